@@ -1,0 +1,64 @@
+"""Explore, sweep and execute tilings of Ascend NPU kernels, with no CANN and no device."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ascend_lab import workloads
+from ascend_lab.analysis.analyze import analyze
+from ascend_lab.analysis.inputs import example_inputs
+from ascend_lab.analysis.run import run
+from ascend_lab.analysis.sweep import sweep
+from ascend_lab.analysis.tilings import check, from_record, plan, to_record, vendor_tiling
+from ascend_lab.analysis.verify import Verification, verify
+from ascend_lab.errors import ArgumentError, AscendLabError, FormatError, ProblemError, TilingError
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
+from ascend_lab.kernels.conv3d import Conv3d, Conv3dTiling, layouts
+
+if TYPE_CHECKING:
+    from ascend_lab import plots
+    from ascend_lab.widgets import explore
+
+__all__ = [
+    "ArgumentError",
+    "AscendLabError",
+    "CausalConv1d",
+    "CausalConv1dTiling",
+    "Chip",
+    "Conv3d",
+    "Conv3dTiling",
+    "Finding",
+    "FormatError",
+    "IndexFormat",
+    "ProblemError",
+    "TilingError",
+    "Verification",
+    "analyze",
+    "check",
+    "example_inputs",
+    "explore",
+    "from_record",
+    "layouts",
+    "plan",
+    "plots",
+    "run",
+    "sweep",
+    "to_record",
+    "vendor_tiling",
+    "verify",
+    "workloads",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Matplotlib and Jupyter load only when they are first used."""
+    if name == "plots":
+        return importlib.import_module("ascend_lab.plots")
+    if name == "explore":
+        return importlib.import_module("ascend_lab.widgets").explore
+    raise AttributeError(f"module 'ascend_lab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,84 @@
+"""`analyze`: one tiling's footprint, load on each core and predicted time."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.variables import provenance, score_variables, variable
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.launch import Buffer, Load, Shares
+from ascend_lab.kernels.protocol import Kernel, Problem
+from ascend_lab.kernels.tiling import Tiling
+
+
+def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> xr.Dataset:
+    """Footprint, per-core load and predicted time, from shapes alone.
+
+    Every variable's `basis` says whether it is exact or estimated. An illegal tiling has a `reason` and a
+    NaN `time_us`, and keeps its buffers and, where its loops are defined, its counts.
+    """
+    kernel, tiling = resolve(problem, chip, tiling)
+    load, buffers = kernel.load(tiling), kernel.buffers(tiling)
+    variables = score_variables(kernel, (), np.asarray(load.score), list(kernel.rules))
+    variables |= _load_variables(load) | _buffer_variables(kernel, buffers)
+    if kernel.is_defined(tiling):
+        variables |= _share_variables(kernel.shares(tiling), kernel.cores)
+    coords = {
+        "core": np.arange(kernel.cores),
+        "pipe": list(kernel.pipes),
+        "buffer": [buffer.name for buffer in buffers],
+        "memory": list(kernel.memories),
+    }
+    return xr.Dataset(variables, coords, provenance(kernel) | {"tiling": repr(tiling)})
+
+
+def _load_variables(load: Load) -> dict[str, xr.Variable]:
+    def defined(values: Any) -> Any:
+        return values if load.score["counted"] else np.full(np.shape(values), np.nan)
+
+    variables = {
+        "core_time_us": variable(("core",), defined(load.core_time_ns / 1000), "predicted core time", "µs", "estimated"),
+        "pipe_time_us": variable(("core", "pipe"), defined(load.pipe_time_ns / 1000), "predicted busy time", "µs", "estimated"),
+    }
+    for name, (values, long_name, units) in load.quantities.items():
+        variables[name] = variable(("core",)[: np.ndim(values)], defined(values), long_name, units)
+    return variables
+
+
+def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[Buffer]) -> dict[str, xr.Variable]:
+    cursors: Counter[str] = Counter()
+    addresses = []
+    for buffer in buffers:
+        addresses.append(cursors[buffer.memory])
+        cursors[buffer.memory] += buffer.copies * max(buffer.bytes_each, 0)
+    _, memories, copies, allocated, live = zip(*buffers, strict=True)
+
+    def sizes(values: Any, long_name: str) -> xr.Variable:
+        return variable(("buffer",), [min(max(value, 0), 2**62) for value in values], long_name, "B")
+
+    capacities = [kernel.chip.capacity_bytes(memory) for memory in kernel.memories]
+    return {
+        "buffer_count": variable(("buffer",), copies, "copies of the buffer"),
+        "buffer_bytes": sizes(allocated, "allocated, one copy"),
+        "buffer_live_bytes": sizes(live, "really used, one copy"),
+        "buffer_address": sizes(addresses, "address of the first copy"),
+        "buffer_memory": variable(("buffer",), memories, "memory that holds the buffer"),
+        "memory_capacity_bytes": variable(("memory",), capacities, "capacity", "B"),
+    }
+
+
+def _share_variables(shares: Shares, cores: int) -> dict[str, xr.Variable]:
+    """Each core's output ranges, as (core, piece). A core with fewer pieces has empty ranges for the rest."""
+    shares = shares.joined()
+    piece = np.arange(len(shares.core)) - np.searchsorted(shares.core, shares.core)
+    ranges = np.zeros((2, len(shares.axes), cores, piece.max(initial=0) + 1), np.int64)
+    ranges[0][:, shares.core, piece], ranges[1][:, shares.core, piece] = shares.start.T, shares.stop.T
+    variables = {}
+    for index, (axis, extent) in enumerate(shares.axes.items()):
+        variables[f"{axis}_start"] = variable(("core", "piece"), ranges[0, index], f"first output {axis}")
+        variables[f"{axis}_stop"] = variable(("core", "piece"), ranges[1, index], f"end of the output {axis} range")
+        variables[f"{axis}_stop"].attrs |= {"output_axis": axis, "extent": extent, "axis_order": index}
+    return variables

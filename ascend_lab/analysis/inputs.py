@@ -1,0 +1,135 @@
+"""Where a run's inputs come from: the user's tensors, or seeded examples made only as far as needed."""
+
+import functools
+import math
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy import float32, int32, uint64
+
+from ascend_lab.analysis.memory import require_memory
+from ascend_lab.analysis.tilings import require_problem
+from ascend_lab.analysis.variables import labels
+from ascend_lab.arguments import whole
+from ascend_lab.errors import ArgumentError
+from ascend_lab.jit import THREADS, Array, compiled, in_parallel
+from ascend_lab.kernels.floats import FORMATS
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tensors import Region, TensorSpec, in_order, region_shape
+
+
+def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
+    """Labelled pseudo-random inputs for `run`. A seed gives the same values on every machine."""
+    examples = sources(require_problem(problem), None, whole("seed", seed))
+    require_memory("The example inputs", sum(spec.nbytes for spec in problem.inputs.values()))
+    return labelled({name: examples[name][spec.everything] for name, spec in problem.inputs.items()}, problem.inputs)
+
+
+def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec]) -> xr.Dataset:
+    def variable(name: str) -> xr.Variable:
+        encoding = {"dtype": "float32"} if arrays[name].itemsize == 2 else {}  # netCDF has no 16-bit floats
+        return xr.Variable(specs[name].dims, arrays[name], labels(name), encoding)
+
+    return xr.Dataset({name: variable(name) for name in arrays})
+
+
+def sources(problem: Problem, inputs: Mapping[str, Any] | None, seed: int = 0) -> "dict[str, Example | Supplied]":
+    problem.require_values()
+    specs = problem.inputs
+    if inputs is None:
+        return {name: Example(spec, seed * 2**32 + zlib.crc32(name.encode())) for name, spec in specs.items()}
+    given = tensors_by_name("inputs", inputs, specs)
+    if missing := [name for name in specs if name not in given]:
+        raise ArgumentError(
+            f"inputs lacks {' and '.join(missing)}. Give all of {', '.join(specs)}, or none to use example_inputs."
+        )
+    return {name: Supplied(name, spec, given[name]) for name, spec in specs.items()}
+
+
+def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
+    """The user's tensors as arrays in the specs' dimension order, with names and shapes checked."""
+    if not isinstance(tensors, Mapping):
+        raise ArgumentError(f"{what} must map names ({', '.join(specs)}) to tensors, not be a {type(tensors).__name__}.")
+    arrays = {}
+    for name, tensor in tensors.items():
+        if tensor is None:
+            continue
+        if name not in specs:
+            raise ArgumentError(f"{what} has {name!r}, but this problem has only {', '.join(specs)}.")
+        spec = specs[name]
+        array = arrays[name] = in_order(name, tensor, spec.dims)
+        if array.shape != spec.shape:
+            swapped = " Transpose it, or label its dimensions." if sorted(array.shape) == sorted(spec.shape) else ""
+            raise ArgumentError(f"{name} has shape {array.shape}; the problem needs {spec.shape}, as {spec.dims}.{swapped}")
+        if not np.can_cast(array.dtype, np.float64):
+            raise ArgumentError(f"{name} holds {array.dtype}; the problem needs {spec.dtype}.")
+    return arrays
+
+
+class Supplied:
+    """A tensor of the user's. Another dtype is accepted only if no value would change."""
+
+    def __init__(self, name: str, spec: TensorSpec, array: Array) -> None:
+        self.name, self.spec, self.array = name, spec, array
+
+    def bytes_to_read(self, region: Region) -> int:
+        ready = self.array.dtype == self.spec.numpy_dtype and self.array[region].flags.c_contiguous
+        return 0 if ready else self.spec.bytes_in(region)
+
+    def __getitem__(self, region: Region) -> Array:
+        given = self.array[region]
+        with np.errstate(all="ignore"):
+            array = np.ascontiguousarray(given, self.spec.numpy_dtype)
+            rounded = given.dtype != array.dtype and ((array.astype(given.dtype) != given) & (given == given)).any()
+        if rounded:
+            raise ArgumentError(
+                f"{self.name} is {given.dtype}, but the kernel takes {self.spec.dtype}, which would round its values. "
+                f"Convert it first: {self.name}.astype({self.spec.dtype!r})."
+            )
+        return array
+
+
+class Example:
+    """Each element is a hash of its index, so any region can be made without the rest."""
+
+    def __init__(self, spec: TensorSpec, key: int) -> None:
+        self.spec, self.key = spec, uint64(key * 0xD1342543DE82EF95 % 2**64)
+
+    def bytes_to_read(self, region: Region) -> int:
+        return self.spec.bytes_in(region)
+
+    def __getitem__(self, region: Region) -> Array:
+        spec, array = self.spec, np.empty(region_shape(region), self.spec.numpy_dtype)
+        if not array.size:
+            return array
+        row_starts = np.zeros(1, uint64)
+        for axis, part in enumerate(region[:-1]):
+            steps = np.arange(part.start, part.stop, dtype=uint64) * uint64(math.prod(spec.shape[axis + 1 :]))
+            row_starts = np.add.outer(row_starts, steps).ravel()
+        rows = FORMATS[spec.dtype].view(array, writable=True).reshape(len(row_starts), -1)
+        fill = functools.partial(_filler(spec.dtype), self.key, uint64(region[-1].start), float32(spec.scale))
+        parts = min(THREADS, 1 + array.size // 2**20)
+        pieces = zip(np.array_split(row_starts, parts), np.array_split(rows, parts), strict=True)
+        in_parallel(lambda piece: fill(*piece), pieces)
+        return array
+
+
+@functools.cache
+def _filler(dtype: str) -> Callable[..., None]:
+    narrow = FORMATS[dtype].narrow
+
+    @compiled
+    def fill(key: uint64, first_column: uint64, scale: float32, row_starts: Array, rows: Array) -> None:
+        for row in range(len(rows)):
+            start = row_starts[row] + first_column
+            for column in range(rows.shape[1]):
+                # The SplitMix64 generator, entered at this element's index.
+                bits = key + (start + uint64(column)) * uint64(0x9E3779B97F4A7C15)
+                bits = (bits ^ bits >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+                bits = (bits ^ bits >> uint64(27)) * uint64(0x94D049BB133111EB)
+                rows[row, column] = narrow(float32(int32(bits >> uint64(32))) * float32(2.0**-31) * scale)
+
+    return fill

@@ -1,0 +1,106 @@
+"""`run`: the values that a launch computes."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ascend_lab.analysis.inputs import labelled, sources
+from ascend_lab.analysis.memory import require_memory, usable_bytes
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.variables import provenance
+from ascend_lab.arguments import flag, plain, wholes
+from ascend_lab.errors import ArgumentError, TilingError
+from ascend_lab.hardware import Chip
+from ascend_lab.jit import Array
+from ascend_lab.kernels.protocol import Kernel, Problem
+from ascend_lab.kernels.tensors import Region, region_shape
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.units import format_bytes
+
+MAX_PADDED_OUTPUT_BYTES = 2**30
+
+
+def run(
+    problem: Problem,
+    chip: Chip | str,
+    tiling: Tiling | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    cores: Iterable[int] | None = None,
+    strict: bool = True,
+) -> xr.Dataset:
+    """Executes the kernel on this computer, each core's share as the tiling cuts it.
+
+    `inputs` maps names to labelled or plain tensors, and defaults to `example_inputs(problem)`. What the
+    kernel never writes is NaN. `cores` runs only those cores' shares and reads only what they need; if the
+    whole `y` is over 1 GiB, just the box around them is returned, with coordinates.
+
+    A launch with an `error` finding is refused; `strict=False` does what the vendor's kernel would.
+    """
+    kernel, tiling = resolve(problem, chip, tiling)
+    execution = Execution(kernel, tiling, inputs, cores)
+    execution.require_runnable(flag("strict", strict))
+    execution.require_memory()
+    arrays, region, spec = execution.compute(), execution.region, problem.outputs["y"]
+    if region != spec.everything and spec.nbytes <= MAX_PADDED_OUTPUT_BYTES:
+        part, arrays["y"] = arrays["y"], np.full(spec.shape, np.nan, spec.numpy_dtype)
+        arrays["y"][region], region = part, spec.everything
+    result = labelled(arrays, problem.outputs).assign_attrs(provenance(kernel))
+    cropped = zip(spec.dims, region, spec.everything, strict=True)
+    return result.assign_coords({dim: np.arange(part.start, part.stop) for dim, part, whole in cropped if part != whole})
+
+
+class Execution:
+    """Some cores' part of a launch: the box of `y` that they write, and the inputs behind it."""
+
+    def __init__(
+        self, kernel: Kernel[Any, Any], tiling: Tiling, inputs: Mapping[str, Any] | None, cores: Iterable[int] | None
+    ) -> None:
+        self.kernel, self.tiling = kernel, tiling
+        self.sources = sources(kernel.problem, inputs)
+        self.partial = cores is not None
+        self.cores = range(kernel.cores) if cores is None else _core_numbers(cores, kernel)
+        self.defined = kernel.is_defined(tiling)
+        self.region = self._region_of(self.cores) if self.partial and self.defined else kernel.problem.outputs["y"].everything
+
+    def require_runnable(self, strict: bool) -> None:
+        if self.defined and not strict:
+            return
+        if errors := [finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error"]:
+            advice = "Pass strict=False to run it anyway." if self.defined else "What the kernel would do is undefined."
+            causes = "".join(f"\n- [{finding.rule}] {finding.message}" for finding in errors)
+            raise TilingError(f"This launch would not fit or would compute wrong values.{causes}\n{advice}", errors)
+
+    def require_memory(self, extra_bytes_per_output: int = 0) -> None:
+        def needed(region: Region) -> int:
+            outputs = self.kernel.problem.outputs
+            inputs = sum(self.sources[name].bytes_to_read(part) for name, part in self.kernel.input_regions(region).items())
+            boxes = {name: region if name == "y" else spec.everything for name, spec in outputs.items()}
+            extra = extra_bytes_per_output * sum(math.prod(region_shape(box)) for box in boxes.values())
+            return inputs + extra + sum(outputs[name].bytes_in(box) for name, box in boxes.items())
+
+        def advice() -> str:
+            first = int(self.kernel.shares(self.tiling).core.min(initial=self.kernel.cores - 1)) if self.defined else 0
+            one_core = needed(self._region_of([first]) if self.defined else self.region)
+            verdict = "" if one_core <= usable_bytes() else ", which is still too much: scale the problem down"
+            return f"Run chosen cores' shares instead: cores=[{first}] takes {format_bytes(one_core)}{verdict}."
+
+        require_memory("This run", needed(self.region), advice)
+
+    def compute(self) -> dict[str, Array]:
+        inputs = {name: self.sources[name][part] for name, part in self.kernel.input_regions(self.region).items()}
+        return self.kernel.compute(self.tiling, inputs, self.cores, self.region)
+
+    def _region_of(self, cores: Iterable[int]) -> Region:
+        return self.kernel.region(self.kernel.shares(self.tiling).of_cores(list(cores)))
+
+
+def _core_numbers(cores: Iterable[int], kernel: Kernel[Any, Any]) -> list[int]:
+    if isinstance(plain(cores), int):
+        raise ArgumentError(f"cores is a list of core numbers: write cores=[{cores}] or cores=range({cores}).")
+    numbers = sorted(set(wholes("cores", cores)))
+    if not numbers or numbers[0] < 0 or numbers[-1] >= kernel.cores:
+        raise ArgumentError(f"cores must name some of the {kernel.core_kind} cores 0 to {kernel.cores - 1}, not {numbers}.")
+    return numbers

@@ -1,0 +1,76 @@
+"""Getting, adjusting, checking and translating tilings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ascend_lab.arguments import flag, one_of
+from ascend_lab.errors import ArgumentError, FormatError
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.protocol import Kernel, Problem
+from ascend_lab.kernels.tiling import Tiling
+
+
+def require_problem(problem: object) -> Problem:
+    if not isinstance(problem, Problem):
+        raise ArgumentError(
+            f"The first argument must be a problem, not a {type(problem).__name__}. "
+            "Make one, or get a preset with ascend_lab.workloads.get(name)."
+        )
+    return problem
+
+
+def kernel_for(problem: Problem, chip: Chip | str) -> Kernel[Any, Any]:
+    return require_problem(problem).kernel(problem, Chip.load(chip))
+
+
+def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[Kernel[Any, Any], Tiling]:
+    """The kernel behind a verb's arguments, and the tiling that they mean."""
+    kernel = kernel_for(problem, chip)
+    if tiling is None:
+        return kernel, kernel.vendor_tiling()
+    if not isinstance(tiling, kernel.tiling_type):
+        raise ArgumentError(f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not a {type(tiling).__name__}.")
+    return kernel, tiling
+
+
+def vendor_tiling(problem: Problem, chip: Chip | str, bank: bool = True) -> Tiling:
+    """What the vendor's host code picks, defects included.
+
+    Like the operator, it looks in the bank of tuned tilings first; `bank=False` gives the rules' own choice.
+    """
+    tiling: Tiling = kernel_for(problem, chip).vendor_tiling(flag("bank", bank))
+    return tiling
+
+
+def plan(problem: Problem, chip: Chip | str, start: Tiling | None = None, **pinned: Any) -> Tiling:
+    """`start` (the vendor's tiling by default) with these fields imposed.
+
+    The other fields move as little as they must for the tiling to be legal and sensible. Pinned fields
+    never move, so pins that cannot work give an illegal tiling, and `check` says why.
+    """
+    kernel, start = resolve(problem, chip, start)
+    for name, value in pinned.items():
+        if value != 0 or name not in start.fields():  # an unused field may be given as the 0 that it holds
+            one_of("tiling field for this problem:", name, kernel.fields)
+    planned: Tiling = kernel.plan(start, pinned)
+    return planned
+
+
+def check(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> list[Finding]:
+    """Every broken rule and hazard of this launch, errors first, each with its mend."""
+    kernel, tiling = resolve(problem, chip, tiling)
+    return sorted(kernel.findings(tiling), key=lambda finding: finding.severity != "error")
+
+
+def to_record(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> dict[str, int]:
+    """The tiling and everything derived from it, under the names that the vendor's code and logs use."""
+    kernel, tiling = resolve(problem, chip, tiling)
+    return kernel.to_record(tiling)
+
+
+def from_record(problem: Problem, mapping: Mapping[str, Any]) -> Tiling:
+    """The tiling in a record under the vendor's names. Keys that it does not need are ignored."""
+    if not hasattr(mapping, "keys"):
+        raise FormatError(f"A record must map the vendor's field names to numbers; this is a {type(mapping).__name__}.")
+    return require_problem(problem).from_record(mapping)

@@ -1,0 +1,47 @@
+"""The labelled variables that `analyze` and `sweep` have in common."""
+
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from ascend_lab.jit import Array
+from ascend_lab.kernels.launch import BOTTLENECKS
+from ascend_lab.kernels.protocol import Kernel
+
+Basis = Literal["exact", "estimated", "measured"]
+
+
+def labels(long_name: str, units: str = "", basis: Basis = "exact") -> dict[str, str]:
+    return {"long_name": long_name, "units": units, "basis": basis}
+
+
+def variable(dims: tuple[str, ...], values: Any, long_name: str, units: str = "", basis: Basis = "exact") -> xr.Variable:
+    return xr.Variable(dims, np.asarray(values), labels(long_name, units, basis))
+
+
+def score_variables(kernel: Kernel[Any, Any], dims: tuple[str, ...], scores: Array, reasons: list[str]) -> dict[str, xr.Variable]:
+    """`scores` has one dimension for each of `dims`, and its `reason` indexes `reasons`."""
+
+    def names(table: list[str], codes: Array) -> Array:
+        return np.asarray(np.array(table, object).take(codes), object)
+
+    return {
+        "legal": variable(dims, scores["reason"] == 0, "the tiling is legal"),
+        "reason": variable(dims, names(reasons, scores["reason"]), "first broken rule"),
+        "time_us": variable(dims, scores["time_us"], "predicted time", "µs", "estimated"),
+        "imbalance": variable(dims, scores["imbalance"], "slowest core over the mean of all", basis="estimated"),
+        "active_cores": variable(dims, scores["active_cores"], "cores with work"),
+        "bottleneck": variable(dims, names([*BOTTLENECKS, *kernel.pipes], scores["bottleneck"]), "bottleneck", basis="estimated"),
+        "gm_traffic_bytes": variable(dims, scores["gm_read_bytes"] + scores["gm_write_bytes"], "global memory traffic", "B"),
+        "memory_used_bytes": variable((*dims, "memory"), scores["memory_used_bytes"], "memory allocated", "B"),
+    }
+
+
+def provenance(kernel: Kernel[Any, Any]) -> dict[str, str]:
+    return {
+        "problem": kernel.problem.describe(),
+        "chip": kernel.chip.name,
+        "core_kind": kernel.core_kind,
+        "vendor_revision": kernel.vendor_revision,
+    }

@@ -1,0 +1,138 @@
+"""`verify`: a launch's outputs against a float64 reference."""
+
+import html
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ascend_lab.analysis.inputs import tensors_by_name
+from ascend_lab.analysis.run import Execution
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.errors import ArgumentError
+from ascend_lab.hardware import Chip
+from ascend_lab.jit import Array
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tensors import Region, TensorSpec
+from ascend_lab.kernels.tiling import Tiling
+
+_REFERENCE_BYTES_PER_ELEMENT = 16  # its value, its allowance, its owner and a mask
+_PIECE_ELEMENTS = 2**17
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """How one output compares. The rest describes the element that uses the most of its tolerance."""
+
+    checked: int
+    failed: int
+    error: float = 0.0
+    tolerance: float = 0.0
+    value: float = np.nan
+    expected: float = np.nan
+    position: Mapping[str, int] | None = None
+    core: int | None = None
+
+    def __str__(self) -> str:
+        if self.position is None:
+            return f"all {self.checked:,} elements are exact"
+        verdict = f"{self.failed:,} of {self.checked:,} elements are wrong" if self.failed else f"all {self.checked:,} elements agree"
+        where = ", ".join(f"{dim} {index}" for dim, index in self.position.items())
+        owner = "which no core writes" if self.core is None else f"on core {self.core}"
+        return (
+            f"{verdict}; the worst is {self.value:.6g} for {self.expected:.6g} (error {self.error:.2g}, "
+            f"allowed {self.tolerance:.2g}) at {where}, {owner}"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """The result of `verify`. `cores` is None if the whole launch was compared."""
+
+    errors: Mapping[str, OutputError]
+    cores: tuple[int, ...] | None
+
+    @property
+    def passed(self) -> bool:
+        return not any(output.failed for output in self.errors.values())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        scope = "" if self.cores is None else f", for the shares of cores {list(self.cores)} only"
+        lines = (f"\n  {name}: {output}" for name, output in self.errors.items())
+        return f"{'Passed' if self.passed else 'FAILED'} against the float64 reference{scope}.{''.join(lines)}"
+
+    def _repr_html_(self) -> str:
+        verdict, *outputs = map(html.escape, repr(self).splitlines())
+        return f"<b>{verdict}</b><ul>{''.join(f'<li>{line}</li>' for line in outputs)}</ul>"
+
+
+def verify(
+    problem: Problem,
+    chip: Chip | str,
+    tiling: Tiling | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    outputs: Mapping[str, Any] | None = None,
+    cores: Iterable[int] | None = None,
+) -> Verification:
+    """Compares `run`, or your own `outputs` from a device, with a float64 reference that knows no tiling.
+
+    An element may be off by one unit in the last place of its dtype, plus what summing in float32 can lose.
+    States must be exact. Elements that the operator never writes are not compared, nor with `cores` those
+    of other cores.
+    """
+    kernel, tiling = resolve(problem, chip, tiling)
+    execution = Execution(kernel, tiling, inputs, cores)
+    region, specs = execution.region, problem.outputs
+    if outputs is None or execution.partial:
+        execution.require_runnable(strict=outputs is None)
+    execution.require_memory(_REFERENCE_BYTES_PER_ELEMENT)
+    if outputs is None:
+        values = execution.compute()
+    elif values := tensors_by_name("outputs", outputs, specs):
+        values = {name: array[region] if name == "y" else array for name, array in values.items()}
+    else:
+        raise ArgumentError(f"outputs is empty; give one or more of {', '.join(specs)}.")
+
+    with np.errstate(all="ignore"):  # overflow and NaN are values here, as on the device
+        reference = problem.reference(execution.sources, region)
+        owners = kernel.owners(kernel.shares(tiling).of_cores(execution.cores), region) if execution.defined else {}
+        errors = {}
+        for name, actual in values.items():
+            (expected, allowance), spec = reference[name], specs[name]
+            if execution.partial:
+                allowance[owners[name] < 0] = -1
+            box = region if name == "y" else spec.everything
+            errors[name] = _compare(spec, box, actual.ravel(), expected, allowance.ravel(), owners.get(name))
+    return Verification(errors, tuple(execution.cores) if execution.partial else None)
+
+
+def _compare(spec: TensorSpec, box: Region, values: Array, expected: Array, allowance: Array, owners: Array | None) -> OutputError:
+    precision, wanted = ml_dtypes.finfo(spec.numpy_dtype), expected.ravel()
+    checked = failed = 0
+    worst = (0.0, 0, 0.0, 0.0)  # share of its tolerance, index, error, tolerance
+    for start in range(0, values.size, _PIECE_ELEMENTS):
+        piece = slice(start, start + _PIECE_ELEMENTS)
+        value, want, allowed = values[piece].astype(float), wanted[piece], allowance[piece]
+        last_place = float(precision.eps) * np.abs(want) + float(precision.smallest_subnormal)
+        error, tolerance = np.abs(value - want), np.where(allowed > 0, allowed + last_place, 0)
+        share = np.where((error == 0) | (allowed < 0), 0, error / tolerance)
+        odd = np.flatnonzero(~np.isfinite(error) & (allowed >= 0))
+        same = (value[odd] == want[odd].astype(spec.numpy_dtype)) | (np.isnan(value[odd]) & np.isnan(want[odd]))
+        share[odd] = np.where(same, 0, np.inf)
+        checked, failed = checked + int((allowed >= 0).sum()), failed + int((share > 1).sum())
+        # Among infinite shares, which exact outputs give, the largest error is the worst.
+        at = int(np.argmax(np.where(np.isinf(share), np.nan_to_num(error, nan=np.inf), -1) if share.max() == np.inf else share))
+        if (share[at], error[at]) > (worst[0], worst[2]) and share[at]:
+            worst = (float(share[at]), start + at, float(error[at]), float(tolerance[at]))
+    share_of_tolerance, index, *sizes = worst
+    if not share_of_tolerance:
+        return OutputError(checked, failed)
+    place = np.unravel_index(index, expected.shape)
+    position = {dim: int(part.start + at) for dim, part, at in zip(spec.dims, box, place, strict=True)}
+    core = None if owners is None or owners[place] < 0 else int(owners[place])
+    return OutputError(checked, failed, sizes[0], sizes[1], float(values[index]), float(wanted[index]), position, core)

@@ -1,0 +1,16 @@
+"""What `check` reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, repr=False)
+class Finding:
+    """One broken rule or hazard. `rule` is a short code; `message` gives the cause and the mend."""
+
+    severity: Literal["error", "warning"]
+    rule: str
+    message: str
+
+    def __repr__(self) -> str:
+        return f"{self.severity} [{self.rule}]: {self.message}"

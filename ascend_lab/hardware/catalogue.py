@@ -1,0 +1,64 @@
+"""Reads the chip catalogue into figures, each with its source."""
+
+import functools
+import tomllib
+from importlib import resources
+from typing import Any
+
+from ascend_lab.arguments import one_of
+from ascend_lab.errors import ArgumentError
+from ascend_lab.hardware.costs import Costs, Link
+
+
+@functools.cache
+def _tables() -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath("chips.toml").read_text(encoding="utf-8"))
+
+
+def chip_names() -> list[str]:
+    return list(_tables()["chips"])
+
+
+def catalogue_name(name: object) -> str:
+    """The catalogue's spelling of a name given with or without "Ascend", in any case."""
+    wanted = str(name).strip().lower().removeprefix("ascend").lstrip(" _-")
+    if wanted == "910b":
+        raise ArgumentError(
+            "'910B' is a family (and CANN's Ascend910B.ini is a first-generation part). Name the one "
+            "that `npu-smi info` shows: 910B1 or 910B2 (24 cube cores), 910B3 or 910B4 (20)."
+        )
+    spellings = {known.lower(): known for known in chip_names()}
+    return one_of("chip", spellings.get(wanted, name), chip_names())
+
+
+def figures(name: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """A chip's fields, and the source of each field and each instruction cost."""
+    tables = _tables()
+    chip = tables["chips"][name]
+    family = tables["families"][chip["family"]]
+    held_back = family.get("held_back_bytes", 0)
+    giga_cycles = chip["cube"] * chip["mhz"] / 1000
+    sourced = {
+        "arch": (family["arch"], "platform"),
+        "cube_cores": (chip["cube"], "platform"),
+        "vector_cores": (chip["vector"], "platform"),
+        "clock_mhz": (chip["mhz"], "platform"),
+        **{
+            f"{memory}_bytes": (family[memory] * 1024 - held_back, "held_back" if held_back else "platform")
+            for memory in ("ub", "l1")
+        },
+        **{f"{memory}_bytes": (family[memory] * 1024, "platform") for memory in ("l0a", "l0b", "l0c", "bt", "fixbuf")},
+        "l2_bytes": (chip["l2_mib"] << 20, "platform"),
+        "gm_bytes": (chip["gm_gib"] << 30 if "gm_gib" in chip else chip.get("gm_bytes"), "platform"),
+        "l2_rate": (family["l2_rate"], "platform"),
+        "l2_bandwidth_gbps": (round(family["l2_rate"] * giga_cycles), "rate"),
+        "gm_bandwidth_gbps": chip.get("gm_gbps", (round(chip["ddr_rate"] * giga_cycles), "rate")),
+    }
+    costs = tables["costs"].get(str(family["arch"]), {})
+    fields = {field: value for field, (value, _) in sourced.items()}
+    fields["costs"] = Costs._make(_cost(costs[field][0]) for field in Costs._fields) if costs else None
+    return fields, {field: tables["sources"][source] for field, (_, source) in (sourced | costs).items()}
+
+
+def _cost(value: float | list[float]) -> float | Link:
+    return Link._make(map(float, value)) if isinstance(value, list) else float(value)

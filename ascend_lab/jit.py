@@ -1,0 +1,70 @@
+"""Numba as this package uses it: rules that run both interpreted and compiled, cached on disk."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+
+Array = NDArray[Any]
+Record = Any  # one element of a structured array; compiled code reads and writes its fields as attributes
+
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def jitable(function: Function) -> Function:
+    """Leaves a function as plain Python, and lets compiled code call it too."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
+
+
+def compiled(function: Function) -> Function:
+    """Compiles an entry point on first use. It releases the GIL, so threads run it side by side."""
+    # Numba renews its cache only when the function's own file changes, but callees live in other files.
+    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+@functools.cache
+def _source_digest(folder: Path) -> str:
+    """Covers the folder and the modules that compiled code anywhere may call."""
+    package = Path(__file__).parent
+    folders = {folder, package, package / "hardware", package / "kernels"}
+    sources = sorted(path for each in folders for path in each.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
+
+
+def in_parallel(work: Callable[[Item], object], items: Iterable[Item]) -> None:
+    items = list(items)
+    if len(items) == 1:
+        work(items[0])
+        return
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)  # an interrupt must not wait for the whole queue
+
+
+def int_fields(names: str) -> np.dtype[np.void]:
+    """A record type of 64-bit integers."""
+    return np.dtype([(name, np.int64) for name in names.split()])
+
+
+def as_record(values: NamedTuple) -> Record:
+    """Whole numbers as a record, which compiled functions pass by address instead of copying."""
+    return np.array([tuple(values)], _record_type(type(values)))[0]
+
+
+@functools.cache
+def _record_type(kind: type) -> np.dtype[np.void]:
+    return int_fields(" ".join(get_type_hints(kind)))

@@ -1,0 +1,1 @@
+"""The kernel protocol, and one folder for each kernel that implements it."""

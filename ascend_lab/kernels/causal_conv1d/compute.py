@@ -1,0 +1,124 @@
+"""The compute view of the causal conv: the values of each chunk, at native speed."""
+
+import functools
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from ascend_lab.jit import THREADS, Array, compiled, in_parallel, jitable
+from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.split import NONE
+from ascend_lab.kernels.floats import FORMATS, silu
+
+_ELEMENTS_PER_THREAD = 2**20  # below this a second thread costs more than it saves
+
+
+def compute(
+    problem: CausalConv1d,
+    sequences: Array,
+    chunks: Array,
+    inputs: Mapping[str, Array],
+    x_first_row: int,
+    y_rows: range,
+    racy: bool,
+) -> tuple[Array, Array]:
+    """Rows `y_rows` of y, and the state, after these chunks. `inputs["x"]` starts at `x_first_row`.
+
+    Histories come from the state as it was before the launch. If `racy` they come from the live state,
+    and blocks run last to first: the order in which a missing snapshot does its harm.
+    """
+    stored = FORMATS[problem.dtype]
+    x = inputs["x"].reshape(-1, problem.dim)
+    y, state = np.empty((len(y_rows), problem.dim), x.dtype), inputs["state"].copy()
+    bias = inputs["bias"].astype(np.float32) + np.float32(0) if problem.bias else np.full(problem.dim, -0.0, np.float32)
+    convolve = functools.partial(
+        _convolver(problem.dtype, problem.width, problem.activation is not None),
+        sequences,
+        stored.view(x),
+        x_first_row,
+        inputs["weight"].astype(np.float32),
+        bias,
+        stored.view(state if racy else inputs["state"]),
+        stored.view(y, writable=True),
+        y_rows.start,
+        stored.view(state, writable=True),
+    )
+    written = np.cumsum(chunks["tokens"] * (chunks["channel_stop"] - chunks["channel_start"]))
+    elements = int(written[-1]) if len(chunks) else 0
+    bad_offsets = (sequences["length"] != problem.seq_lens).any()
+    if elements != y.size or bad_offsets:
+        y.fill(np.nan)  # otherwise the chunks, which never overlap, cover y
+    slots = sequences["slot"][sequences["live"] == 1]
+    if racy:
+        convolve(chunks[np.argsort(-chunks["core"], kind="stable")])
+    elif bad_offsets or len(np.unique(slots)) < len(slots):
+        convolve(chunks)  # in one thread, so that the same writer wins each time
+    else:
+        parts = min(THREADS, 1 + elements // _ELEMENTS_PER_THREAD)
+        cuts = np.searchsorted(written, np.arange(1, parts) * elements // parts)
+        in_parallel(convolve, np.split(chunks, cuts))
+    return y, state
+
+
+@functools.cache
+def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
+    """The loop for one dtype, width and activation, which are constants to the compiler."""
+    _, widen, narrow = FORMATS[dtype]
+    history = width - 1
+
+    @compiled
+    def convolve(
+        sequences: Array,
+        x: Array,
+        x_first_row: int,
+        weight: Array,
+        bias: Array,
+        old_state: Array,
+        y: Array,
+        y_first_row: int,
+        state: Array,
+        chunks: Array,
+    ) -> None:
+        edge = np.empty((2 * history, x.shape[1]), np.uint16)
+        for chunk in chunks:
+            sequence = sequences[chunk.sequence]
+            low, high = chunk.channel_start, chunk.channel_stop
+            start, end = sequence.start - x_first_row, chunk.position + chunk.tokens
+            # Rows of z, the history followed by the tokens, that are not simply consecutive rows of x.
+            for row in range(chunk.position, min(end, history) + history if chunk.position < history else 0):
+                target = edge[row, low:high]
+                if row >= history:
+                    _copy(x[start + row - history, low:high], target)
+                elif sequence.history_row == NONE:
+                    target.fill(0)
+                else:
+                    _copy(old_state[sequence.slot, sequence.history_row + row, low:high], target)
+
+            b, w0, w1 = bias[low:high], weight[0, low:high], weight[1, low:high]
+            w2, w3 = weight[min(2, history), low:high], weight[history, low:high]
+            for token in range(chunk.position, end):
+                z = edge[token:] if token < history else x[start + token - history :]
+                z0, z1, z2, z3 = z[0, low:high], z[1, low:high], z[min(2, history), low:high], z[history, low:high]
+                out = y[sequence.start + token - y_first_row, low:high]
+                for channel in range(len(out)):
+                    total = b[channel] + w0[channel] * widen(z0[channel]) + w1[channel] * widen(z1[channel])
+                    if width > 2:
+                        total += w2[channel] * widen(z2[channel])
+                    if width > 3:
+                        total += w3[channel] * widen(z3[channel])
+                    out[channel] = narrow(silu(total) if activation else total)
+
+            if end == sequence.length:
+                first_kept = 1 if sequence.keeps_drafts else end
+                for row in range(first_kept, end + history):
+                    kept = edge[row, low:high] if row < history else x[start + row - history, low:high]
+                    _copy(kept, state[sequence.slot, row - first_kept, low:high])
+
+    return convolve
+
+
+@jitable
+def _copy(source: Array, target: Array) -> None:
+    """Several times faster, to compile and to run, than Numba's slice assignment."""
+    for index in range(len(target)):
+        target[index] = source[index]

@@ -1,0 +1,189 @@
+"""The causal conv behind the kernel protocol."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ascend_lab.errors import ProblemError
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.hardware.costs import Machine
+from ascend_lab.integers import ceil_div, divisors
+from ascend_lab.jit import Array, as_record
+from ascend_lab.kernels.causal_conv1d import counts, messages, planner, quantities, record, rules, split, stream
+from ascend_lab.kernels.causal_conv1d.compute import compute
+from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL, CausalConv1dTiling, buffers
+from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
+from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.tensors import Region, region_shape
+
+_ARCHITECTURES = (2201, 3510)
+
+
+class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
+    title = "causal conv1d"
+    vendor_revision = "vllm-project/vllm-ascend 182b75e"
+    core_kind = "vector"
+    memories = ("UB",)
+    pipes = counts.PIPES
+    rules = rules.RULES
+    tiling_type = CausalConv1dTiling
+
+    def __init__(self, problem: CausalConv1d, chip: Chip) -> None:
+        if chip.arch not in _ARCHITECTURES:
+            raise ProblemError(
+                f"The causal conv kernel is built for the 910B, 910_93 and 950, not the {chip.name}.", "unsupported_chip"
+            )
+        if not (chip.vector_cores and chip.ub_bytes):
+            raise ProblemError(
+                f"vector_cores={chip.vector_cores} and ub_bytes={chip.ub_bytes} must both be above 0.", "platform"
+            )
+        super().__init__(problem, chip)
+        self._batch = split.Batch.of(problem, chip.vector_cores, chip.ub_bytes)
+
+    @cached_property
+    def _sequences(self) -> Array:
+        return split.sequence_table(self.problem)
+
+    @cached_property
+    def _compulsory_bytes(self) -> int:
+        return quantities.compulsory_bytes(self.problem, self._sequences)
+
+    @cached_property
+    def _machine(self) -> Machine:
+        return self.chip.machine(self._compulsory_bytes)
+
+    def _issues(self, snapshot: bool) -> Array:
+        problem = self.problem
+        return stream.issue_table(problem.width, problem.bias, bool(problem.activation), problem.prefill, snapshot)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        unused = ["block_dim"] if self.problem.prefill else ["token_block_size"]
+        return tuple(name for name in super().fields if name not in unused)
+
+    def vendor_tiling(self, bank: bool = True) -> CausalConv1dTiling:
+        return planner.vendor_tiling(self.problem, self.chip)
+
+    def follow(self, start: CausalConv1dTiling, pinned: Collection[str], tilings: Array) -> None:
+        planner.follow(self.problem, self.cores, start, pinned, tilings)
+
+    def useful_values(self, field: str, around: CausalConv1dTiling) -> Sequence[int]:
+        problem = self.problem
+        match field:
+            case "base_dim":
+                widths = {*planner.even_widths(problem.dim, self.cores), *range(512, problem.dim, 512)}
+                return sorted(width for width in widths if width <= around.row_capacity)
+            case "token_block_size":
+                return sorted({ceil_div(problem.num_tokens, tiles) for tiles in range(1, self.cores + 1)})
+            case "block_dim":
+                return range(1, self.cores + 1)
+            case "row_capacity":
+                return range(256, self.chip.ub_bytes // UB_BYTES_PER_CHANNEL + 1, 256)
+        return (False, True) if problem.has_initial_state else (around.snapshot,)
+
+    def sweep_axes(self, around: CausalConv1dTiling) -> dict[str, Sequence[int]]:
+        widths = self.useful_values("base_dim", around)
+        if not self.problem.prefill:
+            blocks = {*divisors(self.cores)[2:], *range(8, self.cores, 8), self.cores}
+            return {"base_dim": widths[-12:], "block_dim": sorted(blocks)}
+        tiles = [ceil_div(self.problem.dim, width) for width in widths[-10:]] or [1]
+        token_tiles = {max(1, self.cores // count) for count in range(min(tiles), 2 * max(tiles) + 1)}
+        sizes = sorted({ceil_div(self.problem.num_tokens, count) for count in token_tiles})
+        return {"base_dim": widths[-10:], "token_block_size": sizes}
+
+    def to_record(self, tiling: CausalConv1dTiling) -> dict[str, int]:
+        return record.to_record(self.problem, tiling, split.grid_of(self._batch, tiling))
+
+    def score(self, tilings: Array, scores: Array) -> None:
+        self._score(tilings, scores)
+
+    def _score(self, tilings: Array, scores: Array) -> counts.Cores:
+        cores = counts.Cores.allocate(self.cores)
+        costs = stream.cost_table(self._issues(snapshot=False))
+        counts.score_tilings(as_record(self._batch), self._sequences, costs, self._machine, tilings, scores, cores)
+        return cores
+
+    def load(self, tiling: CausalConv1dTiling) -> Load:
+        scores = np.zeros(1, score_type(len(self.memories)))
+        cores = self._score(tiling.as_array(), scores)
+        grid = split.grid_of(self._batch, tiling)
+        snapshot = record.takes_snapshot(self.problem, tiling)
+        widths = [counts.tile_width(self._batch, grid, kind) for kind in (counts.FULL, counts.LAST)]
+        issues = self._issues(snapshot)
+        exact = quantities.core_quantities(cores.events, widths, issues)
+        token_calls = sum(int(issues[stream.TOKEN, stream.COLUMNS.index(name)]) for name in stream.OPERATIONS)
+        live_tokens = int(self._sequences["length"] @ self._sequences["live"])
+        exact |= {
+            "scalar_reads": Quantity(cores.scalar_reads, "scalar reads from global memory"),
+            "sync_all_calls": Quantity((np.arange(self.cores) < grid.blocks) * int(snapshot), "SyncAll calls"),
+            "block_count": Quantity(grid.blocks, "blocks launched"),
+            "workspace_bytes": Quantity(record.workspace_bytes(self.problem, tiling, grid), "workspace", "B"),
+            "compulsory_bytes": Quantity(self._compulsory_bytes, "compulsory traffic", "B"),
+            "useful_work": Quantity(live_tokens * self.problem.dim * token_calls, "vector work on tokens", "elements"),
+            "padded_work": Quantity(np.sum(exact["vector_elems"].values), "vector work with overheads", "elements"),
+        }
+        return Load(scores[0], cores.time_ns, cores.pipe_ns, exact)
+
+    def buffers(self, tiling: CausalConv1dTiling) -> list[Buffer]:
+        return buffers(tiling, self.problem.dim)
+
+    def is_defined(self, tiling: CausalConv1dTiling) -> bool:
+        return not rules.broken_rules(self._batch, self._sequences.view(np.recarray), tiling) & rules.UNCOUNTABLE
+
+    def _chunks(self, tiling: CausalConv1dTiling) -> Array:
+        chunks = np.empty(split.most_chunks(self._batch, split.grid_of(self._batch, tiling)), split.CHUNK)
+        return chunks[: split.list_chunks(as_record(self._batch), self._sequences, tiling.as_array()[0], chunks)]
+
+    def shares(self, tiling: CausalConv1dTiling) -> Shares:
+        chunks = self._chunks(tiling)
+        first = self._sequences["start"][chunks["sequence"]] + chunks["position"]
+        rows = [chunks["core"], first, first + chunks["tokens"], chunks["channel_start"], chunks["channel_stop"]]
+        return Shares.from_rows({"token": self.problem.num_tokens, "channel": self.problem.dim}, np.stack(rows, 1))
+
+    def findings(self, tiling: CausalConv1dTiling) -> Iterator[Finding]:
+        yield from messages.tiling_findings(self._batch, self._sequences, tiling)
+        yield from messages.batch_findings(self.problem, self._sequences)
+
+    @property
+    def _rows_per_index(self) -> int:
+        """Rows of x in one step along its first dimension."""
+        return self.problem.num_tokens // self.problem.batch if self.problem.batched else 1
+
+    def region(self, shares: Shares) -> Region:
+        tokens, rows = shares.bounds()[0], self._rows_per_index
+        return (slice(tokens.start // rows, ceil_div(tokens.stop, rows)), *self.problem.outputs["y"].everything[1:])
+
+    def input_regions(self, region: Region) -> dict[str, Region]:
+        halo = 0 if self.problem.batched else self._batch.history
+        x = (slice(max(region[0].start - halo, 0), region[0].stop), *region[1:])
+        return {name: spec.everything for name, spec in self.problem.inputs.items()} | {"x": x}
+
+    def compute(
+        self, tiling: CausalConv1dTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
+        chunks, rows = self._chunks(tiling), self._rows_per_index
+        y, state = compute(
+            self.problem,
+            self._sequences,
+            chunks if len(cores) == self.cores else chunks[np.isin(chunks["core"], list(cores))],
+            inputs,
+            x_first_row=self.input_regions(region)["x"][0].start * rows,
+            y_rows=range(region[0].start * rows, region[0].stop * rows),
+            racy=self.problem.has_initial_state is not None and not tiling.snapshot,
+        )
+        return {"y": y.reshape(region_shape(region)), "state": state}
+
+    def owners(self, shares: Shares, region: Region) -> dict[str, Array]:
+        y = np.full(region_shape(region), -1, np.int16)
+        state = np.full(self.problem.outputs["state"].shape, -1, np.int16)
+        rows, first_row = y.reshape(-1, self.problem.dim), region[0].start * self._rows_per_index
+        live = self._sequences[self._sequences["live"] == 1]
+        ending_at = dict(zip((live["start"] + live["length"]).tolist(), live["slot"].tolist(), strict=True))
+        for core, (start, low), (stop, high) in shares:
+            rows[start - first_row : stop - first_row, low:high] = core
+            if stop in ending_at:
+                state[ending_at[stop], :, low:high] = core
+        return {"y": y, "state": state}

@@ -1,0 +1,325 @@
+"""The causal conv problem: shapes and index metadata."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from ascend_lab.arguments import INT64_MAX, dtype_name, flag, one_of, plain, whole, wholes
+from ascend_lab.errors import ProblemError
+from ascend_lab.jit import Array
+from ascend_lab.kernels.causal_conv1d.reference import reference
+from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
+from ascend_lab.kernels.causal_conv1d.validation import DENSE, VARLEN, Call, Operand
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tensors import Region, Source, TensorSpec
+from ascend_lab.kernels.tiling import record_value
+
+if TYPE_CHECKING:
+    from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
+
+
+class IndexFormat(NamedTuple):
+    """How the index tensors are stored. It shows in the tiling record and changes no value."""
+
+    query_start_loc: str | None = "int32"  # None: not passed
+    cache_indices: str = "int32"
+    cache_columns: int = 1
+    initial_state_mode: str = "bool"
+    num_accepted_tokens: str = "int32"
+
+
+_attr = functools.partial(ProblemError, code="attr")
+
+
+@dataclass(frozen=True, init=False)
+class CausalConv1d(Problem):
+    """A depthwise causal convolution over a batch of sequences, with a cached state for each.
+
+    `has_initial_state` (prefill) is one flag or one per sequence. Without `cache_indices`, sequence i uses
+    slot i; a sequence whose slot is `pad_slot_id` is skipped. `num_accepted_tokens` makes decode
+    speculative. `num_cache_lines` and `state_len` default to the least that holds the batch.
+
+    The keyword-only arguments describe the rarer calls. x has `num_tokens` rows, of which the sequences
+    take consecutive ones from `first_token`; the rest are padding. `batched` makes x
+    (sequence, token, channel).
+    """
+
+    seq_lens: tuple[int, ...]
+    dim: int
+    width: int
+    dtype: str
+    bias: bool
+    activation: str | None
+    mode: str
+    has_initial_state: tuple[bool, ...] | None
+    cache_indices: tuple[int, ...] | None
+    pad_slot_id: int
+    num_cache_lines: int
+    state_len: int
+    num_accepted_tokens: tuple[int, ...] | None
+    num_tokens: int
+    first_token: int
+    batched: bool
+    index_format: IndexFormat
+
+    def __init__(
+        self,
+        seq_lens: Iterable[int],
+        dim: int,
+        width: int = 4,
+        dtype: Any = "bfloat16",
+        bias: bool = False,
+        activation: str | None = "silu",
+        mode: str = "prefill",
+        has_initial_state: bool | Iterable[bool] | None = None,
+        cache_indices: Iterable[int] | None = None,
+        pad_slot_id: int = -1,
+        num_cache_lines: int | None = None,
+        state_len: int | None = None,
+        num_accepted_tokens: Iterable[int] | None = None,
+        *,
+        num_tokens: int | None = None,
+        first_token: int = 0,
+        batched: bool = False,
+        index_format: IndexFormat = IndexFormat(),  # noqa: B008 (immutable)
+    ) -> None:
+        lengths = wholes("seq_lens", seq_lens, ProblemError)
+        flags = plain(has_initial_state)
+        one_flag = isinstance(flags, int)
+        self._assign(
+            seq_lens=lengths,
+            dim=whole("dim", dim, ProblemError),
+            width=whole("width", width, ProblemError),
+            dtype=dtype_name(dtype),
+            bias=flag("bias", bias, ProblemError),
+            activation=None if activation is None else one_of("activation", activation, ["silu"], _attr),
+            mode=one_of("mode", mode, ("prefill", "decode"), _attr),
+            has_initial_state=_flags([flags] * len(lengths) if one_flag else flags),
+            cache_indices=_optional("cache_indices", cache_indices),
+            pad_slot_id=whole("pad_slot_id", pad_slot_id, ProblemError),
+            num_accepted_tokens=_optional("num_accepted_tokens", num_accepted_tokens),
+            first_token=whole("first_token", first_token, ProblemError),
+            batched=flag("batched", batched, ProblemError),
+            index_format=IndexFormat(*index_format),
+        )
+        sizes = {"num_cache_lines": num_cache_lines, "state_len": state_len, "num_tokens": num_tokens}
+        for name, default in self._least_sizes().items():
+            self._assign(**{name: default if sizes[name] is None else whole(name, sizes[name], ProblemError)})
+        # `replace` derives these again, so that they follow a new batch.
+        shorthand = {name: None for name, size in sizes.items() if size is None}
+        self._assign(_shorthand=shorthand | ({"has_initial_state": flags} if one_flag else {}))
+        self._validate(rows_given=num_tokens is not None)
+
+    @classmethod
+    def from_tensors(
+        cls,
+        x: Any,
+        weight: Any,
+        bias: Any = None,
+        conv_states: Any = None,
+        query_start_loc: Any = None,
+        cache_indices: Any = None,
+        initial_state_mode: Any = None,
+        num_accepted_tokens: Any = None,
+        activation_mode: int = 0,
+        pad_slot_id: int = -1,
+        run_mode: int = 0,
+    ) -> Self:
+        """The problem behind the operator's own arguments, given as NumPy, xarray or PyTorch objects.
+
+        Of x, weight, bias and conv_states only shape and dtype are read.
+        """
+        call = Call(
+            _operand("x", x, ("sequence", "token", "channel")),
+            _operand("weight", weight, ("tap", "channel")),
+            _present("bias", bias),
+            _operand("conv_states", conv_states, ("slot", "history", "channel")),
+            _present("query_start_loc", query_start_loc),
+            _present("cache_indices", cache_indices),
+            _present("initial_state_mode", initial_state_mode),
+            _present("num_accepted_tokens", num_accepted_tokens),
+            whole("activation_mode", activation_mode, _attr),
+            whole("run_mode", run_mode, _attr),
+        )
+        call.validate()
+        offsets = plain(query_start_loc) if call.offsets else range(0, call.tokens + 1, call.tokens // call.batch)
+        slots = np.array(plain(cache_indices)).reshape(call.batch, -1) if call.slots else None
+        lengths = [end - start for start, end in itertools.pairwise(offsets)]
+        fills_x = offsets[0] == 0 and offsets[-1] == call.tokens and min(lengths) >= 0
+        implied = fills_x and (call.input_mode != DENSE or len(set(lengths)) == 1)
+        return cls(
+            lengths,
+            dim=call.x.shape[-1],
+            width=call.weight.shape[0],
+            dtype=call.x.dtype,
+            bias=call.bias is not None,
+            activation="silu" if call.activation_mode else None,
+            mode="decode" if call.run_mode else "prefill",
+            has_initial_state=initial_state_mode if call.flags else None,
+            cache_indices=None if slots is None else slots[:, 0],
+            pad_slot_id=pad_slot_id,
+            num_cache_lines=call.state.shape[0],
+            state_len=call.state.shape[1],
+            num_accepted_tokens=num_accepted_tokens if call.accepted else None,
+            num_tokens=None if implied else call.tokens,
+            first_token=offsets[0],
+            batched=call.input_mode == DENSE,
+            index_format=IndexFormat(
+                call.offsets.dtype if call.offsets else None,
+                call.slots.dtype if call.slots else "int32",
+                1 if slots is None else slots.shape[1],
+                call.flags.dtype if call.flags else "bool",
+                call.accepted.dtype if call.accepted else "int32",
+            ),
+        )
+
+    @property
+    def batch(self) -> int:
+        return len(self.seq_lens)
+
+    @property
+    def prefill(self) -> bool:
+        return self.mode == "prefill"
+
+    @functools.cached_property
+    def query_start_loc(self) -> tuple[int, ...]:
+        return tuple(itertools.accumulate(self.seq_lens, initial=self.first_token))
+
+    @functools.cached_property
+    def input_mode(self) -> int:
+        """The vendor's inputMode: 0 reads the offsets, 1 is a 3-D x, 2 takes each row as a sequence."""
+        return self._call().input_mode
+
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        x, state = self.outputs.values()
+        weight = TensorSpec((self.width, self.dim), self.dtype, ("tap", "channel"))
+        bias = {"bias": TensorSpec((self.dim,), self.dtype, ("channel",))} if self.bias else {}
+        return {"x": x, "weight": weight, **bias, "state": state}
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        rows = (self.batch, self.num_tokens // max(self.batch, 1)) if self.batched else (self.num_tokens,)
+        lines = (self.num_cache_lines, self.state_len)
+        return {
+            "y": TensorSpec((*rows, self.dim), self.dtype, ("sequence", "token", "channel")[-1 - len(rows) :]),
+            "state": TensorSpec((*lines, self.dim), self.dtype, ("slot", "history", "channel")),
+        }
+
+    @property
+    def kernel(self) -> "type[CausalConv1dKernel]":
+        from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
+
+        return CausalConv1dKernel
+
+    def describe(self) -> str:
+        sequences = "1 sequence" if self.batch == 1 else f"{self.batch} sequences"
+        return (
+            f"causal conv1d {self.mode}: {sequences}, {self.num_tokens} tokens × {self.dim} channels, "
+            f"width {self.width}, {self.dtype}"
+        )
+
+    def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+        return reference(self, inputs, region)
+
+    def from_record(self, record: Mapping[str, Any]) -> CausalConv1dTiling:
+        base_dim = record_value(record, "baseDim")
+        if not self.prefill:
+            return CausalConv1dTiling(base_dim=base_dim, block_dim=record_value(record, "blockDim"))
+        return CausalConv1dTiling(
+            base_dim=base_dim,
+            token_block_size=record_value(record, "tokenBlockSize"),
+            snapshot=self.has_initial_state is None or bool(record_value(record, "hasInitStateWorkspace", 1)),
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        return dict(self.as_dict(), **self.__dict__["_shorthand"])
+
+    def _least_sizes(self) -> dict[str, int]:
+        slots = range(self.batch) if self.cache_indices is None else self.cache_indices
+        used = (slot for slot in slots if slot != self.pad_slot_id or self.cache_indices is None)
+        drafts = max(1, *self.seq_lens, *self.num_accepted_tokens) - 1 if self.num_accepted_tokens else 0
+        return {
+            "num_cache_lines": min(max(0, 0, *used) + 1, INT64_MAX),
+            "state_len": self.width - 1 + drafts,
+            "num_tokens": self.query_start_loc[-1],
+        }
+
+    def _call(self) -> Call:
+        stored = self.index_format
+        data = {name: Operand(spec.shape, spec.dtype) for name, spec in self.inputs.items()}
+
+        def index(values: tuple[int, ...] | None, dtype: str | None, *columns: int) -> Operand | None:
+            return None if values is None or dtype is None else Operand((len(values), *columns), dtype)
+
+        return Call(
+            data["x"],
+            data["weight"],
+            data.get("bias"),
+            data["state"],
+            index(self.query_start_loc, stored.query_start_loc),
+            index(self.cache_indices, stored.cache_indices, *{stored.cache_columns} - {1}),
+            index(self.has_initial_state, stored.initial_state_mode),
+            index(self.num_accepted_tokens, stored.num_accepted_tokens),
+            int(self.activation is not None),
+            int(not self.prefill),
+        )
+
+    def _validate(self, rows_given: bool) -> None:
+        """Offsets that the operator is handed for x's rows may be anything, except where prefill reads them."""
+        if not self.seq_lens:
+            raise ProblemError("seq_lens is empty; the batch needs at least one sequence.", "empty_batch")
+        if not rows_given:
+            self._require_rising_offsets()
+        uneven = self.num_tokens % self.batch or (not rows_given and len(set(self.seq_lens)) > 1)
+        if self.batched and uneven:
+            raise ProblemError("batched=True needs sequences of one length.", "x_shape")
+        call = self._call()
+        call.validate()
+        if call.batch != self.batch:
+            raise ProblemError("Without query_start_loc, decode takes one token for each sequence.", "qsl_missing")
+        if self.prefill and call.input_mode == VARLEN:
+            self._require_rising_offsets()
+
+    def _require_rising_offsets(self) -> None:
+        for sequence, (start, end) in enumerate(itertools.pairwise(self.query_start_loc)):
+            if start < 0 or end < start:
+                raise ProblemError(
+                    f"Sequence {sequence} would take rows {start} to {end}: offsets must not be negative or "
+                    "fall, so no length may be negative.",
+                    "qsl_values",
+                )
+        if self.query_start_loc[-1] > self.num_tokens:
+            raise ProblemError(
+                f"The offsets end at row {self.query_start_loc[-1]}, but x has only {self.num_tokens} rows.",
+                "qsl_values",
+            )
+
+
+def _optional(name: str, values: object) -> tuple[int, ...] | None:
+    """Like the operator, takes an empty index tensor as an absent one."""
+    return None if values is None else wholes(name, values, ProblemError) or None
+
+
+def _flags(values: object) -> tuple[bool, ...] | None:
+    numbers = _optional("has_initial_state", values)
+    return None if numbers is None else tuple(map(bool, numbers))
+
+
+def _operand(name: str, tensor: Any, dims: tuple[str, ...] = ()) -> Operand:
+    if isinstance(tensor, list | tuple | range):
+        tensor = np.array(tensor)
+    if not (hasattr(tensor, "shape") and hasattr(tensor, "dtype")):
+        raise ProblemError(f"{name} must be a NumPy, xarray or PyTorch tensor, not {type(tensor).__name__}.")
+    if set(getattr(tensor, "dims", [None])) <= set(dims):
+        tensor = tensor.transpose(*dims, missing_dims="ignore")
+    return Operand(tuple(map(int, tensor.shape)), dtype_name(tensor.dtype))
+
+
+def _present(name: str, tensor: Any) -> Operand | None:
+    operand = None if tensor is None else _operand(name, tensor)
+    return None if operand is None or operand.shape in ((), (0,)) else operand

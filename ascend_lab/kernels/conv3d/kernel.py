@@ -1,0 +1,206 @@
+"""Conv3d behind the kernel protocol."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ascend_lab.errors import ProblemError
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.integers import ceil_div, clamp, divisors, round_up
+from ascend_lab.jit import Array, Record, as_record
+from ascend_lab.kernels.conv3d import buffers, counts, messages, record, rules, split, timing, work
+from ascend_lab.kernels.conv3d.bank import tuned_tilings
+from ascend_lab.kernels.conv3d.compute import compute
+from ascend_lab.kernels.conv3d.follow import follow
+from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, max_k_al1, require_m_mode
+from ascend_lab.kernels.conv3d.problem import Conv3d
+from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
+from ascend_lab.kernels.conv3d.vendor_split import vendor_split
+from ascend_lab.kernels.conv3d.vendor_tiler import vendor_tiles
+from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
+from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.tensors import Region, region_shape
+
+_WORKSPACE_BYTES = 16 * 2**20
+
+
+class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
+    title = "conv3d"
+    vendor_revision = "hicann/ops-nn e5c3fa9, cannmirror/asc-devkit 0da921b"
+    core_kind = "cube"
+    memories = buffers.MEMORIES
+    pipes = timing.PIPES
+    rules = rules.RULES
+    tiling_type = Conv3dTiling
+
+    def __init__(self, problem: Conv3d, chip: Chip) -> None:
+        if chip.arch != 2201:
+            raise ProblemError(
+                f"Conv3d is modelled for the 910B and 910_93 only; the {chip.name} runs another kernel.", "unsupported_chip"
+            )
+        if not chip.cube_cores:
+            raise ProblemError("cube_cores=0, but conv3d needs at least 1.", "platform")
+        super().__init__(problem, chip)
+        self._layer = layer = layer_of(problem, chip)
+        require_m_mode(layer)
+        if max(layer.hi * layer.wi, layer.pixels, layer.k, layer.cout) >= 2**31 or max(*layer, problem.macs) > 2**56:
+            raise ProblemError(
+                "ascend_lab counts up to 2**56 multiply-adds, and planes, channels and K below 2**31.", "too_large"
+            )
+
+    @cached_property
+    def _layer_record(self) -> Record:
+        return as_record(self._layer)
+
+    @cached_property
+    def _compulsory_bytes(self) -> int:
+        """Each tensor once, as stored, less the input slices and rows that no output depends on."""
+        layer = self._layer
+        block = 1 if layer.pointwise else layer.c0
+        depths = _touched(layer.di, layer.do, layer.kd, layer.stride_d, layer.dilation_d, layer.pad_head)
+        rows = _touched(layer.hi, layer.ho, layer.kh, layer.stride_h, layer.dilation_h, layer.pad_up)
+        x = layer.batch * round_up(layer.cin, block) * depths * rows * layer.wi
+        y = layer.batch * round_up(layer.cout, block) * layer.do * layer.pixels
+        bias = layer.has_bias * layer.cout * layer.bias_element_bytes
+        return (x + y + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias
+
+    def vendor_tiling(self, bank: bool = True) -> Conv3dTiling:
+        tuned = tuned_tilings().get((self.problem, self.cores)) if bank else None
+        return tuned or vendor_tiles(self._layer, vendor_split(self._layer, self.chip.l2_rate))
+
+    def follow(self, start: Conv3dTiling, pinned: Collection[str], tilings: Array) -> None:
+        origin, mask = start.as_array(), np.zeros(1, start.record_type())
+        for name, (low, high) in rules.RANGES.items():
+            if not low <= getattr(start, name) <= high:
+                origin[name] = clamp(getattr(start, name), low, high)
+                tilings[name] = tilings[name] if name in pinned else origin[name]
+        for name in pinned:
+            mask[name] = 1
+        sizes = np.array(chunk_sizes(self._layer), np.int64)
+        follow(self._layer_record, sizes, origin[0], mask[0], tilings, np.empty((5, self.cores + 1)))
+
+    def useful_values(self, field: str, around: Conv3dTiling) -> Sequence[int]:
+        layer = self._layer
+        pixels, channels = split.pixel_share(layer, around.m_dim), split.channel_share(layer, around.n_dim)
+        match field:
+            case "batch_dim" | "do_dim" | "m_dim":
+                extent = {"batch_dim": layer.batch, "do_dim": layer.do, "m_dim": ceil_div(layer.pixels, 16)}[field]
+                return range(1, min(extent, self.cores) + 1)
+            case "n_dim" | "group_dim":
+                extent = ceil_div(layer.cout_opt, 16) if field == "n_dim" else layer.group_opt
+                return [count for count in divisors(extent) if count <= self.cores]
+            case "m_l0" | "n_l0":
+                return _multiples(16, min(pixels if field == "m_l0" else channels, 1024))
+            case "k_l0":
+                steps = range(layer.k_unit, min(round_up(layer.k, 16), 2048) + 1, layer.k_unit)
+                sizes = np.array(chunk_sizes(layer))
+                return [step for step in steps if (sizes % step == 0).any()]
+            case "k_al1" | "k_bl1":
+                return [size for size in chunk_sizes(layer) if field == "k_bl1" or size <= max_k_al1(layer)]
+            case "m_al1":
+                return _multiples(around.m_l0, pixels)
+            case "n_bl1":
+                return _multiples(around.n_l0, channels)
+        return (0, 1) if field == "iterate_mn_order" else (False, True)
+
+    def sweep_axes(self, around: Conv3dTiling) -> dict[str, Sequence[int]]:
+        by_weight = ("m_l0", "n_l0", "k_l0", "m_dim", "do_dim", "batch_dim", "k_al1", "double_l0c", "double_al1")
+        values = {field: self.useful_values(field, around) for field in by_weight}
+        chosen = sorted(by_weight, key=lambda field: -min(len(values[field]), 3))[:2]
+        return {field: values[field] for field in chosen}
+
+    def to_record(self, tiling: Conv3dTiling) -> dict[str, int]:
+        return record.to_record(self._layer, tiling)
+
+    def score(self, tilings: Array, scores: Array) -> None:
+        self._score(tilings, scores)
+
+    def _score(self, tilings: Array, scores: Array) -> counts.Classes:
+        classes = counts.Classes.allocate(self.cores)
+        counts.score_tilings(self._layer_record, self.chip.machine(self._compulsory_bytes), tilings, scores, classes)
+        return classes
+
+    def load(self, tiling: Conv3dTiling) -> Load:
+        scores = np.zeros(1, score_type(len(self.memories)))
+        classes = self._score(tiling.as_array(), scores)
+        entries = classes.of_cores(tiling) if scores[0]["counted"] else np.zeros(self.cores, int)
+        cores = classes.work[entries]
+        exact = {
+            name: Quantity(cores[name].astype(np.int64), long_name, "B" if name.endswith("_bytes") else "")
+            for name, long_name in work.SHOWN.items()
+        }
+        read = cores["gm_input_bytes"] + cores["gm_weight_bytes"] + cores["gm_bias_bytes"]
+        issued = float(cores["mmad_fractals"].sum()) * 16 * self._layer.c0 * 16
+        exact |= {
+            "gm_read_bytes": Quantity(read.astype(np.int64), "global memory read", "B"),
+            "block_count": Quantity(split.block_count(tiling), "blocks launched"),
+            "workspace_bytes": Quantity(_WORKSPACE_BYTES, "workspace", "B"),
+            "compulsory_bytes": Quantity(self._compulsory_bytes, "compulsory traffic", "B"),
+            "useful_work": Quantity(self.problem.macs, "multiply-adds of the convolution", "MAC"),
+            "padded_work": Quantity(int(issued), "multiply-adds issued, padding included", "MAC"),
+        }
+        return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact)
+
+    def buffers(self, tiling: Conv3dTiling) -> list[Buffer]:
+        return buffers.buffers(self._layer, tiling)
+
+    def is_defined(self, tiling: Conv3dTiling) -> bool:
+        return not rules.broken_rules(self._layer, tiling) & rules.UNCOUNTABLE
+
+    def shares(self, tiling: Conv3dTiling) -> Shares:
+        return split.shares(self._layer, tiling)
+
+    def findings(self, tiling: Conv3dTiling) -> Iterator[Finding]:
+        return messages.findings(self._layer, tiling, lambda: self.plan(tiling, {}))
+
+    def region(self, shares: Shares) -> Region:
+        (depths, pixels, items, channels), wo = shares.bounds(), self._layer.wo
+        return items, channels, depths, slice(pixels.start // wo, ceil_div(pixels.stop, wo)), slice(0, wo)
+
+    def input_regions(self, region: Region) -> dict[str, Region]:
+        problem = self.problem
+        x = [region[0], slice(0, self._layer.cin)]
+        for axis in (0, 1):
+            outputs, size, stride = region[2 + axis], problem.input_shape[2 + axis], problem.stride[axis]
+            first = outputs.start * stride - problem.padding[axis][0]
+            end = first + (outputs.stop - outputs.start - 1) * stride + problem.spans[axis]
+            # Running to the input's own end keeps a whole tensor whole, which needs no copy.
+            end = size if outputs.stop == problem.output_shape[2 + axis] else end
+            x.append(slice(clamp(first, 0, size), clamp(max(end, first), 0, size)))
+        return {name: spec.everything for name, spec in problem.inputs.items()} | {"x": (*x, slice(0, self._layer.wi))}
+
+    def compute(
+        self, tiling: Conv3dTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
+        shares = self.shares(tiling).of_cores(cores)
+        return {"y": compute(self.problem, self._layer, shares, inputs, self.input_regions(region)["x"], region)}
+
+    def owners(self, shares: Shares, region: Region) -> dict[str, Array]:
+        y = np.full(region_shape(region), -1, np.int16)
+        as_shares = y.reshape(*y.shape[:3], -1).transpose(2, 3, 0, 1)
+        origin = np.array([region[2].start, region[3].start * self._layer.wo, region[0].start, region[1].start])
+        for core, start, stop in shares:
+            as_shares[tuple(map(slice, start - origin, stop - origin))] = core
+        return {"y": y}
+
+
+def _multiples(unit: int, extent: int) -> list[int]:
+    """Multiples of `unit` up to the padded extent, ever further apart, and the padded extent itself."""
+    counts = [*range(1, 8), *(step << power for power in range(1, 9) for step in (4, 5, 6, 7))]
+    return [*(count * unit for count in counts if 0 < count * unit < extent), round_up(extent, 16)]
+
+
+def _touched(size: int, outputs: int, taps: int, stride: int, dilation: int, pad: int) -> int:
+    """How many input positions along one axis lie under some tap of some output."""
+    ranges: dict[int, int] = {}  # for each residue modulo the stride, where the positions counted so far end
+    touched = 0
+    for tap in range(taps):
+        first = tap * dilation - pad
+        residue = first % stride
+        stop = min(first + outputs * stride, size)
+        touched += len(range(max(first, ranges.get(residue, residue)), stop, stride))
+        ranges[residue] = max(first + outputs * stride, residue)
+    return touched

@@ -1,0 +1,203 @@
+"""The conv3d problem, in the terms of `torch.nn.Conv3d`."""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ascend_lab.arguments import dtype_name, flag, one_of, plain, whole, wholes
+from ascend_lab.errors import ProblemError
+from ascend_lab.jit import Array
+from ascend_lab.kernels.conv3d.reference import reference
+from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tensors import Region, Source, TensorSpec
+
+if TYPE_CHECKING:
+    from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
+
+ELEMENT_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "int8": 1}
+ACTIVATION_DIMS = ("batch", "channel", "depth", "height", "width")
+WEIGHT_DIMS = ("out_channel", "in_channel", "kernel_depth", "kernel_height", "kernel_width")
+
+_reject = functools.partial(ProblemError, code="reject")
+
+
+@dataclass(frozen=True, init=False)
+class Conv3d(Problem):
+    """A 3-D convolution. `input_shape` is (N, C, D, H, W), and triples are (D, H, W).
+
+    `padding` may also be three (before, after) pairs. `hf32` rounds float32 operands to 11 mantissa bits;
+    like the operator, other dtypes ignore it. `layout="NCDHW"` selects pointwise mode, which takes only 1×1×1 kernels.
+    Tensors are always given and returned in PyTorch's order, whatever their layout on the chip.
+    """
+
+    input_shape: tuple[int, ...]
+    out_channels: int
+    kernel_size: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[tuple[int, ...], ...]
+    dilation: tuple[int, ...]
+    groups: int
+    bias: bool
+    dtype: str
+    hf32: bool
+    layout: str
+
+    def __init__(
+        self,
+        input_shape: Iterable[int],
+        out_channels: int,
+        kernel_size: int | Iterable[int],
+        stride: int | Iterable[int] = 1,
+        padding: int | str | Iterable[int | Iterable[int]] = 0,
+        dilation: int | Iterable[int] = 1,
+        groups: int = 1,
+        bias: bool = True,
+        dtype: Any = "float16",
+        hf32: bool = False,
+        layout: str = "NDC1HWC0",
+    ) -> None:
+        self._assign(
+            input_shape=_numbers("input_shape", wholes("input_shape", input_shape, _reject), "N, C, D, H, W"),
+            out_channels=whole("out_channels", out_channels, _reject),
+            kernel_size=_numbers("kernel_size", kernel_size, "D, H, W"),
+            stride=_numbers("stride", stride, "D, H, W"),
+            dilation=_numbers("dilation", dilation, "D, H, W"),
+            groups=whole("groups", groups, _reject),
+            bias=flag("bias", bias, _reject),
+            dtype=one_of("dtype", dtype_name(dtype), ELEMENT_BYTES, _reject),
+            hf32=flag("hf32", hf32, _reject) and dtype_name(dtype) == "float32",
+            layout=one_of("layout", layout, ("NDC1HWC0", "NCDHW"), _reject),
+        )
+        self._assign(padding=self._pad_pairs(plain(padding)), _padding_as_named=isinstance(padding, str) and padding)
+        self._validate()
+
+    @property
+    def pointwise(self) -> bool:
+        return self.layout == "NCDHW"
+
+    @property
+    def spans(self) -> tuple[int, ...]:
+        """The kernel's extents once dilated."""
+        return tuple((size - 1) * step + 1 for size, step in zip(self.kernel_size, self.dilation, strict=True))
+
+    @functools.cached_property
+    def output_shape(self) -> tuple[int, ...]:
+        axes = zip(self.input_shape[2:], self.padding, self.spans, self.stride, strict=True)
+        extents = ((size + sum(pads) - span) // stride + 1 for size, pads, span, stride in axes)
+        return (self.input_shape[0], self.out_channels, *extents)
+
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        return (self.out_channels, self.input_shape[1] // self.groups, *self.kernel_size)
+
+    @property
+    def bias_dtype(self) -> str:
+        if self.dtype == "int8":
+            return "int32"
+        return "float16" if self.dtype == "float16" and not self.pointwise else "float32"
+
+    @property
+    def macs(self) -> int:
+        """Multiply-adds of the convolution as defined, before any channel or tile padding."""
+        return math.prod(self.output_shape) * math.prod(self.weight_shape[1:])
+
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        scale = 2 / math.sqrt(math.prod(self.weight_shape[1:]))  # keeps y near 1 whatever the fan-in
+        bias = {"bias": TensorSpec((self.out_channels,), self.bias_dtype, WEIGHT_DIMS[:1])} if self.bias else {}
+        return {
+            "x": TensorSpec(self.input_shape, self.dtype, ACTIVATION_DIMS),
+            "weight": TensorSpec(self.weight_shape, self.dtype, WEIGHT_DIMS, scale),
+            **bias,
+        }
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        return {"y": TensorSpec(self.output_shape, "float16" if self.dtype == "int8" else self.dtype, ACTIVATION_DIMS)}
+
+    @property
+    def kernel(self) -> "type[Conv3dKernel]":
+        from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
+
+        return Conv3dKernel
+
+    def describe(self) -> str:
+        grouped = f", {self.groups} groups" if self.groups > 1 else ""
+        return (
+            f"conv3d: {'×'.join(map(str, self.input_shape))} to {self.out_channels} channels, "
+            f"kernel {'×'.join(map(str, self.kernel_size))}{grouped}, {'HF32' if self.hf32 else self.dtype}"
+        )
+
+    def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+        return {"y": reference(self, inputs, region)}
+
+    def require_values(self) -> None:
+        if self.dtype == "int8":
+            raise ProblemError(
+                "int8 has tilings and buffers only: the operator dequantises on the vector cores, which is not modelled.",
+                "int8_values",
+            )
+
+    def from_record(self, record: Mapping[str, Any]) -> Conv3dTiling:
+        return Conv3dTiling.from_record(record)
+
+    def _arguments(self) -> dict[str, Any]:
+        return self.as_dict() | {"padding": self.__dict__["_padding_as_named"] or self.padding}
+
+    def _pad_pairs(self, padding: Any) -> tuple[tuple[int, ...], ...]:
+        if isinstance(padding, str):
+            same = one_of("padding", padding, ("valid", "same"), _reject) == "same"
+            if same and self.stride != (1, 1, 1):
+                raise _reject("padding='same' needs stride 1, as in PyTorch.")
+            return tuple(((span - 1) // 2, span // 2) if same else (0, 0) for span in self.spans)
+        sides = list(padding) if isinstance(padding, Iterable) else [padding] * 3
+        if len(sides) != 3:
+            raise _reject(f"padding needs one number or (before, after) pair for each of D, H, W, not {len(sides)}.")
+        return tuple(_numbers("padding", side, "before, after") for side in sides)
+
+    def _validate(self) -> None:
+        channels = self.input_shape[1]
+        for name in ("input_shape", "out_channels", "kernel_size", "stride", "dilation", "groups"):
+            value = getattr(self, name)
+            if min(value if isinstance(value, tuple) else [value]) < 1:
+                raise _reject(f"{name}={value}, but every size must be at least 1.")
+        if min(map(min, self.padding)) < 0:
+            raise _reject(f"padding={self.padding}, but no pad may be below 0.")
+        if channels % self.groups or self.out_channels % self.groups:
+            raise _reject(f"groups={self.groups} must divide the {channels} input and {self.out_channels} output channels.")
+        for axis, size, pads, span in zip("DHW", self.input_shape[2:], self.padding, self.spans, strict=True):
+            if size + sum(pads) < span:
+                raise _reject(f"Along {axis} the padded input is {size + sum(pads)}, less than the dilated kernel's {span}.")
+        widest_pads = tuple(map(max, self.padding))
+        for name, values, limit in (
+            ("stride", self.stride, 63),
+            ("dilation", self.dilation, 255),
+            ("padding", widest_pads, 255),
+            ("kernel_size", self.kernel_size, 511),
+        ):
+            if max(values[1:]) > limit:
+                raise _reject(f"{name} along H and W is {values[1:]}, past the Load3D instruction's limit of {limit}.")
+        window_limit = 65535 * ELEMENT_BYTES[self.dtype] // 32
+        if math.prod(self.kernel_size[1:]) > window_limit:
+            raise _reject(f"kernel_size={self.kernel_size}: Load3D takes at most {window_limit} taps over H and W.")
+        plain_product = {*self.kernel_size, *self.stride, *self.dilation, self.groups} == {1} and not any(widest_pads)
+        if self.pointwise and (not plain_product or self.dtype == "int8"):
+            raise _reject(
+                "layout='NCDHW' (pointwise mode) needs a float dtype, no padding, and kernel_size, stride, dilation "
+                "and groups of 1. Use layout='NDC1HWC0'."
+            )
+        for name, spec in (self.inputs | self.outputs).items():
+            if spec.nbytes > 2**64:
+                raise _reject(f"{name} of shape {spec.shape} is past the limit of 2**64 bytes.")
+
+
+def _numbers(name: str, values: object, meaning: str) -> tuple[int, ...]:
+    """One number for each item of `meaning`; a lone number stands for all."""
+    count, values = len(meaning.split()), plain(values)
+    numbers = wholes(name, values, _reject) if isinstance(values, Iterable) else (whole(name, values, _reject),) * count
+    if len(numbers) != count:
+        raise _reject(f"{name} must be ({meaning}), not {numbers}.")
+    return numbers

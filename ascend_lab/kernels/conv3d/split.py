@@ -1,0 +1,103 @@
+"""The multi-core split: which block owns which outputs, and what a short last group changes."""
+
+import itertools
+from collections.abc import Iterator
+
+from ascend_lab.integers import ceil_div, round_up
+from ascend_lab.jit import jitable
+from ascend_lab.kernels.conv3d.layer import Layer
+from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
+from ascend_lab.kernels.launch import Shares
+
+
+@jitable
+def block_count(tiling: Conv3dTiling) -> int:
+    return tiling.batch_dim * tiling.group_dim * tiling.do_dim * tiling.n_dim * tiling.m_dim
+
+
+@jitable
+def owned(extent: int, share: int, index: int) -> tuple[int, int]:
+    """Start and stop of one core's range. Remainders are not spread, so the last ranges may be empty."""
+    return min(index * share, extent), min((index + 1) * share, extent)
+
+
+@jitable
+def pixel_share(layer: Layer, m_dim: int) -> int:
+    return ceil_div(layer.pixels, m_dim)
+
+
+@jitable
+def channel_share(layer: Layer, n_dim: int) -> int:
+    return layer.cout_opt if n_dim == 1 else ceil_div(round_up(layer.cout_opt, 16), n_dim)
+
+
+@jitable
+def short_group_width(layer: Layer, n_dim: int, group_dim: int, n_index: int) -> int:
+    """Channels that the vendor's kernel computes in a short last group, which is not always what it owns."""
+    share, groups = channel_share(layer, n_dim), ceil_div(layer.group_opt, group_dim)
+    start = n_index * share
+    if start >= layer.short_cout:
+        return 0
+    reaches_end = n_index == n_dim - 1 or start + groups * share >= (groups - 1) * layer.cout_opt + layer.short_cout
+    return layer.short_cout % share if reaches_end and layer.short_cout % share else share
+
+
+@jitable
+def miscuts_short_group(layer: Layer, n_dim: int, group_dim: int) -> bool:
+    """Defect Q3: some core's width in the short group is not its share of the channels that exist."""
+    for n_index in range(n_dim if layer.short_cout else 0):
+        start, stop = owned(layer.short_cout, channel_share(layer, n_dim), n_index)
+        if short_group_width(layer, n_dim, group_dim, n_index) != stop - start:
+            return True
+    return False
+
+
+@jitable
+def short_group_tap(layer: Layer) -> int:
+    """K of one depth tap in the short last group."""
+    return ceil_div(layer.short_cin, layer.c0) * layer.slab
+
+
+@jitable
+def short_group_chunk(layer: Layer, chunk: int) -> int:
+    """What `k_al1` or `k_bl1` becomes in the short last group."""
+    tap, taps = short_group_tap(layer), ceil_div(chunk, layer.c1 * layer.slab)
+    if taps > 1 or tap <= chunk:
+        return taps * tap
+    return chunk if tap % chunk == 0 else layer.slab
+
+
+@jitable
+def straddles_short_group(layer: Layer, k_l0: int, k_al1: int) -> bool:
+    """Defect Q2: under bypass `k_l0` is not derived again for the short group, and its steps go astray."""
+    if not layer.short_cin:
+        return False
+    tap, chunk = short_group_tap(layer), short_group_chunk(layer, k_al1)
+    aligned = tap % k_l0 == 0 and chunk % k_l0 == 0
+    return not (tap == layer.c1 * layer.slab or aligned or chunk == layer.kd * tap <= k_l0)
+
+
+def shares(layer: Layer, tiling: Conv3dTiling) -> Shares:
+    """The outputs that each block is meant to write; Q3 is reported, not imitated."""
+    axes = {"depth": layer.do, "pixel": layer.pixels, "batch": layer.batch, "channel": layer.cout}
+    rows = []
+    indices = itertools.product(*(range(getattr(tiling, name)) for name in SPLIT_FIELDS))
+    for block, (batch, group, depth, n, m) in enumerate(indices):
+        box = (
+            *owned(layer.do, ceil_div(layer.do, tiling.do_dim), depth),
+            *owned(layer.pixels, pixel_share(layer, tiling.m_dim), m),
+            *owned(layer.batch, ceil_div(layer.batch, tiling.batch_dim), batch),
+        )
+        if all(start < stop for start, stop in zip(box[::2], box[1::2], strict=True)):
+            rows += [(block, *box, *channels) for channels in _channel_ranges(layer, tiling, group, n)]
+    return Shares.from_rows(axes, rows)
+
+
+def _channel_ranges(layer: Layer, tiling: Conv3dTiling, group_index: int, n_index: int) -> Iterator[tuple[int, int]]:
+    first, end = owned(layer.group_opt, ceil_div(layer.group_opt, tiling.group_dim), group_index)
+    low, high = owned(layer.cout_opt, channel_share(layer, tiling.n_dim), n_index)
+    run = end - first if tiling.n_dim == 1 else 1  # whole groups adjoin
+    for group in range(first, end, run):
+        start, stop = group * layer.cout_opt + low, min((group + run - 1) * layer.cout_opt + high, layer.cout)
+        if start < stop:
+            yield start, stop

@@ -1,0 +1,19 @@
+name: ascend_lab
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - ml_dtypes>=0.5
+  - netcdf4>=1.7
+  - numba>=0.61
+  - numpy>=2.0
+  - pandas>=2.2.2
+  - psutil>=6.0
+  - threadpoolctl>=3.5
+  - xarray>=2025.1
+  - pip
+  - pip:
+      - -e .
