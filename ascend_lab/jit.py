@@ -27,20 +27,36 @@ def jitable(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy")(function))
 
 
+def fused(function: Function) -> Function:
+    """Like `jitable`, for the body of a vector loop: always inlined, and with fused multiply-adds."""
+    register = register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
+    return cast(Function, register(_named_by_content(function)))
+
+
 def compiled(function: Function) -> Function:
     """Compiles an entry point on first use. It releases the GIL, so threads run it side by side."""
-    # Numba renews its cache only when the function's own file changes, but callees live in other files.
-    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(_named_by_content(function)))
+
+
+def _named_by_content(function: Function) -> Function:
+    """Numba names cache files and machine symbols after the function, and watches only its own file.
+
+    Left at that, an edited callee would keep its old code, and two closures of one function could be
+    mistaken for each other.
+    """
+    captured = [getattr(cell.cell_contents, "__qualname__", cell.cell_contents) for cell in function.__closure__ or ()]
+    content = _source_digest(Path(function.__code__.co_filename).parent) + repr(captured).encode()
+    function.__qualname__ += "_" + hashlib.sha256(content).hexdigest()[:12]
+    return function
 
 
 @functools.cache
-def _source_digest(folder: Path) -> str:
+def _source_digest(folder: Path) -> bytes:
     """Covers the folder and the modules that compiled code anywhere may call."""
     package = Path(__file__).parent
     folders = {folder, package, package / "hardware", package / "kernels"}
     sources = sorted(path for each in folders for path in each.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
 def in_parallel(work: Callable[[Item], object], items: Iterable[Item]) -> None:

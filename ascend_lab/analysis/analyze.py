@@ -72,7 +72,7 @@ def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[Buffer]) -> dict[s
 
 def _share_variables(shares: Shares, cores: int) -> dict[str, xr.Variable]:
     """Each core's output ranges, as (core, piece). A core with fewer pieces has empty ranges for the rest."""
-    shares = shares.joined()
+    shares = shares.joined(axis=0)
     piece = np.arange(len(shares.core)) - np.searchsorted(shares.core, shares.core)
     ranges = np.zeros((2, len(shares.axes), cores, piece.max(initial=0) + 1), np.int64)
     ranges[0][:, shares.core, piece], ranges[1][:, shares.core, piece] = shares.start.T, shares.stop.T

@@ -1,7 +1,8 @@
 """Floating-point formats as compiled loops handle them.
 
 Numba has no 16-bit floats, so loops work on bit patterns. Each conversion is branch-free integer and
-float32 arithmetic: it vectorises, and gives the same bits on every processor.
+float32 arithmetic: it vectorises, and gives the same bits on every processor, with or
+without conversion instructions.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int32, uint16, uint32
 
-from ascend_lab.jit import Array, jitable
+from ascend_lab.jit import Array, fused, jitable
 
 
 @jitable
@@ -87,15 +88,15 @@ FORMATS = {
 }
 
 
-@jitable
+@fused
 def silu(value: Any) -> Any:
     """`value / (1 + exp(-value))` in float32, with an `exp` that vectorises (relative error under 1e-5)."""
     power = min(max(value * float32(-1.442695041), float32(-125.0)), float32(128.4))
     shifted = power + float32(12582912.0)  # 1.5 * 2**23: the nearest integer lands in the low bits
     fraction = power - (shifted - float32(12582912.0))
-    # Twice 2**fraction times half the power of two, so that the top binade does not overflow early.
-    doubled = float32(0.0026800865)
-    for coefficient in (0.019352064, 0.11100655, 0.48044214, 1.3862944, 2.0):
+    # A minimax fit of twice 2**fraction, times half the power of two, so that the top binade does not overflow.
+    doubled = float32(0.00265294492)
+    for coefficient in (0.0193430272, 0.111014675, 0.480444841, 1.38629396, 2.0):
         doubled = doubled * fraction + float32(coefficient)
     scale = _float(uint32(_bits(shifted) + uint32(126)) << uint32(23))
     return value / (float32(1.0) + doubled * scale)

@@ -60,15 +60,14 @@ class Shares:
         chosen = np.isin(self.core, list(cores))
         return type(self)(self.axes, self.core[chosen], self.start[chosen], self.stop[chosen])
 
-    def joined(self) -> Self:
-        """Sorted by core, with a core's consecutive shares made one where they adjoin along the first axis."""
-        order = np.argsort(self.core, kind="stable")
-        core, start, stop = self.core[order], self.start[order], self.stop[order]
-        continues = (core[1:] == core[:-1]) & (start[1:, 0] == stop[:-1, 0])
-        continues &= ((start[1:, 1:] == start[:-1, 1:]) & (stop[1:, 1:] == stop[:-1, 1:])).all(axis=1)
-        first, last = np.ones((2, len(core)), bool)
-        first[1:] = last[:-1] = ~continues
-        return type(self)(self.axes, core[first], start[first], stop[last])
+    def joined(self, axis: int) -> Self:
+        """Sorted by core, with a core's shares made one wherever they adjoin along this axis."""
+        rest = np.column_stack([self.core, np.delete(self.start, axis, 1), np.delete(self.stop, axis, 1)])
+        order = np.lexsort([self.start[:, axis], *rest.T[::-1]])
+        rest, start, stop = rest[order], self.start[order], self.stop[order]
+        first, last = np.ones((2, len(order)), bool)
+        first[1:] = last[:-1] = (rest[1:] != rest[:-1]).any(axis=1) | (start[1:, axis] != stop[:-1, axis])
+        return type(self)(self.axes, rest[first, 0], start[first], stop[last])
 
     def bounds(self) -> list[slice]:
         """The smallest box that holds every share."""

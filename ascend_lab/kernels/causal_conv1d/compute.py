@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from ascend_lab.jit import THREADS, Array, compiled, in_parallel, jitable
+from ascend_lab.jit import THREADS, Array, compiled, fused, in_parallel, jitable
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.split import NONE
 from ascend_lab.kernels.floats import FORMATS, silu
@@ -66,6 +67,16 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
     _, widen, narrow = FORMATS[dtype]
     history = width - 1
 
+    @fused  # exact, since a product of two 16-bit floats fits in float32
+    def output(taps: tuple[float, ...], rows: tuple[int, ...]) -> Any:
+        """`taps` are the bias and the weights. Entries past the width are not used."""
+        total = taps[0] + taps[1] * widen(rows[0]) + taps[2] * widen(rows[1])
+        if width > 2:
+            total += taps[3] * widen(rows[2])
+        if width > 3:
+            total += taps[4] * widen(rows[3])
+        return narrow(silu(total) if activation else total)
+
     @compiled
     def convolve(
         sequences: Array,
@@ -79,13 +90,13 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
         state: Array,
         chunks: Array,
     ) -> None:
-        edge = np.empty((2 * history, x.shape[1]), np.uint16)
+        edge = np.empty((2 * history + 1, x.shape[1]), np.uint16)
         for chunk in chunks:
             sequence = sequences[chunk.sequence]
             low, high = chunk.channel_start, chunk.channel_stop
             start, end = sequence.start - x_first_row, chunk.position + chunk.tokens
             # Rows of z, the history followed by the tokens, that are not simply consecutive rows of x.
-            for row in range(chunk.position, min(end, history) + history if chunk.position < history else 0):
+            for row in range(chunk.position, min(end, width) + history if chunk.position < history else 0):
                 target = edge[row, low:high]
                 if row >= history:
                     _copy(x[start + row - history, low:high], target)
@@ -96,17 +107,20 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
 
             b, w0, w1 = bias[low:high], weight[0, low:high], weight[1, low:high]
             w2, w3 = weight[min(2, history), low:high], weight[history, low:high]
-            for token in range(chunk.position, end):
+            for token in range(chunk.position, end, 2):  # in pairs, which share their loads of weights and rows
                 z = edge[token:] if token < history else x[start + token - history :]
                 z0, z1, z2, z3 = z[0, low:high], z[1, low:high], z[min(2, history), low:high], z[history, low:high]
-                out = y[sequence.start + token - y_first_row, low:high]
-                for channel in range(len(out)):
-                    total = b[channel] + w0[channel] * widen(z0[channel]) + w1[channel] * widen(z1[channel])
-                    if width > 2:
-                        total += w2[channel] * widen(z2[channel])
-                    if width > 3:
-                        total += w3[channel] * widen(z3[channel])
-                    out[channel] = narrow(silu(total) if activation else total)
+                first = y[sequence.start + token - y_first_row, low:high]
+                if token + 1 == end:
+                    for c in range(len(first)):
+                        first[c] = output((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c]))
+                    break
+                second, z4 = y[sequence.start + token + 1 - y_first_row, low:high], z[width, low:high]
+                for c in range(len(first)):
+                    taps = b[c], w0[c], w1[c], w2[c], w3[c]
+                    rows = z0[c], z1[c], z2[c] if width > 2 else z4[c], z3[c] if width > 3 else z4[c], z4[c]
+                    first[c] = output(taps, rows[:4])
+                    second[c] = output(taps, rows[1:])
 
             if end == sequence.length:
                 first_kept = 1 if sequence.keeps_drafts else end

@@ -1,9 +1,9 @@
 """The compute view of conv3d: each core's share as matrix products over cache-sized unrolled blocks."""
 
+import dataclasses
 import functools
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -19,9 +19,10 @@ from ascend_lab.kernels.floats import FORMATS
 from ascend_lab.kernels.launch import Shares
 from ascend_lab.kernels.tensors import Region, region_shape
 
-_BLOCK_ELEMENTS = 2**18  # of one unrolled block, so that it stays in cache until it is multiplied
-_LEAST_POSITIONS = 768  # of one block, so that BLAS does not spend its time packing weights
+_BLOCK_ELEMENTS = 2**19  # of one unrolled block, so that it stays in cache until it is multiplied
+_LEAST_POSITIONS = 1536  # of one block, so that BLAS does not spend its time packing weights
 _MOST_POSITIONS = 4096
+_TASK_POSITIONS = 2**15  # short enough for an interrupt to take effect soon
 
 
 class _Task(NamedTuple):
@@ -93,18 +94,16 @@ def _blas() -> ThreadpoolController:
 
 
 def _tasks(shares: Shares, cout_each: int) -> Iterator[_Task]:
-    """Shares that differ only in adjoining channels are joined, since they unroll the same input."""
-    channels_of: dict[Box, list[range]] = defaultdict(list)
-    for _, start, stop in sorted(shares, key=lambda share: share[1][3]):
-        joined = channels_of[Box(start[2], stop[2], start[0], stop[0], start[1], stop[1])]
-        adjoins = joined and joined[-1].stop == start[3]
-        joined.append(range(joined.pop().start if adjoins else start[3], stop[3]))
-    pieces = ceil_div(4 * THREADS, len(channels_of))  # enough tasks to keep every thread busy to the end
-    for box, ranges in channels_of.items():
-        size = math.prod(stop - start for start, stop in zip(box[::2], box[1::2], strict=True))
-        for positions in _even_pieces(range(size), min(max(ceil_div(size, pieces), _LEAST_POSITIONS), 2**15)):
-            for channels in ranges:
-                yield from (_Task(box, positions, *part) for part in _by_group(channels, cout_each))
+    """Adjoining shares are joined, since larger products run faster. A gap between shares stays a gap."""
+    boxes = dataclasses.replace(shares, core=np.zeros_like(shares.core))
+    for axis in (3, 1, 0, 2):
+        boxes = boxes.joined(axis)
+    for _, start, stop in boxes:
+        box = Box(start[2], stop[2], start[0], stop[0], start[1], stop[1])
+        size = math.prod(high - low for low, high in zip(start[:3], stop[:3], strict=True))
+        rounds = max(min(size // (THREADS * _LEAST_POSITIONS), 4), size // (THREADS * _TASK_POSITIONS), 1)
+        for positions in _even_pieces(range(size), ceil_div(size, rounds * THREADS)):
+            yield from (_Task(box, positions, *part) for part in _by_group(range(start[3], stop[3]), cout_each))
 
 
 def _by_group(channels: range, each: int) -> Iterator[tuple[range, range]]:

@@ -83,6 +83,8 @@ def _follow_tile(layer: Layer, t: Record, pinned: Record) -> None:
         t.n_l0 = _shrunk(t.n_l0, area // t.m_l0)
     if pinned.n_bl1 and t.n_bl1 and not pinned.n_l0:
         t.n_l0 = follow_split.tile_for_block(t.n_bl1, channels, t.n_l0) or t.n_l0
+    if t.m_l0 * t.n_l0 > area and not (pinned.m_l0 or pinned.m_al1):  # a pinned block can have widened `n_l0`
+        t.m_l0 = _shrunk(t.m_l0, area // t.n_l0)
 
     if 2 * t.m_l0 * step_bytes > layer.input_l0_bytes and not pinned.double_l0a:
         t.double_l0a = 0

@@ -34,23 +34,24 @@ def tile_for_block(block: int, share: int, wanted: int) -> int:
 
 
 @jitable
-def _suits(share: int, tile: int, tile_pinned: int, block: int, block_pinned: int) -> bool:
-    """Whether a share leaves room for a pinned tile and block. A block of 0 is a bypassed one."""
-    if tile_pinned and tile > round_up(share, 16):
+def _suits(share: int, cores: int, tile: int, tile_pinned: int, block: int, block_pinned: int) -> bool:
+    """Whether the share of so many cores leaves room for a pinned tile and block. A bypassed block is 0."""
+    padded = round_up(share, 16)
+    if tile_pinned and tile > padded:
         return False
-    if not (block_pinned and block):
+    if not (block_pinned and block) or is_block_size(block, min(tile, padded), share):
         return True
-    return is_block_size(block, tile, share) if tile_pinned else tile_for_block(block, share, 16) > 0
+    return not tile_pinned and (block <= padded or cores == 1)
 
 
 @jitable
 def suits_pixels(layer: Layer, tiling: Record, pinned: Record, m_dim: int) -> bool:
-    return _suits(pixel_share(layer, m_dim), tiling.m_l0, pinned.m_l0, tiling.m_al1, pinned.m_al1)
+    return _suits(pixel_share(layer, m_dim), m_dim, tiling.m_l0, pinned.m_l0, tiling.m_al1, pinned.m_al1)
 
 
 @jitable
 def suits_channels(layer: Layer, tiling: Record, pinned: Record, n_dim: int) -> bool:
-    return _suits(channel_share(layer, n_dim), tiling.n_l0, pinned.n_l0, tiling.n_bl1, pinned.n_bl1)
+    return _suits(channel_share(layer, n_dim), n_dim, tiling.n_l0, pinned.n_l0, tiling.n_bl1, pinned.n_bl1)
 
 
 @jitable
