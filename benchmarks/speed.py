@@ -17,6 +17,7 @@ import itertools
 import statistics
 import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import torch
@@ -96,21 +97,27 @@ def causal_formulations(problem, inputs):
     return [channels_last_conv2d, conv1d, shifted_sums]
 
 
+def causal_row(lengths, dim, width, dtype):
+    problem = al.CausalConv1d(lengths, dim, width, dtype)
+    inputs = al.example_inputs(problem)
+    ours = tensor(al.run(problem, CHIP, inputs=inputs).y)
+    theirs = {}
+    for formulation in causal_formulations(problem, inputs):
+        torch.testing.assert_close(formulation().float().reshape(ours.shape), ours, atol=0.05, rtol=0.05)
+        theirs[formulation.__name__.replace("_", " ")] = median_ms(formulation)
+    fastest = min(theirs, key=theirs.get)
+    ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 15)
+    name = f"{len(lengths)} × {lengths[0]} tokens × {dim}, width {width}, {dtype}"
+    return name, ms, theirs[fastest], fastest, theirs[fastest] / ms, median_ms(inputs.x.values.copy)
+
+
 def causal():
     table("Causal `run` with SiLU", "ours, ms", "PyTorch's fastest, ms", "which", "times as fast", "plain copy, ms")
     shapes = [([8192], 4096, 4), ([2048] * 4, 4096, 2), ([512] * 8, 6144, 4)]
-    for (lengths, dim, width), dtype in itertools.product(shapes, ("bfloat16", "float16")):
-        problem = al.CausalConv1d(lengths, dim, width, dtype)
-        inputs = al.example_inputs(problem)
-        ours = tensor(al.run(problem, CHIP, inputs=inputs).y)
-        theirs = {}
-        for formulation in causal_formulations(problem, inputs):
-            torch.testing.assert_close(formulation().float().reshape(ours.shape), ours, atol=0.05, rtol=0.05)
-            theirs[formulation.__name__] = median_ms(formulation)
-        fastest = min(theirs, key=theirs.get)
-        ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 15)  # noqa: B023
-        name = f"{len(lengths)} × {lengths[0]} tokens × {dim}, width {width}, {dtype}"
-        row(name, ms, theirs[fastest], fastest.replace("_", " "), theirs[fastest] / ms, median_ms(inputs.x.values.copy))
+    # A process for each, since both sides' times depend on what the allocator holds from earlier work.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for shape, dtype in itertools.product(shapes, ("bfloat16", "float16")):
+            row(*pool.submit(causal_row, *shape, dtype).result())
 
 
 def conv3d_ms(problem):
@@ -144,15 +151,38 @@ def counts():
     steps = {"k_l0": [16, 32, 48], "iterate_mn_order": [0, 1]}
     ragged = al.CausalConv1d(np.random.default_rng(0).integers(1, 200, 256), 6144)
     for name, problem, axes in (
-        ("`wan21_dec_mid`, splits, tiles and buffering", al.workloads.get("wan21_dec_mid"), splits | tiles | flags | steps),
-        ("`cogvideox_dec_full_res`, the same", al.workloads.get("cogvideox_dec_full_res"), splits | tiles | flags | steps),
-        ("`r3d18_down`, tiles and buffering", al.workloads.get("r3d18_down"), tiles | flags | steps | {"batch_dim": range(1, 9)}),
-        ("causal conv, 256 sequences", ragged, {"base_dim": range(1024, 4097, 16), "token_block_size": range(1000, 6000, 10)}),
+        (
+            "`wan21_dec_mid`, splits, tiles and buffering",
+            al.workloads.get("wan21_dec_mid"),
+            splits | tiles | flags | steps,
+        ),
+        (
+            "`cogvideox_dec_full_res`, the same",
+            al.workloads.get("cogvideox_dec_full_res"),
+            splits | tiles | flags | steps,
+        ),
+        (
+            "`r3d18_down`, tiles and buffering",
+            al.workloads.get("r3d18_down"),
+            tiles | flags | steps | {"batch_dim": range(1, 9)},
+        ),
+        (
+            "causal conv, 256 sequences",
+            ragged,
+            {"base_dim": range(1024, 4097, 16), "token_block_size": range(1000, 6000, 10)},
+        ),
     ):
         for others in ("follow", "hold"):
             result = al.sweep(problem, CHIP, others=others, **axes)
             ms = median_ms(lambda: al.sweep(problem, CHIP, others=others, **axes), 3)  # noqa: B023
-            row(name, others, f"{result.legal.size:,}", round(100 * result.legal.values.mean()), ms, result.legal.size / ms / 1000)
+            row(
+                name,
+                others,
+                f"{result.legal.size:,}",
+                round(100 * result.legal.values.mean()),
+                ms,
+                result.legal.size / ms / 1000,
+            )
 
     table("`analyze`, vendor's tiling included", "ms", "peak memory, KiB")
     presets = ("cogvideox_dec_full_res", "wan21_dec_mid", "qwen2vl_patch", "chat_4k_a", "decode_128")
@@ -168,6 +198,6 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (causal, conv3d, counts)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
-    print(f"{os.cpu_count()} processors, PyTorch {torch.__version__} on {torch.get_num_threads()} threads, NumPy {np.__version__}")
+    print(f"{os.cpu_count()} processors, PyTorch {torch.__version__}, NumPy {np.__version__}")
     for part in parser.parse_args().parts or parts:
         parts[part]()

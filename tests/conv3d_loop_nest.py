@@ -27,7 +27,9 @@ def walk(problem, record, tiling):
                 cout_here = min(record["coutOpt"], problem.out_channels - group * record["coutOpt"])
                 channels = share(cout_here, record["singleCoreCo"], n)
                 depths = range(*share(record["orgDo"], record["singleCoreDo"], d))
-                _Pass(problem, record, t, cin_here, counts).run(depths, share(pixels, record["singleCoreM"], m), channels)
+                _Pass(problem, record, t, cin_here, counts).run(
+                    depths, share(pixels, record["singleCoreM"], m), channels
+                )
         yield counts
 
 
@@ -97,7 +99,9 @@ class _Pass:
                 continue
             tap_bytes = 32 * (min(k, self.tap) // self.slab) * self.rows(block) * self.problem.input_shape[4]
             for index in self.slices(depth, start, k):
-                self.counts["gm_input_bytes" if 0 <= index < self.problem.input_shape[2] else "l1_input_zero_bytes"] += tap_bytes
+                self.counts[
+                    "gm_input_bytes" if 0 <= index < self.problem.input_shape[2] else "l1_input_zero_bytes"
+                ] += tap_bytes
 
     def load_weights(self, width):
         cout, whole = self.record["coutOpt"], self.tap == self.record["cin1"] * self.slab

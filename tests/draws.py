@@ -61,12 +61,18 @@ def conv3d_problem(rng, scale=1):
     options = {"dtype": dtype, "bias": rng.random() < 0.6, "hf32": rng.random() < 0.4}
     batch, space = rng.randint(1, 3), [rng.randint(1, 6), rng.randint(1, 12 * scale), rng.randint(1, 14 * scale)]
     if rng.random() < 0.2:
-        return al.Conv3d((batch, rng.randint(1, 70 * scale), *space), rng.randint(1, 70 * scale), 1, layout="NCDHW", **options)
+        return al.Conv3d(
+            (batch, rng.randint(1, 70 * scale), *space), rng.randint(1, 70 * scale), 1, layout="NCDHW", **options
+        )
     groups = rng.choice([1, 1, 1, 2, 3, 5, 6, 20, 34])
     cin, cout = (rng.randint(1, max(60 * scale // groups, 12)) * groups for _ in range(2))
-    kernel, stride, dilation = ([rng.choice(values) for _ in range(3)] for values in ([1, 2, 3, 3], [1, 1, 2, 3], [1, 1, 2, 3]))
+    kernel, stride, dilation = (
+        [rng.choice(values) for _ in range(3)] for values in ([1, 2, 3, 3], [1, 1, 2, 3], [1, 1, 2, 3])
+    )
     padding = [(rng.choice([0, 0, 1, 2, 5]), rng.choice([0, 0, 1, 2, 5])) for _ in range(3)]
-    space = [max(size, (k - 1) * d + 1 - sum(p)) for size, k, d, p in zip(space, kernel, dilation, padding, strict=True)]
+    space = [
+        max(size, (k - 1) * d + 1 - sum(p)) for size, k, d, p in zip(space, kernel, dilation, padding, strict=True)
+    ]
     return al.Conv3d((batch, cin, *space), cout, kernel, stride, padding, dilation, groups, **options)
 
 

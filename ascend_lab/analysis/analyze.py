@@ -40,8 +40,12 @@ def _load_variables(load: Load) -> dict[str, xr.Variable]:
         return values if load.score["counted"] else np.full(np.shape(values), np.nan)
 
     variables = {
-        "core_time_us": variable(("core",), defined(load.core_time_ns / 1000), "predicted core time", "µs", "estimated"),
-        "pipe_time_us": variable(("core", "pipe"), defined(load.pipe_time_ns / 1000), "predicted busy time", "µs", "estimated"),
+        "core_time_us": variable(
+            ("core",), defined(load.core_time_ns / 1000), "predicted core time", "µs", "estimated"
+        ),
+        "pipe_time_us": variable(
+            ("core", "pipe"), defined(load.pipe_time_ns / 1000), "predicted busy time", "µs", "estimated"
+        ),
     }
     for name, (values, long_name, units) in load.quantities.items():
         variables[name] = variable(("core",)[: np.ndim(values)], defined(values), long_name, units)

@@ -1,5 +1,6 @@
 """Scores a grid of tilings in batches, across threads."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,6 +63,14 @@ def score_grid(
         _note_moves(start_row, free, rows, grid.offsets, variant * points + first, grid.has_moved)
 
     in_parallel(score_batch, range(0, points, _BATCH_POINTS))
+
+
+def legality(kernel: Kernel[Any, Any], start: Tiling, axes: Mapping[str, Array], follow: bool) -> Array:
+    """Whether each point of a small grid around `start` is legal, with one dimension for each axis."""
+    shape = tuple(map(len, axes.values()))
+    grid = Grid.allocate(kernel, start, 1, math.prod(shape))
+    score_grid(kernel, start, axes, follow, grid, 0)
+    return np.asarray(grid.scores["reason"] == 0).reshape(shape)
 
 
 @compiled

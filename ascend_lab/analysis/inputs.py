@@ -52,7 +52,9 @@ def sources(problem: Problem, inputs: Mapping[str, Any] | None, seed: int = 0) -
 def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
     """The user's tensors as arrays in the specs' dimension order, with names and shapes checked."""
     if not isinstance(tensors, Mapping):
-        raise ArgumentError(f"{what} must map names ({', '.join(specs)}) to tensors, not be a {type(tensors).__name__}.")
+        raise ArgumentError(
+            f"{what} must map names ({', '.join(specs)}) to tensors, not be a {type(tensors).__name__}."
+        )
     arrays = {}
     for name, tensor in tensors.items():
         if tensor is None:
@@ -63,7 +65,9 @@ def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec])
         array = arrays[name] = in_order(name, tensor, spec.dims)
         if array.shape != spec.shape:
             swapped = " Transpose it, or label its dimensions." if sorted(array.shape) == sorted(spec.shape) else ""
-            raise ArgumentError(f"{name} has shape {array.shape}; the problem needs {spec.shape}, as {spec.dims}.{swapped}")
+            raise ArgumentError(
+                f"{name} has shape {array.shape}; the problem needs {spec.shape}, as {spec.dims}.{swapped}"
+            )
         if not np.can_cast(array.dtype, np.float64):
             raise ArgumentError(f"{name} holds {array.dtype}; the problem needs {spec.dtype}.")
     return arrays

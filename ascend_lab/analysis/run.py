@@ -49,7 +49,9 @@ def run(
         arrays["y"][region], region = part, spec.everything
     result = labelled(arrays, problem.outputs).assign_attrs(provenance(kernel))
     cropped = zip(spec.dims, region, spec.everything, strict=True)
-    return result.assign_coords({dim: np.arange(part.start, part.stop) for dim, part, whole in cropped if part != whole})
+    return result.assign_coords(
+        {dim: np.arange(part.start, part.stop) for dim, part, whole in cropped if part != whole}
+    )
 
 
 class Execution:
@@ -63,7 +65,9 @@ class Execution:
         self.partial = cores is not None
         self.cores = range(kernel.cores) if cores is None else _core_numbers(cores, kernel)
         self.defined = kernel.is_defined(tiling)
-        self.region = self._region_of(self.cores) if self.partial and self.defined else kernel.problem.outputs["y"].everything
+        self.region = (
+            self._region_of(self.cores) if self.partial and self.defined else kernel.problem.outputs["y"].everything
+        )
 
     def require_runnable(self, strict: bool) -> None:
         if self.defined and not strict:
@@ -76,7 +80,9 @@ class Execution:
     def require_memory(self, extra_bytes_per_output: int = 0) -> None:
         def needed(region: Region) -> int:
             outputs = self.kernel.problem.outputs
-            inputs = sum(self.sources[name].bytes_to_read(part) for name, part in self.kernel.input_regions(region).items())
+            inputs = sum(
+                self.sources[name].bytes_to_read(part) for name, part in self.kernel.input_regions(region).items()
+            )
             boxes = {name: region if name == "y" else spec.everything for name, spec in outputs.items()}
             extra = extra_bytes_per_output * sum(math.prod(region_shape(box)) for box in boxes.values())
             return inputs + extra + sum(outputs[name].bytes_in(box) for name, box in boxes.items())
@@ -102,5 +108,7 @@ def _core_numbers(cores: Iterable[int], kernel: Kernel[Any, Any]) -> list[int]:
         raise ArgumentError(f"cores is a list of core numbers: write cores=[{cores}] or cores=range({cores}).")
     numbers = sorted(set(wholes("cores", cores)))
     if not numbers or numbers[0] < 0 or numbers[-1] >= kernel.cores:
-        raise ArgumentError(f"cores must name some of the {kernel.core_kind} cores 0 to {kernel.cores - 1}, not {numbers}.")
+        raise ArgumentError(
+            f"cores must name some of the {kernel.core_kind} cores 0 to {kernel.cores - 1}, not {numbers}."
+        )
     return numbers

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ascend_lab.analysis.grid import Grid, score_grid
+from ascend_lab.analysis.grid import Grid, legality, score_grid
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.variables import labels, provenance, score_variables, variable
 from ascend_lab.arguments import one_of, plain
@@ -83,13 +83,11 @@ def _tiling_values(start: Tiling, name: str, values: Sequence[Any]) -> Array:
 
 def _default_axes(kernel: Kernel[Any, Any], start: Tiling, follow: bool) -> dict[str, Sequence[Any]]:
     """The kernel's two axes, less their most illegal values until three points in four are legal."""
-    marked = {name: {getattr(start, name), getattr(kernel.vendor_tiling(), name)} for name in kernel.fields}
+    vendor = kernel.vendor_tiling()
+    marked = {name: {getattr(start, name), getattr(vendor, name)} for name in kernel.fields}
     proposed = kernel.sweep_axes(start)
     axes = {name: np.array(sorted({*proposed[name], *marked[name]})) for name in kernel.fields if name in proposed}
-    shape = tuple(map(len, axes.values()))
-    grid = Grid.allocate(kernel, start, 1, math.prod(shape))
-    score_grid(kernel, start, axes, follow, grid, 0)
-    legal = xr.DataArray((grid.scores["reason"] == 0).reshape(shape), axes, list(axes))
+    legal = xr.DataArray(legality(kernel, start, axes, follow), axes, list(axes))
     while 0 < legal.mean() < 0.75:
         shares = [
             (share, name, value)

@@ -30,7 +30,9 @@ def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[
     if tiling is None:
         return kernel, kernel.vendor_tiling()
     if not isinstance(tiling, kernel.tiling_type):
-        raise ArgumentError(f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not a {type(tiling).__name__}.")
+        raise ArgumentError(
+            f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not a {type(tiling).__name__}."
+        )
     return kernel, tiling
 
 

@@ -16,11 +16,15 @@ def labels(long_name: str, units: str = "", basis: Basis = "exact") -> dict[str,
     return {"long_name": long_name, "units": units, "basis": basis}
 
 
-def variable(dims: tuple[str, ...], values: Any, long_name: str, units: str = "", basis: Basis = "exact") -> xr.Variable:
+def variable(
+    dims: tuple[str, ...], values: Any, long_name: str, units: str = "", basis: Basis = "exact"
+) -> xr.Variable:
     return xr.Variable(dims, np.asarray(values), labels(long_name, units, basis))
 
 
-def score_variables(kernel: Kernel[Any, Any], dims: tuple[str, ...], scores: Array, reasons: list[str]) -> dict[str, xr.Variable]:
+def score_variables(
+    kernel: Kernel[Any, Any], dims: tuple[str, ...], scores: Array, reasons: list[str]
+) -> dict[str, xr.Variable]:
     """`scores` has one dimension for each of `dims`, and its `reason` indexes `reasons`."""
 
     def names(table: list[str], codes: Array) -> Array:
@@ -32,8 +36,12 @@ def score_variables(kernel: Kernel[Any, Any], dims: tuple[str, ...], scores: Arr
         "time_us": variable(dims, scores["time_us"], "predicted time", "µs", "estimated"),
         "imbalance": variable(dims, scores["imbalance"], "slowest core over the mean of all", basis="estimated"),
         "active_cores": variable(dims, scores["active_cores"], "cores with work"),
-        "bottleneck": variable(dims, names([*BOTTLENECKS, *kernel.pipes], scores["bottleneck"]), "bottleneck", basis="estimated"),
-        "gm_traffic_bytes": variable(dims, scores["gm_read_bytes"] + scores["gm_write_bytes"], "global memory traffic", "B"),
+        "bottleneck": variable(
+            dims, names([*BOTTLENECKS, *kernel.pipes], scores["bottleneck"]), "bottleneck", basis="estimated"
+        ),
+        "gm_traffic_bytes": variable(
+            dims, scores["gm_read_bytes"] + scores["gm_write_bytes"], "global memory traffic", "B"
+        ),
         "memory_used_bytes": variable((*dims, "memory"), scores["memory_used_bytes"], "memory allocated", "B"),
     }
 

@@ -38,7 +38,11 @@ class OutputError:
     def __str__(self) -> str:
         if self.position is None:
             return f"all {self.checked:,} elements are exact"
-        verdict = f"{self.failed:,} of {self.checked:,} elements are wrong" if self.failed else f"all {self.checked:,} elements agree"
+        verdict = (
+            f"{self.failed:,} of {self.checked:,} elements are wrong"
+            if self.failed
+            else f"all {self.checked:,} elements agree"
+        )
         where = ", ".join(f"{dim} {index}" for dim, index in self.position.items())
         owner = "which no core writes" if self.core is None else f"on core {self.core}"
         return (
@@ -111,8 +115,11 @@ def verify(
     return Verification(errors, tuple(execution.cores) if execution.partial else None)
 
 
-def _compare(spec: TensorSpec, box: Region, values: Array, expected: Array, allowance: Array, owners: Array | None) -> OutputError:
-    precision, wanted = ml_dtypes.finfo(spec.numpy_dtype), expected.ravel()
+def _compare(
+    spec: TensorSpec, box: Region, values: Array, expected: Array, allowance: Array, owners: Array | None
+) -> OutputError:
+    precision = ml_dtypes.finfo(spec.numpy_dtype)  # type: ignore[no-untyped-call]
+    wanted = expected.ravel()
     checked = failed = 0
     worst = (0.0, 0, 0.0, 0.0)  # share of its tolerance, index, error, tolerance
     for start in range(0, values.size, _PIECE_ELEMENTS):
@@ -126,7 +133,11 @@ def _compare(spec: TensorSpec, box: Region, values: Array, expected: Array, allo
         share[odd] = np.where(same, 0, np.inf)
         checked, failed = checked + int((allowed >= 0).sum()), failed + int((share > 1).sum())
         # Among infinite shares, which exact outputs give, the largest error is the worst.
-        at = int(np.argmax(np.where(np.isinf(share), np.nan_to_num(error, nan=np.inf), -1) if share.max() == np.inf else share))
+        at = int(
+            np.argmax(
+                np.where(np.isinf(share), np.nan_to_num(error, nan=np.inf), -1) if share.max() == np.inf else share
+            )
+        )
         if (share[at], error[at]) > (worst[0], worst[2]) and share[at]:
             worst = (float(share[at]), start + at, float(error[at]), float(tolerance[at]))
     share_of_tolerance, index, *sizes = worst

@@ -82,9 +82,7 @@ def shared_ns_per_byte(machine: Machine, total_bytes: float, busiest_core_bytes:
 
 
 @jitable
-def copy_ns(
-    machine: Machine, link: Link, copies: float, total_bytes: float, shared: float
-) -> tuple[float, float]:
+def copy_ns(machine: Machine, link: Link, copies: float, total_bytes: float, shared: float) -> tuple[float, float]:
     """Time for which equal copies keep their pipe busy, and the sum of their times from issue to arrival.
 
     Latency is not busy time: copies issued back to back overlap.

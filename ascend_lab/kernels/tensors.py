@@ -48,7 +48,8 @@ def region_shape(region: Region) -> tuple[int, ...]:
 def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
     """A NumPy view of a labelled, PyTorch or plain tensor, with its dimensions in this order."""
     labels = getattr(tensor, "dims", ())
-    if len(labels) > 1 and labels != tuple(f"dim_{axis}" for axis in range(len(labels))):  # not xarray's defaults
+    unnamed = tuple(f"dim_{axis}" for axis in range(len(labels)))  # xarray's defaults
+    if len(labels) > 1 and labels not in (dims, unnamed):
         if set(labels) != set(dims):
             raise ArgumentError(f"{name} has dimensions {labels}; it needs {dims}, in any order.")
         tensor = tensor.transpose(*dims)

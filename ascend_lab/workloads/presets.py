@@ -14,6 +14,7 @@ from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.protocol import Problem
 
 DEFAULT_MODEL, DEFAULT_TP = "qwen3.5-122b", 2
+TP_SIZES = (1, 2, 4, 8)
 
 
 @functools.cache
@@ -29,13 +30,18 @@ def names() -> list[str]:
     return list(_presets())
 
 
+def takes_model(name: str) -> bool:
+    """Whether the preset is a serving batch, whose channels come from a model."""
+    return name in _table("causal_conv1d")["batches"]
+
+
 def get(name: str, model: str | None = None, tp: int | None = None) -> Problem:
     """A preset problem. A serving batch takes its channels from one of `models()`, sharded `tp` ways.
 
     Without a model it is Qwen3.5-122B at `tp=2`, which has 6144 channels; with one, `tp` defaults to 1.
     """
     preset = _presets()[one_of("preset", name, names())]
-    if name in _table("conv3d_layers"):
+    if not takes_model(name):
         if model is not None or tp is not None:
             raise ArgumentError(f"{name} is a conv3d layer; model and tp apply to the causal conv's batches.")
         return Conv3d(**preset["problem"])
@@ -56,7 +62,7 @@ def models() -> pd.DataFrame:
     rows = {}
     for name, model in _table("causal_conv1d")["models"].items():
         conv = {key: value for key, value in _conv_of(name, 1).items() if key != "dim"}
-        rows[name] = {f"dim_tp{tp}": _conv_of(name, tp)["dim"] for tp in (1, 2, 4, 8)} | conv | {"source": model["source"]}
+        rows[name] = {f"dim_tp{tp}": _conv_of(name, tp)["dim"] for tp in TP_SIZES} | conv | {"source": model["source"]}
     return pd.DataFrame.from_dict(rows, orient="index")
 
 

@@ -39,7 +39,11 @@ def test_each_live_element_has_exactly_one_owner(seed):
         start = problem.query_start_loc[index]
         live[start : start + length] = not problem.cache_indices or problem.cache_indices[index] >= 0
 
-    result, whole, owners = al.analyze(problem, CHIP, tiling), al.run(problem, CHIP, tiling).y.values, np.zeros_like(live)
+    result, whole, owners = (
+        al.analyze(problem, CHIP, tiling),
+        al.run(problem, CHIP, tiling).y.values,
+        np.zeros_like(live),
+    )
     for core in range(CHIP.vector_cores):
         y = al.run(problem, CHIP, tiling, cores=[core]).y.values
         written, listed = np.isfinite(y), np.zeros_like(live)
@@ -60,14 +64,21 @@ def column(*values):
 
 def test_a_worked_prefill_with_a_chunk_shorter_than_the_state():
     problem = al.CausalConv1d([1, 2], 16, width=3, dtype="fp16", bias=True, activation=None, has_initial_state=[1, 0])
-    inputs = {"x": column(3, 4, 5), "weight": column(100, 10, 1), "bias": column(0.5)[0], "state": column([1, 2], [8, 9])}
+    inputs = {
+        "x": column(3, 4, 5),
+        "weight": column(100, 10, 1),
+        "bias": column(0.5)[0],
+        "state": column([1, 2], [8, 9]),
+    }
     result = al.run(problem, CHIP, inputs=inputs)
     assert result.y[:, 0].values.tolist() == [123.5, 4.5, 45.5]
     assert result.state[..., 0].values.tolist() == [[2, 3], [4, 5]]
 
 
 def test_a_worked_speculative_step():
-    problem = al.CausalConv1d([2], 16, dtype="fp16", activation=None, mode="decode", num_accepted_tokens=[2], state_len=5)
+    problem = al.CausalConv1d(
+        [2], 16, dtype="fp16", activation=None, mode="decode", num_accepted_tokens=[2], state_len=5
+    )
     inputs = {"x": column(6, 7), "weight": column(64, 16, 4, 1), "state": column([1, 2, 3, 4, 5])}
     result = al.run(problem, CHIP, inputs=inputs)
     assert result.y[:, 0].values.tolist() == [2 * 64 + 3 * 16 + 4 * 4 + 6, 3 * 64 + 4 * 16 + 6 * 4 + 7]

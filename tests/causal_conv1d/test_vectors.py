@@ -70,7 +70,9 @@ def launch_of(case, make=lambda shape, salt, dtype: vectors.shaped(shape, dtype)
         "state": (given["num_cache_lines"], given["state_len"], dim),
     }
     inputs = {name: shape and make(shape, salt, given["dtype"]) for salt, (name, shape) in enumerate(shapes.items())}
-    indices = [given[name] and np.array(given[name], given[f"{name}_dtype"]) for name in ("qsl", "cache", "init", "accepted")]
+    indices = [
+        given[name] and np.array(given[name], given[f"{name}_dtype"]) for name in ("qsl", "cache", "init", "accepted")
+    ]
     attributes = {name: given[name] for name in ("activation_mode", "pad_slot_id", "run_mode")}
     problem = al.CausalConv1d.from_tensors(*inputs.values(), *indices, **attributes)
     return problem, vectors.vector_chip(given["core_num"], given["ub_size"]), inputs

@@ -60,7 +60,10 @@ def test_the_default_sweep_is_mostly_legal_and_holds_the_vendors_point(name):
     assert result.legal.ndim == 2
     assert result.legal.size >= 9
     assert result.legal.mean() >= 0.75
-    assert result.time_us.sel({axis: getattr(vendor, axis) for axis in result.legal.dims}) == al.analyze(problem, CHIP).time_us
+    assert (
+        result.time_us.sel({axis: getattr(vendor, axis) for axis in result.legal.dims})
+        == al.analyze(problem, CHIP).time_us
+    )
 
 
 def test_l1_blocks_follow_the_tile_and_the_split_stays():

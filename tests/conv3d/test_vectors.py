@@ -48,7 +48,9 @@ def test_record_buffers_and_traffic_are_the_vendors(row):
 
     result = al.analyze(problem, chip, tiling)
     found = {}
-    for name, count, size in zip(result.buffer.values, result.buffer_count.values, result.buffer_bytes.values, strict=True):
+    for name, count, size in zip(
+        result.buffer.values, result.buffer_count.values, result.buffer_bytes.values, strict=True
+    ):
         found |= {f"{name}_count": count, f"{name}_bytes": size}
     assert list(found) == vectors.columns(row, "al1_count", "l0b_bytes")
     if row["activeCores"]:

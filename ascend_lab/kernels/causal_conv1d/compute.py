@@ -90,13 +90,13 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
         state: Array,
         chunks: Array,
     ) -> None:
-        edge = np.empty((2 * history + 1, x.shape[1]), np.uint16)
+        edge = np.empty((2 * history, x.shape[1]), np.uint16)
         for chunk in chunks:
             sequence = sequences[chunk.sequence]
             low, high = chunk.channel_start, chunk.channel_stop
             start, end = sequence.start - x_first_row, chunk.position + chunk.tokens
             # Rows of z, the history followed by the tokens, that are not simply consecutive rows of x.
-            for row in range(chunk.position, min(end, width) + history if chunk.position < history else 0):
+            for row in range(chunk.position, min(end, history) + history if chunk.position < history else 0):
                 target = edge[row, low:high]
                 if row >= history:
                     _copy(x[start + row - history, low:high], target)
@@ -107,20 +107,24 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
 
             b, w0, w1 = bias[low:high], weight[0, low:high], weight[1, low:high]
             w2, w3 = weight[min(2, history), low:high], weight[history, low:high]
-            for token in range(chunk.position, end, 2):  # in pairs, which share their loads of weights and rows
+            token = chunk.position
+            while token < end:
+                together = 4 if history <= token <= end - 4 else 1  # four share their loads of weights and rows
                 z = edge[token:] if token < history else x[start + token - history :]
-                z0, z1, z2, z3 = z[0, low:high], z[1, low:high], z[min(2, history), low:high], z[history, low:high]
-                first = y[sequence.start + token - y_first_row, low:high]
-                if token + 1 == end:
-                    for c in range(len(first)):
-                        first[c] = output((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c]))
-                    break
-                second, z4 = y[sequence.start + token + 1 - y_first_row, low:high], z[width, low:high]
-                for c in range(len(first)):
-                    taps = b[c], w0[c], w1[c], w2[c], w3[c]
-                    rows = z0[c], z1[c], z2[c] if width > 2 else z4[c], z3[c] if width > 3 else z4[c], z4[c]
-                    first[c] = output(taps, rows[:4])
-                    second[c] = output(taps, rows[1:])
+                out, last = y[sequence.start + token - y_first_row :], history + together - 1
+                z0, z1, z2, z3 = (z[0, low:high], z[1, low:high], z[min(2, last), low:high], z[min(3, last), low:high])
+                y0 = out[0, low:high]
+                token += together
+                if together == 1:
+                    for c in range(len(y0)):
+                        y0[c] = output((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c]))
+                    continue
+                z4, z5, z6 = z[4, low:high], z[min(5, last), low:high], z[last, low:high]
+                y1, y2, y3 = out[1, low:high], out[2, low:high], out[3, low:high]
+                for c in range(len(y0)):
+                    taps, rows = ((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c], z4[c], z5[c], z6[c]))
+                    y0[c], y1[c] = output(taps, rows[0:4]), output(taps, rows[1:5])
+                    y2[c], y3[c] = output(taps, rows[2:6]), output(taps, rows[3:7])
 
             if end == sequence.length:
                 first_kept = 1 if sequence.keeps_drafts else end

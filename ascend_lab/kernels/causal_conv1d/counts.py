@@ -125,7 +125,9 @@ def _row(machine: Machine, width: int, shared: float) -> Row:
 
 
 @jitable
-def _time(batch: Batch, grid: Grid, snapshot: bool, costs: Array, machine: Machine, cores: Cores, score: Record) -> None:
+def _time(
+    batch: Batch, grid: Grid, snapshot: bool, costs: Array, machine: Machine, cores: Cores, score: Record
+) -> None:
     events, traffic, pipe_ns, time_ns = cores.events, cores.traffic_bytes, cores.pipe_ns, cores.time_ns
     used = min(grid.blocks, batch.cores)
     widths = (tile_width(batch, grid, FULL), tile_width(batch, grid, LAST))

@@ -34,7 +34,8 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def __init__(self, problem: CausalConv1d, chip: Chip) -> None:
         if chip.arch not in _ARCHITECTURES:
             raise ProblemError(
-                f"The causal conv kernel is built for the 910B, 910_93 and 950, not the {chip.name}.", "unsupported_chip"
+                f"The causal conv kernel is built for the 910B, 910_93 and 950, not the {chip.name}.",
+                "unsupported_chip",
             )
         if not (chip.vector_cores and chip.ub_bytes):
             raise ProblemError(
@@ -74,7 +75,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         problem = self.problem
         match field:
             case "base_dim":
-                widths = {*planner.even_widths(problem.dim, self.cores), *range(512, problem.dim, 512)}
+                widths = {*planner.even_widths(problem.dim, self.cores), *range(512, min(problem.dim, 2**14), 512)}
                 return sorted(width for width in widths if width <= around.row_capacity)
             case "token_block_size":
                 return sorted({ceil_div(problem.num_tokens, tiles) for tiles in range(1, self.cores + 1)})

@@ -75,9 +75,10 @@ def follow(
     tilings["block_dim" if problem.prefill else "token_block_size"] = 0
 
 
-def even_widths(dim: int, most_tiles: int) -> list[int]:
-    """Ascending tile widths that cut the channels into 1 to `most_tiles` nearly equal tiles."""
-    return sorted(set(_even_width(dim, np.arange(1, most_tiles + 1)).tolist()))
+def even_widths(dim: int, cores: int) -> list[int]:
+    """Tile widths that cut the channels evenly: into a few tiles, or into a count that the cores share well."""
+    fewest = ceil_div(dim, ROW_CAPACITY)
+    return [int(width) for width in _even_width(dim, np.array([*range(1, fewest + 8), *divisors(cores)]))]
 
 
 def _pieces(extent: int, size: Array | int) -> Array:

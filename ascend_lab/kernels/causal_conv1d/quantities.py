@@ -22,12 +22,19 @@ def core_quantities(events: Array, widths: list[int], issues: Array) -> dict[str
         return np.asarray(sum(totals[column] for column in columns))
 
     quantities = {}
-    for verb, done, pipe, tensors in (("read", "read", "MTE2", stream.READS), ("write", "written", "MTE3", stream.WRITES)):
+    for verb, done, pipe, tensors in (
+        ("read", "read", "MTE2", stream.READS),
+        ("write", "written", "MTE3", stream.WRITES),
+    ):
         columns = [f"{verb} {tensor}" for tensor in tensors]
-        quantities[f"gm_{verb}_bytes"] = Quantity(ELEMENT_BYTES * total(elements, columns), f"global memory {done}", "B")
+        quantities[f"gm_{verb}_bytes"] = Quantity(
+            ELEMENT_BYTES * total(elements, columns), f"global memory {done}", "B"
+        )
         quantities[f"{pipe.lower()}_copies"] = Quantity(total(calls, columns), f"copies on {pipe}")
         for tensor, column in zip(tensors, columns, strict=True):
-            quantities[f"gm_{verb}_{tensor}_bytes"] = Quantity(ELEMENT_BYTES * elements[column], f"{tensor} {done}", "B")
+            quantities[f"gm_{verb}_{tensor}_bytes"] = Quantity(
+                ELEMENT_BYTES * elements[column], f"{tensor} {done}", "B"
+            )
     operations = list(stream.OPERATIONS)
     return quantities | {
         "vector_calls": Quantity(total(calls, operations), "vector calls"),

@@ -72,7 +72,8 @@ class _HistoryAndTokens:
 
     def __init__(self, problem: "CausalConv1d", x: Source, past: Array, sequence: int, start: int) -> None:
         self.x, self.past, self.dim = x, past, problem.dim
-        self.outer, self.start = ((slice(sequence, sequence + 1),), 0) if problem.batched else ((), start)
+        self.outer = [slice(sequence, sequence + 1)] if problem.batched else []
+        self.start = 0 if problem.batched else start
 
     def rows(self, first: int, end: int) -> Array:
         history = len(self.past)

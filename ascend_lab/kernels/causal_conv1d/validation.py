@@ -97,7 +97,10 @@ def _index_shapes(call: Call) -> Failures:
     if offsets and len(x) == 3 and offsets.shape != (batch + 1,):
         yield "qsl_size", f"query_start_loc has {offsets.shape[0]} entries; {batch} sequences need {batch + 1}."
     if slots and (len(slots.shape) not in (1, 2) or slots.shape[0] != batch or slots.shape[1:] == (0,)):
-        yield "cache_shape", f"cache_indices must be ({batch},) or ({batch}, K), one row a sequence; it is {slots.shape}."
+        yield (
+            "cache_shape",
+            f"cache_indices must be ({batch},) or ({batch}, K), one row a sequence; it is {slots.shape}.",
+        )
     if not slots and lines < batch:
         yield (
             "too_few_lines",

@@ -38,13 +38,13 @@ class Channels(NamedTuple):
 
 
 class Depths(NamedTuple):
-    count: int
+    size: int
     real_taps: int  # over all its depths, taps that read an input slice
     void_taps: int  # taps in chunks that lie wholly in the padding, and are not loaded
 
 
 class Pixels(NamedTuple):
-    count: int
+    size: int
     full_block_rows: int  # input rows over all blocks but the last
     last_block_rows: int
     void_pixels: int  # padded pixels of the blocks that see only padding
@@ -122,7 +122,10 @@ def _classify_channels(layer: Layer, tiling: Conv3dTiling, axes: Axes) -> None:
 @jitable
 def _void_taps(layer: Layer, start: int, stop: int, taps_per_chunk: int) -> int:
     """Over output depths `start` to `stop`, the taps of chunks wholly before or wholly after the input."""
-    if start * layer.stride_d >= layer.pad_head and (stop - 1) * layer.stride_d + layer.span_d - layer.pad_head <= layer.di:
+    if (
+        start * layer.stride_d >= layer.pad_head
+        and (stop - 1) * layer.stride_d + layer.span_d - layer.pad_head <= layer.di
+    ):
         return 0
     void = 0
     for first_tap in range(0, layer.kd, taps_per_chunk):
@@ -165,4 +168,8 @@ def _edge_sum(layer: Layer, pixel: int, step: int, count: int, offset: int) -> t
     at_zero = clamp(ceil_div(ceil_div(1 - offset, layer.stride_h) * layer.wo - pixel, step), 0, count)
     below_hi = clamp(ceil_div(ceil_div(layer.hi - offset, layer.stride_h) * layer.wo - pixel, step), at_zero, count)
     rows = floor_sum(below_hi - at_zero, pixel + at_zero * step, step, layer.wo)
-    return rows * layer.stride_h + (below_hi - at_zero) * offset + (count - below_hi) * layer.hi, at_zero, count - below_hi
+    return (
+        rows * layer.stride_h + (below_hi - at_zero) * offset + (count - below_hi) * layer.hi,
+        at_zero,
+        count - below_hi,
+    )

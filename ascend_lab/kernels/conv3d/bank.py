@@ -12,4 +12,6 @@ from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 def tuned_tilings() -> dict[tuple[Conv3d, int], Conv3dTiling]:
     """By problem and count of cube cores."""
     entries = tomllib.loads(resources.files(__package__).joinpath("bank.toml").read_text(encoding="utf-8"))["entry"]
-    return {(Conv3d(**entry["problem"]), entry["cores"]): Conv3dTiling.from_record(entry["record"]) for entry in entries}
+    return {
+        (Conv3d(**entry["problem"]), entry["cores"]): Conv3dTiling.from_record(entry["record"]) for entry in entries
+    }

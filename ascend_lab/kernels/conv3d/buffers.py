@@ -30,7 +30,9 @@ def bias_bytes(layer: Layer, channels: int) -> int:
 def al1_bytes(layer: Layer, tiling: Conv3dTiling) -> int:
     share = pixel_share(layer, tiling.m_dim)
     if layer.pointwise:
-        return input_bytes(layer, round_up(tiling.k_al1, 16), tiling.m_al1 if tiling.m_al1 < share else round_up(share, 16))
+        return input_bytes(
+            layer, round_up(tiling.k_al1, 16), tiling.m_al1 if tiling.m_al1 < share else round_up(share, 16)
+        )
     return input_bytes(layer, tiling.k_al1, min(tiling.m_al1, share))
 
 

@@ -50,7 +50,9 @@ def compute(
     blank = np.array(np.nan, y.dtype).view(stored.storage)
 
     def prepare(part: int) -> None:
-        source, target, output = (np.array_split(a.ravel(), THREADS)[part] for a in (inputs["weight"], weight, y_stored))
+        source, target, output = (
+            np.array_split(a.ravel(), THREADS)[part] for a in (inputs["weight"], weight, y_stored)
+        )
         widen(stored.view(source), target)
         output.fill(blank)
 
@@ -65,14 +67,18 @@ def compute(
         for block in blocks:
             runs = row_runs(geometry, task.box, block.start, block.stop)
             for groups in group_sets:
-                total, part = sums[:, : len(groups) * len(task.channels) * len(block)].reshape(2, len(groups), -1, len(block))
+                total, part = sums[:, : len(groups) * len(task.channels) * len(block)].reshape(
+                    2, len(groups), -1, len(block)
+                )
                 rows = weight[groups.start : groups.stop, task.channels.start : task.channels.stop]
                 for channels in reductions:  # several only if there is one group in the set
                     first, count = groups.start * cin_each + channels.start, len(groups) * len(channels)
                     unrolled = columns[: count * taps * len(block)]
                     unroll(geometry, x, x_origin, runs, first, count, len(block), unrolled)
                     factor = rows[:, :, channels.start * taps : channels.stop * taps]
-                    np.matmul(factor, unrolled.reshape(len(groups), -1, len(block)), out=part if channels.start else total)
+                    np.matmul(
+                        factor, unrolled.reshape(len(groups), -1, len(block)), out=part if channels.start else total
+                    )
                     if channels.start:
                         total += part
                 first_channel = groups.start * cout_each + task.channels.start

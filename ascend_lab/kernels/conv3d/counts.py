@@ -74,7 +74,7 @@ def _count(layer: Layer, tiling: Conv3dTiling, classes: Classes) -> int:
         short = pass_of(layer, tiling, channels.short_width, True) if channels.short_width else whole
         for p in range(count[axis.PIXEL]):
             pixels = axis.pixels_of(table[axis.PIXEL, p])
-            m = cut(pixels.count, tiling.m_al1, tiling.m_l0)
+            m = cut(pixels.size, tiling.m_al1, tiling.m_l0)
             for b in range(count[axis.BATCH]):
                 items = float(table[axis.BATCH, b].extent)
                 for d in range(count[axis.DEPTH]):

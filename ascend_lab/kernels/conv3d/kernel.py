@@ -15,7 +15,7 @@ from ascend_lab.kernels.conv3d import buffers, counts, messages, record, rules, 
 from ascend_lab.kernels.conv3d.bank import tuned_tilings
 from ascend_lab.kernels.conv3d.compute import compute
 from ascend_lab.kernels.conv3d.follow import follow
-from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, max_k_al1, require_m_mode
+from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, require_m_mode
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.conv3d.vendor_split import vendor_split
@@ -39,7 +39,8 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     def __init__(self, problem: Conv3d, chip: Chip) -> None:
         if chip.arch != 2201:
             raise ProblemError(
-                f"Conv3d is modelled for the 910B and 910_93 only; the {chip.name} runs another kernel.", "unsupported_chip"
+                f"Conv3d is modelled for the 910B and 910_93 only; the {chip.name} runs another kernel.",
+                "unsupported_chip",
             )
         if not chip.cube_cores:
             raise ProblemError("cube_cores=0, but conv3d needs at least 1.", "platform")
@@ -99,7 +100,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
                 sizes = np.array(chunk_sizes(layer))
                 return [step for step in steps if (sizes % step == 0).any()]
             case "k_al1" | "k_bl1":
-                return [size for size in chunk_sizes(layer) if field == "k_bl1" or size <= max_k_al1(layer)]
+                return chunk_sizes(layer, for_input=field == "k_al1")
             case "m_al1":
                 return _multiples(around.m_l0, pixels)
             case "n_bl1":

@@ -127,7 +127,9 @@ def require_m_mode(layer: Layer) -> None:
     window = min(layer.hi, layer.span_h) * min(layer.wi, 15 * layer.stride_w + layer.span_w)
     if layer.pointwise or layer.grouped or BLOCK_BYTES * window > room:
         raise ProblemError(f"The operator refuses this problem. {cause}", "reject")
-    raise ProblemError(f"The operator runs this problem in HW-mode, which ascend_lab does not model. {cause}", "hw_mode")
+    raise ProblemError(
+        f"The operator runs this problem in HW-mode, which ascend_lab does not model. {cause}", "hw_mode"
+    )
 
 
 @jitable
@@ -145,12 +147,13 @@ def is_chunk_size(layer: Layer, k: int) -> bool:
     return 0 < k <= layer.k and (k % tap == 0 if k >= tap else k % layer.slab == 0 and tap % k == 0)
 
 
-def chunk_sizes(layer: Layer) -> list[int]:
-    """Every value of which `is_chunk_size` holds, ascending."""
+def chunk_sizes(layer: Layer, for_input: bool = False) -> list[int]:
+    """Every value of which `is_chunk_size` holds, ascending. The input's stop at `max_k_al1`."""
     tap = layer.c1 * layer.slab
     if layer.pointwise and layer.element_bytes == 4:
         return list(range(16, max(16, layer.k) + 1, 16))
-    return [*(layer.slab * blocks for blocks in divisors(layer.c1)), *range(2 * tap, layer.k + 1, tap)]
+    sizes = [*(layer.slab * blocks for blocks in divisors(layer.c1)), *range(2 * tap, layer.k + 1, tap)]
+    return [size for size in sizes if not for_input or size <= max_k_al1(layer)]
 
 
 @jitable

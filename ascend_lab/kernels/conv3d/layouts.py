@@ -59,14 +59,20 @@ def unpack_fractal_z_3d(packed: Any, weight_shape: Sequence[int], groups: int = 
     values = in_order("packed", packed, FRACTAL_Z_3D_DIMS)
     shape, places = _fractal_places(wholes("weight_shape", weight_shape), groups, values.itemsize)
     if values.shape != shape:
-        raise ArgumentError(f"Weights of shape {tuple(weight_shape)} in {groups} groups pack to {shape}, not {values.shape}.")
+        raise ArgumentError(
+            f"Weights of shape {tuple(weight_shape)} in {groups} groups pack to {shape}, not {values.shape}."
+        )
     return xr.DataArray(values[places], dims=WEIGHT_DIMS)
 
 
-def _fractal_places(weight_shape: tuple[int, ...], groups: int, itemsize: int) -> tuple[tuple[int, ...], tuple[Array, ...]]:
+def _fractal_places(
+    weight_shape: tuple[int, ...], groups: int, itemsize: int
+) -> tuple[tuple[int, ...], tuple[Array, ...]]:
     """The packed shape, and where in it each weight goes."""
     if len(weight_shape) != 5 or min(*weight_shape, whole("groups", groups)) < 1 or weight_shape[0] % groups:
-        raise ArgumentError(f"Weights must be (out, in / groups, D, H, W) with groups={groups} dividing out, not {weight_shape}.")
+        raise ArgumentError(
+            f"Weights must be (out, in / groups, D, H, W) with groups={groups} dividing out, not {weight_shape}."
+        )
     (cout, cin_each, kd, kh, kw), c0 = weight_shape, BLOCK_BYTES // itemsize
     cout_each = cout // groups
     fused = fused_groups(groups, cin_each, cout_each, c0)

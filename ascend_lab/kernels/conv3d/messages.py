@@ -7,7 +7,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.integers import ceil_div, divisors, round_up, tail
 from ascend_lab.kernels.conv3d import rules
 from ascend_lab.kernels.conv3d.buffers import MEMORIES, buffers, memory_used_bytes
-from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes, max_k_al1
+from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes
 from ascend_lab.kernels.conv3d.split import block_count, channel_share, pixel_share
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 
@@ -37,14 +37,17 @@ def _explain(rule: int, layer: Layer, t: Conv3dTiling) -> str:
     pixels, channels = pixel_share(layer, t.m_dim), channel_share(layer, t.n_dim)
     match rule:
         case rules.FIELD_RANGE:
-            outside = [(name, low, high) for name, (low, high) in rules.RANGES.items() if not low <= getattr(t, name) <= high]
+            outside = [
+                (name, low, high) for name, (low, high) in rules.RANGES.items() if not low <= getattr(t, name) <= high
+            ]
             return " ".join(f"{name}={getattr(t, name)} is outside {low} to {high}." for name, low, high in outside)
         case rules.TOO_MANY_BLOCKS:
             product = " × ".join(f"{name}={getattr(t, name)}" for name in SPLIT_FIELDS if getattr(t, name) > 1)
             return f"{product} needs {block_count(t)} cube cores, and the chip has {layer.cores}."
         case rules.N_DIM:
             fractals = ceil_div(layer.cout_opt, 16)
-            return f"n_dim={t.n_dim} does not divide the {fractals} 16-channel blocks; {_near(t.n_dim, divisors(fractals))}."
+            nearest = _near(t.n_dim, divisors(fractals))
+            return f"n_dim={t.n_dim} does not divide the {fractals} blocks of 16 output channels; {nearest}."
         case rules.GROUP_DIM:
             nearest = _near(t.group_dim, divisors(layer.group_opt))
             return f"group_dim={t.group_dim} does not divide the {layer.group_opt} fused groups; {nearest}."
@@ -62,11 +65,10 @@ def _explain(rule: int, layer: Layer, t: Conv3dTiling) -> str:
         case rules.K_BL1 | rules.N_BL1 if t.bl1_bypass:
             name = "k_bl1" if rule == rules.K_BL1 else "n_bl1"
             return f"{name}={getattr(t, name)} must be 0 with bl1_bypass=True, since no weights pass through L1."
-        case rules.K_AL1:
-            sizes = [size for size in chunk_sizes(layer) if size <= max_k_al1(layer)]
-            return f"k_al1={t.k_al1} is not a chunk of K={layer.k} that one load can take; {_near(t.k_al1, sizes)}."
-        case rules.K_BL1:
-            return f"k_bl1={t.k_bl1} is not a chunk of K={layer.k} that one load can take; {_near(t.k_bl1, chunk_sizes(layer))}."
+        case rules.K_AL1 | rules.K_BL1:
+            name, chunk = ("k_al1", t.k_al1) if rule == rules.K_AL1 else ("k_bl1", t.k_bl1)
+            nearest = _near(chunk, chunk_sizes(layer, for_input=rule == rules.K_AL1))
+            return f"{name}={chunk} is not a chunk of K={layer.k} that one load can take; {nearest}."
         case rules.K_L0_DIVIDES:
             return f"k_l0={t.k_l0} must divide k_al1={t.k_al1}{'' if t.bl1_bypass else f' and k_bl1={t.k_bl1}'}."
         case rules.M_AL1:
@@ -103,7 +105,10 @@ def _explain_block(name: str, block: int, tile_name: str, tile: int, share: int)
 def _explain_overflow(memory: str, layer: Layer, t: Conv3dTiling) -> str:
     operands = (layer.input_l0_bytes, layer.weight_l0_bytes)[:: -1 if layer.pointwise else 1]
     index = MEMORIES.index(memory)
-    needed, capacity = memory_used_bytes(layer, t)[index], (layer.l1_bytes, *operands, layer.l0c_bytes, layer.bt_bytes)[index]
+    needed, capacity = (
+        memory_used_bytes(layer, t)[index],
+        (layer.l1_bytes, *operands, layer.l0c_bytes, layer.bt_bytes)[index],
+    )
     inside = [buffer for buffer in buffers(layer, t) if buffer.memory == memory and buffer.copies]
     sized_by = {
         "al1": ("m_al1", "k_al1", "double_al1"),
@@ -144,7 +149,7 @@ def _hazards(layer: Layer, t: Conv3dTiling) -> Iterator[Finding]:
             "warning",
             "k_never_resident",
             f"Pointwise float32 chunks are multiples of 16, so none equals K={layer.k} and both operands are fetched "
-            f"again for every tile (vendor defect Q5). Padding the input to {round_up(layer.k, 16)} channels avoids it.",
+            f"again for every tile (vendor defect Q5). {round_up(layer.k, 16)} input channels would avoid it.",
         )
     if not layer.pointwise and min(t.m_al1, pixels) - t.m_l0 > _LOAD3D_LIMIT:
         yield Finding(

@@ -28,9 +28,9 @@ _reject = functools.partial(ProblemError, code="reject")
 class Conv3d(Problem):
     """A 3-D convolution. `input_shape` is (N, C, D, H, W), and triples are (D, H, W).
 
-    `padding` may also be three (before, after) pairs. `hf32` rounds float32 operands to 11 mantissa bits;
-    like the operator, other dtypes ignore it. `layout="NCDHW"` selects pointwise mode, which takes only 1×1×1 kernels.
-    Tensors are always given and returned in PyTorch's order, whatever their layout on the chip.
+    `padding` may also be three (before, after) pairs. `hf32` rounds float32 operands to 11 mantissa bits, and
+    other dtypes ignore it. `layout="NCDHW"` selects pointwise mode, which takes only 1×1×1 kernels. Tensors are
+    always given and returned in PyTorch's order, whatever their layout on the chip.
     """
 
     input_shape: tuple[int, ...]
@@ -137,7 +137,7 @@ class Conv3d(Problem):
     def require_values(self) -> None:
         if self.dtype == "int8":
             raise ProblemError(
-                "int8 has tilings and buffers only: the operator dequantises on the vector cores, which is not modelled.",
+                "int8 has tilings and buffers only: the operator's dequantiser is not modelled.",
                 "int8_values",
             )
 
@@ -167,10 +167,14 @@ class Conv3d(Problem):
         if min(map(min, self.padding)) < 0:
             raise _reject(f"padding={self.padding}, but no pad may be below 0.")
         if channels % self.groups or self.out_channels % self.groups:
-            raise _reject(f"groups={self.groups} must divide the {channels} input and {self.out_channels} output channels.")
+            raise _reject(
+                f"groups={self.groups} must divide the {channels} input and {self.out_channels} output channels."
+            )
         for axis, size, pads, span in zip("DHW", self.input_shape[2:], self.padding, self.spans, strict=True):
             if size + sum(pads) < span:
-                raise _reject(f"Along {axis} the padded input is {size + sum(pads)}, less than the dilated kernel's {span}.")
+                raise _reject(
+                    f"Along {axis} the padded input is {size + sum(pads)}, less than the dilated kernel's {span}."
+                )
         widest_pads = tuple(map(max, self.padding))
         for name, values, limit in (
             ("stride", self.stride, 63),

@@ -31,7 +31,9 @@ def reference(problem: "Conv3d", inputs: Mapping[str, Source], region: Region) -
     extents = (y.shape[0], y.shape[2], y.shape[3])
     steps = [max(1, room // max(1, math.prod(extents[axis + 1 :]))) for axis in range(3)]
     for corner in itertools.product(*(range(0, extent, step) for extent, step in zip(extents, steps, strict=True))):
-        items, depths, rows = (slice(at, min(at + step, end)) for at, step, end in zip(corner, steps, extents, strict=True))
+        items, depths, rows = (
+            slice(at, min(at + step, end)) for at, step, end in zip(corner, steps, extents, strict=True)
+        )
         piece = (items, slice(0, y.shape[1]), depths, rows, slice(0, y.shape[4]))
         absolute = tuple(slice(o.start + p.start, o.start + p.stop) for o, p in zip(region, piece, strict=True))
         windows = _windows(problem, inputs["x"], absolute)
@@ -55,8 +57,8 @@ def _windows(problem: "Conv3d", x: Source, region: Region) -> Array:
         lead = min(max(low - first, 0), end - first)
         pads.append((lead, end - first - lead - (high - low)))
     padded = np.pad(_operand(problem, x[(region[0], slice(0, problem.input_shape[1]), *inside)].astype(float)), pads)
-    steps = (slice(None, None, step) for step in (*problem.stride, *problem.dilation))
-    return np.asarray(sliding_window_view(padded, problem.spans, axis=(2, 3, 4))[(..., *steps)])  # type: ignore[call-overload]
+    steps = tuple(slice(None, None, step) for step in (1, 1, *problem.stride, *problem.dilation))
+    return sliding_window_view(padded, problem.spans, axis=(2, 3, 4))[steps]
 
 
 def _operand(problem: "Conv3d", values: Array) -> Array:

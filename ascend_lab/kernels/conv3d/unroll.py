@@ -54,7 +54,14 @@ def loops(operands: str) -> tuple[Callable[..., None], ...]:
 
     @compiled
     def unroll(
-        layer: Record, x: Array, origin: tuple[int, ...], runs: Array, first: int, count: int, width: int, columns: Array
+        layer: Record,
+        x: Array,
+        origin: tuple[int, ...],
+        runs: Array,
+        first: int,
+        count: int,
+        width: int,
+        columns: Array,
     ) -> None:
         """Fills `columns` as (channel, tap, position) for `count` input channels from `first`."""
         flat, (_, channels, depths, rows, wi), step = x.ravel(), x.shape, layer.stride_w

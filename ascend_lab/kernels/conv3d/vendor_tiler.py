@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ascend_lab.integers import ceil_div, divisors, round_up, tail
 from ascend_lab.kernels.conv3d.buffers import bias_bytes, input_bytes
-from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes, max_k_al1
+from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes
 from ascend_lab.kernels.conv3d.rules import MAX_K_L0
 from ascend_lab.kernels.conv3d.split import channel_share, pixel_share
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling, TilerHistory
@@ -30,7 +30,7 @@ class _Tiler:
         self.m_l0, self.n_l0 = self._l0_tile()
 
         self.k_bl1_list = chunk_sizes(layer)
-        self.k_al1_list = [k for k in self.k_bl1_list if k <= max_k_al1(layer)]
+        self.k_al1_list = chunk_sizes(layer, for_input=True)
         self.m_al1_list = [self.m_l0 * tiles for tiles in divisors(ceil_div(self.pixels, self.m_l0))]
         self.n_bl1_list = [self.n_l0 * tiles for tiles in divisors(ceil_div(self.channels, self.n_l0))]
         self.sizes = {"k_al1": self.k_al1_list[0], "k_bl1": self.k_bl1_list[0], "m_al1": self.m_l0, "n_bl1": self.n_l0}

@@ -62,7 +62,14 @@ def cut(size: int, block: int, tile: int) -> Cut:
     full_blocks = (size - 1) // block
     last_block = size - full_blocks * block
     full_block_tiles, last_block_tiles = ceil_div(block, tile), ceil_div(last_block, tile)
-    return Cut(size, full_blocks * full_block_tiles + last_block_tiles, full_blocks, full_block_tiles, last_block, last_block_tiles)
+    return Cut(
+        size,
+        full_blocks * full_block_tiles + last_block_tiles,
+        full_blocks,
+        full_block_tiles,
+        last_block,
+        last_block_tiles,
+    )
 
 
 @jitable
@@ -87,13 +94,15 @@ def add_passes(
     layer: Layer, tiling: Conv3dTiling, group: Pass, m: Cut, pixels: Pixels, depths: Depths, passes: float, work: Record
 ) -> None:
     n, size = group.n, layer.element_bytes
-    planes = passes * depths.count
+    planes = passes * depths.size
     tiles, padded_m, padded_n = planes * m.tiles * n.tiles, round_up(m.size, 16), round_up(n.size, 16)
     k = round_up(layer.cin, 16) if layer.pointwise else layer.kd * group.tap
 
     _add_input_loads(layer, tiling, group, m, pixels, depths, passes, work)
     l0_input = planes * n.tiles * padded_m * k * size
-    void_taps = float(pixels.void_pixels) * layer.kd * depths.count + float(padded_m - pixels.void_pixels) * depths.void_taps
+    void_taps = (
+        float(pixels.void_pixels) * layer.kd * depths.size + float(padded_m - pixels.void_pixels) * depths.void_taps
+    )
     l0_void = passes * n.tiles * void_taps * group.tap * size
     work.l0_input_zero_bytes += l0_void
     work.l0_input_bytes += l0_input - l0_void
@@ -142,16 +151,16 @@ def _add_input_loads(
         each_full = last = passes * (group.n.full_blocks + 1 if tiling.iterate_mn_order == 0 else 1)
     else:
         each_full, last = passes * group.n.tiles * m.full_block_tiles, passes * group.n.tiles * m.last_block_tiles
-    work.input_loads += (each_full * m.full_blocks + last) * depths.count * group.input_chunks
+    work.input_loads += (each_full * m.full_blocks + last) * depths.size * group.input_chunks
     if layer.pointwise:
         loaded, zeroed = _pointwise_bytes(layer, m, each_full, last, tiling.k_al1, group.input_chunks)
-        work.gm_input_bytes += loaded * depths.count
-        work.l1_input_zero_bytes += zeroed * depths.count
+        work.gm_input_bytes += loaded * depths.size
+        work.l1_input_zero_bytes += zeroed * depths.size
     else:
         rows = each_full * pixels.full_block_rows + last * pixels.last_block_rows
         tap_bytes = rows * layer.wi * BLOCK_BYTES * group.tap / layer.slab
         work.gm_input_bytes += tap_bytes * depths.real_taps
-        work.l1_input_zero_bytes += tap_bytes * (layer.kd * depths.count - depths.real_taps - depths.void_taps)
+        work.l1_input_zero_bytes += tap_bytes * (layer.kd * depths.size - depths.real_taps - depths.void_taps)
 
 
 @jitable
@@ -175,7 +184,9 @@ def _add_weight_loads(
 
 
 @jitable
-def _pointwise_bytes(layer: Layer, cut: Cut, each_full: float, last: float, chunk: int, chunks: int) -> tuple[float, float]:
+def _pointwise_bytes(
+    layer: Layer, cut: Cut, each_full: float, last: float, chunk: int, chunks: int
+) -> tuple[float, float]:
     """Bytes loaded, and bytes zeroed first: those of the last block, and of every block's last chunk."""
     full, padded_k = each_full * (cut.size - cut.last_block), round_up(layer.cin, 16)
     loaded = (full + last * cut.last_block) * layer.cin

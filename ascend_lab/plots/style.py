@@ -1,0 +1,80 @@
+"""Colours and furniture that all plots share. The colours are colour-blind safe, mostly Okabe and Ito's."""
+
+from collections.abc import Sequence
+
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.transforms import ScaledTranslation
+
+from ascend_lab.errors import ArgumentError
+
+BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, VERMILION = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#F0E442",
+    "#D55E00",
+)
+INK, GREY, PALE = "#222222", "#777777", "#E4E4E4"
+SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, "#882255")
+PIPE_COLOURS = {"S": INK, "MTE2": BLUE, "MTE1": SKY, "V": GREEN, "M": ORANGE, "FIX": VERMILION, "MTE3": PURPLE}
+SMALL, NORMAL = 8, 9
+
+
+def tint(colour: str, strength: float) -> tuple[float, float, float]:
+    """The colour mixed with white."""
+    red, green, blue = (1 - strength * (1 - channel) for channel in to_rgb(colour))
+    return red, green, blue
+
+
+def prepare(ax: Axes | None, result: object, needs: str, verb: str, height_inches: float = 3.4) -> Axes:
+    """The axes to draw on, once `result` is known to come from the right verb."""
+    if not isinstance(result, xr.Dataset) or (needs not in result and needs not in result.attrs):
+        raise ArgumentError(f"This plot takes the result of ascend_lab.{verb}.")
+    if ax is None:
+        import matplotlib.pyplot as plt  # widgets bring their own figure, and need no pyplot
+
+        _, ax = plt.subplots(figsize=(8, height_inches), layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=SMALL)
+    return ax
+
+
+def label(ax: Axes, title: str, x: str, y: str = "") -> None:
+    ax.set_title(title, loc="left", fontsize=NORMAL + 1, y=1, parse_math=False)
+    ax.set_xlabel(x, fontsize=NORMAL)
+    ax.set_ylabel(y, fontsize=NORMAL)
+
+
+def legend_below(ax: Axes, handles: Sequence[Artist], columns: int) -> None:
+    """Under the x label, so that it never covers data."""
+    below_label = ax.transAxes + _points_down(ax, 30)
+    ax.legend(
+        handles=handles,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below_label,
+        ncols=columns,
+        frameon=False,
+        fontsize=SMALL,
+        borderaxespad=0,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    )
+
+
+def _points_down(ax: Axes, points: float) -> ScaledTranslation:
+    return ScaledTranslation(0, -points / 72, ax.figure.dpi_scale_trans)
+
+
+def explain_absence(ax: Axes, title: str, result: xr.Dataset) -> Axes:
+    reason = result["reason"].item()
+    text = f"Undefined for this tiling ({reason})." if reason else "Not modelled for this problem."
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color=GREY, fontsize=NORMAL)
+    ax.set(xticks=[], yticks=[])
+    label(ax, title, "")
+    return ax

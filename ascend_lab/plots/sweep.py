@@ -1,0 +1,124 @@
+"""A sweep as a line or a heat map."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from ascend_lab.arguments import one_of
+from ascend_lab.errors import ArgumentError
+from ascend_lab.jit import Array
+from ascend_lab.plots import style
+
+_HATCHES = ("////", "\\\\\\\\", "xxx", "....", "----", "||||")
+_MOST_TICKS = 14
+_COLOUR_RANGE = 4  # times the least value; past it all is one colour, to keep contrast near the best
+
+
+def sweep(
+    result: xr.Dataset, variable: str = "time_us", *, current: Mapping[str, Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """One variable over one or two swept axes, with the vendor's point and the least value marked.
+
+    Illegal points are hatched by their reason. `current` maps the axes to a further point to mark.
+    """
+    ax = style.prepare(ax, result, "others", "sweep", 4.4)
+    numeric = [str(name) for name, v in result.data_vars.items() if v.dtype.kind in "iuf" and "memory" not in v.dims]
+    dims = [str(dim) for dim in result["legal"].dims]
+    dims = dims if len(dims) < 3 else [dim for dim in dims if result.sizes[dim] > 1] or dims[:1]
+    if len(dims) not in (1, 2):
+        raise ArgumentError(f"A plot shows one or two axes, and this sweep has {dims}. Choose with .sel() first.")
+    if len(dims) == 2 and min(result.sizes[dim] for dim in dims) == 1:
+        dims = [max(dims, key=result.sizes.__getitem__)]
+    result = result.squeeze([dim for dim in result["legal"].dims if dim not in dims])
+    shown = result[one_of("variable", variable, numeric)]
+    values = shown.where(result["legal"]).values.astype(float)
+    quantity = shown.attrs["long_name"] + (f" [{shown.attrs['units']}]" if shown.attrs["units"] else "")
+
+    if len(dims) == 1:
+        ax.plot(values, color=style.BLUE, marker="o" if len(values) <= 64 else "", markersize=4)
+        ax.set_ylim(bottom=0, top=1.1 * np.nanmax(values, initial=0) or 1)
+    else:
+        _heat_map(ax, values, quantity)
+    handles = _hatch_illegal(ax, result["reason"].values)
+
+    def mark(place: list[float], name: str, marker: str, colour: str, size: int) -> None:
+        height = place[1] if len(dims) == 2 else np.interp(place[0], range(len(values)), np.nan_to_num(values))
+        look = {"markeredgecolor": style.INK, "markerfacecolor": colour, "markersize": size, "clip_on": False}
+        handles.extend(ax.plot(place[0], height, marker, label=name, **look))  # type: ignore[arg-type]
+
+    if np.isfinite(values).any():
+        least = np.unravel_index(np.nanargmin(values), values.shape)
+        mark([float(index) for index in least], f"least, {values[least]:,.4g}", "D", "white", 9)
+    vendor = {dim: result[dim].attrs.get("vendor") for dim in dims}
+    for point, name, look in (
+        (current, "current", ("o", style.SKY, 8)),
+        (vendor, "vendor's point", ("*", style.VERMILION, 13)),
+    ):
+        if point is not None:
+            place = [_place(result[dim].values, point.get(dim)) for dim in dims]
+            off_grid = f" is off the grid ({', '.join(str(point.get(dim)) for dim in dims)})"
+            mark(place, name + off_grid * bool(np.isnan(place).any()), *look)
+
+    for side, dim in zip((ax.xaxis, ax.yaxis), dims, strict=False):
+        _tick(side, result[dim].values)
+    ax.set_xlim(-0.5, len(values) - 0.5)
+    others = {"follow": "the other fields follow", "hold": "the other fields are held"}[result.attrs["others"]]
+    style.label(ax, f"Sweep on the {result.attrs['chip']}; {others}", dims[0], dims[1] if len(dims) == 2 else quantity)
+    style.legend_below(ax, handles, 3)
+    return ax
+
+
+def _heat_map(ax: Axes, values: Array, quantity: str) -> None:
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+    wide = 0 < _COLOUR_RANGE * low < high
+    norm = LogNorm(low, _COLOUR_RANGE * low) if wide else Normalize(low, high)
+    image = ax.imshow(values.T, origin="lower", aspect="auto", cmap="viridis_r", norm=norm, interpolation="nearest")
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend="max" if wide else "neither")
+    bar.set_label(quantity, fontsize=style.NORMAL)
+    bar.ax.yaxis.set_major_locator(MaxNLocator(6))
+    bar.ax.yaxis.set_minor_locator(NullLocator())
+    bar.ax.yaxis.set_major_formatter("{x:,g}")
+    bar.ax.tick_params(labelsize=style.SMALL)
+
+
+def _hatch_illegal(ax: Axes, reasons: Array) -> list[Artist]:
+    handles: list[Artist] = []
+    for index, reason in enumerate(sorted(set(reasons.ravel().tolist()) - {""})):
+        # One rectangle for each run of cells along x.
+        row, edge = np.nonzero(np.diff(np.atleast_2d((reasons == reason).T), prepend=False, append=False))
+        left, right = edge[::2] - 0.5, edge[1::2] - 0.5
+        bottom, top = (row[::2] - 0.5, row[::2] + 0.5) if reasons.ndim == 2 else (0 * left, 0 * left + 1)
+        cells = PolyCollection(
+            list(np.stack([left, bottom, left, top, right, top, right, bottom], 1).reshape(-1, 4, 2)),
+            facecolor="#F2F2F2",
+            edgecolor="#AAAAAA",
+            linewidth=0,
+            hatch=_HATCHES[index % len(_HATCHES)],
+            label=f"illegal: {reason}",
+            transform=ax.transData if reasons.ndim == 2 else ax.get_xaxis_transform(),
+        )
+        handles.append(ax.add_collection(cells, autolim=False))
+    return handles
+
+
+def _place(labels: Array, value: Any) -> float:
+    """Where a value lies among an axis's evenly drawn steps, or NaN if it is outside them."""
+    if value in labels.tolist():
+        return float(labels.tolist().index(value))
+    if value is None or labels.dtype.kind not in "iuf" or (np.diff(labels) <= 0).any():
+        return np.nan
+    return float(np.interp(value, labels, range(len(labels)), left=np.nan, right=np.nan))
+
+
+def _tick(side: Axis, labels: Array) -> None:
+    places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+    side.set_ticks(places, [str(labels[place]) for place in places], parse_math=False)

@@ -1,0 +1,104 @@
+"""The map of which core owns which part of the output."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import PatchCollection
+from matplotlib.patches import Rectangle
+
+from ascend_lab.plots import style
+
+
+class _Axis(NamedTuple):
+    name: str
+    extent: int
+    starts: list[int]  # one for each share
+    stops: list[int]
+
+    @property
+    def is_cut(self) -> bool:
+        return set(self.starts) != {0} or set(self.stops) != {self.extent}
+
+
+def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """The output as a rectangle, each part coloured and numbered by the core that computes it.
+
+    An output with four axes nests two along each side. What no core writes is hatched.
+    """
+    ax = style.prepare(ax, result, "core_time_us", "analyze", 4)
+    title = "Which core computes which output"
+    stops = sorted(
+        (v for v in result.data_vars.values() if "output_axis" in v.attrs), key=lambda v: v.attrs["axis_order"]
+    )
+    if not stops:
+        return style.explain_absence(ax, title, result)
+    names = [stop.attrs["output_axis"] for stop in stops]
+    real = stops[0].values > result[f"{names[0]}_start"].values
+    axes = [
+        _Axis(name, stop.attrs["extent"], result[f"{name}_start"].values[real].tolist(), stop.values[real].tolist())
+        for name, stop in zip(names, stops, strict=True)
+    ]
+    if sum(axis.is_cut for axis in axes) == 2:
+        axes = [axis for axis in axes if axis.is_cut]
+    half = len(axes) // 2
+    (across, x_label), (up, y_label) = _lay_out(ax.xaxis, axes[:half]), _lay_out(ax.yaxis, axes[half:])
+
+    boxes, covered = [], 0.0
+    width_points, height_points = (pixels * 72 / ax.figure.dpi for pixels in (ax.bbox.width, ax.bbox.height))
+    for core, x_spans, y_spans in zip(np.nonzero(real)[0].tolist(), across, up, strict=True):
+        # Seven colours in three shades, so that neighbours along either side nearly always differ.
+        colour = style.tint(style.SERIES[core % 7], (0.55, 0.3, 0.75)[core // 7 % 3])
+        for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
+            boxes.append(Rectangle((left, bottom), width, height, facecolor=colour, edgecolor="white", linewidth=0.6))
+            covered += width * height
+            room, text_points = (width * width_points, height * height_points), 4.6 * len(str(core))
+            upright = room[0] > text_points and room[1] > 7
+            if upright or (room[1] > text_points and room[0] > 7):
+                centre = (left + width / 2, bottom + height / 2)
+                ax.text(*centre, str(core), ha="center", va="center", fontsize=7, rotation=0 if upright else 90)
+    if covered < 1 - 1e-9:
+        unwritten = Rectangle((0, 0), 1, 1, fill=False, edgecolor=style.GREY, hatch="xxx", linewidth=0, zorder=0)
+        unwritten.set_label("never written")
+        style.legend_below(ax, [ax.add_patch(unwritten)], 1)
+    ax.add_collection(PatchCollection(boxes, match_original=True), autolim=False)
+    ax.set(xlim=(0, 1), ylim=(0, 1))
+    if boxes and not ax.texts:
+        title += " (a colour for each core; too many parts to number)"
+    style.label(ax, title, x_label, y_label)
+    return ax
+
+
+def _lay_out(side: Axis, axes: list[_Axis]) -> tuple[list[list[tuple[float, float]]], str]:
+    """Each share's (start, length) spans along one side of the unit square, and the side's label. Sets its ticks."""
+    outer, *inner = [axis for axis in axes if axis.is_cut] or [max(axes, key=lambda axis: axis.extent)]
+    edges = sorted({0, outer.extent, *outer.starts, *outer.stops})
+    ticks = _spaced(edges, outer.extent / 13)
+    side.set_ticks([edge / outer.extent for edge in ticks], list(map(str, ticks)))
+    if not inner:
+        spans = [
+            [(start / outer.extent, (stop - start) / outer.extent)]
+            for start, stop in zip(outer.starts, outer.stops, strict=True)
+        ]
+        return spans, outer.name
+
+    # Each band of the outer axis holds the whole inner axis once.
+    nested, spans = inner[0], []
+    for start, stop, low, high in zip(outer.starts, outer.stops, nested.starts, nested.stops, strict=True):
+        bands = [(a / outer.extent, (b - a) / outer.extent) for a, b in itertools.pairwise(edges) if start <= a < stop]
+        spans.append([(at + size * low / nested.extent, size * (high - low) / nested.extent) for at, size in bands])
+    side.set_ticks([edge / outer.extent for edge in edges if edge not in ticks], minor=True)
+    side.grid(which="both", color=style.INK, linewidth=0.8)
+    return spans, f"{outer.name} (each band: {nested.name} 0 to {nested.extent})"
+
+
+def _spaced(edges: list[int], gap: float) -> list[int]:
+    """The first and last edge, and those between that leave room for their labels."""
+    kept = [edges[0]]
+    for edge in edges[1:-1]:
+        if edge - kept[-1] >= gap and edges[-1] - edge >= gap:
+            kept.append(edge)
+    return [*kept, edges[-1]]
