@@ -38,6 +38,7 @@ def run(
     whole `y` is over 1 GiB, just the box around them is returned, with coordinates.
 
     A launch with an `error` finding is refused; `strict=False` does what the vendor's kernel would.
+    xarray cannot reduce or plot bfloat16, so take `.astype("float32")` of such a result first.
     """
     kernel, tiling = resolve(problem, chip, tiling)
     execution = Execution(kernel, tiling, inputs, cores)

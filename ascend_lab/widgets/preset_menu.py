@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import ipywidgets as widgets
 
+from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.workloads import presets
 
 _OWN = "your problem"
+_preset = functools.cache(presets.get)
 
 
 class PresetMenu:
@@ -37,25 +38,26 @@ class PresetMenu:
         self.box = widgets.HBox([self.preset, self.model])
         self._own: Problem | None = None
         for menu in (self.preset, self.model):
-            menu.observe(lambda _: on_choice(self._chosen), "value")
+            menu.observe(lambda _: on_choice(lambda: self._problem(self.preset.value, self.model.value)), "value")
 
     def show(self, problem: Problem) -> None:
-        """Selects the entry that gives this problem."""
-        if problem != self._chosen():
-            models = dict.fromkeys([self.model.value, *self._models.values()])
-            entries = ((name, model) for model in models for name in presets.names())
-            name, model = next((entry for entry in entries if _preset(*entry) == problem), (_OWN, self.model.value))
-            if name == _OWN:
-                self._own, self.preset.options = problem, [_OWN, *presets.names()]
-            self.preset.value, self.model.value = name, model
-        self.model.layout.display = None if presets.takes_model(self.preset.value) else "none"
+        """Selects the entry that gives this problem, with as little change as will do."""
+        selected = (self.preset.value, self.model.value)
+        models = dict.fromkeys([self.model.value, *self._models.values()])
+        entries = [selected, *((name, model) for model in models for name in presets.names())]
+        name, model = next((entry for entry in entries if self._gives(*entry, problem)), (_OWN, self.model.value))
+        if name == _OWN:
+            self._own, self.preset.options = problem, [_OWN, *presets.names()]
+        self.preset.value, self.model.value = name, model
+        self.model.layout.display = None if presets.takes_model(name) else "none"
 
-    def _chosen(self) -> Problem:
-        return self._own if self._own and self.preset.value == _OWN else _preset(self.preset.value, self.model.value)
+    def _gives(self, name: str, model: tuple[str, int], problem: Problem) -> bool:
+        try:
+            return self._problem(name, model) == problem
+        except ProblemError:  # not every model can take every batch
+            return False
 
-
-def _preset(name: str, model: Any) -> Problem:
-    return _cached(name, *model) if presets.takes_model(name) else _cached(name)
-
-
-_cached = functools.cache(presets.get)
+    def _problem(self, name: str, model: tuple[str, int]) -> Problem:
+        if self._own and name == _OWN:
+            return self._own
+        return _preset(name, *model) if presets.takes_model(name) else _preset(name)

@@ -1,0 +1,117 @@
+"""Making a causal conv problem, and what `check` says of its metadata."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from vectors import shaped
+
+import ascend_lab as al
+
+CHIP = al.Chip.load("910B2")
+
+
+def from_offsets(offsets, x_shape, run_mode, **more):
+    tensors = shaped(x_shape, "bf16"), shaped((4, 32), "bf16"), None, shaped((4, 3, 32), "bf16")
+    return al.CausalConv1d.from_tensors(*tensors, np.int32(offsets), activation_mode=1, run_mode=run_mode, **more)
+
+
+def test_both_constructors_give_the_same_problem():
+    x = xr.DataArray(shaped((32, 8), "bf16"), dims=["channel", "token"])
+    problem = al.CausalConv1d.from_tensors(
+        x=x,
+        weight=shaped((4, 32), "bf16"),
+        conv_states=shaped((4, 3, 32), "bf16"),
+        query_start_loc=xr.DataArray(np.int32([0, 3, 8])),
+        cache_indices=np.int32([3, 1]),
+        initial_state_mode=np.array([True, True]),
+        activation_mode=1,
+    )
+    assert problem == al.CausalConv1d(np.array([3, 5]), 32, dtype=x.dtype, has_initial_state=True, cache_indices=[3, 1])
+
+
+def test_replace_derives_the_defaults_again_and_keeps_what_was_given():
+    problem = al.CausalConv1d([3], 32, has_initial_state=True, state_len=7).replace(seq_lens=[1, 2, 3])
+    assert (problem.num_tokens, problem.num_cache_lines, problem.state_len) == (6, 3, 7)
+    assert problem.has_initial_state == (True,) * 3
+
+
+@pytest.mark.parametrize(
+    ("make", "code"),
+    [
+        (lambda: al.CausalConv1d([], 32), "empty_batch"),
+        (lambda: al.CausalConv1d([0], 32), "no_plan"),
+        (lambda: al.CausalConv1d([4, -1], 32, mode="decode"), "qsl_values"),
+        (lambda: al.CausalConv1d([4], 40), "dim_align"),
+        (lambda: al.CausalConv1d([4], 32, width=5), "width"),
+        (lambda: al.CausalConv1d([4], 32, dtype=np.float32), "data_dtype"),
+        (lambda: al.CausalConv1d([4], 32, activation="relu"), "attr"),
+        (lambda: al.CausalConv1d([4], 32, has_initial_state=[True, False]), "init_shape"),
+        (lambda: al.CausalConv1d([4, 2], 32, batched=True), "x_shape"),
+        (lambda: al.CausalConv1d(4, 32), "invalid"),
+        (lambda: from_offsets([0, 5, 3], (8, 32), run_mode=0), "qsl_values"),
+        (lambda: from_offsets([0, 5, 9], (8, 32), run_mode=0), "qsl_values"),
+    ],
+)
+def test_what_the_operator_refuses_raises(make, code):
+    with pytest.raises(al.ProblemError) as refusal:
+        make()
+    assert refusal.value.code == code
+
+
+def decode(lengths, **options):
+    return al.CausalConv1d(lengths, 32, mode="decode", **options)
+
+
+@pytest.mark.parametrize(
+    ("rule", "words", "faulty", "clean"),
+    [
+        (
+            "shared_slot",
+            "sequences 0 and 2",
+            decode([1] * 3, cache_indices=[4, 1, 4]),
+            decode([1] * 3, cache_indices=[-1, 1, -1]),
+        ),
+        (
+            "slot_out_of_range",
+            "sequence 1 slot -2",
+            decode([1, 1], cache_indices=[0, -2]),
+            decode([1, 1], cache_indices=[0, -2], pad_slot_id=-2),
+        ),
+        ("offsets_ignored", "sequence 0 gets rows 0 to 1", decode([2, 0]), decode([2, 0, 1, 2])),
+        (
+            "offsets_ignored",
+            "three dimensions",
+            from_offsets([0, 1, 6], (2, 3, 32), 0),
+            from_offsets([0, 3, 6], (2, 3, 32), 0),
+        ),
+        (
+            "bad_offsets",
+            "sequence 1 rows 4 to 9",
+            from_offsets([0, 4, 9], (8, 32), 1),
+            from_offsets([0, 4, 8], (8, 32), 1),
+        ),
+        ("padded_rows", "3 of 8 rows", from_offsets([1, 4, 6], (8, 32), 0), from_offsets([0, 0, 8], (8, 32), 0)),
+        (
+            "state_too_short",
+            "state_len=6",
+            decode([4], num_accepted_tokens=[1], state_len=5),
+            decode([4], num_accepted_tokens=[1]),
+        ),
+        (
+            "accepted_clamped",
+            "is 5 for sequence 0",
+            decode([2], num_accepted_tokens=[5], state_len=6),
+            decode([2], num_accepted_tokens=[4]),
+        ),
+    ],
+)
+def test_each_metadata_mistake_is_found_and_its_twin_is_clean(rule, words, faulty, clean):
+    (finding,) = al.check(faulty, CHIP)
+    assert finding.rule == rule
+    assert words in finding.message
+    assert al.check(clean, CHIP) == []
+    assert al.analyze(faulty, CHIP).legal
+    if finding.severity == "error":
+        with pytest.raises(al.TilingError, match=rule):
+            al.run(faulty, CHIP)
+    assert al.verify(faulty, CHIP, outputs=al.run(faulty, CHIP, strict=False)).passed

@@ -1,0 +1,52 @@
+"""The notebooks and the examples in the docs run, and the package keeps to its layers."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
+]
+LAYERS = ["hardware", "kernels", "analysis", "workloads", "plots", "widgets"]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_the_notebook_runs_cleanly_and_shows_a_widget_and_a_passed_verification(path):
+    notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=240).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    shown = [output.get("data", {}) for output in outputs]
+    assert not [output for output in outputs if output.get("name") == "stderr" and "font cache" not in output.text]
+    assert any("application/vnd.jupyter.widget-view+json" in data for data in shown)
+    assert any(data.get("text/plain", "").startswith("Passed") for data in shown)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_on_the_page_hold(page):
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), names)
+    assert "al" in names
+
+
+def test_importing_loads_neither_matplotlib_nor_jupyter():
+    script = "import sys, ascend_lab; print(*{'matplotlib', 'ipywidgets', 'IPython'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
+
+
+def test_imports_point_up_the_layers():
+    for path in ROOT.glob("ascend_lab/*/**/*.py"):
+        below = LAYERS[LAYERS.index(path.relative_to(ROOT).parts[1]) + 1 :]
+        nodes = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]
+        imported = {
+            f"{node.module}.{alias.name}".split(".")[1]
+            for node in nodes
+            for alias in node.names
+            if node.module.startswith("ascend_lab")
+        }
+        assert not imported.intersection(below), path

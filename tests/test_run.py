@@ -1,0 +1,122 @@
+"""How `run` and `verify` take tensors, and what they do about size."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import ascend_lab as al
+from ascend_lab.analysis import run as run_module
+
+CHIP = al.Chip.load("910B2")
+CONV = al.CausalConv1d([20, 50], 64, bias=True, has_initial_state=True)
+LAYER = al.Conv3d((2, 5, 4, 9, 7), 20, 3, padding=1)
+BOTH = pytest.mark.parametrize("problem", [CONV, LAYER], ids=["causal", "conv3d"])
+
+
+@BOTH
+def test_inputs_may_be_labelled_in_any_order_plain_or_wider(problem):
+    inputs = al.example_inputs(problem)
+    before, expected = inputs.astype(float), al.run(problem, CHIP)
+    reversed_dims = {name: tensor.T for name, tensor in inputs.items()}
+    plain = {name: np.asfortranarray(tensor.values) for name, tensor in inputs.items()}
+    for given in (inputs, reversed_dims, plain, inputs.astype(float)):
+        xr.testing.assert_identical(al.run(problem, CHIP, inputs=given).astype(float), expected.astype(float))
+    xr.testing.assert_identical(inputs.astype(float), before)
+    assert expected.y.dtype.name == problem.dtype
+    assert not np.array_equal(inputs.x, al.example_inputs(problem, seed=1).x)
+
+
+@pytest.mark.parametrize(
+    ("change", "hint"),
+    [
+        (lambda given: {"x": given["x"]}, "lacks weight and bias and state"),
+        (lambda given: given | {"weights": given["weight"]}, "has 'weights'"),
+        (lambda given: given | {"weight": given["weight"].values.T}, "Transpose it"),
+        (lambda given: given | {"x": given["x"].rename(token="time")}, "it needs"),
+        (lambda given: given | {"x": given["x"].astype(float) + 1e-4}, "would round"),
+        (lambda given: given | {"bias": np.array(["a"] * 64)}, "holds <U1"),
+        (lambda given: given["x"], "must map names"),
+    ],
+)
+def test_wrong_inputs_are_refused(change, hint):
+    with pytest.raises(al.ArgumentError, match=hint):
+        al.run(CONV, CHIP, inputs=change(dict(al.example_inputs(CONV))))
+
+
+@pytest.mark.parametrize("cores", [[], [48], [-1], 3])
+def test_wrong_cores_are_refused(cores):
+    with pytest.raises(al.ArgumentError, match="cores"):
+        al.run(CONV, CHIP, cores=cores)
+
+
+@BOTH
+def test_outputs_survive_a_file(problem, tmp_path):
+    outputs = al.run(problem, CHIP, cores=[1])
+    outputs.to_netcdf(tmp_path / "y.nc")
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "y.nc"), outputs.astype("float32"))
+
+
+@pytest.mark.parametrize(
+    "problem", [al.CausalConv1d([2**30], 8192), al.Conv3d((4096, 256, 10, 480, 720), 128, 3)], ids=["causal", "conv3d"]
+)
+def test_what_cannot_fit_is_refused_before_anything_is_allocated(problem):
+    al.analyze(problem, CHIP)
+    al.run(CONV, CHIP)
+    tracemalloc.start()
+    for verb in (al.run, al.verify):
+        with pytest.raises(al.ProblemError, match=r"cores=\[0\]") as refusal:
+            verb(problem, CHIP)
+        assert refusal.value.code == "too_large"
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 2**25
+
+
+def test_one_cores_share_of_terabytes_runs():
+    problem = al.CausalConv1d([2**30 + 5], 4096)
+    tiling = al.plan(problem, CHIP, base_dim=4096, token_block_size=2**30)
+    assert al.run(problem, CHIP, tiling, cores=[1]).token.values.tolist() == list(range(2**30, 2**30 + 5))
+    assert al.verify(problem, CHIP, tiling, cores=[1]).errors["y"].checked == 5 * 4096
+    assert al.verify(problem, CHIP, tiling, cores=[1]).passed
+
+
+@BOTH
+def test_a_cropped_share_is_placed_by_its_coordinates(problem, monkeypatch):
+    whole = al.run(problem, CHIP).y.astype(float)
+    monkeypatch.setattr(run_module, "MAX_PADDED_OUTPUT_BYTES", 0)
+    part = al.run(problem, CHIP, cores=[5]).y.astype(float)
+    assert 0 < part.count() <= part.size < whole.size
+    expected = whole.isel({dim: part[dim].values for dim in part.coords}).values
+    np.testing.assert_allclose(part, np.where(part.notnull(), expected, np.nan), atol=2e-3)
+
+
+@BOTH
+@pytest.mark.parametrize("damage", [0.25, np.nan, np.inf])
+def test_verify_finds_one_wrong_element_and_its_core(problem, damage):
+    position = np.argwhere(np.isfinite(al.run(problem, CHIP, cores=[5]).y.values))[3]
+    outputs = al.run(problem, CHIP)
+    outputs.y.values[tuple(position)] += damage
+    verdict = al.verify(problem, CHIP, outputs=outputs)
+    worst = verdict.errors["y"]
+    assert not verdict.passed
+    assert (worst.failed, worst.core, list(worst.position.values())) == (1, 5, position.tolist())
+    assert "FAILED" in repr(verdict)
+    assert al.verify(problem, CHIP, outputs=outputs, cores=[4, 6]).passed
+
+
+def test_a_state_must_be_exact_and_unwritten_rows_may_hold_anything():
+    problem = CONV.replace(cache_indices=[-1, 0])
+    outputs = al.run(problem, CHIP)
+    outputs.y[:20] = 7
+    assert al.verify(problem, CHIP, outputs=outputs).passed
+    outputs.state.values.view(np.uint16)[0, 2, 9] ^= 1
+    worst = al.verify(problem, CHIP, outputs=outputs).errors["state"]
+    assert (worst.failed, worst.position, worst.core) == (1, {"slot": 0, "history": 2, "channel": 9}, 34)
+
+
+def test_a_tiling_without_a_meaning_is_refused_even_when_not_strict():
+    with pytest.raises(al.TilingError, match="undefined") as refusal:
+        al.run(CONV, CHIP, al.vendor_tiling(CONV, CHIP).replace(base_dim=0), strict=False)
+    assert [finding.rule for finding in refusal.value.findings] == ["base_dim_align"]
