@@ -5,8 +5,9 @@ INSTALLED := $(VENV)/.installed
 
 .PHONY: lab test lint bench
 
+# Root is allowed because CANN containers run as root; the server still asks for its token.
 lab: $(INSTALLED)
-	$(BIN)/jupyter lab --ServerApp.root_dir=notebooks notebooks/01_causal_conv1d.ipynb $(LAB_FLAGS)
+	$(BIN)/jupyter lab --allow-root --ServerApp.root_dir=notebooks notebooks/01_causal_conv1d.ipynb $(LAB_FLAGS)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest
