@@ -50,8 +50,11 @@ CONV3D_LAYERS = [
 
 
 def median_ms(call, repeats=7):
+    # A virtual machine's first touch of fresh memory is slow, and the other library's threads may still spin.
+    warm_at = time.perf_counter() + 0.7
     call()
-    time.sleep(0.05)  # lets the other library's threads stop spinning
+    while time.perf_counter() < warm_at:
+        call()
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
