@@ -3,10 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ascend_lab import workloads
+from ascend_lab import runtime, workloads
 from ascend_lab.analysis.analyze import analyze
 from ascend_lab.analysis.inputs import example_inputs
 from ascend_lab.analysis.run import run
+from ascend_lab.analysis.simulate import Trace, simulate
 from ascend_lab.analysis.sweep import sweep
 from ascend_lab.analysis.tilings import check, from_record, plan, to_record, vendor_tiling
 from ascend_lab.analysis.verify import Verification, verify
@@ -15,6 +16,11 @@ from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
 from ascend_lab.kernels.conv3d import Conv3d, Conv3dTiling, layouts
+from ascend_lab.kernels.custom import kernel
+from ascend_lab.kernels.elementwise import Elementwise
+from ascend_lab.kernels.fill import Fill
+from ascend_lab.kernels.streaming import StreamTiling
+from ascend_lab.kernels.tensors import TensorSpec
 
 if TYPE_CHECKING:
     from ascend_lab import plots
@@ -28,7 +34,15 @@ __all__ = [
     "Chip",
     "Conv3d",
     "Conv3dTiling",
+    "Elementwise",
+    "Fill",
     "Finding",
+    "StreamTiling",
+    "TensorSpec",
+    "Trace",
+    "kernel",
+    "runtime",
+    "simulate",
     "FormatError",
     "IndexFormat",
     "ProblemError",

@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ascend_lab.errors import ArgumentError, AscendLabError
@@ -14,6 +15,7 @@ from ascend_lab.errors import ArgumentError, AscendLabError
 Refuse = Callable[[str], AscendLabError]
 
 INT64_MAX = 2**63 - 1
+_DTYPES = ("float16", "bfloat16", "float32", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 
 
 def plain(value: Any) -> Any:
@@ -70,3 +72,22 @@ def dtype_name(dtype: Any) -> str:
     name = name.lower().removeprefix("torch.")
     short = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32", "float": "float32"}
     return short.get(name, name)
+
+
+def numpy_dtype(dtype: Any, refuse: Refuse = ArgumentError) -> np.dtype[Any]:
+    """One of the element types that an AI core knows."""
+    name = one_of("dtype", dtype_name(dtype), _DTYPES, refuse)
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def scalar_for(name: str, value: object, dtype: str, refuse: Refuse) -> float:
+    """A number that a tensor of this dtype can take: for integers, exactly."""
+    number = plain(value)
+    if "int" not in dtype:
+        if not isinstance(number, int | float) or (isinstance(number, int) and abs(number) > INT64_MAX):
+            raise refuse(f"{name} must be a number, not {reprlib.repr(value)}.")
+        return math.nan if math.isnan(number) else number  # one NaN, so that equal problems compare equal
+    number, limits = whole(name, number, refuse), np.iinfo(dtype)
+    if not limits.min <= number <= limits.max:
+        raise refuse(f"{name}={number} is outside {dtype}'s range of {limits.min} to {limits.max}.")
+    return number

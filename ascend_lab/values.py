@@ -29,8 +29,8 @@ class Value:
         return type(self)(**arguments | changes)
 
     def _arguments(self) -> dict[str, Any]:
-        """What the constructor needs to make this value again."""
-        return self.as_dict()
+        """What the constructor needs. `_shorthand` has the arguments to derive again, such as sizes left as None."""
+        return dict(self.as_dict(), **self.__dict__.get("_shorthand", {}))
 
     def _assign(self, **values: Any) -> None:
         """Sets fields during construction, which the frozen dataclass otherwise forbids."""

@@ -1,6 +1,5 @@
 """`analyze`: one tiling's footprint, load on each core and predicted time."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import xarray as xr
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance, score_variables, variable
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.launch import Buffer, Load, Shares
+from ascend_lab.kernels.launch import Buffer, Load, Shares, lay_out
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling
 
@@ -21,10 +20,13 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
     NaN `time_us`, and keeps its buffers and, where its loops are defined, its counts.
     """
     kernel, tiling = resolve(problem, chip, tiling)
-    load, buffers = kernel.load(tiling), kernel.buffers(tiling)
-    variables = score_variables(kernel, (), np.asarray(load.score), list(kernel.rules))
+    return summarise(kernel, tiling, kernel.load(tiling), kernel.buffers(tiling), list(kernel.rules))
+
+
+def summarise(kernel: Kernel[Any, Any], tiling: Tiling, load: Load, buffers: list[Buffer], reasons: list[str], with_shares: bool = True) -> xr.Dataset:
+    variables = score_variables(kernel, (), np.asarray(load.score), reasons)
     variables |= _load_variables(load) | _buffer_variables(kernel, buffers)
-    if kernel.is_defined(tiling):
+    if with_shares and kernel.is_defined(tiling):
         variables |= _share_variables(kernel.shares(tiling), kernel.cores)
     coords = {
         "core": np.arange(kernel.cores),
@@ -53,12 +55,7 @@ def _load_variables(load: Load) -> dict[str, xr.Variable]:
 
 
 def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[Buffer]) -> dict[str, xr.Variable]:
-    cursors: Counter[str] = Counter()
-    addresses = []
-    for buffer in buffers:
-        addresses.append(cursors[buffer.memory])
-        cursors[buffer.memory] += buffer.copies * max(buffer.bytes_each, 0)
-    _, memories, copies, allocated, live = zip(*buffers, strict=True)
+    memories, copies, allocated, live = ([buffer[field] for buffer in buffers] for field in range(1, 5))
 
     def sizes(values: Any, long_name: str) -> xr.Variable:
         return variable(("buffer",), [min(max(value, 0), 2**62) for value in values], long_name, "B")
@@ -68,7 +65,7 @@ def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[Buffer]) -> dict[s
         "buffer_count": variable(("buffer",), copies, "copies of the buffer"),
         "buffer_bytes": sizes(allocated, "allocated, one copy"),
         "buffer_live_bytes": sizes(live, "really used, one copy"),
-        "buffer_address": sizes(addresses, "address of the first copy"),
+        "buffer_address": sizes(lay_out(buffers), "address of the first copy"),
         "buffer_memory": variable(("buffer",), memories, "memory that holds the buffer"),
         "memory_capacity_bytes": variable(("memory",), capacities, "capacity", "B"),
     }

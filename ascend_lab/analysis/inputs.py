@@ -4,6 +4,7 @@ import functools
 import math
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
 
 def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec]) -> xr.Dataset:
     def variable(name: str) -> xr.Variable:
-        encoding = {"dtype": "float32"} if arrays[name].itemsize == 2 else {}  # netCDF has no 16-bit floats
+        encoding = {"dtype": "float32"} if specs[name].dtype.endswith("float16") else {}  # netCDF has no 16-bit floats
         return xr.Variable(specs[name].dims, arrays[name], labels(name), encoding)
 
     return xr.Dataset({name: variable(name) for name in arrays})
@@ -39,9 +40,10 @@ def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec]) -> xr
 def sources(problem: Problem, inputs: Mapping[str, Any] | None, seed: int = 0) -> "dict[str, Example | Supplied]":
     problem.require_values()
     specs = problem.inputs
+    given = problem.constants | ({} if inputs is None else tensors_by_name("inputs", inputs, specs))
     if inputs is None:
-        return {name: Example(spec, seed * 2**32 + zlib.crc32(name.encode())) for name, spec in specs.items()}
-    given = tensors_by_name("inputs", inputs, specs)
+        seeds = {name: seed * 2**32 + zlib.crc32(name.encode()) for name in specs}
+        return {n: Supplied(n, spec, given[n]) if n in given else Example(spec, seeds[n]) for n, spec in specs.items()}
     if missing := [name for name in specs if name not in given]:
         raise ArgumentError(
             f"inputs lacks {' and '.join(missing)}. Give all of {', '.join(specs)}, or none to use example_inputs."
@@ -99,14 +101,18 @@ class Supplied:
 class Example:
     """Each element is a hash of its index, so any region can be made without the rest."""
 
-    def __init__(self, spec: TensorSpec, key: int) -> None:
-        self.spec, self.key = spec, uint64(key * 0xD1342543DE82EF95 % 2**64)
+    def __init__(self, spec: TensorSpec, seed: int) -> None:
+        self.spec, self.seed, self.key = spec, seed, uint64(seed * 0xD1342543DE82EF95 % 2**64)
 
     def bytes_to_read(self, region: Region) -> int:
         return self.spec.bytes_in(region)
 
     def __getitem__(self, region: Region) -> Array:
-        spec, array = self.spec, np.empty(region_shape(region), self.spec.numpy_dtype)
+        spec = self.spec
+        if spec.numpy_dtype.kind in "iu":
+            floats = Example(replace(spec, dtype="float32", scale=100 * spec.scale), self.seed)[region]
+            return np.asarray(np.abs(floats) if spec.numpy_dtype.kind == "u" else floats).astype(spec.numpy_dtype)
+        array = np.empty(region_shape(region), spec.numpy_dtype)
         if not array.size:
             return array
         row_starts = np.zeros(1, uint64)

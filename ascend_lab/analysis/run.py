@@ -16,7 +16,7 @@ from ascend_lab.errors import ArgumentError, TilingError
 from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel, Problem
-from ascend_lab.kernels.tensors import Region, region_shape
+from ascend_lab.kernels.tensors import Region, region_shape, unwritten
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.units import format_bytes
 
@@ -44,10 +44,10 @@ def run(
     execution = Execution(kernel, tiling, inputs, cores)
     execution.require_runnable(flag("strict", strict))
     execution.require_memory()
-    arrays, region, spec = execution.compute(), execution.region, problem.outputs["y"]
+    arrays, region, spec = execution.compute(), execution.region, problem.outputs[name := problem.main_output]
     if region != spec.everything and spec.nbytes <= MAX_PADDED_OUTPUT_BYTES:
-        part, arrays["y"] = arrays["y"], np.full(spec.shape, np.nan, spec.numpy_dtype)
-        arrays["y"][region], region = part, spec.everything
+        part, arrays[name] = arrays[name], unwritten(spec.shape, spec.numpy_dtype)
+        arrays[name][region], region = part, spec.everything
     result = labelled(arrays, problem.outputs).assign_attrs(provenance(kernel))
     cropped = zip(spec.dims, region, spec.everything, strict=True)
     return result.assign_coords(
@@ -64,17 +64,17 @@ class Execution:
         self.kernel, self.tiling = kernel, tiling
         self.sources = sources(kernel.problem, inputs)
         self.partial = cores is not None
-        self.cores = range(kernel.cores) if cores is None else _core_numbers(cores, kernel)
+        self.cores = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
         self.defined = kernel.is_defined(tiling)
         self.region = (
-            self._region_of(self.cores) if self.partial and self.defined else kernel.problem.outputs["y"].everything
+            self._region_of(self.cores) if self.partial and self.defined else kernel.problem.outputs[kernel.problem.main_output].everything
         )
 
     def require_runnable(self, strict: bool) -> None:
         if self.defined and not strict:
             return
         if errors := [finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error"]:
-            advice = "Pass strict=False to run it anyway." if self.defined else "What the kernel would do is undefined."
+            advice = "run(..., strict=False) runs it anyway." if self.defined else "What the kernel would do is undefined."
             causes = "".join(f"\n- [{finding.rule}] {finding.message}" for finding in errors)
             raise TilingError(f"This launch would not fit or would compute wrong values.{causes}\n{advice}", errors)
 
@@ -84,7 +84,7 @@ class Execution:
             inputs = sum(
                 self.sources[name].bytes_to_read(part) for name, part in self.kernel.input_regions(region).items()
             )
-            boxes = {name: region if name == "y" else spec.everything for name, spec in outputs.items()}
+            boxes = {name: region if name == self.kernel.problem.main_output else spec.everything for name, spec in outputs.items()}
             extra = extra_bytes_per_output * sum(math.prod(region_shape(box)) for box in boxes.values())
             return inputs + extra + sum(outputs[name].bytes_in(box) for name, box in boxes.items())
 
@@ -104,9 +104,9 @@ class Execution:
         return self.kernel.region(self.kernel.shares(self.tiling).of_cores(list(cores)))
 
 
-def _core_numbers(cores: Iterable[int], kernel: Kernel[Any, Any]) -> list[int]:
+def core_numbers(cores: Iterable[int], kernel: Kernel[Any, Any]) -> list[int]:
     if isinstance(plain(cores), int):
-        raise ArgumentError(f"cores is a list of core numbers: write cores=[{cores}] or cores=range({cores}).")
+        raise ArgumentError(f"cores is a list of core numbers: write cores=[{cores}].")
     numbers = sorted(set(wholes("cores", cores)))
     if not numbers or numbers[0] < 0 or numbers[-1] >= kernel.cores:
         raise ArgumentError(

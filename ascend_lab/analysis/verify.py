@@ -1,5 +1,6 @@
 """`verify`: a launch's outputs against a float64 reference."""
 
+import dataclasses
 import html
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import Region, TensorSpec
+from ascend_lab.kernels.tensors import Region, TensorSpec, region_shape
 from ascend_lab.kernels.tiling import Tiling
 
 _REFERENCE_BYTES_PER_ELEMENT = 16  # its value, its allowance, its owner and a mask
@@ -91,35 +92,42 @@ def verify(
     """
     kernel, tiling = resolve(problem, chip, tiling)
     execution = Execution(kernel, tiling, inputs, cores)
-    region, specs = execution.region, problem.outputs
+    region, specs, main = execution.region, problem.outputs, problem.main_output
     if outputs is None or execution.partial:
         execution.require_runnable(strict=outputs is None)
     execution.require_memory(_REFERENCE_BYTES_PER_ELEMENT)
-    if outputs is None:
-        values = execution.compute()
-    elif values := tensors_by_name("outputs", outputs, specs):
-        values = {name: array[region] if name == "y" else array for name, array in values.items()}
-    else:
-        raise ArgumentError(f"outputs is empty; give one or more of {', '.join(specs)}.")
+    owners = kernel.owners(tiling, execution.cores, region) if execution.defined else {}
+    if execution.partial and not any((each >= 0).any() for each in owners.values()):
+        raise ArgumentError(f"Cores {list(execution.cores)} write nothing under this tiling, so there is nothing to verify.")
+    values = execution.compute() if outputs is None else _given_outputs(outputs, specs, main, region)
 
     with np.errstate(all="ignore"):  # overflow and NaN are values here, as on the device
         reference = problem.reference(execution.sources, region)
-        owners = kernel.owners(kernel.shares(tiling).of_cores(execution.cores), region) if execution.defined else {}
         errors = {}
         for name, actual in values.items():
             (expected, allowance), spec = reference[name], specs[name]
             if execution.partial:
                 allowance[owners[name] < 0] = -1
-            box = region if name == "y" else spec.everything
+            box = region if name == main else spec.everything
             errors[name] = _compare(spec, box, actual.ravel(), expected, allowance.ravel(), owners.get(name))
     return Verification(errors, tuple(execution.cores) if execution.partial else None)
+
+
+def _given_outputs(outputs: Mapping[str, Any], specs: dict[str, TensorSpec], main: str, region: Region) -> dict[str, Array]:
+    """The main output may be whole, or just the box that `run` returns for some cores of a large launch."""
+    box = dataclasses.replace(specs[main], shape=region_shape(region))
+    boxed = isinstance(outputs, Mapping) and getattr(outputs.get(main), "size", None) == box.size
+    values = tensors_by_name("outputs", outputs, specs | {main: box} if boxed else specs)
+    if not values:
+        raise ArgumentError(f"outputs is empty; give one or more of {', '.join(specs)}.")
+    return {name: array[region] if name == main and not boxed else array for name, array in values.items()}
 
 
 def _compare(
     spec: TensorSpec, box: Region, values: Array, expected: Array, allowance: Array, owners: Array | None
 ) -> OutputError:
-    precision = ml_dtypes.finfo(spec.numpy_dtype)  # type: ignore[no-untyped-call]
-    wanted = expected.ravel()
+    integers, wanted = spec.numpy_dtype.kind in "iu", expected.ravel()
+    precision = ml_dtypes.finfo(float if integers else spec.numpy_dtype)  # type: ignore[no-untyped-call]
     checked = failed = 0
     worst = (0.0, 0, 0.0, 0.0)  # share of its tolerance, index, error, tolerance
     for start in range(0, values.size, _PIECE_ELEMENTS):
@@ -127,6 +135,8 @@ def _compare(
         value, want, allowed = values[piece].astype(float), wanted[piece], allowance[piece]
         last_place = float(precision.eps) * np.abs(want) + float(precision.smallest_subnormal)
         error, tolerance = np.abs(value - want), np.where(allowed > 0, allowed + last_place, 0)
+        if integers:  # float64 cannot tell large ones apart
+            error = np.maximum(error, values[piece] != want)
         share = np.where((error == 0) | (allowed < 0), 0, error / tolerance)
         odd = np.flatnonzero(~np.isfinite(error) & (allowed >= 0))
         same = (value[odd] == want[odd].astype(spec.numpy_dtype)) | (np.isnan(value[odd]) & np.isnan(want[odd]))

@@ -3,6 +3,7 @@
 Times are nanoseconds, so a rate in GB/s is also bytes per nanosecond.
 """
 
+import functools
 from typing import NamedTuple
 
 from ascend_lab.jit import jitable
@@ -11,19 +12,36 @@ REPEAT_BYTES = 256
 
 # Cycles per repeat, as measured in Ascend/mskpp 065b75c, for float32 where the width matters.
 REPEAT_CYCLES = {
-    "Duplicate": 1,
-    "Cast": 1,
-    "Adds": 1,
-    "Muls": 1,
-    "Add": 2,
-    "Mul": 2,
-    "MulAddDst": 6,
-    "Exp": 2,
+    **dict.fromkeys(("Duplicate", "Adds", "Muls", "Abs", "Reciprocal", "Cast", "Copy"), 1),
+    **dict.fromkeys(("Add", "Sub", "Mul", "Max", "Axpy", "Exp", "Ln", "Sqrt"), 2),
+    "ReduceSum": 3,
     "Div": 4,
+    "MulAddDst": 6,
+    "ReduceMax": 7,
+    # Not published: each is assumed to cost what the measured instruction with the same operands does.
+    **dict.fromkeys(("Maxs", "Mins", "Relu", "LeakyRelu", "Rsqrt", "Not", "ShiftLeft", "ShiftRight"), 1),
+    **dict.fromkeys(("CompareScalar", "Brcb", "Broadcast"), 1),
+    **dict.fromkeys(("Min", "And", "Or", "Compare", "Select"), 2),
+    "FusedMulAdd": 6,
+    "ReduceMin": 7,
+}
+_REPEAT_CYCLES_16_BIT = REPEAT_CYCLES | {"Exp": 4, "Ln": 4, "Sqrt": 4, "ReduceSum": 7}
+
+# Library calls of several instructions. Silu's are those of CANN's public source; the others are assumed.
+EXPANSIONS = {
+    "Silu": ("Muls", "Exp", "Adds", "Div"),
+    "Sigmoid": ("Muls", "Exp", "Adds", "Duplicate", "Div"),
+    "Tanh": ("Mins", "Maxs", "Muls", "Exp", "Adds", "Adds", "Div"),
+    "Gelu": ("Mul", "Mul", "Muls", "Add", "Muls", "Exp", "Adds", "Div"),
 }
 
-# Library calls that CANN's public source expands into several instructions.
-EXPANSIONS = {"Silu": ("Muls", "Exp", "Adds", "Div")}
+
+@functools.cache
+def vector_cost(call: str, itemsize: int) -> tuple[int, int]:
+    """The instructions behind a vector call, and their cycles for each repeat."""
+    instructions = EXPANSIONS.get(call, (call,))
+    cycles = _REPEAT_CYCLES_16_BIT if itemsize == 2 else REPEAT_CYCLES
+    return len(instructions), sum(cycles[instruction] for instruction in instructions)
 
 
 class Link(NamedTuple):
@@ -109,15 +127,3 @@ def vector_ns(machine: Machine, instructions: float, repeat_cycles: float) -> fl
 @jitable
 def mmad_ns(machine: Machine, calls: float, fractal_cycles: float) -> float:
     return (calls * machine.costs.mmad_head_cycles + fractal_cycles) * machine.cycle_ns
-
-
-@jitable
-def exposed_ns(transfer_ns: float, transfers: float, partner_ns: float, double_buffered: bool) -> float:
-    """The part of a stage's transfers that the work on their other side cannot hide.
-
-    With one buffer the two take turns. With two, one transfer still stands alone at an end of the
-    pipeline, and each buffer's own fill-and-use cycle bounds the pace.
-    """
-    if not double_buffered:
-        return transfer_ns
-    return max(transfer_ns / max(transfers, 1.0), (transfer_ns - partner_ns) / 2)

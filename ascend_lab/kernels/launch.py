@@ -1,6 +1,7 @@
 """The description of a launch that every kernel fills in: buffers, shares, per-core load and score."""
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -21,6 +22,7 @@ class Buffer(NamedTuple):
     copies: int
     bytes_each: int
     live_bytes_each: int
+    address: int | None = None
 
 
 class Quantity(NamedTuple):
@@ -77,6 +79,16 @@ class Shares:
 
     def __iter__(self) -> Iterator[tuple[int, list[int], list[int]]]:
         return zip(self.core.tolist(), self.start.tolist(), self.stop.tolist(), strict=True)
+
+
+def lay_out(buffers: list[Buffer]) -> list[int]:
+    """Each buffer's address: its own if it has one, or else the end of the one before it in its memory."""
+    cursors: Counter[str] = Counter()
+    addresses = []
+    for buffer in buffers:
+        addresses.append(cursors[buffer.memory] if buffer.address is None else buffer.address)
+        cursors[buffer.memory] = addresses[-1] + buffer.copies * max(buffer.bytes_each, 0)
+    return addresses
 
 
 @functools.cache

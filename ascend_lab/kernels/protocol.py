@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
+from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
+from ascend_lab.hardware.costs import Machine
 from ascend_lab.jit import Array
 from ascend_lab.kernels.launch import Buffer, Load, Shares
 from ascend_lab.kernels.tensors import Region, Source, TensorSpec
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.runtime.launch import Launch, Program
 from ascend_lab.values import Value
 
 
@@ -33,7 +36,16 @@ class Problem(Value, ABC):
     @property
     @abstractmethod
     def outputs(self) -> dict[str, TensorSpec]:
-        """The tensors that `run` returns."""
+        """The tensors that `run` returns. The first is the one that shares and regions refer to, called `y` here."""
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        """Inputs whose values belong to the problem, such as offsets that steer the kernel."""
+        return {}
+
+    @property
+    def main_output(self) -> str:
+        return next(iter(self.outputs))
 
     @abstractmethod
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
@@ -51,6 +63,13 @@ class Problem(Value, ABC):
         """The tiling that a mapping under the vendor's names describes."""
 
 
+def require_vector_cores(chip: Chip, kernel: str) -> None:
+    if chip.arch not in (2201, 3510):
+        raise ProblemError(f"{kernel} is modelled for the 910B, 910_93 and 950, not the {chip.name}.", "unsupported_chip")
+    if not (chip.vector_cores and chip.ub_bytes):
+        raise ProblemError(f"vector_cores={chip.vector_cores} and ub_bytes={chip.ub_bytes} must both be above 0.", "platform")
+
+
 ProblemT = TypeVar("ProblemT", bound=Problem)
 TilingT = TypeVar("TilingT", bound=Tiling)
 
@@ -65,6 +84,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     pipes: ClassVar[tuple[str, ...]]
     rules: ClassVar[tuple[str, ...]]  # indexed by a score's `reason`; entry 0 is empty and means legal
     tiling_type: type[TilingT]
+    counts_by_simulation: ClassVar[bool] = False  # if so, a score takes milliseconds, not microseconds
 
     def __init__(self, problem: ProblemT, chip: Chip) -> None:
         self.problem = problem
@@ -73,6 +93,11 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @property
     def cores(self) -> int:
         return int(getattr(self.chip, f"{self.core_kind}_cores"))
+
+    @property
+    @abstractmethod
+    def machine(self) -> Machine:
+        """The chip's timing figures for this problem's working set."""
 
     # Choosing a tiling
 
@@ -149,5 +174,24 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         """The outputs after these cores have run, given `input_regions(region)` of the inputs."""
 
     @abstractmethod
-    def owners(self, shares: Shares, region: Region) -> dict[str, Array]:
-        """The core that writes each element of each output, or -1, shaped like the result of `compute`."""
+    def owners(self, tiling: TilingT, cores: Collection[int], region: Region) -> dict[str, Array]:
+        """Which of these cores writes each element of each output, or -1, shaped like the result of `compute`."""
+
+    # Simulating
+
+    @abstractmethod
+    def program(self, tiling: TilingT, inputs: Mapping[str, Array] | None) -> Program:
+        """The kernel on the core runtime, for a tiling that `is_defined`. It leaves `inputs` as they are."""
+
+    def program_outputs(self, launch: Launch) -> dict[str, Array]:
+        """What a program with inputs has computed, shaped like the result of `compute`."""
+        return {name: launch.data(name) for name in self.problem.outputs}
+
+    @abstractmethod
+    def instruction_counts(self, tiling: TilingT) -> Array:
+        """About how many instructions each core issues, or zeros if only running can tell."""
+
+    @property
+    def tolerated_rules(self) -> Collection[str]:
+        """Runtime errors that the vendor's kernel is known to live with. They are reported as warnings."""
+        return ()

@@ -2,26 +2,40 @@
 
 import math
 import sys
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import ml_dtypes
 import numpy as np
 
-from ascend_lab.errors import ArgumentError
+from ascend_lab.arguments import dtype_name, numpy_dtype, wholes
+from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
 
 Region = tuple[slice, ...]  # one slice for each dimension, with both ends given and no step
 
 
-class TensorSpec(NamedTuple):
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor's shape and dtype. Example values are uniform within ±`scale`, or within ±100 times it for integers."""
+
     shape: tuple[int, ...]
     dtype: str
-    dims: tuple[str, ...]
-    scale: float = 1.0  # example values are uniform within ±scale
+    dims: tuple[str, ...] = ()
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        shape = wholes("shape", [self.shape] if isinstance(self.shape, int) else self.shape, ProblemError)
+        dims = tuple(self.dims) or tuple(f"dim_{axis}" for axis in range(len(shape)))
+        self.__dict__.update(shape=shape, dtype=dtype_name(self.dtype), dims=dims)
 
     @property
     def numpy_dtype(self) -> np.dtype[Any]:
-        return np.dtype(ml_dtypes.bfloat16 if self.dtype == "bfloat16" else self.dtype)
+        return numpy_dtype(self.dtype, ProblemError)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def everything(self) -> Region:
@@ -62,3 +76,28 @@ def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
     if values.ndim != len(dims):
         raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.")
     return values
+
+
+def unwritten(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An output before the launch: NaN, or for integers the lowest value, in place of a device's garbage."""
+    return np.full(shape, np.iinfo(dtype).min if dtype.kind in "iu" else np.nan, dtype)
+
+
+def exact(values: Array) -> Array:
+    """As a reference takes its operands: floats in float64, integers as they are."""
+    return values if values.dtype.kind in "iu" else values.astype(float)
+
+
+def users_expectation(expected: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """A user's reference values, and the error allowed when the kernel's own rounding is unknown.
+
+    That is four units in the dtype's last place, of the element plus the output's typical size. Integers must be exact.
+    """
+    values = np.asarray(expected)
+    if values.shape != shape:
+        raise ArgumentError(f"The reference returns shape {values.shape}, and the output has {shape}.")
+    if dtype.kind in "iu":
+        return values.astype(dtype), np.zeros(shape, np.float32)
+    size = np.nan_to_num(np.abs(values.astype(float)), nan=0.0, posinf=0.0)
+    epsilon = float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
+    return values.astype(float), (4 * epsilon * (size + size.mean() if size.size else size)).astype(np.float32)

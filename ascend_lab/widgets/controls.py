@@ -11,6 +11,8 @@ _LEVELS = {
     "cores": "Split over cores",
     "L1": "L1 blocks",
     "L0": "L0 tile",
+    "UB": "UB tile",
+    "parameters": "Tiling parameters",
     "buffering": "Buffering",
     "what-if": "What if (needs a kernel rebuild)",
 }

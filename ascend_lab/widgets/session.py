@@ -52,6 +52,8 @@ class Session:
     def choices(self, name: str) -> list[int]:
         """The current value, and each useful one from which the other fields can follow to a legal tiling."""
         values = list(self.kernel.useful_values(name, self.tiling))
+        if self.kernel.counts_by_simulation:  # trying every value would take seconds
+            return sorted({getattr(self.tiling, name), *values})
         legal = legality(self.kernel, self.tiling, {name: np.array(values, np.int64)}, follow=True)
         return sorted({getattr(self.tiling, name), *(value for value, ok in zip(values, legal, strict=True) if ok)})
 
@@ -68,9 +70,9 @@ class Session:
 
     def cores_to_execute(self) -> list[int] | None:
         """None for the whole launch, or just the slowest core if the launch is large."""
-        elements = math.prod(self.problem.outputs["y"].shape)
+        elements = math.prod(self.problem.outputs[self.problem.main_output].shape)
         if not self.analysis["legal"] or np.isnan(self.analysis["time_us"]):
             return None
-        if self.analysis["useful_work"] <= _MOST_WORK and elements <= _MOST_OUTPUT_ELEMENTS:
+        if self.analysis.get("useful_work", 0) <= _MOST_WORK and elements <= _MOST_OUTPUT_ELEMENTS:
             return None
         return [int(np.argmax(self.analysis["core_time_us"].values))]

@@ -160,11 +160,12 @@ def _time(
     slowest, total_ns = 0, 0.0
     for core in range(used):
         pipe_ns[core, S] = cores.scalar_reads[core] * machine.costs.scalar_read_ns
-        own_ns = pipe_ns[core, S]
+        # The scalar pipe runs ahead, so only its reads before the first chunk hold the others up.
+        own_ns = pipe_ns[core, S] / max(events[core, FULL, stream.CHUNK] + events[core, LAST, stream.CHUNK], 1)
         for kind in range(2):
             if events[core, kind, stream.CHUNK] or events[core, kind, stream.SNAPSHOT_ROW]:
                 own_ns += _chunks_ns(machine, costs, rows[kind], events[core, kind], pipe_ns[core])
-        time_ns[core] = max(barrier_ns + own_ns, traffic[core] * shared, pipe_ns[core, MTE2], pipe_ns[core, MTE3])
+        time_ns[core] = max(barrier_ns + own_ns, traffic[core] * shared, pipe_ns[core, S], pipe_ns[core, MTE2], pipe_ns[core, MTE3])
         total_ns += time_ns[core]
         if time_ns[core] > time_ns[slowest]:
             slowest = core

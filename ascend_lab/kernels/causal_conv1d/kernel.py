@@ -14,12 +14,12 @@ from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels.causal_conv1d import counts, messages, planner, quantities, record, rules, split, stream
 from ascend_lab.kernels.causal_conv1d.compute import compute
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.program import program
 from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL, CausalConv1dTiling, buffers
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.protocol import Kernel, require_vector_cores
 from ascend_lab.kernels.tensors import Region, region_shape
-
-_ARCHITECTURES = (2201, 3510)
+from ascend_lab.runtime.launch import Program
 
 
 class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
@@ -32,15 +32,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     tiling_type = CausalConv1dTiling
 
     def __init__(self, problem: CausalConv1d, chip: Chip) -> None:
-        if chip.arch not in _ARCHITECTURES:
-            raise ProblemError(
-                f"The causal conv kernel is built for the 910B, 910_93 and 950, not the {chip.name}.",
-                "unsupported_chip",
-            )
-        if not (chip.vector_cores and chip.ub_bytes):
-            raise ProblemError(
-                f"vector_cores={chip.vector_cores} and ub_bytes={chip.ub_bytes} must both be above 0.", "platform"
-            )
+        require_vector_cores(chip, "The causal conv kernel")
         super().__init__(problem, chip)
         self._batch = split.Batch.of(problem, chip.vector_cores, chip.ub_bytes)
 
@@ -53,7 +45,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         return quantities.compulsory_bytes(self.problem, self._sequences)
 
     @cached_property
-    def _machine(self) -> Machine:
+    def machine(self) -> Machine:
         return self.chip.machine(self._compulsory_bytes)
 
     def _issues(self, snapshot: bool) -> Array:
@@ -104,7 +96,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def _score(self, tilings: Array, scores: Array) -> counts.Cores:
         cores = counts.Cores.allocate(self.cores)
         costs = stream.cost_table(self._issues(snapshot=False))
-        counts.score_tilings(as_record(self._batch), self._sequences, costs, self._machine, tilings, scores, cores)
+        counts.score_tilings(as_record(self._batch), self._sequences, costs, self.machine, tilings, scores, cores)
         return cores
 
     def load(self, tiling: CausalConv1dTiling) -> Load:
@@ -177,14 +169,21 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         )
         return {"y": y.reshape(region_shape(region)), "state": state}
 
-    def owners(self, shares: Shares, region: Region) -> dict[str, Array]:
+    def owners(self, tiling: CausalConv1dTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         y = np.full(region_shape(region), -1, np.int16)
         state = np.full(self.problem.outputs["state"].shape, -1, np.int16)
         rows, first_row = y.reshape(-1, self.problem.dim), region[0].start * self._rows_per_index
         live = self._sequences[self._sequences["live"] == 1]
         ending_at = dict(zip((live["start"] + live["length"]).tolist(), live["slot"].tolist(), strict=True))
-        for core, (start, low), (stop, high) in shares:
+        for core, (start, low), (stop, high) in self.shares(tiling).of_cores(cores):
             rows[start - first_row : stop - first_row, low:high] = core
             if stop in ending_at:
                 state[ending_at[stop], :, low:high] = core
         return {"y": y, "state": state}
+
+    def program(self, tiling: CausalConv1dTiling, inputs: Mapping[str, Array] | None) -> Program:
+        return program(self.problem, self._batch, self._sequences, tiling, inputs)
+
+    def instruction_counts(self, tiling: CausalConv1dTiling) -> Array:
+        counts = self.load(tiling).quantities
+        return np.asarray(sum(counts[name].values for name in ("vector_calls", "mte2_copies", "mte3_copies", "scalar_reads")))

@@ -109,7 +109,6 @@ class CausalConv1d(Problem):
         sizes = {"num_cache_lines": num_cache_lines, "state_len": state_len, "num_tokens": num_tokens}
         for name, default in self._least_sizes().items():
             self._assign(**{name: default if sizes[name] is None else whole(name, sizes[name], ProblemError)})
-        # `replace` derives these again, so that they follow a new batch.
         shorthand = {name: None for name, size in sizes.items() if size is None}
         self._assign(_shorthand=shorthand | ({"has_initial_state": flags} if one_flag else {}))
         self._validate(rows_given=num_tokens is not None)
@@ -235,9 +234,6 @@ class CausalConv1d(Problem):
             token_block_size=record_value(record, "tokenBlockSize"),
             snapshot=self.has_initial_state is None or bool(record_value(record, "hasInitStateWorkspace", 1)),
         )
-
-    def _arguments(self) -> dict[str, Any]:
-        return dict(self.as_dict(), **self.__dict__["_shorthand"])
 
     def _least_sizes(self) -> dict[str, int]:
         slots = range(self.batch) if self.cache_indices is None else self.cache_indices

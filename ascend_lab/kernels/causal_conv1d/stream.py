@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from ascend_lab.hardware.costs import EXPANSIONS, REPEAT_CYCLES
+from ascend_lab.hardware.costs import vector_cost
 from ascend_lab.jit import Array
 
 (
@@ -92,8 +92,7 @@ def cost_table(issues: Array) -> Array:
     for row, column in zip(weights, COLUMNS, strict=True):
         row[LOADS], row[STORES] = column.startswith("read"), column.startswith("write")
         if column in OPERATIONS:
-            instructions = EXPANSIONS.get(column, (column,))
-            row[INSTRUCTIONS], row[CYCLES_32] = len(instructions), sum(map(REPEAT_CYCLES.__getitem__, instructions))
+            row[INSTRUCTIONS], row[CYCLES_32] = vector_cost(column, 4)
         elif column == "Duplicate16":
-            row[INSTRUCTIONS], row[CYCLES_16] = 1, REPEAT_CYCLES["Duplicate"]
+            row[INSTRUCTIONS], row[CYCLES_16] = vector_cost("Duplicate", 2)
     return np.asarray(issues @ weights)

@@ -9,13 +9,15 @@ import numpy as np
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
+from ascend_lab.hardware.costs import Machine
 from ascend_lab.integers import ceil_div, clamp, divisors, round_up
 from ascend_lab.jit import Array, Record, as_record
-from ascend_lab.kernels.conv3d import buffers, counts, messages, record, rules, split, timing, work
+from ascend_lab.kernels.conv3d import buffers, counts, messages, program, record, rules, split, timing, work
 from ascend_lab.kernels.conv3d.bank import tuned_tilings
 from ascend_lab.kernels.conv3d.compute import compute
 from ascend_lab.kernels.conv3d.follow import follow
 from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, require_m_mode
+from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.conv3d.vendor_split import vendor_split
@@ -23,6 +25,7 @@ from ascend_lab.kernels.conv3d.vendor_tiler import vendor_tiles
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.tensors import Region, region_shape
+from ascend_lab.runtime.launch import Launch, Program
 
 _WORKSPACE_BYTES = 16 * 2**20
 
@@ -67,6 +70,10 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         y = layer.batch * round_up(layer.cout, block) * layer.do * layer.pixels
         bias = layer.has_bias * layer.cout * layer.bias_element_bytes
         return (x + y + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias
+
+    @cached_property
+    def machine(self) -> Machine:
+        return self.chip.machine(self._compulsory_bytes)
 
     def vendor_tiling(self, bank: bool = True) -> Conv3dTiling:
         tuned = tuned_tilings().get((self.problem, self.cores)) if bank else None
@@ -121,7 +128,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
 
     def _score(self, tilings: Array, scores: Array) -> counts.Classes:
         classes = counts.Classes.allocate(self.cores)
-        counts.score_tilings(self._layer_record, self.chip.machine(self._compulsory_bytes), tilings, scores, classes)
+        counts.score_tilings(self._layer_record, self.machine, tilings, scores, classes)
         return classes
 
     def load(self, tiling: Conv3dTiling) -> Load:
@@ -179,13 +186,33 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         shares = self.shares(tiling).of_cores(cores)
         return {"y": compute(self.problem, self._layer, shares, inputs, self.input_regions(region)["x"], region)}
 
-    def owners(self, shares: Shares, region: Region) -> dict[str, Array]:
+    def owners(self, tiling: Conv3dTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         y = np.full(region_shape(region), -1, np.int16)
-        as_shares = y.reshape(*y.shape[:3], -1).transpose(2, 3, 0, 1)
+        as_shares = y.reshape(*y.shape[:3], y.shape[3] * y.shape[4]).transpose(2, 3, 0, 1)
         origin = np.array([region[2].start, region[3].start * self._layer.wo, region[0].start, region[1].start])
-        for core, start, stop in shares:
+        for core, start, stop in self.shares(tiling).of_cores(cores):
             as_shares[tuple(map(slice, start - origin, stop - origin))] = core
         return {"y": y}
+
+    def program(self, tiling: Conv3dTiling, inputs: Mapping[str, Array] | None) -> Program:
+        self.problem.require_values()
+        return program.program(self.problem, self._layer, tiling, inputs)
+
+    def program_outputs(self, launch: Launch) -> dict[str, Array]:
+        y = launch.data("y")
+        return {"y": y if self.problem.pointwise else unpack_ndc1hwc0(y, self.problem.out_channels).values}
+
+    def instruction_counts(self, tiling: Conv3dTiling) -> Array:
+        self.problem.require_values()
+        classes = self._score(tiling.as_array(), np.zeros(1, score_type(len(self.memories))))
+        cores = classes.work[classes.of_cores(tiling)]
+        loads = cores["input_loads"] * ceil_div(tiling.k_al1, self._layer.c1 * self._layer.slab) + cores["bias_loads"]
+        return np.asarray(3 * cores["steps"] + loads + cores["weight_loads"] * (not tiling.bl1_bypass) + 2 * cores["fixpipe_calls"])
+
+    @property
+    def tolerated_rules(self) -> Collection[str]:
+        """The harmless reads past the weights and the bias, and the bias table that is reserved but never used."""
+        return ("out_of_bounds_read", *(["bt_overflow"] if not self.problem.bias else []))
 
 
 def _multiples(unit: int, extent: int) -> list[int]:

@@ -71,7 +71,7 @@ class Conv3d(Problem):
             hf32=flag("hf32", hf32, _reject) and dtype_name(dtype) == "float32",
             layout=one_of("layout", layout, ("NDC1HWC0", "NCDHW"), _reject),
         )
-        self._assign(padding=self._pad_pairs(plain(padding)), _padding_as_named=isinstance(padding, str) and padding)
+        self._assign(padding=self._pad_pairs(plain(padding)), _shorthand={"padding": padding} if isinstance(padding, str) else {})
         self._validate()
 
     @property
@@ -143,9 +143,6 @@ class Conv3d(Problem):
 
     def from_record(self, record: Mapping[str, Any]) -> Conv3dTiling:
         return Conv3dTiling.from_record(record)
-
-    def _arguments(self) -> dict[str, Any]:
-        return self.as_dict() | {"padding": self.__dict__["_padding_as_named"] or self.padding}
 
     def _pad_pairs(self, padding: Any) -> tuple[tuple[int, ...], ...]:
         if isinstance(padding, str):

@@ -77,27 +77,24 @@ def straddles_short_group(layer: Layer, k_l0: int, k_al1: int) -> bool:
     return not (tap == layer.c1 * layer.slab or aligned or chunk == layer.kd * tap <= k_l0)
 
 
+def block_ranges(layer: Layer, tiling: Conv3dTiling, block: int) -> list[range]:
+    """A block's batch items, fused groups, output depths, channels of each group, and pixels."""
+    extents, ranges = (layer.batch, layer.group_opt, layer.do, layer.cout_opt, layer.pixels), []
+    for name, extent in zip(SPLIT_FIELDS[::-1], extents[::-1], strict=True):
+        cores = getattr(tiling, name)
+        block, index = divmod(block, cores)
+        ranges.append(range(*owned(extent, channel_share(layer, cores) if name == "n_dim" else ceil_div(extent, cores), index)))
+    return ranges[::-1]
+
+
 def shares(layer: Layer, tiling: Conv3dTiling) -> Shares:
     """The outputs that each block is meant to write; Q3 is reported, not imitated."""
-    axes = {"depth": layer.do, "pixel": layer.pixels, "batch": layer.batch, "channel": layer.cout}
     rows = []
-    indices = itertools.product(*(range(getattr(tiling, name)) for name in SPLIT_FIELDS))
-    for block, (batch, group, depth, n, m) in enumerate(indices):
-        box = (
-            *owned(layer.do, ceil_div(layer.do, tiling.do_dim), depth),
-            *owned(layer.pixels, pixel_share(layer, tiling.m_dim), m),
-            *owned(layer.batch, ceil_div(layer.batch, tiling.batch_dim), batch),
-        )
-        if all(start < stop for start, stop in zip(box[::2], box[1::2], strict=True)):
-            rows += [(block, *box, *channels) for channels in _channel_ranges(layer, tiling, group, n)]
-    return Shares.from_rows(axes, rows)
-
-
-def _channel_ranges(layer: Layer, tiling: Conv3dTiling, group_index: int, n_index: int) -> Iterator[tuple[int, int]]:
-    first, end = owned(layer.group_opt, ceil_div(layer.group_opt, tiling.group_dim), group_index)
-    low, high = owned(layer.cout_opt, channel_share(layer, tiling.n_dim), n_index)
-    run = end - first if tiling.n_dim == 1 else 1  # whole groups adjoin
-    for group in range(first, end, run):
-        start, stop = group * layer.cout_opt + low, min((group + run - 1) * layer.cout_opt + high, layer.cout)
-        if start < stop:
-            yield start, stop
+    for block in range(block_count(tiling)):
+        items, groups, depths, channels, pixels = block_ranges(layer, tiling, block)
+        box = (block, depths.start, depths.stop, pixels.start, pixels.stop, items.start, items.stop)
+        run = len(groups) if tiling.n_dim == 1 else 1  # whole groups adjoin
+        for group in groups[::run] if items and depths and pixels else ():
+            start, stop = group * layer.cout_opt + channels.start, (group + run - 1) * layer.cout_opt + channels.stop
+            rows += [(*box, start, min(stop, layer.cout))] if start < layer.cout else []
+    return Shares.from_rows({"depth": layer.do, "pixel": layer.pixels, "batch": layer.batch, "channel": layer.cout}, rows)

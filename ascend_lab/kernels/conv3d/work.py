@@ -29,8 +29,9 @@ SHOWN = {
     "mmad_fractals": "fractal products",
     "fixpipe_calls": "tiles written",
 }
-_FOR_TIMING = "input_loads weight_loads bias_loads steps l1_weight_zero_bytes l0_bias_bytes mmad_cycles"
-WORK = np.dtype([(name, np.float64) for name in (*SHOWN, *_FOR_TIMING.split(), "cores")])
+_FOR_TIMING = "input_loads weight_loads bias_loads steps odd_tiles l1_weight_zero_bytes l0_bias_bytes mmad_cycles"
+_TILE_SHAPES = "m_tiles last_m_tile last_input_load n_tiles last_n_tile last_weight_load"  # sizes are over the mean
+WORK = np.dtype([(name, np.float64) for name in (*SHOWN, *_FOR_TIMING.split(), *_TILE_SHAPES.split(), "cores")])
 
 
 class Cut(NamedTuple):
@@ -73,20 +74,30 @@ def cut(size: int, block: int, tile: int) -> Cut:
 
 
 @jitable
+def k_sizes(layer: Layer, tiling: Conv3dTiling, short: bool) -> tuple[int, int, int, int]:
+    """K of one depth tap, of an input chunk, of a weight chunk and of a step, in a whole or a short group."""
+    if not short:
+        return layer.c1 * layer.slab, tiling.k_al1, tiling.k_bl1, tiling.k_l0
+    k_al1 = short_group_chunk(layer, tiling.k_al1)
+    if tiling.bl1_bypass:
+        return short_group_tap(layer), k_al1, 0, tiling.k_l0
+    k_bl1 = short_group_chunk(layer, tiling.k_bl1)
+    return short_group_tap(layer), k_al1, k_bl1, layer.c0 if k_al1 % tiling.k_l0 or k_bl1 % tiling.k_l0 else tiling.k_l0
+
+
+@jitable
+def overreads(layer: Layer, tiling: Conv3dTiling, width: int, tap: int) -> bool:
+    """Whether a block as wide as the whole group is loaded at its nominal width, past the weights' end."""
+    whole_group = not layer.grouped or (round_up(width, 16) >= layer.cout_opt and tap == layer.c1 * layer.slab)
+    return tiling.n_bl1 >= layer.cout_opt and not layer.pointwise and whole_group
+
+
+@jitable
 def pass_of(layer: Layer, tiling: Conv3dTiling, width: int, short: bool) -> Pass:
-    tap, k_al1, k_bl1, k_l0 = layer.c1 * layer.slab, tiling.k_al1, tiling.k_bl1, tiling.k_l0
-    if short:
-        tap, k_al1 = short_group_tap(layer), short_group_chunk(layer, k_al1)
-        if not tiling.bl1_bypass:
-            k_bl1 = short_group_chunk(layer, k_bl1)
-            k_l0 = layer.c0 if k_al1 % k_l0 or k_bl1 % k_l0 else k_l0
-    k = layer.kd * tap
-    # A block as wide as the whole group is loaded at its nominal width, past the weights' end (Q10).
-    overreads = tiling.n_bl1 >= layer.cout_opt and not layer.pointwise
-    if layer.grouped:
-        overreads = overreads and round_up(width, 16) >= layer.cout_opt and tap == layer.c1 * layer.slab
+    tap, k_al1, k_bl1, k_l0 = k_sizes(layer, tiling, short)
+    k, nominal = layer.kd * tap, overreads(layer, tiling, width, tap)
     n = cut(width, width if tiling.bl1_bypass else tiling.n_bl1, tiling.n_l0)
-    return Pass(n, tap, ceil_div(k, k_l0), ceil_div(k, k_al1), ceil_div(k, k_bl1), k_al1 == k, k_bl1 == k, overreads)
+    return Pass(n, tap, ceil_div(k, k_l0), ceil_div(k, k_al1), ceil_div(k, k_bl1), k_al1 == k, k_bl1 == k, nominal)
 
 
 @jitable
@@ -98,6 +109,8 @@ def add_passes(
     tiles, padded_m, padded_n = planes * m.tiles * n.tiles, round_up(m.size, 16), round_up(n.size, 16)
     k = round_up(layer.cin, 16) if layer.pointwise else layer.kd * group.tap
 
+    if not work.steps:  # the first kind of pass stands for all
+        _describe_tiles(layer, tiling, m, n, pixels, work)
     _add_input_loads(layer, tiling, group, m, pixels, depths, passes, work)
     l0_input = planes * n.tiles * padded_m * k * size
     void_taps = (
@@ -117,6 +130,7 @@ def add_passes(
 
     products = planes * (padded_m // 16) * (padded_n // 16)
     work.steps += tiles * group.steps
+    work.odd_tiles += tiles * (group.steps % 2)
     work.mmad_calls += tiles * group.steps
     work.mmad_fractals += products * k / layer.c0
     work.mmad_cycles += products * k / layer.c0 * layer.fractal_cycles
@@ -135,11 +149,22 @@ def add_passes(
         work.l0_bias_bytes += planes * BLOCK_BYTES * (m.tiles * padded_n + n.tiles * padded_m)
         work.mmad_calls += tiles
         work.mmad_fractals += products
-        work.mmad_cycles += products * max(layer.fractal_cycles, 4 // size)
+        work.mmad_cycles += 2 * products
     else:
         last_tile = padded_n - (n.tiles - 1) * tiling.n_l0
         to_table = (n.tiles - 1) * round_up(tiling.n_l0 * layer.bias_element_bytes, 64)
         work.l0_bias_bytes += planes * m.tiles * (to_table + round_up(last_tile * layer.bias_element_bytes, 64))
+
+
+@jitable
+def _describe_tiles(layer: Layer, tiling: Conv3dTiling, m: Cut, n: Cut, pixels: Pixels, work: Record) -> None:
+    """How the last tile along each side, and the load behind it, compare with the mean of that side."""
+    padded_m, padded_n = round_up(m.size, 16), round_up(n.size, 16)
+    work.m_tiles, work.last_m_tile = m.tiles, (padded_m - (m.tiles - 1) * tiling.m_l0) * m.tiles / padded_m
+    work.n_tiles, work.last_n_tile = n.tiles, (padded_n - (n.tiles - 1) * tiling.n_l0) * n.tiles / padded_n
+    rows = pixels.last_block_rows * m.tiles / max(pixels.full_block_rows + pixels.last_block_rows, 1)
+    work.last_input_load = 1.0 if m.tiles > m.full_blocks + 1 else work.last_m_tile if layer.pointwise else rows
+    work.last_weight_load = work.last_n_tile if tiling.bl1_bypass or n.tiles == n.full_blocks + 1 else 1.0
 
 
 @jitable

@@ -1,0 +1,164 @@
+"""The `kernel` decorator, and the problems that a decorated function makes."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ascend_lab.arguments import one_of, plain, wholes
+from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.jit import Array
+from ascend_lab.kernels.flat import flat_shape
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tensors import Region, Source, TensorSpec, exact, in_order, users_expectation
+from ascend_lab.kernels.tiling import Tiling, choice, record_value
+
+if TYPE_CHECKING:
+    from ascend_lab.kernels.custom.simulated import CustomKernel
+
+Specs = Callable[..., Mapping[str, Any]]
+
+
+def kernel(
+    *,
+    outputs: Specs,
+    space: Mapping[str, Iterable[int]] | None = None,
+    reference: Callable[..., Mapping[str, Any]] | None = None,
+    workspace: Specs | None = None,
+    core_kind: str = "vector",
+) -> Callable[[Callable[..., None]], "KernelFunction"]:
+    """Decorates `function(core, *tensors, **tiling)`, which runs once for each block.
+
+    `space` gives the values worth trying for each tiling parameter; the function's defaults are the default tiling,
+    and `block_dim` is the number of blocks. `outputs` and `workspace` map the inputs' specs to specs by name.
+    `reference` maps the inputs, in float64, to the outputs that `verify` expects.
+    """
+    return lambda function: KernelFunction(function, outputs, space or {}, reference, workspace, core_kind)
+
+
+class KernelFunction:
+    """A decorated kernel. `problem` gives it inputs, and the verbs take it from there."""
+
+    def __init__(
+        self,
+        function: Callable[..., None],
+        outputs: Specs,
+        space: Mapping[str, Iterable[int]],
+        reference: Callable[..., Mapping[str, Any]] | None,
+        workspace: Specs | None,
+        core_kind: str,
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
+        self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, ("vector", "cube"))
+        parameters = dict(list(inspect.signature(function).parameters.items())[1:])
+        self.space = {one_of(f"parameter of {self.name}:", name, parameters): list(plain(values)) for name, values in space.items()}
+        self.tensors = [name for name, p in parameters.items() if name not in self.space and p.default is p.empty]
+        fields = []
+        for name, values in self.space.items():
+            if not wholes(f"space[{name!r}]", values):
+                raise ArgumentError(f"space[{name!r}] is empty.")
+            default = values[0] if parameters[name].default is inspect.Parameter.empty else parameters[name].default
+            kind = bool if all(isinstance(value, bool) for value in values) else int
+            fields.append((name, kind, choice(name, "parameters", f"a parameter of {self.name}", default=default)))
+        if "block_dim" in parameters and "block_dim" not in self.space:
+            raise ArgumentError("block_dim sets the number of blocks, so it must be in space.")
+        self.tiling_type: Any = dataclasses.make_dataclass(f"{self.name}_tiling", fields, bases=(Tiling,), frozen=True, kw_only=True)
+
+    def problem(self, **inputs: Any) -> "CustomProblem":
+        """Each input is a `TensorSpec`, or a tensor itself if the kernel's control flow depends on its values."""
+        return CustomProblem(self, inputs)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"
+
+
+@dataclass(frozen=True, init=False)
+class CustomProblem(Problem):
+    function: KernelFunction
+    specs: tuple[tuple[str, TensorSpec], ...]
+    values: tuple[tuple[str, bytes], ...] = field(repr=False)
+
+    def __init__(self, function: KernelFunction, inputs: Mapping[str, Any]) -> None:
+        specs, values = {}, {}
+        for name, given in inputs.items():
+            one_of(f"tensor of {function.name}:", name, function.tensors, ProblemError)
+            if not isinstance(given, TensorSpec):
+                array = in_order(name, given, getattr(given, "dims", ("",) * np.ndim(given)))
+                given, values[name] = TensorSpec(array.shape, array.dtype.name, getattr(given, "dims", ())), array.tobytes()
+            specs[name] = given
+        made = [dict(make(**specs)) if make else {} for make in (function.outputs, function.workspace)]
+        for name, spec in (specs | made[0] | made[1]).items():
+            if not isinstance(spec, TensorSpec):
+                raise ProblemError(f"{name} must be described by a TensorSpec, not a {type(spec).__name__}.")
+        if not made[0] or {*specs, *made[0], *made[1]} != set(function.tensors):
+            raise ProblemError(f"{function.name} takes {function.tensors}, but has inputs {[*specs]}, outputs {[*made[0]]} and workspace {[*made[1]]}.")
+        inputs, outputs, workspace = ({name: _checked(name, spec) for name, spec in group.items()} for group in (specs, *made))
+        self._assign(function=function, specs=tuple(sorted(inputs.items())), values=tuple(sorted(values.items())))
+        self._assign(_inputs=_with_own_dims(inputs), _outputs=_with_own_dims(outputs), _workspace=workspace)
+
+    def replace(self, **changes: Any) -> "CustomProblem":
+        """A copy with these inputs changed."""
+        return CustomProblem(self.function, dict(self.specs) | self.constants | changes)
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(self.specs)
+
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        return dict(self.__dict__["_inputs"])
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        return dict(self.__dict__["_outputs"])
+
+    @property
+    def workspace(self) -> dict[str, TensorSpec]:
+        return dict(self.__dict__["_workspace"])
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        specs = self.inputs
+        return {name: np.frombuffer(data, specs[name].numpy_dtype).reshape(specs[name].shape) for name, data in self.values}
+
+    @property
+    def kernel(self) -> "type[CustomKernel]":
+        from ascend_lab.kernels.custom.simulated import CubeKernel, CustomKernel
+
+        return CubeKernel if self.function.core_kind == "cube" else CustomKernel
+
+    def describe(self) -> str:
+        tensors = ", ".join(f"{name} {'×'.join(map(str, spec.shape))} {spec.dtype}" for name, spec in self.inputs.items())
+        return f"{self.function.name}: {tensors}"
+
+    def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+        if self.function.reference is None:
+            raise ProblemError(f"verify needs to know what {self.function.name} should give: pass reference= to the decorator.")
+        expected = self.function.reference(**{name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()})
+        if not isinstance(expected, Mapping) or set(expected) != set(self.outputs):
+            raise ProblemError(f"The reference of {self.function.name} must return a dict of {[*self.outputs]}.")
+        return {name: users_expectation(expected[name], spec.shape, spec.numpy_dtype) for name, spec in self.outputs.items()}
+
+    def from_record(self, record: Mapping[str, Any]) -> Tiling:
+        tiling: Tiling = self.function.tiling_type(**{name: record_value(record, name) for name in self.function.space})
+        return tiling
+
+
+def _checked(name: str, spec: TensorSpec) -> TensorSpec:
+    shape = flat_shape(spec.shape)
+    if spec.shape and len(spec.dims) != len(shape):
+        raise ProblemError(f"{name} has shape {shape} but dims {spec.dims}.")
+    return TensorSpec(shape, spec.numpy_dtype.name, spec.dims, spec.scale)
+
+
+def _with_own_dims(specs: dict[str, TensorSpec]) -> dict[str, TensorSpec]:
+    """In a Dataset a dimension has one size, so a tensor that disagrees with an earlier one gets its own names."""
+    sizes: dict[str, int] = {}
+    return {
+        name: dataclasses.replace(spec, dims=tuple(dim if sizes.setdefault(dim, size) == size else f"{name}_{dim}" for dim, size in zip(spec.dims, spec.shape, strict=True)))
+        for name, spec in specs.items()
+    }

@@ -1,0 +1,190 @@
+"""A user's kernel behind the protocol. Every answer comes from simulating it."""
+
+import bisect
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ascend_lab.errors import ProblemError, TilingError
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.hardware.costs import Machine
+from ascend_lab.jit import Array
+from ascend_lab.kernels.custom.problem import CustomProblem
+from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares
+from ascend_lab.kernels.protocol import Kernel, require_vector_cores
+from ascend_lab.kernels.recording import Recording
+from ascend_lab.kernels.tensors import Region, unwritten
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.runtime.architecture import ALIGNMENT
+from ascend_lab.runtime.hazards import runs_of
+from ascend_lab.runtime.launch import Argument, Program
+
+_MAX_BLOCKS = 65535
+_OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
+
+
+class _Outcome(NamedTuple):
+    """What is kept of one tiling's simulation without values."""
+
+    findings: list[Finding]
+    load: Load
+    buffers: list[Buffer]
+    writes: dict[str, Shares]
+
+
+class CustomKernel(Kernel[CustomProblem, Tiling]):
+    title = "custom kernel"
+    vendor_revision = "your own code"
+    core_kind = "vector"
+    memories: ClassVar[tuple[str, ...]] = ("UB",)
+    pipes: ClassVar[tuple[str, ...]] = ("S", "MTE2", "V", "MTE3")
+    counts_by_simulation = True
+    rules = (
+        "",
+        "block_dim_range",
+        *_OVERFLOWS,
+        *("bad_allocation", "too_many_buffers", "reserved_memory", "queue_misuse", "misuse", "wrong_core", "field_limit"),
+        *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
+        *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
+    )
+
+    def __init__(self, problem: CustomProblem, chip: Chip) -> None:
+        require_vector_cores(chip, "The core runtime's timing")
+        super().__init__(problem, chip)
+        if not self.cores:
+            raise ProblemError("cube_cores=0, but this kernel needs at least 1.", "platform")
+        self.tiling_type = problem.function.tiling_type
+        self._outcome = functools.lru_cache(8)(self._simulate)
+
+    @cached_property
+    def machine(self) -> Machine:
+        return self.chip.machine(sum(spec.nbytes for spec in (self.problem.inputs | self.problem.outputs).values()))
+
+    def vendor_tiling(self, bank: bool = True) -> Tiling:
+        """The function's own defaults."""
+        return self.tiling_type()
+
+    def follow(self, start: Tiling, pinned: Collection[str], tilings: Array) -> None:
+        """Mends an overflow by lowering the one unpinned field that needs to fall least, if any can."""
+        for index, row in enumerate(tilings.tolist()):
+            tiling = self._from_row(row)
+            if self._overflows(tiling):
+                free = [name for name in self.fields if name not in pinned and name != "block_dim"]
+                lowered = [(value / max(getattr(tiling, name), 1), name, value) for name in free if (value := self._highest_fitting(tiling, name)) is not None]
+                if lowered:
+                    _, name, value = max(lowered)
+                    tilings[name][index] = value
+
+    def _overflows(self, tiling: Tiling) -> bool:
+        return any(finding.rule in _OVERFLOWS for finding in Recording(self, self.program(tiling, None), [0], False).findings)
+
+    def _highest_fitting(self, tiling: Tiling, name: str) -> int | None:
+        lower = sorted(value for value in self.problem.function.space[name] if value < getattr(tiling, name))
+        fitting = bisect.bisect_left(lower, True, key=lambda value: self._overflows(tiling.replace(**{name: value})))
+        return lower[fitting - 1] if fitting else None
+
+    def _from_row(self, row: tuple[int, ...]) -> Tiling:
+        return self.tiling_type(**dict(zip(self.fields, row, strict=True)))
+
+    def useful_values(self, field: str, around: Tiling) -> Sequence[int]:
+        return sorted(self.problem.function.space[field])
+
+    def sweep_axes(self, around: Tiling) -> dict[str, Sequence[int]]:
+        """The two fields with the most values, each at eight that are evenly spread on a log scale."""
+        axes: dict[str, Sequence[int]] = {}
+        for name in sorted(self.fields, key=lambda name: -len(self.problem.function.space[name]))[:2]:
+            values = self.useful_values(name, around)
+            axes[name] = values if len(values) <= 8 else [values[i - 1] for i in np.unique(np.geomspace(1, len(values), 8).round().astype(int))]
+        return axes
+
+    def to_record(self, tiling: Tiling) -> dict[str, int]:
+        return {name: int(value) for name, value in tiling.as_dict().items()}
+
+    def _simulate(self, tiling: Tiling) -> _Outcome:
+        recording = Recording(self, self.program(tiling, None), range(self.cores), False)
+        writes, findings = {name: self._writes(recording, name) for name in self.problem.outputs}, recording.findings
+        if not 1 <= (blocks := getattr(tiling, "block_dim", 1)) <= _MAX_BLOCKS:
+            findings = [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_MAX_BLOCKS}.")]
+        elif recording.launch.completed:
+            findings = sorted([*findings, *self._gaps(writes)], key=lambda finding: finding.severity != "error")
+        errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
+        load = recording.load(errors[0] if errors else 0)
+        tensors = self.problem.inputs | self.problem.outputs
+        load.quantities["compulsory_bytes"] = Quantity(sum(spec.nbytes for spec in tensors.values()), "each tensor once", "B")
+        return _Outcome(findings, load, recording.buffers(), writes)
+
+    def _writes(self, recording: Recording, name: str) -> Shares:
+        accesses, spec = recording.writes_to(name), self.problem.outputs[name]
+        access, start, stop = runs_of(accesses)
+        size, core = spec.numpy_dtype.itemsize, recording.core_of[accesses["entry"][access]]
+        rows = np.stack([core, start // size, np.minimum(-(-stop // size), spec.size)], 1)
+        return Shares.from_rows({"element": spec.size}, rows[rows[:, 1] < rows[:, 2]]).joined(axis=0)
+
+    def _gaps(self, writes: Mapping[str, Shares]) -> Iterator[Finding]:
+        for name, shares in writes.items():
+            order = np.argsort(shares.start[:, 0])
+            starts = np.append(shares.start[order, 0], shares.axes["element"])
+            reached = np.maximum.accumulate(np.append(0, shares.stop[order, 0]))
+            if name not in self.problem.inputs and len(gaps := np.flatnonzero(starts > reached)):
+                first = f"{reached[gaps[0]]} to {starts[gaps[0]]}"
+                yield Finding("warning", "unwritten_output", f"{(starts - reached)[gaps].sum()} elements of {name} are never written, the first being {first}.")
+
+    def score(self, tilings: Array, scores: Array) -> None:
+        for index, row in enumerate(tilings.tolist()):
+            scores[index] = self.load(self._from_row(row)).score
+
+    def load(self, tiling: Tiling) -> Load:
+        return self._outcome(tiling).load
+
+    def buffers(self, tiling: Tiling) -> list[Buffer]:
+        return self._outcome(tiling).buffers
+
+    def is_defined(self, tiling: Tiling) -> bool:
+        return bool(self.load(tiling).score["counted"]) and 1 <= getattr(tiling, "block_dim", 1) <= _MAX_BLOCKS
+
+    def shares(self, tiling: Tiling) -> Shares:
+        return self._outcome(tiling).writes[self.problem.main_output]
+
+    def findings(self, tiling: Tiling) -> Iterator[Finding]:
+        return iter(self._outcome(tiling).findings)
+
+    def region(self, shares: Shares) -> Region:
+        return self.problem.outputs[self.problem.main_output].everything
+
+    def input_regions(self, region: Region) -> dict[str, Region]:
+        return {name: spec.everything for name, spec in self.problem.inputs.items()}
+
+    def compute(self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region) -> dict[str, Array]:
+        recording = Recording(self, self.program(tiling, inputs), list(cores), True)
+        if not recording.launch.completed:  # these values took the kernel down a path that faults
+            raise TilingError(recording.findings[0].message, recording.findings)
+        return self.program_outputs(recording.launch)
+
+    def owners(self, tiling: Tiling, cores: Collection[int], region: Region) -> dict[str, Array]:
+        owners = {name: np.full(spec.shape, -1, np.int16) for name, spec in self.problem.outputs.items()}
+        for name, shares in self._outcome(tiling).writes.items():
+            for core, (start,), (stop,) in shares.of_cores(cores):
+                owners[name].reshape(-1)[start:stop] = core
+        return owners
+
+    def program(self, tiling: Tiling, inputs: Mapping[str, Array] | None) -> Program:
+        problem, arguments = self.problem, {}
+        known = problem.constants if inputs is None else inputs
+        for name, spec in (problem.workspace | problem.outputs | problem.inputs).items():
+            blank = None if inputs is None else unwritten(spec.shape, spec.numpy_dtype)
+            arguments[name] = Argument(spec.shape, spec.numpy_dtype, name in problem.inputs, known[name].copy() if name in known else blank)
+        blocks = getattr(tiling, "block_dim", 1)
+        return Program(functools.partial(problem.function.function, **tiling.as_dict()), blocks * (1 <= blocks <= _MAX_BLOCKS), arguments)
+
+    def instruction_counts(self, tiling: Tiling) -> Array:
+        return np.zeros(self.cores)
+
+
+class CubeKernel(CustomKernel):
+    core_kind = "cube"
+    memories = ("L1", "L0A", "L0B", "L0C", "BT")
+    pipes = ("S", "MTE2", "MTE1", "M", "FIX", "MTE3")

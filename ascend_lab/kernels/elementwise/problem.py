@@ -1,0 +1,130 @@
+"""The element-wise problem."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ascend_lab.arguments import numpy_dtype, one_of, scalar_for, whole
+from ascend_lab.errors import ProblemError
+from ascend_lab.jit import Array
+from ascend_lab.kernels.elementwise.operators import OPERATORS, Compute, callback
+from ascend_lab.kernels.flat import flat_shape
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.streaming import StreamTiling
+from ascend_lab.kernels.tensors import Region, Source, TensorSpec, exact, users_expectation
+
+if TYPE_CHECKING:
+    from ascend_lab.kernels.elementwise.kernel import ElementwiseKernel
+
+_MAX_INPUTS = 64
+
+
+@dataclass(frozen=True, init=False)
+class Elementwise(Problem):
+    """An operator applied to tensors of one shape: `x`, or `x1`, `x2` and so on, giving `y`.
+
+    `op` is a name such as "add", "gelu" or "cast" (which needs `out_dtype`). "muls" and "leaky_relu" take a `scalar`,
+    and "addn" `num_inputs`. It may also be your own `op(y, inputs, scratch, count)`, written with the runtime's vector
+    instructions, where `scratch` is `scratch_rows` float32 tiles; `verify` then needs `expected`, a NumPy function.
+    """
+
+    op: str | Compute
+    shape: tuple[int, ...]
+    dtype: str
+    out_dtype: str
+    scalar: float | None
+    num_inputs: int
+    scratch_rows: int
+    expected: Callable[..., Array] | None
+
+    def __init__(
+        self,
+        op: str | Compute,
+        shape: int | Iterable[int],
+        dtype: Any = "float16",
+        out_dtype: Any = None,
+        scalar: float | None = None,
+        num_inputs: int | None = None,
+        *,
+        scratch_rows: int = 0,
+        expected: Callable[..., Array] | None = None,
+    ) -> None:
+        dtype = numpy_dtype(dtype, ProblemError).name
+        operator = None if callable(op) else OPERATORS[one_of("op", op, OPERATORS, ProblemError)]
+        usual_inputs = (operator.inputs or 2) if operator else 1
+        if scalar is None and operator and isinstance(operator.scalar, float):
+            scalar = operator.scalar
+        self._assign(
+            op=op,
+            shape=flat_shape(shape),
+            dtype=dtype,
+            out_dtype=dtype if out_dtype is None else numpy_dtype(out_dtype, ProblemError).name,
+            scalar=None if scalar is None else scalar_for("scalar", scalar, dtype, ProblemError),
+            num_inputs=usual_inputs if num_inputs is None else whole("num_inputs", num_inputs, ProblemError),
+            scratch_rows=whole("scratch_rows", scratch_rows, ProblemError),
+            expected=expected,
+            _shorthand={name: None for name, given in (("out_dtype", out_dtype), ("num_inputs", num_inputs)) if given is None},
+        )
+        if not (1 <= self.num_inputs <= _MAX_INPUTS and 0 <= self.scratch_rows <= _MAX_INPUTS):
+            raise ProblemError(f"num_inputs must be 1 to {_MAX_INPUTS}, and scratch_rows 0 to {_MAX_INPUTS}.")
+        if (self.scalar is None) != (operator is None or operator.scalar is None):
+            raise ProblemError(f"{self.name} {'needs a' if self.scalar is None else 'takes no'} scalar.")
+        if operator is None:
+            return
+        if self.num_inputs != operator.inputs and (operator.inputs or self.num_inputs < 2):
+            raise ProblemError(f"{op} takes {operator.inputs or 'at least 2'} inputs, not {self.num_inputs}.")
+        if "int" in dtype and not operator.integers:
+            raise ProblemError(f"{op} is for float dtypes, not {dtype}.", "dtype")
+        if out_dtype is None if op == "cast" else self.out_dtype != dtype:
+            raise ProblemError("cast needs out_dtype." if op == "cast" else f"{op} keeps its dtype; only cast takes out_dtype.", "dtype")
+
+    @property
+    def name(self) -> str:
+        return self.op if isinstance(self.op, str) else getattr(self.op, "__name__", "your op")
+
+    def callback(self) -> tuple[Compute, int]:
+        """The compute callback, and its scratch rows."""
+        if isinstance(self.op, str):
+            return callback(self.op, self.dtype, self.num_inputs, self.scalar)
+        return self.op, self.scratch_rows
+
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        names = ["x"] if self.num_inputs == 1 else [f"x{index + 1}" for index in range(self.num_inputs)]
+        return dict.fromkeys(names, TensorSpec(self.shape, self.dtype, scale=1 if "int" in self.dtype else 4))
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        return {"y": TensorSpec(self.shape, self.out_dtype)}
+
+    @property
+    def kernel(self) -> "type[ElementwiseKernel]":
+        from ascend_lab.kernels.elementwise.kernel import ElementwiseKernel
+
+        return ElementwiseKernel
+
+    def describe(self) -> str:
+        result = f" to {self.out_dtype}" if self.out_dtype != self.dtype else ""
+        return f"elementwise {self.name}: {'×'.join(map(str, self.shape))} {self.dtype}{result}"
+
+    def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+        operands, out = [exact(inputs[name][region]) for name in self.inputs], self.outputs["y"].numpy_dtype
+        if not isinstance(self.op, str):
+            if self.expected is None:
+                raise ProblemError(f"verify needs to know what {self.name} should give: pass expected= to Elementwise.")
+            return {"y": users_expectation(self.expected(*operands), operands[0].shape, out)}
+        y = OPERATORS[self.op].mathematics(*operands, self.scalar)
+        if out.kind in "iu":  # arithmetic has wrapped already; a cast truncates and saturates
+            limits = np.iinfo(out)
+            clipped = np.where(y >= limits.max, limits.max, np.where(y <= limits.min, limits.min, np.nan_to_num(y).astype(out)))
+            return {"y": (clipped.astype(out), np.zeros(y.shape, np.float32))}
+        # exp magnifies its argument's rounding, and a float16 scalar is rounded before it is used.
+        size = sum(map(np.abs, operands)) if self.op == "addn" else np.abs(y) * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8)
+        rounded_scalar = 2.0**-11 * np.abs(y) * (self.scalar is not None and self.dtype == "float16")
+        allowance = (8 + self.num_inputs) * 2.0**-24 * size + rounded_scalar + 1e-36
+        return {"y": (y.astype(float), np.nan_to_num(allowance, nan=0.0).astype(np.float32))}
+
+    def from_record(self, record: Mapping[str, Any]) -> StreamTiling:
+        return StreamTiling.from_record(record)

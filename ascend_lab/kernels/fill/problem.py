@@ -1,0 +1,58 @@
+"""The fill problem."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ascend_lab.arguments import dtype_name, one_of, scalar_for
+from ascend_lab.errors import ProblemError
+from ascend_lab.jit import Array
+from ascend_lab.kernels.flat import flat_shape
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.streaming import StreamTiling
+from ascend_lab.kernels.tensors import Region, Source, TensorSpec, region_shape
+
+if TYPE_CHECKING:
+    from ascend_lab.kernels.fill.kernel import FillKernel
+
+_DTYPES = ("float16", "bfloat16", "float32", "int16", "int32")
+
+
+@dataclass(frozen=True, init=False)
+class Fill(Problem):
+    """Sets every element of a tensor to `value`, rounded to the dtype."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    value: float
+
+    def __init__(self, shape: int | Iterable[int], dtype: Any = "float16", value: float = 0) -> None:
+        dtype = one_of("dtype for FillV2:", dtype_name(dtype), _DTYPES, functools.partial(ProblemError, code="dtype"))
+        self._assign(shape=flat_shape(shape), dtype=dtype, value=scalar_for("value", value, dtype, ProblemError))
+
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        return {}
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        return {"y": TensorSpec(self.shape, self.dtype)}
+
+    @property
+    def kernel(self) -> "type[FillKernel]":
+        from ascend_lab.kernels.fill.kernel import FillKernel
+
+        return FillKernel
+
+    def describe(self) -> str:
+        return f"fill: {'×'.join(map(str, self.shape))} {self.dtype} with {self.value}"
+
+    def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+        stored = np.array(self.value).astype(self.outputs["y"].numpy_dtype)
+        return {"y": (np.full(region_shape(region), stored, float), np.zeros(region_shape(region), np.float32))}
+
+    def from_record(self, record: Mapping[str, Any]) -> StreamTiling:
+        return StreamTiling.from_record(record)

@@ -1,0 +1,174 @@
+"""What fill and elementwise share: a flat tensor dealt to cores in 32-byte blocks, and streamed through UB in tiles."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.hardware.costs import Machine
+from ascend_lab.integers import ceil_div, divisors, round_up
+from ascend_lab.jit import Array, as_record
+from ascend_lab.kernels import stream_counts as counts
+from ascend_lab.kernels.launch import Load, Quantity, Shares, score_type
+from ascend_lab.kernels.protocol import Kernel, Problem, require_vector_cores
+from ascend_lab.kernels.stream_counts import MAX_BUFFERS, Stream, block_range
+from ascend_lab.kernels.tensors import Region, region_shape
+from ascend_lab.kernels.tiling import Tiling, choice, record_value
+
+ProblemT = TypeVar("ProblemT", bound=Problem)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamTiling(Tiling):
+    block_dim: int = choice("block_dim", "cores", "cores that share the tensor")
+    tile_length: int = choice("tileDataNum", "UB", "elements in one tile")
+    buffers: int = choice("BUFFER_NUM", "UB", "buffers in each queue; 2 is double buffering", default=2)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        block_dim, tile_length = record_value(record, "block_dim"), record_value(record, "tileDataNum")
+        return cls(block_dim=block_dim, tile_length=tile_length, buffers=record_value(record, "BUFFER_NUM", 2))
+
+
+class StreamKernel(Kernel[ProblemT, StreamTiling]):
+    core_kind = "vector"
+    memories = ("UB",)
+    pipes = counts.PIPES
+    rules = counts.RULES
+    tiling_type = StreamTiling
+
+    def __init__(self, problem: ProblemT, chip: Chip) -> None:
+        require_vector_cores(chip, self.title.capitalize())
+        super().__init__(problem, chip)
+        self.y = problem.outputs["y"]
+
+    @property
+    @abstractmethod
+    def stream(self) -> Stream:
+        """The problem as the counts see it."""
+
+    @cached_property
+    def machine(self) -> Machine:
+        return self.chip.machine(self._compulsory_bytes)
+
+    @property
+    def _compulsory_bytes(self) -> int:
+        return self.y.nbytes + sum(spec.nbytes for spec in self.problem.inputs.values())
+
+    def longest_tile(self, buffers: Any) -> Any:
+        stream = self.stream
+        return stream.ub_bytes // (buffers * stream.queued_bytes + stream.scratch_bytes) // stream.unit * stream.unit
+
+    def follow(self, start: StreamTiling, pinned: Collection[str], tilings: Array) -> None:
+        stream = self.stream
+        if "block_dim" not in pinned:
+            tilings["block_dim"] = tilings["block_dim"].clip(1, self.cores)
+        buffers = tilings["buffers"].clip(1, MAX_BUFFERS)
+        if "tile_length" not in pinned:
+            tile = np.minimum(tilings["tile_length"] // stream.unit * stream.unit, self.longest_tile(buffers))
+            tilings["tile_length"] = np.maximum(tile, stream.unit)
+        if "buffers" not in pinned:
+            room = (stream.ub_bytes // np.maximum(tilings["tile_length"], 1) - stream.scratch_bytes) // stream.queued_bytes
+            tilings["buffers"] = np.where(room > 0, np.minimum(buffers, room), buffers)
+
+    def useful_values(self, field: str, around: StreamTiling) -> Sequence[int]:
+        if field != "tile_length":
+            return range(1, (self.cores if field == "block_dim" else 4) + 1)
+        longest = min(self.longest_tile(1), max(round_up(self.y.size, 256), 1024))
+        lengths = {step << power for power in range(6, 16) for step in (2, 3)} | {self.longest_tile(around.buffers or 1)}
+        return sorted(length for length in lengths if 0 < length <= longest)
+
+    def sweep_axes(self, around: StreamTiling) -> dict[str, Sequence[int]]:
+        blocks = sorted({*divisors(self.cores), *range(8, self.cores, 8)})
+        return {"tile_length": self.useful_values("tile_length", around), "block_dim": blocks}
+
+    def score(self, tilings: Array, scores: Array) -> None:
+        self._score(tilings, scores)
+
+    def _score(self, tilings: Array, scores: Array) -> Array:
+        by_class = np.zeros((3, counts.COLUMNS))
+        counts.score_tilings(as_record(self.stream), self.machine, tilings, scores, by_class)
+        return by_class
+
+    def load(self, tiling: StreamTiling) -> Load:
+        scores, stream = np.zeros(1, score_type(1)), self.stream
+        by_class, cores = self._score(tiling.as_array(), scores), np.zeros((self.cores, counts.COLUMNS))
+        if scores[0]["counted"]:
+            cores[: tiling.block_dim] = by_class[[counts.class_of(stream, tiling.block_dim, b) for b in range(tiling.block_dim)]]
+        elements, tiles = (cores[:, column].astype(np.int64) for column in (counts.ELEMENTS, counts.TILES))
+        exact = {
+            "gm_read_bytes": Quantity(elements * stream.inputs * stream.in_bytes, "global memory read", "B"),
+            "gm_write_bytes": Quantity(elements * stream.out_bytes, "global memory written", "B"),
+            "vector_calls": Quantity(tiles * stream.calls, "vector calls"),
+            "vector_elems": Quantity(elements * stream.calls, "elements over all vector calls"),
+            "mte2_copies": Quantity(tiles * stream.inputs, "copies on MTE2"),
+            "mte3_copies": Quantity(tiles, "copies on MTE3"),
+            "block_count": Quantity(tiling.block_dim, "blocks launched"),
+            "workspace_bytes": Quantity(self.to_record(tiling).get("workspace_bytes", 0), "workspace", "B"),
+            "compulsory_bytes": Quantity(self._compulsory_bytes, "compulsory traffic", "B"),
+            "useful_work": Quantity(self.y.size * stream.calls, "vector work on the tensor", "elements"),
+            "padded_work": Quantity(int(elements.sum()) * stream.calls, "vector work with padding", "elements"),
+        }
+        return Load(scores[0], cores[:, counts.TIME], cores[:, : len(self.pipes)], exact)
+
+    def live_elements(self, tiling: StreamTiling) -> int:
+        """Of the longest tile that any core has."""
+        share = ceil_div(ceil_div(self.y.size, self.stream.unit), tiling.block_dim) * self.stream.unit
+        return max(min(tiling.tile_length, share), 0)
+
+    def is_defined(self, tiling: StreamTiling) -> bool:
+        return not counts.broken_rules(self.stream, tiling) & counts.UNCOUNTABLE
+
+    def shares(self, tiling: StreamTiling) -> Shares:
+        ranges = ((block, *block_range(self.stream, tiling.block_dim, block)) for block in range(tiling.block_dim))
+        rows = [(block, start, min(stop, self.y.size)) for block, start, stop in ranges if start < stop]
+        return Shares.from_rows({"element": self.y.size}, rows)
+
+    def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
+        stream, broken = self.stream, counts.broken_rules(self.stream, tiling)
+        buffers = min(max(tiling.buffers, 1), MAX_BUFFERS)
+        fitting = self.longest_tile(buffers)
+        messages = (
+            f"block_dim={tiling.block_dim} is outside 1 to the chip's {self.cores} vector cores.",
+            f"tile_length={tiling.tile_length} is not a positive multiple of {stream.unit}, the elements in a 32-byte "
+            f"block. The nearest is {max(round_up(tiling.tile_length - stream.unit // 2, stream.unit), stream.unit)}.",
+            f"buffers={tiling.buffers} is outside 1 to {MAX_BUFFERS}: each freed buffer holds one of the {MAX_BUFFERS} event ids.",
+            f"UB needs {counts.ub_used_bytes(stream, tiling):.0f} B but holds {stream.ub_bytes} B. "
+            + (f"With buffers={buffers}, tile_length={fitting} fits." if fitting else "Not even one block fits."),
+            f"The kernel keeps offsets in 32 bits, and {self.y.size} elements pass 2**32: some cores would write near "
+            "the start and leave their own range unfilled. Fill the tensor in parts.",
+        )
+        for rule, message in enumerate(messages, 1):
+            if broken >> rule & 1:
+                yield Finding("error", self.rules[rule], message)
+
+    @property
+    def _row_elements(self) -> int:
+        return max(self.y.size // max(self.y.shape[0], 1), 1)
+
+    def region(self, shares: Shares) -> Region:
+        (elements,), row = shares.bounds(), self._row_elements
+        return (slice(elements.start // row, ceil_div(elements.stop, row)), *self.y.everything[1:])
+
+    def input_regions(self, region: Region) -> dict[str, Region]:
+        return dict.fromkeys(self.problem.inputs, region)
+
+    def flat_shares(self, tiling: StreamTiling, cores: Collection[int], region: Region) -> Iterator[tuple[int, slice]]:
+        """Each core, and its elements within the flattened region."""
+        first = region[0].start * self._row_elements
+        return ((core, slice(start - first, stop - first)) for core, (start,), (stop,) in self.shares(tiling).of_cores(cores))
+
+    def owners(self, tiling: StreamTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
+        y = np.full(region_shape(region), -1, np.int16)
+        for core, elements in self.flat_shares(tiling, cores, region):
+            y.reshape(-1)[elements] = core
+        return {"y": y}
+
+    def instruction_counts(self, tiling: StreamTiling) -> Array:
+        exact = self.load(tiling).quantities
+        return np.asarray(exact["vector_calls"].values + exact["mte2_copies"].values + exact["mte3_copies"].values)

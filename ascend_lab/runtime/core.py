@@ -1,0 +1,191 @@
+"""One block on one AI core: its memories and flags, and the checks that each access meets as it is issued."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, NoReturn, Self
+
+import numpy as np
+
+from ascend_lab.arguments import one_of
+from ascend_lab.findings import Finding
+from ascend_lab.jit import Array
+from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, EVENTS, MTE2, MTE3, PIPES, S, V
+from ascend_lab.runtime.log import OPS, READ, Buffer, KernelFault, Kind, LimitReached, Log, Space, define
+
+if TYPE_CHECKING:
+    from ascend_lab.runtime.pipe import TPipe
+    from ascend_lab.runtime.tensor import Tensor
+
+_SET, _WAIT = define("SetFlag", Kind.SET), define("WaitFlag", Kind.WAIT)
+_EVENTS = {name: (index, *map(PIPES.index, name.split("_"))) for index, name in enumerate(EVENTS)}
+_MAX_POLLS = 100_000
+_current: ContextVar["Core"] = ContextVar("core")
+
+
+def current_core() -> "Core":
+    core = _current.get(None)
+    if core is None:
+        raise KernelFault("No core is running. Call this inside a kernel, or under `with rt.Core():`.")
+    return core
+
+
+class Core:
+    """What a kernel function gets first. `block_idx` and `block_dim` place it in the launch.
+
+    Made by hand, as `with rt.Core(arch=220) as core:`, it lets you try the runtime outside a launch.
+    """
+
+    def __init__(
+        self,
+        arch: int = 220,
+        kind: str = "vector",
+        *,
+        block_idx: int = 0,
+        block_dim: int = 1,
+        sub_block_idx: int = 0,
+        task_ratio: int = 1,
+        values: bool = True,
+        capacities: Mapping[str, int] | None = None,
+        held_back_bytes: int = 0,
+        log: Log | None = None,
+        arrive: Callable[["Core", int], None] = lambda core, participants: None,
+    ) -> None:
+        self.arch = ARCHITECTURES[int(one_of("architecture", str(arch), [str(number) for number in ARCHITECTURES]))]
+        self.kind = one_of("kind of core", kind, ("vector", "cube"))
+        self.block_idx, self.block_dim = block_idx, block_dim
+        self.sub_block_idx, self.task_ratio = sub_block_idx, task_ratio
+        self.values, self.log, self.arrive = values, log or Log(), arrive
+        self.capacities, self.held_back_bytes = self.arch.capacities | dict(capacities or {}), held_back_bytes
+        # On 220 the cube and the vector unit are separate cores, each with its own pipes.
+        vector_only, cube_only = (arch == 220 and kind == each for each in ("vector", "cube"))
+        self.spaces = {memory: Space(memory) for memory in self.capacities}
+        self.pipes = {S, MTE2, V, MTE3} if vector_only else set(range(len(PIPES))) - ({V} if cube_only else set())
+        self.pipe: TPipe | None = None
+        self.atomic_add = self.hf32 = False
+        self.pad_value: float | None = None
+        self._pending: dict[tuple[str, int], list[tuple[int, int]]] = {}  # entry and site of each set
+        self._polls = (0, 0)
+        self._token: Token[Core] | None = None
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        try:
+            if error_type is None:
+                self._finish()
+        finally:
+            assert self._token is not None
+            _current.reset(self._token)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.log.findings
+
+    def fault(self, rule: str, message: str) -> NoReturn:
+        self.log.report("error", rule, message)
+        raise KernelFault(message, rule)
+
+    def issue(self, op: int, pipe: int, amount: int, count: int = 1, work: int = 0) -> None:
+        """Records an instruction, after its accesses."""
+        log = self.log
+        if pipe not in self.pipes:
+            self.fault("wrong_core", f"A {self.kind} core of arch 220 has no {PIPES[pipe]} pipe.")
+        log.instructions += 1
+        if log.instructions > log.max_instructions:
+            raise LimitReached
+        log.entries.extend((op, pipe, self.block_idx, log.site(), amount, count, work))
+        log.count += 1
+
+    def order(self, op: int, pipe: int, amount: int = 0, count: int = 0, work: int = 0, site: int = 0) -> None:
+        """Records a flag or a barrier."""
+        log = self.log
+        if log.count > log.max_entries:
+            raise LimitReached
+        log.entries.extend((op, pipe, self.block_idx, site, amount, count, work))
+        log.count += 1
+
+    def set_flag(self, event: str, event_id: int) -> None:
+        kind, source, _ = self._event(event, event_id)
+        pending, site = self._pending.setdefault((event, event_id), []), self.log.site()
+        if pending:
+            self.log.report("error", "flag_set_twice", f"{event} {event_id} is set again before anything waits on it.")
+        pending.append((self.log.count, site))
+        self.order(_SET, source, event_id, kind, 0, site)
+
+    def wait_flag(self, event: str, event_id: int) -> None:
+        kind, _, destination = self._event(event, event_id)
+        pending = self._pending.get((event, event_id))
+        if not pending:
+            self.fault("deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}: no earlier set is pending.")
+        self.order(_WAIT, destination, event_id, kind, pending.pop(0)[0])
+
+    def _event(self, event: str, event_id: int) -> tuple[int, int, int]:
+        kind = _EVENTS.get(event) or _EVENTS[one_of("event", event, EVENTS, KernelFault)]
+        if not 0 <= event_id < self.arch.event_ids:
+            self.fault("event_id", f"{event} id {event_id} is outside 0 to {self.arch.event_ids - 1}.")
+        if kind[1] not in self.pipes or kind[2] not in self.pipes:
+            self.fault("wrong_core", f"A {self.kind} core of arch 220 has no {event} events.")
+        return kind
+
+    def poll(self) -> None:
+        """Notes a query of a queue. Nothing but the kernel changes the answer, so a loop of them never ends."""
+        count, polls = self._polls
+        self._polls = (count, polls + 1) if count == self.log.count else (self.log.count, 1)
+        if polls > _MAX_POLLS:
+            self.fault("deadlock", "The kernel keeps asking about a queue, and does nothing that could change it.")
+
+    def touch(self, tensor: "Tensor", length: int, mode: int, repeats: int = 1, stride: int = 0, aligned: bool = True) -> None:
+        """Records that the next instruction reads or writes `repeats` runs of `length` bytes."""
+        buffer, address, log = tensor.buffer, tensor.address, self.log
+        end = address + (repeats - 1) * stride + length
+        if end > tensor.end or buffer.state or (aligned and address % ALIGNMENT[buffer.space.memory]):
+            self._complain(tensor, end, mode, aligned)
+        if stride == length:
+            length, repeats = length * repeats, 1
+        log.accesses.extend((log.count, buffer.index, address, length, repeats, stride, mode))
+
+    def _complain(self, tensor: "Tensor", end: int, mode: int, aligned: bool) -> None:
+        buffer, verb = tensor.buffer, "read" if mode == READ else "write"
+        memory = buffer.space.memory
+        access = f"A {verb} of bytes {tensor.address - buffer.address} to {end - buffer.address} of {buffer.name}"
+        if end > tensor.end:
+            beyond = f"runs {end - tensor.end} B past its end at {tensor.end - buffer.address}"
+            self.log.report("error", f"out_of_bounds_{verb}", f"{access} {beyond}, on block {self.block_idx}.")
+            if memory != "GM" and end > 64 * self.capacities[memory]:
+                raise KernelFault(f"{access} is far outside {memory}.", f"out_of_bounds_{verb}")
+        if buffer.state:
+            self.log.report("error", "queue_misuse", f"{access} comes while the buffer is {buffer.state}.")
+        if aligned and tensor.address % ALIGNMENT[memory]:
+            needed = f"{memory} needs a multiple of {ALIGNMENT[memory]}"
+            self.log.report("error", "misaligned", f"{access} starts at address {tensor.address}, and {needed}.")
+
+    def storage(self, buffer: Buffer, end: int) -> Array:
+        """The bytes of a buffer's space, up to `end` at least. Memory that nobody wrote holds NaN."""
+        space = buffer.space
+        if space.data is None or len(space.data) < end:
+            known = space.data if space.data is not None else np.zeros(0, np.uint8)
+            size = max(end, 2 * len(known)) if space.memory != "GM" else end
+            space.data = np.concatenate([known, np.full(size - len(known), 0xFF, np.uint8)])
+        return space.data
+
+    def listing(self) -> list[str]:
+        """Everything issued so far: instructions by name, `+` for a set, `-` for a wait, `|` for a barrier."""
+
+        def text(op: int, pipe: int, amount: int, count: int) -> str:
+            name, kind = OPS[op]
+            signs = {Kind.SET: "+", Kind.WAIT: "-"}
+            barriers = {Kind.BARRIER: f"|{PIPES[pipe]}", Kind.BARRIER_ALL: "|ALL"}
+            return f"{signs[kind]}{EVENTS[count]} {amount}" if kind in signs else barriers.get(kind, name)
+
+        entries = self.log.tables()[0]
+        return [text(*entry) for entry in entries[entries["block"] == self.block_idx][["op", "pipe", "amount", "count"]].tolist()]
+
+    def _finish(self) -> None:
+        if self.pipe is not None:
+            self.pipe.destroy()
+        for (event, event_id), pending in self._pending.items():
+            for _, site in pending[:1]:
+                message = f"{event} {event_id} is set and never waited on, which the next kernel on this core would meet."
+                self.log.report("warning", "unpaired_flag", message, site)

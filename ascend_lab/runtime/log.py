@@ -1,0 +1,142 @@
+"""The record of a launch: every instruction and memory access, in the order in which the blocks ran."""
+
+import sys
+import traceback
+from array import array
+from enum import IntEnum
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ascend_lab.errors import AscendLabError
+from ascend_lab.findings import Finding
+from ascend_lab.jit import Array, int_fields
+
+MAX_INSTRUCTIONS = 3_000_000
+_ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of nothing else ends too
+
+# `amount` is bytes for a copy, elements for a vector call, fractal products for an Mmad, and the id for a flag.
+# `count` is instructions in a vector call, or a flag's kind. `work` is cycles, or the set that a wait pairs with.
+ENTRY = int_fields("op pipe block site amount count work")
+ACCESS = int_fields("entry buffer address length repeats stride mode")
+READ, WRITE, ATOMIC = range(3)
+
+_OWN_FILES = frozenset(map(str, [*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "arguments.py"]))
+
+
+class Kind(IntEnum):
+    """How an entry is timed. Those from `SET` on only order the others."""
+
+    VECTOR = 0
+    MMAD = 1
+    SCALAR = 2
+    ZERO_FILL = 3
+    TO_L0A = 4
+    TO_L0B = 5
+    TO_BT = 6
+    GM_TO_UB = 7
+    UB_TO_GM = 8
+    GM_TO_L1 = 9
+    GM_TO_L1_ND2NZ = 10
+    L0C_TO_GM = 11
+    SET = 12
+    WAIT = 13
+    BARRIER = 14
+    BARRIER_ALL = 15
+    SYNC_ALL = 16
+
+
+class Op(NamedTuple):
+    name: str
+    kind: Kind
+
+
+OPS: list[Op] = []
+
+
+def define(name: str, kind: Kind) -> int:
+    """The code of an instruction. Modules call this as they load."""
+    if Op(name, kind) not in OPS:
+        OPS.append(Op(name, kind))
+    return OPS.index(Op(name, kind))
+
+
+class KernelFault(AscendLabError):  # noqa: N818 (the vendor's word)
+    """A misuse after which a kernel cannot go on. In a launch it becomes a finding."""
+
+    def __init__(self, message: str, rule: str = "misuse") -> None:
+        super().__init__(message)
+        self.rule = rule
+
+
+class LimitReached(BaseException):
+    """Ends a kernel from inside, past any `except Exception` of its own."""
+
+
+class Space:
+    """An address space: one on-chip memory of one block, or one tensor in global memory."""
+
+    def __init__(self, memory: str, initialised: bool = False, data: Array | None = None) -> None:
+        self.memory, self.initialised, self.data = memory, initialised, data
+
+
+class Buffer:
+    """A named range of a space. One copy of a queue's buffers also carries its state and pending events."""
+
+    __slots__ = ("address", "backward_id", "block", "forward", "forward_id", "index", "length", "name", "space", "state")
+
+    def __init__(self, log: "Log", name: str, space: Space, address: int, length: int, block: int = -1) -> None:
+        self.index, self.name, self.space, self.address, self.length = len(log.buffers), name, space, address, length
+        self.block, self.state, self.forward, self.forward_id, self.backward_id = block, "", "", -1, -1
+        log.buffers.append(self)
+
+
+class Allocation(NamedTuple):
+    """One `init_buffer` call."""
+
+    block: int
+    copies: list[Buffer]
+
+
+class Log:
+    def __init__(self, max_instructions: int = MAX_INSTRUCTIONS) -> None:
+        self.entries, self.accesses = array("q"), array("q")
+        self.count = self.instructions = 0
+        self.max_instructions, self.max_entries = max_instructions, _ENTRIES_PER_INSTRUCTION * max_instructions
+        self.buffers: list[Buffer] = []
+        self.allocations: list[Allocation] = []
+        self.sites: dict[tuple[str, int], int] = {}
+        self._findings: dict[tuple[str, int], Finding] = {}
+
+    def site(self) -> int:
+        """The line of the kernel's own code that is running."""
+        frame = sys._getframe(2)
+        while frame.f_code.co_filename in _OWN_FILES and frame.f_back:
+            frame = frame.f_back
+        return self.sites.setdefault((frame.f_code.co_filename, frame.f_lineno), len(self.sites))
+
+    def site_of(self, error: BaseException) -> int:
+        """The line of the kernel's own code at which an error was raised."""
+        lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        place = next((place for place in reversed(lines) if place[0] not in _OWN_FILES), lines[0])
+        return self.sites.setdefault(place, len(self.sites))
+
+    def places(self) -> list[str]:
+        """Each site as `file:line`. A notebook cell's file has only a number for a name."""
+        return [f"{'cell' if Path(file).stem.isdigit() else Path(file).name}:{line}" for file, line in self.sites]
+
+    def report(self, severity: Literal["error", "warning"], rule: str, message: str, site: int | None = None) -> None:
+        """Keeps the first finding of each rule on each line, which loops and other cores would only repeat."""
+        site = self.site() if site is None else site
+        if (rule, site) not in self._findings:
+            self._findings[rule, site] = Finding(severity, rule, f"{self.places()[site]}: {message}")
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._findings.values())
+
+    def tables(self) -> tuple[Array, Array]:
+        """The entries, and the accesses of those that were issued."""
+        entries, accesses = np.frombuffer(self.entries, ENTRY).copy(), np.frombuffer(self.accesses, ACCESS)
+        return entries, accesses[accesses["entry"] < len(entries)]

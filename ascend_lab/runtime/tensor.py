@@ -1,0 +1,92 @@
+"""Typed views of on-chip buffers and of global memory."""
+
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from ascend_lab.arguments import numpy_dtype
+from ascend_lab.jit import Array
+from ascend_lab.runtime.architecture import S
+from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, define
+
+_GET_VALUE, _SET_VALUE = define("GetValue", Kind.SCALAR), define("SetValue", Kind.SCALAR)
+
+
+def as_dtype(dtype: Any) -> np.dtype[Any]:
+    return dtype if isinstance(dtype, np.dtype) else numpy_dtype(dtype)
+
+
+class Tensor:
+    """Flat, as on the chip. `t[offset]` and `t[offset:]` are the view from that element on, like AscendC's `t[offset]`."""
+
+    __slots__ = ("address", "buffer", "core", "dtype", "end", "itemsize", "shape")
+
+    def __init__(self, core: Core, buffer: Buffer, dtype: np.dtype[Any], address: int, end: int) -> None:
+        self.core, self.buffer, self.dtype, self.itemsize = core, buffer, dtype, dtype.itemsize
+        self.address, self.end = address, end
+
+    @property
+    def size(self) -> int:
+        return max(self.end - self.address, 0) // self.itemsize
+
+    @property
+    def memory(self) -> str:
+        return self.buffer.space.memory
+
+    def __getitem__(self, index: int | slice) -> Self:
+        start, stop = (index.start or 0, index.stop) if isinstance(index, slice) else (index, None)
+        start = operator.index(start)
+        if start < 0 or (isinstance(index, slice) and (index.step not in (None, 1) or (stop or 0) < 0)):
+            self.core.fault("misuse", f"{self.buffer.name}[{index}]: a view has no step, and no offset below 0.")
+        end = self.end if stop is None else min(self.end, self.address + operator.index(stop) * self.itemsize)
+        return type(self)(self.core, self.buffer, self.dtype, self.address + start * self.itemsize, end)
+
+    __iter__ = None  # indexing never runs out, so iteration would not either
+
+    def reinterpret_cast(self, dtype: Any) -> Self:
+        return type(self)(self.core, self.buffer, as_dtype(dtype), self.address, self.end)
+
+    def get_value(self, index: int = 0) -> Any:
+        """One element, read by the scalar pipe. Without values, only a constant tensor's elements are known."""
+        element = self[index]
+        self.core.touch(element, self.itemsize, READ, aligned=False)
+        self.core.issue(_GET_VALUE, S, self.itemsize)
+        if self.core.values or self.buffer.space.data is not None:
+            return element.array(1)[0].item()
+        message = f"An element of {self.buffer.name} is read without inputs, so it is taken as 0. If it steers the "
+        self.core.log.report("warning", "unknown_value", message + "kernel, give that tensor's values to `problem`.")
+        return 0
+
+    def set_value(self, index: int, value: float) -> None:
+        element = self[index]
+        self.core.touch(element, self.itemsize, WRITE, aligned=False)
+        self.core.issue(_SET_VALUE, S, self.itemsize)
+        if self.core.values:
+            element.array(1)[0] = value
+
+    def array(self, count: int) -> Array:
+        """The elements themselves, for the runtime's own use: nothing is recorded or checked."""
+        end = self.address + count * self.itemsize
+        return self.core.storage(self.buffer, end)[self.address : end].view(self.dtype)
+
+    def rows(self, repeats: int, length: int, stride: int) -> Array:
+        """Like `array`, for `repeats` runs of `length` bytes that start `stride` bytes apart."""
+        data = self.core.storage(self.buffer, self.address + (repeats - 1) * stride + length)
+        shape, strides = (repeats, length // self.itemsize), (stride, self.itemsize)
+        return np.ndarray(shape, self.dtype, data, self.address, strides)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.buffer.name} at {self.memory} {self.address}, {self.size} × {self.dtype})"
+
+
+class LocalTensor(Tensor):
+    __slots__ = ()
+
+
+class GlobalTensor(Tensor):
+    """A kernel's argument also has the `shape` that it was given with."""
+
+    __slots__ = ()
+    shape: tuple[int, ...]
