@@ -1,6 +1,6 @@
 """Times ascend_lab's Python interface beside PyTorch on this computer, and prints Markdown tables.
 
-    python benchmarks/speed.py [causal] [conv3d] [counts]
+    python benchmarks/speed.py [causal] [conv3d] [counts] [simulation]
 
 PyTorch is needed here only. Each time is the median of several calls after a warm-up, and the two sides'
 values are compared before anything is timed.
@@ -197,8 +197,33 @@ def counts():
         tracemalloc.stop()
 
 
+def simulation():
+    table("`simulate`", "instructions", "ms", "thousand a second", "peak memory, B each")
+    get, add = al.workloads.get, al.workloads.get("add_8192x8192")
+    for name, problem, cores in (
+        ("`chat_4k_a`", get("chat_4k_a"), None),
+        ("`mtp1_128`", get("mtp1_128"), None),
+        ("`wan21_dec_mid`, 2 cores", get("wan21_dec_mid"), range(2)),
+        ("`wan21_dec_mid`", get("wan21_dec_mid"), None),
+        ("`cogvideox_dec_full_res`, 3 cores", get("cogvideox_dec_full_res"), range(3)),
+        ("`add_8192x8192`", add, None),
+        ("the same, ten times as long", add.replace(shape=(81920, 8192)), None),
+        ("fill of 2³⁰ elements", al.Fill(2**30), None),
+    ):
+
+        def call():
+            trace = al.simulate(problem, CHIP, cores=cores)  # noqa: B023
+            return len(trace.events), trace.summary
+
+        count, ms = call()[0], median_ms(call, 1)
+        tracemalloc.start()
+        call()
+        row(name, f"{count:,}", ms, round(count / ms), tracemalloc.get_traced_memory()[1] // count)
+        tracemalloc.stop()
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (causal, conv3d, counts)}
+    parts = {part.__name__: part for part in (causal, conv3d, counts, simulation)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     print(f"{os.cpu_count()} processors, PyTorch {torch.__version__}, NumPy {np.__version__}")

@@ -117,3 +117,23 @@ def conv3d_tiling(rng, problem, chip):
         if not reason:
             return tiling
         assert reason.endswith("_overflow") or reason.startswith("short_group"), (problem, tiling, reason)
+
+
+def stream_launch(rng, chip, least, most):
+    """A fill or an element-wise problem of so many elements, and a legal tiling."""
+    elements, op = (
+        rng.randint(least, most),
+        rng.choice(["fill", "add", "div", "muls", "exp", "gelu", "mish", "cast", "addn"]),
+    )
+    dtype = rng.choice(["float16", "bfloat16", "float32", *["int32"] * (op in ("fill", "add", "muls", "cast", "addn"))])
+    options = {
+        "cast": {"out_dtype": rng.choice(["float16", "float32", "int8"])},
+        "muls": {"scalar": 3},
+        "addn": {"num_inputs": 4},
+    }
+    problem = (
+        al.Fill(elements, dtype, 3) if op == "fill" else al.Elementwise(op, elements, dtype, **options.get(op, {}))
+    )
+    tile_length = 32 * rng.choice([16, 33, 64, 128, 256])
+    start = al.StreamTiling(block_dim=rng.choice([1, 7, 24, 48]), tile_length=tile_length, buffers=rng.randint(1, 3))
+    return problem, al.plan(problem, chip, start)

@@ -11,13 +11,13 @@ import xarray as xr
 import ascend_lab as al
 
 CHIP = al.Chip.load("910B2")
-PRESETS = ["chat_4k_b", "mtp3_32", "wan21_dec_mid", "x3dm_depthwise"]
+PRESETS = ["chat_4k_b", "mtp3_32", "wan21_dec_mid", "x3dm_depthwise", "silu_4096x6144", "fill_1m"]
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_results_describe_themselves_and_survive_a_file(name, tmp_path):
     problem = al.workloads.get(name)
-    for result in (al.analyze(problem, CHIP), al.sweep(problem, CHIP), al.sweep(problem, CHIP, bias=[False, True])):
+    for result in (al.analyze(problem, CHIP), al.sweep(problem, CHIP), al.sweep(problem, CHIP, l2=["warm", "cold"])):
         for variable in result.data_vars.values():
             assert variable.attrs.keys() >= {"long_name", "units", "basis"}
             assert (variable.attrs["units"] == "µs") == ("predicted" in variable.attrs["long_name"])

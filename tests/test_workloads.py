@@ -51,7 +51,7 @@ def test_batches_fill_their_budgets_and_hold_no_mistake():
     [
         (["wan21_mid"], "wan21_dec_mid"),
         (["decode_1", "qwen3.5-27b", 3], "tp=3"),
-        (["c3d_conv1", "jamba-v0.1"], "conv3d layer"),
+        (["c3d_conv1", "jamba-v0.1"], "its own shape"),
     ],
 )
 def test_a_wrong_preset_is_explained(arguments, hint):

@@ -23,7 +23,14 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
     return summarise(kernel, tiling, kernel.load(tiling), kernel.buffers(tiling), list(kernel.rules))
 
 
-def summarise(kernel: Kernel[Any, Any], tiling: Tiling, load: Load, buffers: list[Buffer], reasons: list[str], with_shares: bool = True) -> xr.Dataset:
+def summarise(
+    kernel: Kernel[Any, Any],
+    tiling: Tiling,
+    load: Load,
+    buffers: list[Buffer],
+    reasons: list[str],
+    with_shares: bool = True,
+) -> xr.Dataset:
     variables = score_variables(kernel, (), np.asarray(load.score), reasons)
     variables |= _load_variables(load) | _buffer_variables(kernel, buffers)
     if with_shares and kernel.is_defined(tiling):

@@ -67,14 +67,18 @@ class Execution:
         self.cores = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
         self.defined = kernel.is_defined(tiling)
         self.region = (
-            self._region_of(self.cores) if self.partial and self.defined else kernel.problem.outputs[kernel.problem.main_output].everything
+            self._region_of(self.cores)
+            if self.partial and self.defined
+            else kernel.problem.outputs[kernel.problem.main_output].everything
         )
 
     def require_runnable(self, strict: bool) -> None:
         if self.defined and not strict:
             return
         if errors := [finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error"]:
-            advice = "run(..., strict=False) runs it anyway." if self.defined else "What the kernel would do is undefined."
+            advice = (
+                "run(..., strict=False) runs it anyway." if self.defined else "What the kernel would do is undefined."
+            )
             causes = "".join(f"\n- [{finding.rule}] {finding.message}" for finding in errors)
             raise TilingError(f"This launch would not fit or would compute wrong values.{causes}\n{advice}", errors)
 
@@ -84,7 +88,10 @@ class Execution:
             inputs = sum(
                 self.sources[name].bytes_to_read(part) for name, part in self.kernel.input_regions(region).items()
             )
-            boxes = {name: region if name == self.kernel.problem.main_output else spec.everything for name, spec in outputs.items()}
+            boxes = {
+                name: region if name == self.kernel.problem.main_output else spec.everything
+                for name, spec in outputs.items()
+            }
             extra = extra_bytes_per_output * sum(math.prod(region_shape(box)) for box in boxes.values())
             return inputs + extra + sum(outputs[name].bytes_in(box) for name, box in boxes.items())
 

@@ -50,7 +50,9 @@ def simulate(
     arrays = None
     if inputs is not None:
         given, specs = sources(problem, inputs), problem.inputs
-        require_memory("Simulating with values", 3 * sum(spec.nbytes for spec in (*specs.values(), *problem.outputs.values())))
+        require_memory(
+            "Simulating with values", 3 * sum(spec.nbytes for spec in (*specs.values(), *problem.outputs.values()))
+        )
         arrays = {name: given[name][spec.everything] for name, spec in specs.items()}
     whole = None if kernel.counts_by_simulation else kernel.load(tiling)
     return Trace(kernel, tiling, Recording(kernel, kernel.program(tiling, arrays), chosen, arrays is not None, whole))
@@ -80,7 +82,9 @@ class Trace:
             # The kernel knows how much of a buffer is live, and lists those that this tiling leaves out.
             traced, known = {buffer.name: buffer for buffer in buffers}, kernel.buffers(tiling)
             buffers = [
-                traced.get(buffer.name, buffer._replace(address=address))._replace(live_bytes_each=buffer.live_bytes_each)
+                traced.get(buffer.name, buffer._replace(address=address))._replace(
+                    live_bytes_each=buffer.live_bytes_each
+                )
                 for buffer, address in zip(known, lay_out(known), strict=True)
             ]
         with_shares = recording.whole is not None
@@ -127,21 +131,29 @@ class Trace:
         if not self._recording.launch.values:
             return None
         kernel = self._kernel
-        return labelled(kernel.program_outputs(self._recording.launch), kernel.problem.outputs).assign_attrs(provenance(kernel))
+        return labelled(kernel.program_outputs(self._recording.launch), kernel.problem.outputs).assign_attrs(
+            provenance(kernel)
+        )
 
     def to_chrome_trace(self, path: str | PathLike[str]) -> None:
         """Writes the timeline as JSON for ui.perfetto.dev or chrome://tracing: a process for each core, a thread for each pipe."""
         events, records = self.events, []
         for core, pipe in events[["core", "pipe"]].drop_duplicates().to_numpy().tolist():
             ids = {"ph": "M", "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}  # Perfetto reserves id 0
-            records.append(ids | {"name": "process_name", "args": {"name": f"{self._kernel.core_kind} core {core} (predicted)"}})
+            records.append(
+                ids | {"name": "process_name", "args": {"name": f"{self._kernel.core_kind} core {core} (predicted)"}}
+            )
             records.append(ids | {"name": "thread_name", "args": {"name": pipe}})
         # Viewers count whole nanoseconds, so both ends are rounded first, or neighbours would seem to overlap.
         start_ns, end_ns = (np.rint(1000 * events[column]).astype(int).tolist() for column in ("start_us", "end_us"))
         details = events[["amount", "source", "buffer", "line"]].to_dict("records")
-        for core, pipe, name, start, end, args in zip(events["core"].tolist(), events["pipe"], events["name"], start_ns, end_ns, details, strict=True):
+        for core, pipe, name, start, end, args in zip(
+            events["core"].tolist(), events["pipe"], events["name"], start_ns, end_ns, details, strict=True
+        ):
             ids = {"ph": "X", "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}
-            records.append(ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args})
+            records.append(
+                ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
+            )
         try:
             Path(path).write_text(json.dumps({"traceEvents": records, "displayTimeUnit": "ns"}), encoding="utf-8")
         except OSError as error:

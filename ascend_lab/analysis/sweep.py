@@ -19,6 +19,7 @@ from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling
 
 MAX_POINTS = 20_000_000
+MAX_SIMULATED_POINTS = 8000  # for a kernel that is simulated at each
 MAX_VARIANTS = 100_000  # of the chip and the problem, each of which is made and planned in Python
 
 
@@ -35,15 +36,18 @@ def sweep(
     follow = one_of("value of others:", others, ("follow", "hold")) == "follow"
     owners = {"tiling": kernel.fields, "chip": kernel.chip.as_dict(), "problem": problem.as_dict()}
     known = [name for fields in owners.values() for name in fields]
+    for name in axes.keys() & start.fields().keys():
+        one_of("tiling field for this problem:", name, kernel.fields)
     values = {one_of("axis", name, known): _axis_values(name, given) for name, given in axes.items()}
     values = values or _default_axes(kernel, start, follow)
     inner = {name: _tiling_values(start, name, values[name]) for name in kernel.fields if name in values}
     outer = {name: given for name, given in values.items() if name not in inner}
     shape = tuple(map(len, (outer | inner).values()))
     variants = math.prod(shape[: len(outer)])
-    if math.prod(shape) > MAX_POINTS or variants > MAX_VARIANTS:
+    most_points = MAX_SIMULATED_POINTS if kernel.counts_by_simulation else MAX_POINTS
+    if math.prod(shape) > most_points or variants > MAX_VARIANTS:
         raise ArgumentError(
-            f"{' × '.join(map(str, shape))} = {math.prod(shape):,} points. A sweep takes at most {MAX_POINTS:,}, "
+            f"{' × '.join(map(str, shape))} = {math.prod(shape):,} points. A sweep takes at most {most_points:,}, "
             f"over at most {MAX_VARIANTS:,} chips and problems: use coarser steps."
         )
 
@@ -54,6 +58,8 @@ def sweep(
             variant = _variant(kernel, changes)
             origin = variant.vendor_tiling() if changes and follow and tiling is None else start
         except ProblemError as refusal:
+            if refusal.code == "invalid":  # not a problem at all, so a mistake in the axis
+                raise
             reasons += [refusal.code] * (refusal.code not in reasons)
             grid.refuse(index, reasons.index(refusal.code))
         else:
@@ -87,6 +93,8 @@ def _default_axes(kernel: Kernel[Any, Any], start: Tiling, follow: bool) -> dict
     marked = {name: {getattr(start, name), getattr(vendor, name)} for name in kernel.fields}
     proposed = kernel.sweep_axes(start)
     axes = {name: np.array(sorted({*proposed[name], *marked[name]})) for name in kernel.fields if name in proposed}
+    if kernel.counts_by_simulation:  # every point would be simulated twice
+        return {name: axes[name].tolist() for name in proposed}
     legal = xr.DataArray(legality(kernel, start, axes, follow), axes, list(axes))
     while 0 < legal.mean() < 0.75:
         shares = [

@@ -51,5 +51,6 @@ def provenance(kernel: Kernel[Any, Any]) -> dict[str, str]:
         "problem": kernel.problem.describe(),
         "chip": kernel.chip.name,
         "core_kind": kernel.core_kind,
+        "baseline": "default" if kernel.has_no_vendor_tiler else "vendor's",
         "vendor_revision": kernel.vendor_revision,
     }

@@ -98,7 +98,9 @@ def verify(
     execution.require_memory(_REFERENCE_BYTES_PER_ELEMENT)
     owners = kernel.owners(tiling, execution.cores, region) if execution.defined else {}
     if execution.partial and not any((each >= 0).any() for each in owners.values()):
-        raise ArgumentError(f"Cores {list(execution.cores)} write nothing under this tiling, so there is nothing to verify.")
+        raise ArgumentError(
+            f"Cores {list(execution.cores)} write nothing under this tiling, so there is nothing to verify."
+        )
     values = execution.compute() if outputs is None else _given_outputs(outputs, specs, main, region)
 
     with np.errstate(all="ignore"):  # overflow and NaN are values here, as on the device
@@ -113,7 +115,9 @@ def verify(
     return Verification(errors, tuple(execution.cores) if execution.partial else None)
 
 
-def _given_outputs(outputs: Mapping[str, Any], specs: dict[str, TensorSpec], main: str, region: Region) -> dict[str, Array]:
+def _given_outputs(
+    outputs: Mapping[str, Any], specs: dict[str, TensorSpec], main: str, region: Region
+) -> dict[str, Array]:
     """The main output may be whole, or just the box that `run` returns for some cores of a large launch."""
     box = dataclasses.replace(specs[main], shape=region_shape(region))
     boxed = isinstance(outputs, Mapping) and getattr(outputs.get(main), "size", None) == box.size

@@ -1,15 +1,16 @@
 """The chip: where a kernel runs."""
 
 import functools
+import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from ascend_lab.arguments import one_of, positive, whole
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware import catalogue
-from ascend_lab.hardware.costs import Costs, Machine
+from ascend_lab.hardware.costs import Costs, Link, Machine
 from ascend_lab.values import Value
 
 MAX_CORES = 1024
@@ -62,6 +63,8 @@ class Chip(Value):
         for name in ("clock_mhz", "l2_rate", "l2_bandwidth_gbps", "gm_bandwidth_gbps"):
             self._assign(**{name: positive(name, getattr(self, name))})
         one_of("l2 setting", self.l2, ("warm", "cold"))
+        if self.costs is not None:
+            self._assign(costs=_checked_costs(self.costs))
 
     @staticmethod
     def load(name: "str | Chip") -> "Chip":
@@ -105,6 +108,24 @@ class Chip(Value):
     def _rows(self) -> list[tuple[str, object, str]]:
         sources = self.sources
         return [(name, value, sources.get(name, "")) for name, value, _ in super()._rows() if name != "costs"]
+
+
+def _checked_costs(costs: object) -> Costs:
+    if not isinstance(costs, Costs):
+        raise ArgumentError("costs must be a chip's own with changes, such as chip.costs._replace(launch_us=3.0).")
+
+    def figure(name: str, value: Any) -> float:
+        is_rate = name.endswith(("_gbps", "_per_cycle"))
+        return float(value if value == (math.inf if is_rate else 0) else positive(name, value))
+
+    def checked(name: str, value: Any) -> float | Link:
+        if Costs.__annotations__[name] is not Link:
+            return figure(name, value)
+        if not isinstance(value, tuple) or len(value) != 3:
+            raise ArgumentError(f"{name} must be (latency_ns, burst_gbps, sustained_gbps).")
+        return Link._make(figure(f"{name}.{part}", each) for part, each in zip(Link._fields, value, strict=True))
+
+    return Costs._make(checked(name, value) for name, value in costs._asdict().items())
 
 
 @functools.cache

@@ -12,7 +12,11 @@ _MAX_ELEMENTS = 2**48
 def flat_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
     """A number is a 1-D shape, and a scalar has one element."""
     given = plain(shape)
-    extents = (wholes("shape", given, ProblemError) or (1,)) if isinstance(given, Iterable) else (whole("shape", given, ProblemError),)
+    extents = (
+        (wholes("shape", given, ProblemError) or (1,))
+        if isinstance(given, Iterable)
+        else (whole("shape", given, ProblemError),)
+    )
     if min(extents) < 0:
         raise ProblemError(f"shape={extents} has an extent below 0.")
     if math.prod(filter(None, extents)) > _MAX_ELEMENTS:

@@ -65,9 +65,13 @@ class Problem(Value, ABC):
 
 def require_vector_cores(chip: Chip, kernel: str) -> None:
     if chip.arch not in (2201, 3510):
-        raise ProblemError(f"{kernel} is modelled for the 910B, 910_93 and 950, not the {chip.name}.", "unsupported_chip")
+        raise ProblemError(
+            f"{kernel} is modelled for the 910B, 910_93 and 950, not the {chip.name}.", "unsupported_chip"
+        )
     if not (chip.vector_cores and chip.ub_bytes):
-        raise ProblemError(f"vector_cores={chip.vector_cores} and ub_bytes={chip.ub_bytes} must both be above 0.", "platform")
+        raise ProblemError(
+            f"vector_cores={chip.vector_cores} and ub_bytes={chip.ub_bytes} must both be above 0.", "platform"
+        )
 
 
 ProblemT = TypeVar("ProblemT", bound=Problem)
@@ -84,6 +88,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     pipes: ClassVar[tuple[str, ...]]
     rules: ClassVar[tuple[str, ...]]  # indexed by a score's `reason`; entry 0 is empty and means legal
     tiling_type: type[TilingT]
+    has_no_vendor_tiler: ClassVar[bool] = False  # `vendor_tiling` is then a plain default
     counts_by_simulation: ClassVar[bool] = False  # if so, a score takes milliseconds, not microseconds
 
     def __init__(self, problem: ProblemT, chip: Chip) -> None:

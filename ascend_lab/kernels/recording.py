@@ -28,14 +28,22 @@ def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
     if total[-1] > limit:
         fitting = list(cores[: np.searchsorted(total, limit, side="right")])
         choice = f"range({len(fitting)})" if len(fitting) > 3 and fitting[-1] == len(fitting) - 1 else fitting
-        advice = f"simulate(..., cores={choice}) would fit." if fitting else "Even one core is too much: scale the problem down."
-        raise ProblemError(f"That is about {total[-1]:,.0f} instructions, and the limit is {limit:,}. {advice}", "too_large")
+        advice = (
+            f"simulate(..., cores={choice}) would fit."
+            if fitting
+            else "Even one core is too much: scale the problem down."
+        )
+        raise ProblemError(
+            f"That is about {total[-1]:,.0f} instructions, and the limit is {limit:,}. {advice}", "too_large"
+        )
 
 
 class Recording:
     """`whole` is the launch's load if it is known, which tells the chosen cores how much bandwidth the others take."""
 
-    def __init__(self, kernel: Kernel[Any, Any], program: Program, cores: Sequence[int], values: bool, whole: Load | None = None) -> None:
+    def __init__(
+        self, kernel: Kernel[Any, Any], program: Program, cores: Sequence[int], values: bool, whole: Load | None = None
+    ) -> None:
         self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
         self.blocks = [block for block in range(program.blocks) if block % kernel.cores in set(cores)]
         self.launch = Launch(program, kernel.chip, kernel.core_kind, self.blocks, values, self.log)
@@ -101,23 +109,30 @@ class Recording:
         counts = self._counts()
         pipe_ns = np.stack([self._by_core(pipe == PIPES.index(name), timeline.busy_ns) for name in kernel.pipes], 1)
         known = np.isin(np.arange(kernel.cores), self.cores)
-        core_ns, traffic = timeline.core_ns * known, (counts["gm_read_bytes"].values + counts["gm_write_bytes"].values) * known
+        core_ns, traffic = (
+            timeline.core_ns * known,
+            (counts["gm_read_bytes"].values + counts["gm_write_bytes"].values) * known,
+        )
 
         score = np.zeros(1, score_type(len(kernel.memories))).view(np.recarray)[0]
         start_score(score, reason, self.launch.completed)
-        used = Counter({memory: 0 for memory in kernel.memories})
+        used = Counter(dict.fromkeys(kernel.memories, 0))
         for buffer in self.buffers():
             used[buffer.memory] = max(used[buffer.memory], (buffer.address or 0) + buffer.copies * buffer.bytes_each)
         score.memory_used_bytes = [used[memory] for memory in kernel.memories]
         if self.launch.completed:
             slowest, blocks = int(core_ns.argmax()), self.launch.program.blocks
-            score.gm_read_bytes, score.gm_write_bytes = (np.sum(counts[f"gm_{verb}_bytes"].values * known) for verb in ("read", "write"))
+            score.gm_read_bytes, score.gm_write_bytes = (
+                np.sum(counts[f"gm_{verb}_bytes"].values * known) for verb in ("read", "write")
+            )
             score.active_cores = np.count_nonzero(traffic)
             floor_ns = float(traffic[slowest] * self._shared[-1])
             finish_score(score, kernel.machine, blocks, core_ns.mean(), core_ns[slowest], pipe_ns[slowest], floor_ns)
         if not known.all():
             score.imbalance = np.nan
-            counts = {name: count._replace(values=np.where(known, count.values, np.nan)) for name, count in counts.items()}
+            counts = {
+                name: count._replace(values=np.where(known, count.values, np.nan)) for name, count in counts.items()
+            }
             core_ns, pipe_ns = np.where(known, core_ns, np.nan), np.where(known[:, None], pipe_ns, np.nan)
         counts["block_count"] = Quantity(self.launch.program.blocks, "blocks launched")
         return Load(np.asarray(score).view(score_type(len(kernel.memories)))[()], core_ns, pipe_ns, counts)
@@ -153,7 +168,11 @@ class Recording:
         """Those of the block that allocates the most. A buffer is live as far as any block touches it."""
         accesses, log = self.accesses, self.log
         reach = np.zeros(len(log.buffers), np.int64)
-        np.maximum.at(reach, accesses["buffer"], accesses["address"] + (accesses["repeats"] - 1) * accesses["stride"] + accesses["length"])
+        np.maximum.at(
+            reach,
+            accesses["buffer"],
+            accesses["address"] + (accesses["repeats"] - 1) * accesses["stride"] + accesses["length"],
+        )
         live: Counter[str] = Counter()
         by_block: dict[int, dict[str, Buffer]] = {}
         for block, copies in log.allocations:
@@ -161,9 +180,13 @@ class Recording:
             name = next(n for i in itertools.count(1) if (n := first.name + f"_{i}" * (i > 1)) not in named)
             live[name] = max(live[name], *(int(reach[copy.index]) - copy.address for copy in copies))
             named[name] = Buffer(name, first.space.memory, len(copies), first.length, 0, first.address)
-        largest = max(by_block.values(), key=lambda named: sum(b.copies * b.bytes_each for b in named.values()), default={})
+        largest = max(
+            by_block.values(), key=lambda named: sum(b.copies * b.bytes_each for b in named.values()), default={}
+        )
         return [buffer._replace(live_bytes_each=live[name]) for name, buffer in largest.items()]
 
     def writes_to(self, name: str) -> Array:
         """The accesses that write a tensor in global memory."""
-        return self.accesses[(self.accesses["buffer"] == self.launch.buffers[name].index) & (self.accesses["mode"] != READ)]
+        return self.accesses[
+            (self.accesses["buffer"] == self.launch.buffers[name].index) & (self.accesses["mode"] != READ)
+        ]

@@ -60,7 +60,9 @@ def class_of(stream: Stream, block_dim: int, block: int) -> int:
 
 @jitable
 def ub_used_bytes(stream: Stream, tiling: Record) -> float:
-    return float(max(tiling.tile_length, 0)) * (float(max(tiling.buffers, 0)) * stream.queued_bytes + stream.scratch_bytes)
+    return float(max(tiling.tile_length, 0)) * (
+        float(max(tiling.buffers, 0)) * stream.queued_bytes + stream.scratch_bytes
+    )
 
 
 @jitable
@@ -107,7 +109,15 @@ def score_tilings(stream: Record, machine: Machine, tilings: Array, scores: Arra
             total_ns += by_class[kind, CORES] * by_class[kind, TIME]
             slowest = kind if by_class[kind, TIME] > by_class[slowest, TIME] else slowest
         row = by_class[slowest]
-        finish_score(score, machine, tiling.block_dim, total_ns / stream.cores, row[TIME], row[:TIME], row[ELEMENTS] * moved * shared)
+        finish_score(
+            score,
+            machine,
+            tiling.block_dim,
+            total_ns / stream.cores,
+            row[TIME],
+            row[:TIME],
+            row[ELEMENTS] * moved * shared,
+        )
 
 
 class _Tile(NamedTuple):
@@ -149,7 +159,11 @@ def _time(stream: Stream, machine: Machine, tiling: Record, shared: float, row: 
     row[TILES] = ceil_div(elements, tiling.tile_length)
     before, last = row[TILES] - 1, _tile(stream, machine, tail(elements, tiling.tile_length), shared)
     full = _tile(stream, machine, tiling.tile_length, shared) if before else last
-    row[MTE2], row[V], row[MTE3] = before * full.load + last.load, before * full.compute + last.compute, before * full.store + last.store
+    row[MTE2], row[V], row[MTE3] = (
+        before * full.load + last.load,
+        before * full.compute + last.compute,
+        before * full.store + last.store,
+    )
     if not stream.inputs:  # no event ties FillV2's stores to its Duplicates
         row[TIME] += max(row[V], row[MTE3] + last.store_trip - last.store)
     elif not before:

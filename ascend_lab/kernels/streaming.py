@@ -73,14 +73,18 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
             tile = np.minimum(tilings["tile_length"] // stream.unit * stream.unit, self.longest_tile(buffers))
             tilings["tile_length"] = np.maximum(tile, stream.unit)
         if "buffers" not in pinned:
-            room = (stream.ub_bytes // np.maximum(tilings["tile_length"], 1) - stream.scratch_bytes) // stream.queued_bytes
+            room = (
+                stream.ub_bytes // np.maximum(tilings["tile_length"], 1) - stream.scratch_bytes
+            ) // stream.queued_bytes
             tilings["buffers"] = np.where(room > 0, np.minimum(buffers, room), buffers)
 
     def useful_values(self, field: str, around: StreamTiling) -> Sequence[int]:
         if field != "tile_length":
             return range(1, (self.cores if field == "block_dim" else 4) + 1)
         longest = min(self.longest_tile(1), max(round_up(self.y.size, 256), 1024))
-        lengths = {step << power for power in range(6, 16) for step in (2, 3)} | {self.longest_tile(around.buffers or 1)}
+        lengths = {step << power for power in range(6, 16) for step in (2, 3)} | {
+            self.longest_tile(around.buffers or 1)
+        }
         return sorted(length for length in lengths if 0 < length <= longest)
 
     def sweep_axes(self, around: StreamTiling) -> dict[str, Sequence[int]]:
@@ -99,7 +103,9 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         scores, stream = np.zeros(1, score_type(1)), self.stream
         by_class, cores = self._score(tiling.as_array(), scores), np.zeros((self.cores, counts.COLUMNS))
         if scores[0]["counted"]:
-            cores[: tiling.block_dim] = by_class[[counts.class_of(stream, tiling.block_dim, b) for b in range(tiling.block_dim)]]
+            cores[: tiling.block_dim] = by_class[
+                [counts.class_of(stream, tiling.block_dim, b) for b in range(tiling.block_dim)]
+            ]
         elements, tiles = (cores[:, column].astype(np.int64) for column in (counts.ELEMENTS, counts.TILES))
         exact = {
             "gm_read_bytes": Quantity(elements * stream.inputs * stream.in_bytes, "global memory read", "B"),
@@ -161,7 +167,10 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
     def flat_shares(self, tiling: StreamTiling, cores: Collection[int], region: Region) -> Iterator[tuple[int, slice]]:
         """Each core, and its elements within the flattened region."""
         first = region[0].start * self._row_elements
-        return ((core, slice(start - first, stop - first)) for core, (start,), (stop,) in self.shares(tiling).of_cores(cores))
+        return (
+            (core, slice(start - first, stop - first))
+            for core, (start,), (stop,) in self.shares(tiling).of_cores(cores)
+        )
 
     def owners(self, tiling: StreamTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         y = np.full(region_shape(region), -1, np.int16)

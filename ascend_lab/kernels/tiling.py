@@ -58,7 +58,7 @@ class Tiling(Value):
         ]
 
 
-def record_value(record: Mapping[str, Any], key: str, default: int | None = None) -> int:
+def record_value(record: Mapping[str, Any], key: str, default: int | None = None, allowed: range | None = None) -> int:
     """One number of a vendor record, which may still be the text of a log or a CSV cell."""
     if key not in record:
         if default is None:
@@ -66,6 +66,9 @@ def record_value(record: Mapping[str, Any], key: str, default: int | None = None
         return default
     value = record[key]
     try:
-        return whole(key, int(value) if isinstance(value, str) else value)
+        number = whole(key, int(value) if isinstance(value, str) else value)
     except (ArgumentError, ValueError):
         raise FormatError(f"The record's {key!r} is {value!r}, not a whole number.") from None
+    if allowed and number not in allowed:
+        raise FormatError(f"The record's {key!r} is {number}, outside {allowed[0]} to {allowed[-1]}.")
+    return number

@@ -3,6 +3,7 @@
 from ascend_lab.plots.core_load import core_load
 from ascend_lab.plots.footprint import footprint
 from ascend_lab.plots.sweep import sweep
+from ascend_lab.plots.timeline import timeline
 from ascend_lab.plots.work_map import work_map
 
-__all__ = ["core_load", "footprint", "sweep", "work_map"]
+__all__ = ["core_load", "footprint", "sweep", "timeline", "work_map"]

@@ -13,11 +13,12 @@ from ascend_lab.plots import style
 
 def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """Each core's predicted time as a bar, with a line at each pipe's busy time. Idle cores are hatched."""
-    ax = style.prepare(ax, result, "core_time_us", "analyze")
+    style.require(result, {"core", "pipe"}, "analyze")
+    ax = style.prepare(ax)
     times = result["core_time_us"].values
-    if np.isnan(times).any():
+    if np.isnan(times).all():
         return style.explain_absence(ax, "Load on each core", result)
-    cores, top = np.arange(len(times)), 1.08 * times.max() or 1.0
+    cores, top = np.arange(len(times)), 1.08 * np.nanmax(times) or 1.0
     busy, idle = cores[times > 0], cores[times == 0]
     bars = PolyCollection(
         _bars(busy, times[busy]), facecolor=style.PALE, edgecolor="#BBBBBB", linewidth=0.4, label="core"
@@ -33,7 +34,11 @@ def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         )
         marks = LineCollection(list(ends), color=style.PIPE_COLOURS[pipe], linewidth=2.4, label=pipe)
         handles.append(ax.add_collection(marks, autolim=False))
-    handles.append(ax.axhline(times.mean(), color=style.GREY, linestyle="--", linewidth=0.9, label="mean of all cores"))
+    partial = bool(np.isnan(times).any())
+    if not partial:
+        handles.append(
+            ax.axhline(times.mean(), color=style.GREY, linestyle="--", linewidth=0.9, label="mean of all cores")
+        )
     if len(idle):
         hatched = PolyCollection(
             _bars(idle, np.full(len(idle), top)),
@@ -50,7 +55,9 @@ def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     verdict = (
         f"imbalance {result['imbalance'].item():.2f}" if result["legal"] else f"illegal ({result['reason'].item()})"
     )
-    title = f"Load on each core: {verdict}, {len(busy)} of {len(times)} busy"
+    title = (
+        "Load on the simulated cores" if partial else f"Load on each core: {verdict}, {len(busy)} of {len(times)} busy"
+    )
     style.label(ax, title, f"{result.attrs['core_kind']} core", "predicted time [µs]")
     style.legend_below(ax, handles, 7)
     return ax

@@ -18,9 +18,8 @@ _FARTHEST_PERCENT = 200  # an overflow is drawn this far, and its true size is w
 
 def footprint(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """One core's buffers at their addresses in each memory: allocated, really used, and past capacity."""
-    ax = style.prepare(
-        ax, result, "buffer_address", "analyze", 1.9 + 0.3 * getattr(result, "sizes", {}).get("memory", 1)
-    )
+    style.require(result, {"buffer", "memory"}, "analyze")
+    ax = style.prepare(ax, 1.9 + 0.3 * result.sizes["memory"])
     memories = result["memory"].values.tolist()
     capacity = dict(zip(memories, result["memory_capacity_bytes"].values.tolist(), strict=True))
     percent = {memory: 100 / max(size, 1) for memory, size in capacity.items()}

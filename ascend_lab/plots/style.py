@@ -31,10 +31,12 @@ def tint(colour: str, strength: float) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def prepare(ax: Axes | None, result: object, needs: str, verb: str, height_inches: float = 3.4) -> Axes:
-    """The axes to draw on, once `result` is known to come from the right verb."""
-    if not isinstance(result, xr.Dataset) or (needs not in result and needs not in result.attrs):
-        raise ArgumentError(f"This plot takes the result of ascend_lab.{verb}.")
+def require(result: object, dims_or_attrs: set[str], verb: str) -> None:
+    if not isinstance(result, xr.Dataset) or not dims_or_attrs <= {*result.dims, *result.attrs}:
+        raise ArgumentError(f"This plot takes the whole result of ascend_lab.{verb}.")
+
+
+def prepare(ax: Axes | None, height_inches: float = 3.4) -> Axes:
     if ax is None:
         import matplotlib.pyplot as plt  # widgets bring their own figure, and need no pyplot
 
@@ -73,7 +75,7 @@ def _points_down(ax: Axes, points: float) -> ScaledTranslation:
 
 def explain_absence(ax: Axes, title: str, result: xr.Dataset) -> Axes:
     reason = result["reason"].item()
-    text = f"Undefined for this tiling ({reason})." if reason else "Not modelled for this problem."
+    text = f"Undefined for this tiling ({reason})." if reason else "Not known for this result."
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color=GREY, fontsize=NORMAL)
     ax.set(xticks=[], yticks=[])
     label(ax, title, "")

@@ -29,7 +29,8 @@ def sweep(
 
     Illegal points are hatched by their reason. `current` maps the axes to a further point to mark.
     """
-    ax = style.prepare(ax, result, "others", "sweep", 4.4)
+    style.require(result, {"others"}, "sweep")
+    ax = style.prepare(ax, 4.4)
     numeric = [str(name) for name, v in result.data_vars.items() if v.dtype.kind in "iuf" and "memory" not in v.dims]
     dims = [str(dim) for dim in result["legal"].dims]
     dims = dims if len(dims) < 3 else [dim for dim in dims if result.sizes[dim] > 1] or dims[:1]
@@ -60,7 +61,7 @@ def sweep(
     vendor = {dim: result[dim].attrs.get("vendor") for dim in dims}
     for point, name, look in (
         (current, "current", ("o", style.SKY, 8)),
-        (vendor, "vendor's point", ("*", style.VERMILION, 13)),
+        (vendor, f"{result.attrs['baseline']} point", ("*", style.VERMILION, 13)),
     ):
         if point is not None:
             place = [_place(result[dim].values, point.get(dim)) for dim in dims]

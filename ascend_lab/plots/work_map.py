@@ -29,12 +29,13 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
     An output with four axes nests two along each side. What no core writes is hatched.
     """
-    ax = style.prepare(ax, result, "core_time_us", "analyze", 4)
+    style.require(result, {"core"}, "analyze")
+    ax = style.prepare(ax, 4)
     title = "Which core computes which output"
     stops = sorted(
         (v for v in result.data_vars.values() if "output_axis" in v.attrs), key=lambda v: v.attrs["axis_order"]
     )
-    if not stops:
+    if not stops or not all(stop.attrs["extent"] for stop in stops):
         return style.explain_absence(ax, title, result)
     names = [stop.attrs["output_axis"] for stop in stops]
     real = stops[0].values > result[f"{names[0]}_start"].values
@@ -44,6 +45,8 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ]
     if sum(axis.is_cut for axis in axes) == 2:
         axes = [axis for axis in axes if axis.is_cut]
+    if len(axes) == 1:  # a flat output is one strip
+        axes.append(_Axis("", 1, [0] * real.sum(), [1] * real.sum()))
     half = len(axes) // 2
     (across, x_label), (up, y_label) = _lay_out(ax.xaxis, axes[:half]), _lay_out(ax.yaxis, axes[half:])
 
@@ -66,6 +69,7 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         style.legend_below(ax, [ax.add_patch(unwritten)], 1)
     ax.add_collection(PatchCollection(boxes, match_original=True), autolim=False)
     ax.set(xlim=(0, 1), ylim=(0, 1))
+    ax.yaxis.set_visible(bool(y_label))
     if boxes and not ax.texts:
         title += " (a colour for each core; too many parts to number)"
     style.label(ax, title, x_label, y_label)
@@ -76,7 +80,7 @@ def _lay_out(side: Axis, axes: list[_Axis]) -> tuple[list[list[tuple[float, floa
     """Each share's (start, length) spans along one side of the unit square, and the side's label. Sets its ticks."""
     outer, *inner = [axis for axis in axes if axis.is_cut] or [max(axes, key=lambda axis: axis.extent)]
     edges = sorted({0, outer.extent, *outer.starts, *outer.stops})
-    ticks = _spaced(edges, outer.extent / 13)
+    ticks = _spaced(edges, outer.extent / min(13, 50 // len(str(outer.extent))))
     side.set_ticks([edge / outer.extent for edge in ticks], list(map(str, ticks)))
     if not inner:
         spans = [

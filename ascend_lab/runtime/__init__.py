@@ -2,16 +2,89 @@
 
 from ascend_lab.runtime.allocator import TBufPool
 from ascend_lab.runtime.architecture import HardEvent, TPosition
-from ascend_lab.runtime.copies import DataCopyExtParams, DataCopyPadExtParams, DataCopyParams, Nd2NzParams, data_copy, data_copy_pad
+from ascend_lab.runtime.copies import (
+    DataCopyExtParams,
+    DataCopyPadExtParams,
+    DataCopyParams,
+    Nd2NzParams,
+    data_copy,
+    data_copy_pad,
+)
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.cube import FixpipeParams, LoadData2DParams, LoadData2DParamsV2, LoadData3DParamsV2, MmadParams, fixpipe, init_const_value, load_data, mmad
+from ascend_lab.runtime.cube import (
+    FixpipeParams,
+    LoadData2DParams,
+    LoadData2DParamsV2,
+    LoadData3DParamsV2,
+    MmadParams,
+    fixpipe,
+    init_const_value,
+    load_data,
+    mmad,
+)
 from ascend_lab.runtime.frame import ElemwiseFrame
 from ascend_lab.runtime.log import KernelFault
 from ascend_lab.runtime.pipe import TPipe
 from ascend_lab.runtime.queues import TSCM, TBuf, TQue, TQueBind
-from ascend_lab.runtime.sync import get_block_idx, get_block_num, pipe_barrier, set_atomic_add, set_atomic_none, set_flag, set_hf32_mode, set_pad_value, sync_all, wait_flag
+from ascend_lab.runtime.sync import (
+    get_block_idx,
+    get_block_num,
+    pipe_barrier,
+    set_atomic_add,
+    set_atomic_none,
+    set_flag,
+    set_hf32_mode,
+    set_pad_value,
+    sync_all,
+    wait_flag,
+)
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
-from ascend_lab.runtime.vector import CMPMODE, SELMODE, RoundMode, absolute, add, adds, and_, axpy, brcb, broadcast, cast, compare, compare_scalar, copy, div, duplicate, exp, fused_mul_add, gelu, leaky_relu, ln, maximum, maxs, minimum, mins, mul, mul_add_dst, muls, not_, or_, reciprocal, reduce_max, reduce_min, reduce_sum, relu, rsqrt, select, shift_left, shift_right, sigmoid, silu, sqrt, sub, tanh
+from ascend_lab.runtime.vector import (
+    CMPMODE,
+    SELMODE,
+    RoundMode,
+    absolute,
+    add,
+    adds,
+    and_,
+    axpy,
+    brcb,
+    broadcast,
+    cast,
+    compare,
+    compare_scalar,
+    copy,
+    div,
+    duplicate,
+    exp,
+    fused_mul_add,
+    gelu,
+    leaky_relu,
+    ln,
+    maximum,
+    maxs,
+    minimum,
+    mins,
+    mul,
+    mul_add_dst,
+    muls,
+    not_,
+    or_,
+    reciprocal,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    relu,
+    rsqrt,
+    select,
+    shift_left,
+    shift_right,
+    sigmoid,
+    silu,
+    sqrt,
+    sub,
+    tanh,
+)
 
 abs, max, min = absolute, maximum, minimum  # AscendC's names; the long ones do not hide Python's when imported
 QuePosition = TPosition

@@ -36,23 +36,34 @@ class Allocator(ABC):
         core = self._running_core()
         name = holder.name = holder.name or _variable_holding(holder) or f"{holder.position}{len(self.holders)}"
         if len(sizes) != (2 if isinstance(holder, TQueBind) else 1):
-            core.fault("bad_allocation", f"{name}: write init_buffer(queue, buffers, length) or init_buffer(tbuf, length).")
+            core.fault(
+                "bad_allocation", f"{name}: write init_buffer(queue, buffers, length) or init_buffer(tbuf, length)."
+            )
         count, length = map(operator.index, (1, *sizes)[-2:])
         route = holder.route_on(core) if isinstance(holder, TQueBind) else None
         memory = route.memory if route else core.arch.memory_of(holder.position)
         if memory == "GM" or (isinstance(holder, TQueBind) and not route):
             core.fault("bad_allocation", f"{name} cannot be at {holder.position} on arch {core.arch.number}.")
         if length < 1 or not 1 <= count <= MAX_BUFFER_RECORDS:
-            core.fault("bad_allocation", f"{name} asks for {count} buffers of {length} B; it needs 1 to 64, of 1 B or more.")
-        if isinstance(holder, TQueBind) and any(fixed not in (0, asked) for fixed, asked in zip(holder.config, sizes, strict=True)):
+            core.fault(
+                "bad_allocation", f"{name} asks for {count} buffers of {length} B; it needs 1 to 64, of 1 B or more."
+            )
+        if isinstance(holder, TQueBind) and any(
+            fixed not in (0, asked) for fixed, asked in zip(holder.config, sizes, strict=True)
+        ):
             core.fault("bad_allocation", f"{name} is configured for (buffers, length) = {holder.config}, not {sizes}.")
         if count > self.records_left:
-            core.fault("too_many_buffers", f"{name} needs {count} buffer records, and {self.records_left} of {self.max_records} are left.")
+            core.fault(
+                "too_many_buffers",
+                f"{name} needs {count} buffer records, and {self.records_left} of {self.max_records} are left.",
+            )
 
         each = round_up(length, 32)
         start = self.take(memory, count * each, name, holder)
         holder.core, holder.pipe, holder.site = core, self.pipe, core.log.site()
-        holder.buffers = [Buffer(core.log, name, core.spaces[memory], start + i * each, each, core.block_idx) for i in range(count)]
+        holder.buffers = [
+            Buffer(core.log, name, core.spaces[memory], start + i * each, each, core.block_idx) for i in range(count)
+        ]
         core.log.allocations.append(Allocation(core.block_idx, holder.buffers))
         self.holders.append(holder)
         if route and isinstance(holder, TQueBind):
@@ -66,17 +77,26 @@ class Allocator(ABC):
         if memory not in ("UB", "L1") or length < 1:
             core.fault("bad_allocation", f"{pool.name} must have 1 B or more, in UB or L1.")
         if isinstance(self, TBufPool) and pool.max_records > (self.max_records if share else self.records_left):
-            core.log.report("warning", "too_many_buffers", f"{pool.name} declares more records than {self.name} has left.")
+            core.log.report(
+                "warning", "too_many_buffers", f"{pool.name} declares more records than {self.name} has left."
+            )
         if share is None:
             pool.start, pool.length = self.take(memory, length, pool.name), length
         elif share.memory != memory or length > share.length:
-            core.fault("bad_allocation", f"{pool.name} ({length} B of {memory}) cannot share {share.name} ({share.length} B of {share.memory}).")
+            core.fault(
+                "bad_allocation",
+                f"{pool.name} ({length} B of {memory}) cannot share {share.name} ({share.length} B of {share.memory}).",
+            )
         else:
             pool.start, pool.length = share.start, share.length
         pool.core, pool.pipe, pool.memory, pool.cursor = core, self.pipe, memory, pool.start
 
     def _running_core(self) -> Core:
-        return self.core if hasattr(self, "core") else current_core().fault("bad_allocation", "A pool is used before init_buf_pool.")
+        return (
+            self.core
+            if hasattr(self, "core")
+            else current_core().fault("bad_allocation", "A pool is used before init_buf_pool.")
+        )
 
     def _await_freed(self, release: bool) -> None:
         for holder in self.holders:
@@ -96,7 +116,10 @@ class TBufPool(Allocator):
     def take(self, memory: str, length: int, name: str, holder: Holder | None = None) -> int:
         left = self.start + self.length - self.cursor
         if memory != self.memory or length > left:
-            self.core.fault("pool_overflow", f"{name} needs {length} B of {memory}, and {self.name} has {left} B of {self.memory} left.")
+            self.core.fault(
+                "pool_overflow",
+                f"{name} needs {length} B of {memory}, and {self.name} has {left} B of {self.memory} left.",
+            )
         self.cursor += length
         return self.cursor - length
 

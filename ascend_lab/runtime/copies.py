@@ -21,7 +21,11 @@ _PATHS = {
     ("UB", "L1"): (MTE3, Kind.TO_L0B),  # these two have L1-to-L0B's rate in the platform files
     ("L1", "UB"): (MTE1, Kind.TO_L0B),
 }
-_OPS = {(name, *path): (define(name, kind), pipe) for name in ("DataCopy", "DataCopyPad") for path, (pipe, kind) in _PATHS.items()}
+_OPS = {
+    (name, *path): (define(name, kind), pipe)
+    for name in ("DataCopy", "DataCopyPad")
+    for path, (pipe, kind) in _PATHS.items()
+}
 _ND2NZ, _TO_BT = define("DataCopy", Kind.GM_TO_L1_ND2NZ), define("DataCopy", Kind.TO_BT)
 
 
@@ -74,7 +78,9 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
         if not (1 <= count <= MAX_BLOCK_COUNT and 1 <= blocks <= 65535 and min(src_gap, dst_gap) >= 0):
             core.fault("field_limit", f"DataCopy takes 1 to {MAX_BLOCK_COUNT} blocks of 1 to 65535 × 32 B, not {size}.")
         length = blocks * BLOCK_BYTES
-        return _move("DataCopy", dst, src, count, length, length + src_gap * BLOCK_BYTES, length + dst_gap * BLOCK_BYTES)
+        return _move(
+            "DataCopy", dst, src, count, length, length + src_gap * BLOCK_BYTES, length + dst_gap * BLOCK_BYTES
+        )
     if dst.buffer.space.memory == "BT":
         return _to_bias_table(dst, src, size)
     length = operator.index(size) * src.itemsize
@@ -99,11 +105,14 @@ def data_copy_pad(dst: Tensor, src: Tensor, params: DataCopyExtParams, pad: Data
     if core.arch.number not in (220, 300):
         core.fault("misuse", f"Arch {core.arch.number} has no DataCopyPad.")
     if not (0 <= count <= MAX_BLOCK_COUNT and 0 <= length < 2**21 and min(src_gap, dst_gap) >= 0) or length % size:
-        core.fault("field_limit", f"DataCopyPad takes 0 to {MAX_BLOCK_COUNT} blocks of whole elements, under 2 MiB each, not {params}.")
+        core.fault(
+            "field_limit",
+            f"DataCopyPad takes 0 to {MAX_BLOCK_COUNT} blocks of whole elements, under 2 MiB each, not {params}.",
+        )
     if not 0 <= min(left, right) <= max(left, right) <= BLOCK_BYTES // size or (size == 8 and value):
         core.fault("field_limit", f"A padding is at most 32 B, and of value 0 for 8-byte types, not {pad}.")
     if not (count and length):
-        return
+        return None
     if src.buffer.space.memory != "GM":
         return _move("DataCopyPad", dst, src, count, length, round_up(length, 32) + 32 * src_gap, length + dst_gap)
 
@@ -124,9 +133,13 @@ def data_copy_pad(dst: Tensor, src: Tensor, params: DataCopyExtParams, pad: Data
 def _op(name: str, dst: Tensor, src: Tensor) -> tuple[int, int]:
     found = _OPS.get((name, src.buffer.space.memory, dst.buffer.space.memory))
     if found is None:
-        dst.core.fault("misuse", f"{name} has no path from {src.buffer.name} in {src.memory} to {dst.buffer.name} in {dst.memory}.")
+        dst.core.fault(
+            "misuse", f"{name} has no path from {src.buffer.name} in {src.memory} to {dst.buffer.name} in {dst.memory}."
+        )
     if dst.dtype != src.dtype:
-        dst.core.fault("misuse", f"{name} does not convert: {src.buffer.name} is {src.dtype} and {dst.buffer.name} is {dst.dtype}.")
+        dst.core.fault(
+            "misuse", f"{name} does not convert: {src.buffer.name} is {src.dtype} and {dst.buffer.name} is {dst.dtype}."
+        )
     return found
 
 

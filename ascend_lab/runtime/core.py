@@ -118,7 +118,9 @@ class Core:
         kind, _, destination = self._event(event, event_id)
         pending = self._pending.get((event, event_id))
         if not pending:
-            self.fault("deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}: no earlier set is pending.")
+            self.fault(
+                "deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}: no earlier set is pending."
+            )
         self.order(_WAIT, destination, event_id, kind, pending.pop(0)[0])
 
     def _event(self, event: str, event_id: int) -> tuple[int, int, int]:
@@ -136,7 +138,9 @@ class Core:
         if polls > _MAX_POLLS:
             self.fault("deadlock", "The kernel keeps asking about a queue, and does nothing that could change it.")
 
-    def touch(self, tensor: "Tensor", length: int, mode: int, repeats: int = 1, stride: int = 0, aligned: bool = True) -> None:
+    def touch(
+        self, tensor: "Tensor", length: int, mode: int, repeats: int = 1, stride: int = 0, aligned: bool = True
+    ) -> None:
         """Records that the next instruction reads or writes `repeats` runs of `length` bytes."""
         buffer, address, log = tensor.buffer, tensor.address, self.log
         end = address + (repeats - 1) * stride + length
@@ -180,12 +184,17 @@ class Core:
             return f"{signs[kind]}{EVENTS[count]} {amount}" if kind in signs else barriers.get(kind, name)
 
         entries = self.log.tables()[0]
-        return [text(*entry) for entry in entries[entries["block"] == self.block_idx][["op", "pipe", "amount", "count"]].tolist()]
+        return [
+            text(*entry)
+            for entry in entries[entries["block"] == self.block_idx][["op", "pipe", "amount", "count"]].tolist()
+        ]
 
     def _finish(self) -> None:
         if self.pipe is not None:
             self.pipe.destroy()
         for (event, event_id), pending in self._pending.items():
             for _, site in pending[:1]:
-                message = f"{event} {event_id} is set and never waited on, which the next kernel on this core would meet."
+                message = (
+                    f"{event} {event_id} is set and never waited on, which the next kernel on this core would meet."
+                )
                 self.log.report("warning", "unpaired_flag", message, site)

@@ -17,10 +17,17 @@ from ascend_lab.runtime.tensor import Tensor
 FRACTAL_BYTES = 512
 
 _LOADS = {
-    **{("L1", memory): (define("LoadData", kind), MTE1) for memory, kind in (("L0A", Kind.TO_L0A), ("L0B", Kind.TO_L0B))},
+    **{
+        ("L1", memory): (define("LoadData", kind), MTE1)
+        for memory, kind in (("L0A", Kind.TO_L0A), ("L0B", Kind.TO_L0B))
+    },
     **{("GM", memory): (define("LoadData", Kind.GM_TO_L1), MTE2) for memory in ("L0A", "L0B", "L1")},
 }
-_CONST, _MMAD, _FIXPIPE = define("InitConstValue", Kind.ZERO_FILL), define("Mmad", Kind.MMAD), define("Fixpipe", Kind.L0C_TO_GM)
+_CONST, _MMAD, _FIXPIPE = (
+    define("InitConstValue", Kind.ZERO_FILL),
+    define("Mmad", Kind.MMAD),
+    define("Fixpipe", Kind.L0C_TO_GM),
+)
 
 
 class LoadData2DParams(NamedTuple):
@@ -96,11 +103,16 @@ def init_const_value(dst: Tensor, count: int, value: float = 0) -> None:
 def load_data(dst: Tensor, src: Tensor, params: LoadData2DParams | LoadData2DParamsV2 | LoadData3DParamsV2) -> None:
     core, path = dst.core, _LOADS.get((src.buffer.space.memory, dst.buffer.space.memory))
     if path is None:
-        core.fault("misuse", f"LoadData has no path from {src.buffer.name} in {src.memory} to {dst.buffer.name} in {dst.memory}.")
+        core.fault(
+            "misuse",
+            f"LoadData has no path from {src.buffer.name} in {src.memory} to {dst.buffer.name} in {dst.memory}.",
+        )
     if isinstance(params, LoadData3DParamsV2):
         length = _load_3d(dst, src, params)
     else:
-        length = _load_box(dst, src, params) if isinstance(params, LoadData2DParamsV2) else _load_fractals(dst, src, params)
+        length = (
+            _load_box(dst, src, params) if isinstance(params, LoadData2DParamsV2) else _load_fractals(dst, src, params)
+        )
     core.issue(*path, length)
 
 
@@ -113,14 +125,18 @@ def _load_fractals(dst: Tensor, src: Tensor, params: LoadData2DParams) -> int:
     core.touch(dst, FRACTAL_BYTES, WRITE, count, strides[1])
     if core.values:
         fractals = first.rows(count, FRACTAL_BYTES, strides[0]).reshape(count, 16, -1)
-        dst.rows(count, FRACTAL_BYTES, strides[1])[:] = (fractals.swapaxes(1, 2) if transpose else fractals).reshape(count, -1)
+        dst.rows(count, FRACTAL_BYTES, strides[1])[:] = (fractals.swapaxes(1, 2) if transpose else fractals).reshape(
+            count, -1
+        )
     return count * FRACTAL_BYTES
 
 
 def _load_box(dst: Tensor, src: Tensor, params: LoadData2DParamsV2) -> int:
     core, (m_start, k_start, m_step, k_step, stride, transpose) = dst.core, params
     if min(m_step, k_step) < 1 or (transpose and k_step * 32 // src.itemsize % 16):
-        core.fault("field_limit", f"LoadData needs steps of at least 1, and whole 16 × 16 squares to transpose, not {params}.")
+        core.fault(
+            "field_limit", f"LoadData needs steps of at least 1, and whole 16 × 16 squares to transpose, not {params}."
+        )
     first = src[(k_start * stride + m_start) * FRACTAL_BYTES // src.itemsize]
     core.touch(first, m_step * FRACTAL_BYTES, READ, k_step, stride * FRACTAL_BYTES)
     core.touch(dst, m_step * k_step * FRACTAL_BYTES, WRITE)
@@ -187,7 +203,10 @@ def mmad(dst: Tensor, a: Tensor, b: Tensor, params: MmadParams, bias: Tensor | N
     fractals = m * n * k // (256 * c0)
     core.issue(_MMAD, M, fractals, 1, fractals * (2 if a.itemsize == 4 and not core.hf32 else 1))
     if core.values:
-        left, right = (_operand_fractals(t, rows, k).reshape(rows, k)[:, : params.k].astype(dst.dtype) for t, rows in ((a, m), (b, n)))
+        left, right = (
+            _operand_fractals(t, rows, k).reshape(rows, k)[:, : params.k].astype(dst.dtype)
+            for t, rows in ((a, m), (b, n))
+        )
         if core.hf32 and a.itemsize == 4:
             left, right = _rounded_to_hf32(left), _rounded_to_hf32(right)
         product = left @ right.T + (0 if bias is None else bias.array(n))
@@ -211,7 +230,9 @@ def fixpipe(dst: Tensor, src: Tensor, params: FixpipeParams) -> None:
     core.touch(dst, length, ATOMIC if core.atomic_add else WRITE, runs, stride)
     core.issue(_FIXPIPE, FIX, runs * length)
     if core.values:
-        matrix = src.array(16 * src_rows * strips).reshape(strips, src_rows, 16).swapaxes(0, 1).reshape(src_rows, -1)[:m]
+        matrix = (
+            src.array(16 * src_rows * strips).reshape(strips, src_rows, 16).swapaxes(0, 1).reshape(src_rows, -1)[:m]
+        )
         data = matrix[:, :n] if nz2nd else matrix[:, : runs * c0].reshape(m, runs, c0).swapaxes(0, 1).reshape(runs, -1)
         target = dst.rows(runs, length, stride)
         target[:] = target + data if core.atomic_add else data

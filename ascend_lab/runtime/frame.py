@@ -26,7 +26,10 @@ class ElemwiseFrame:
     ) -> None:
         self.pipe, self.dtype = TPipe(core), dtype
         self._copy_in, self._compute, self._copy_out = copy_in, compute, copy_out
-        self.in_queue, self.out_queue = TQue(TPosition.VECIN, 2, name="inQueue"), TQue(TPosition.VECOUT, 2, name="outQueue")
+        self.in_queue, self.out_queue = (
+            TQue(TPosition.VECIN, 2, name="inQueue"),
+            TQue(TPosition.VECOUT, 2, name="outQueue"),
+        )
         self.tmp_buf = TBuf(name="tmpBuf")
         self.set_stage_pieces(0)
 

@@ -48,7 +48,10 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> N
 
     def describe(index: int, other_block: bool) -> str:
         entry = entries[accesses["entry"][index]]
-        verb, block = "reads" if accesses["mode"][index] == READ else "writes", f" of block {entry['block']}" * other_block
+        verb, block = (
+            "reads" if accesses["mode"][index] == READ else "writes",
+            f" of block {entry['block']}" * other_block,
+        )
         return f"{OPS[entry['op']].name} on {PIPES[entry['pipe']]}{block} ({places[entry['site']]}) {verb}"
 
     for hazard, earlier, later, first_edge, last_edge in found[:count].tolist():
@@ -124,7 +127,9 @@ def _scan(
 
 
 @jitable
-def _note(entries: Array, accesses: Array, found: Array, count: int, hazard: int, earlier: int, later: int, segment: int) -> int:
+def _note(
+    entries: Array, accesses: Array, found: Array, count: int, hazard: int, earlier: int, later: int, segment: int
+) -> int:
     """Keeps the first hazard of each kind on each line, growing its range over adjoining segments."""
     site = entries[accesses[later].entry].site
     for row in range(count):

@@ -68,7 +68,9 @@ class _Follower(threading.Thread):
 
     def _pause(self, core: Core, participants: int) -> None:
         if self.launch.leader_done:
-            core.fault("deadlock", f"Block {self.block} waits at a SyncAll that block {self.launch.leader} never reaches.")
+            core.fault(
+                "deadlock", f"Block {self.block} waits at a SyncAll that block {self.launch.leader} never reaches."
+            )
         self.paused.release()
         self._await_turn()
 
@@ -144,7 +146,10 @@ class Launch:
     def _gather(self, core: Core, participants: int) -> None:
         """The leader is at a barrier: brings every other participant to it."""
         if participants > self.cores:
-            core.fault("deadlock", f"SyncAll needs all {participants} blocks running at once, and there are {self.cores} cores.")
+            core.fault(
+                "deadlock",
+                f"SyncAll needs all {participants} blocks running at once, and there are {self.cores} cores.",
+            )
         for block in range(participants):
             if block != core.block_idx and block not in self._finished:
                 if block not in self._followers:

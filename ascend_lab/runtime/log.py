@@ -84,7 +84,18 @@ class Space:
 class Buffer:
     """A named range of a space. One copy of a queue's buffers also carries its state and pending events."""
 
-    __slots__ = ("address", "backward_id", "block", "forward", "forward_id", "index", "length", "name", "space", "state")
+    __slots__ = (
+        "address",
+        "backward_id",
+        "block",
+        "forward",
+        "forward_id",
+        "index",
+        "length",
+        "name",
+        "space",
+        "state",
+    )
 
     def __init__(self, log: "Log", name: str, space: Space, address: int, length: int, block: int = -1) -> None:
         self.index, self.name, self.space, self.address, self.length = len(log.buffers), name, space, address, length

@@ -68,10 +68,14 @@ class TPipe(Allocator):
             others = "".join(f", {copies[0].name} {len(copies)} × {copies[0].length} B" for copies in inside)
             message = f"{memory} needs {used} B but holds {capacity} B: {name} takes bytes {start} to {start + length}{others}."
             # A modest overflow goes on, so that the counts and the other findings still come.
-            report = core.fault if used > 32 * capacity or start < 0 else lambda *finding: core.log.report("error", *finding)
+            report = (
+                core.fault if used > 32 * capacity or start < 0 else lambda *finding: core.log.report("error", *finding)
+            )
             report(f"{memory.lower()}_overflow", message)
         elif memory in ("UB", "L1") and self.cursors[memory] > capacity - core.held_back_bytes:
-            message = f"{name} reaches into the last {core.held_back_bytes} B of {memory}, which CANN keeps for messages."
+            message = (
+                f"{name} reaches into the last {core.held_back_bytes} B of {memory}, which CANN keeps for messages."
+            )
             core.log.report("warning", "reserved_memory", message)
         return start
 
@@ -147,7 +151,9 @@ class TPipe(Allocator):
         area = self._spill.reinterpret_cast(tensor.dtype)[offset]
         if isinstance(size, int):
             if area.memory == "L1" and (size % 32 or offset % 32):
-                self.core.fault("misaligned", f"A spill to L1 needs multiples of 32, not size {size} and offset {offset}.")
+                self.core.fault(
+                    "misaligned", f"A spill to L1 needs multiples of 32, not size {size} and offset {offset}."
+                )
             size = (size or tensor.size) * tensor.itemsize // 32 * 32 // tensor.itemsize
         before, after = _SPILL_FENCES[verb, area.memory]
         for event in before:
@@ -185,4 +191,6 @@ class TPipe(Allocator):
         self.core.pipe = None
         for holder in self.holders:
             if isinstance(holder, TQueBind) and any(buffer.state != FREE for buffer in holder.buffers):
-                self.core.log.report("warning", "buffer_leak", f"A buffer of {holder.name} is never freed.", holder.site)
+                self.core.log.report(
+                    "warning", "buffer_leak", f"A buffer of {holder.name} is never freed.", holder.site
+                )

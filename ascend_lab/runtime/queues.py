@@ -53,7 +53,9 @@ class TBuf(Holder):
         buffer, dtype = self.buffers[0], as_dtype(dtype)
         length = buffer.length if count is None else count * dtype.itemsize
         if length <= 0 or length % 32 or offset % 32 or not 0 <= offset <= buffer.length - length:
-            self._misuse(f"has no view of bytes {offset} to {offset + length}: it must be whole 32-byte blocks of {buffer.length}.")
+            self._misuse(
+                f"has no view of bytes {offset} to {offset + length}: it must be whole 32-byte blocks of {buffer.length}."
+            )
         return LocalTensor(self.core, buffer, dtype, buffer.address + offset, buffer.address + offset + length)
 
     alloc_tensor = deque = get
@@ -108,7 +110,9 @@ class TQueBind(Holder):
             if buffer.state == FREE:
                 break
         else:
-            self._misuse(f"has no free buffer of its {len(buffers)}, so a device would search for ever. Free one first.")
+            self._misuse(
+                f"has no free buffer of its {len(buffers)}, so a device would search for ever. Free one first."
+            )
         self._next += step + 1
         buffer.state = HELD
         if buffer.backward_id >= 0:

@@ -41,7 +41,9 @@ def _schedule(entries: Array, kinds: Array, machine: Machine, shared: Array, blo
             end += 1
         core, epoch = block % len(core_ns), passed[block]
         begin_ns = max(core_ns[core], release_ns[epoch])
-        core_ns[core] = _stretch(entries, kinds, machine, shared[epoch], first, end, begin_ns, following, gate, timeline)
+        core_ns[core] = _stretch(
+            entries, kinds, machine, shared[epoch], first, end, begin_ns, following, gate, timeline
+        )
         if end < len(entries) and entries[end].block == block:
             timeline.start_ns[end] = timeline.end_ns[end] = timeline.done_ns[end] = core_ns[core]
             if kinds[end] == Kind.SYNC_ALL:
@@ -119,5 +121,7 @@ def _duration(machine: Machine, entry: Record, kind: int, shared: float) -> tupl
     elif kind == Kind.TO_BT:
         busy = l1_read_ns(machine, costs.bt_bytes_per_cycle, 0.0, amount)
     elif kind < Kind.TO_BT:
-        busy = l1_read_ns(machine, costs.l0a_bytes_per_cycle if kind == Kind.TO_L0A else costs.l0b_bytes_per_cycle, 1.0, amount)
+        busy = l1_read_ns(
+            machine, costs.l0a_bytes_per_cycle if kind == Kind.TO_L0A else costs.l0b_bytes_per_cycle, 1.0, amount
+        )
     return busy, busy

@@ -51,7 +51,9 @@ _TO_INTEGER: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _issue(name: str, dst: Tensor, written: int, reads: tuple[tuple[Tensor, int], ...], count: int, itemsize: int) -> bool:
+def _issue(
+    name: str, dst: Tensor, written: int, reads: tuple[tuple[Tensor, int], ...], count: int, itemsize: int
+) -> bool:
     """Records a call over `count` elements, with the bytes that it writes and reads. True if values are wanted."""
     core = dst.core
     if operator.index(count) < 1:
@@ -78,7 +80,9 @@ def _scalar(value: float, like: Tensor) -> Any:
     return rounded if like.dtype.kind in "iu" else np.float32(rounded)
 
 
-def _elementwise(name: str, function: Callable[..., Any], tensors: int, scalar: bool = False, reads_dst: bool = False) -> Callable[..., None]:
+def _elementwise(
+    name: str, function: Callable[..., Any], tensors: int, scalar: bool = False, reads_dst: bool = False
+) -> Callable[..., None]:
     _OPS[name] = define(name, Kind.VECTOR)
     signature = ", ".join(["dst", *(f"src{index}" for index in range(tensors)), *["scalar"] * scalar, "count"])
 
@@ -91,7 +95,9 @@ def _elementwise(name: str, function: Callable[..., Any], tensors: int, scalar: 
                 dst.core.fault("misuse", f"{name} needs one dtype, not {source.dtype} and {dst.dtype}. Cast first.")
         length = count * dst.itemsize
         if _issue(name, dst, length, tuple([(source, length) for source in sources]), count, dst.itemsize):
-            operands = [_operand(source, count) for source in sources] + [_scalar(v, dst) for v in arguments[tensors:-1]]
+            operands = [_operand(source, count) for source in sources] + [
+                _scalar(v, dst) for v in arguments[tensors:-1]
+            ]
             dst.array(count)[:] = function(*operands)
 
     instruction.__doc__ = f"AscendC's `{name}({signature})`."
@@ -143,7 +149,9 @@ def cast(dst: Tensor, src: Tensor, round_mode: str, count: int) -> None:
     """Converts with the given rounding. Integers saturate."""
     if round_mode not in _TO_INTEGER:
         one_of("rounding mode", round_mode, _TO_INTEGER, KernelFault)
-    if _issue("Cast", dst, count * dst.itemsize, ((src, count * src.itemsize),), count, max(dst.itemsize, src.itemsize)):
+    if _issue(
+        "Cast", dst, count * dst.itemsize, ((src, count * src.itemsize),), count, max(dst.itemsize, src.itemsize)
+    ):
         dst.array(count)[:] = _converted(_operand(src, count), dst.dtype, round_mode)
 
 
@@ -188,11 +196,15 @@ def select(dst: Tensor, mask: Tensor, src0: Tensor, src1: Tensor | float, mode: 
     core, repeating = dst.core, one_of("selection mode", mode, SELMODE.__members__, KernelFault) == "VSEL_CMPMASK_SPR"
     scratch = core.capacities["UB"] - (core.arch.ub_kib - core.arch.scratch_offset_kib) * KIB
     if not repeating and core.arch.number == 220 and core.pipe and core.pipe.cursors["UB"] > scratch:
-        core.log.report("error", "reserved_memory", f"Select in this mode overwrites UB from {scratch}, where buffers lie.")
+        core.log.report(
+            "error", "reserved_memory", f"Select in this mode overwrites UB from {scratch}, where buffers lie."
+        )
     bit_count = min(count, REPEAT_BYTES // dst.itemsize) if repeating else count
     sources = [(source, count * source.itemsize) for source in (src0, src1) if isinstance(source, Tensor)]
     if _issue("Select", dst, count * dst.itemsize, ((mask, ceil_div(bit_count, 8)), *sources), count, dst.itemsize):
-        bits = np.unpackbits(mask.reinterpret_cast("uint8").array(ceil_div(bit_count, 8)), count=bit_count, bitorder="little")
+        bits = np.unpackbits(
+            mask.reinterpret_cast("uint8").array(ceil_div(bit_count, 8)), count=bit_count, bitorder="little"
+        )
         other = _operand(src1, count) if isinstance(src1, Tensor) else _scalar(src1, dst)
         dst.array(count)[:] = np.where(np.resize(bits, count), _operand(src0, count), other)
 

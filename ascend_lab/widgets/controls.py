@@ -29,10 +29,12 @@ class TilingControls:
         self.by_field: dict[str, Any] = {}
         self._on_move = on_move
         self._showing = False
+        self._built_for: object = None
 
     def show(self, session: Session, dragged: str | None = None) -> None:
         """The control being dragged is left alone, or its steps would shift under the mouse."""
-        if tuple(self.by_field) != session.kernel.fields:
+        if self._built_for != (type(session.tiling), session.kernel.fields):
+            self._built_for = (type(session.tiling), session.kernel.fields)
             self._build(session)
         self._showing = True
         try:

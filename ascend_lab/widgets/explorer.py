@@ -102,6 +102,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self._session, self._showing = session, True
         try:
             self.status.value = ""
+            self.reset_button.description = f"Reset to {'default' if session.kernel.has_no_vendor_tiler else 'vendor'}"
             self.headline.value, self.findings.value = summary.headline(session), summary.findings(session)
             self.controls.show(session, dragged)
             if dragged is None:

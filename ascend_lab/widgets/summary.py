@@ -37,7 +37,9 @@ def headline(session: Session) -> str:
         change = f"{100 * (time_us / vendor_us - 1):+.1f} % time" if not math.isnan(vendor_us) else "theirs is illegal"
         figures = {
             "predicted time": format_time(time_us),
-            "against the vendor's": "same tiling" if session.tiling == session.kernel.vendor_tiling() else change,
+            "against the default" if session.kernel.has_no_vendor_tiler else "against the vendor's": "same tiling"
+            if session.tiling == session.kernel.vendor_tiling()
+            else change,
             "imbalance": f"{result['imbalance'].item():.2f}",
             "busy cores": f"{result['active_cores'].item()} of {result.sizes['core']}",
             "bottleneck": _BOTTLENECKS[result["bottleneck"].item()],

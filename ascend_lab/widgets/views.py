@@ -82,7 +82,7 @@ class SweepView:
         if self._session is None or self._session.kernel.problem != session.problem:
             self._session = None  # silences the menus while they are refilled
             self.across.options, self.up.options = session.kernel.fields, (_NO_AXIS, *session.kernel.fields)
-            self.across.value, self.up.value = session.kernel.sweep_axes(session.tiling)
+            self.across.value, self.up.value = [*session.kernel.sweep_axes(session.tiling), None, None][:2]
         self._session = session
         self._redraw()
 
@@ -90,7 +90,9 @@ class SweepView:
         if (session := self._session) is None:
             return
         kernel, current = session.kernel, session.tiling.as_dict()
-        names = [name for name in dict.fromkeys((self.across.value, self.up.value)) if name != _NO_AXIS]
+        names = [name for name in dict.fromkeys((self.across.value, self.up.value)) if name not in (_NO_AXIS, None)]
+        if not names:
+            return
         vendor, usual = kernel.vendor_tiling().as_dict(), kernel.sweep_axes(session.tiling)
         usual = (
             usual if set(usual) == set(names) else {name: kernel.useful_values(name, session.tiling) for name in names}

@@ -1,4 +1,4 @@
-"""Named problems: serving batches for the causal conv, and layers of real networks for conv3d."""
+"""Named problems: serving batches for the causal conv, layers of real networks for conv3d, and a few flat tensors."""
 
 import functools
 import tomllib
@@ -11,6 +11,8 @@ from ascend_lab.arguments import one_of, whole
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.conv3d import Conv3d
+from ascend_lab.kernels.elementwise import Elementwise
+from ascend_lab.kernels.fill import Fill
 from ascend_lab.kernels.protocol import Problem
 
 DEFAULT_MODEL, DEFAULT_TP = "qwen3.5-122b", 2
@@ -23,7 +25,7 @@ def _table(name: str) -> dict[str, Any]:
 
 
 def _presets() -> dict[str, Any]:
-    return dict(_table("causal_conv1d")["batches"], **_table("conv3d_layers"))
+    return dict(_table("causal_conv1d")["batches"], **_table("conv3d_layers"), **_table("streaming"))
 
 
 def names() -> list[str]:
@@ -43,8 +45,9 @@ def get(name: str, model: str | None = None, tp: int | None = None) -> Problem:
     preset = _presets()[one_of("preset", name, names())]
     if not takes_model(name):
         if model is not None or tp is not None:
-            raise ArgumentError(f"{name} is a conv3d layer; model and tp apply to the causal conv's batches.")
-        return Conv3d(**preset["problem"])
+            raise ArgumentError(f"{name} has its own shape; model and tp apply to the causal conv's batches.")
+        kind = Conv3d if name in _table("conv3d_layers") else Elementwise if "op" in preset["problem"] else Fill
+        return kind(**preset["problem"])
     repeat = preset.get("repeat", 1)
     batch = {key: value * repeat if isinstance(value, list) else value for key, value in preset["problem"].items()}
     ranks = (DEFAULT_TP if model is None else 1) if tp is None else whole("tp", tp)

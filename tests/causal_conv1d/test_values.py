@@ -53,7 +53,11 @@ def test_each_live_element_has_exactly_one_owner(seed):
             listed[start:stop, low:high] += 1
         assert np.array_equal(listed, written.reshape(live.shape))
         assert result.gm_write_y_bytes[core] == 2 * listed.sum()
-        assert al.verify(problem, CHIP, tiling, cores=[core]).passed
+        if written.any():
+            assert al.verify(problem, CHIP, tiling, cores=[core]).passed
+        else:
+            with pytest.raises(al.ArgumentError, match="nothing to verify"):
+                al.verify(problem, CHIP, tiling, cores=[core])
         owners += listed
     assert np.array_equal(owners, live)
 

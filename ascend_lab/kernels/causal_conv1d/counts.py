@@ -165,7 +165,9 @@ def _time(
         for kind in range(2):
             if events[core, kind, stream.CHUNK] or events[core, kind, stream.SNAPSHOT_ROW]:
                 own_ns += _chunks_ns(machine, costs, rows[kind], events[core, kind], pipe_ns[core])
-        time_ns[core] = max(barrier_ns + own_ns, traffic[core] * shared, pipe_ns[core, S], pipe_ns[core, MTE2], pipe_ns[core, MTE3])
+        time_ns[core] = max(
+            barrier_ns + own_ns, traffic[core] * shared, pipe_ns[core, S], pipe_ns[core, MTE2], pipe_ns[core, MTE3]
+        )
         total_ns += time_ns[core]
         if time_ns[core] > time_ns[slowest]:
             slowest = core

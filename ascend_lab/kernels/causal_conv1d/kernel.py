@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.costs import Machine
@@ -186,4 +185,6 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
 
     def instruction_counts(self, tiling: CausalConv1dTiling) -> Array:
         counts = self.load(tiling).quantities
-        return np.asarray(sum(counts[name].values for name in ("vector_calls", "mte2_copies", "mte3_copies", "scalar_reads")))
+        return np.asarray(
+            sum(counts[name].values for name in ("vector_calls", "mte2_copies", "mte3_copies", "scalar_reads"))
+        )

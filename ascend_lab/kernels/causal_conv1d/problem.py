@@ -308,7 +308,10 @@ def _flags(values: object) -> tuple[bool, ...] | None:
 
 def _operand(name: str, tensor: Any, dims: tuple[str, ...] = ()) -> Operand:
     if isinstance(tensor, list | tuple | range):
-        tensor = np.array(tensor)
+        try:
+            tensor = np.array(tensor)
+        except ValueError:
+            raise ProblemError(f"{name} has rows of different lengths.") from None
     if not (hasattr(tensor, "shape") and hasattr(tensor, "dtype")):
         raise ProblemError(f"{name} must be a NumPy, xarray or PyTorch tensor, not {type(tensor).__name__}.")
     if set(getattr(tensor, "dims", [None])) <= set(dims):

@@ -20,11 +20,17 @@ _DRAIN_ID = 2  # of MTE3_V and MTE3_MTE2; output rows and speculative copies hav
 
 
 def program(
-    problem: CausalConv1d, batch: split.Batch, sequences: Array, tiling: CausalConv1dTiling, inputs: Mapping[str, Array] | None
+    problem: CausalConv1d,
+    batch: split.Batch,
+    sequences: Array,
+    tiling: CausalConv1dTiling,
+    inputs: Mapping[str, Array] | None,
 ) -> Program:
     y = problem.outputs["y"]
     arguments = {
-        name: Argument(spec.shape, spec.numpy_dtype, True, inputs and (inputs[name].copy() if name == "state" else inputs[name]))
+        name: Argument(
+            spec.shape, spec.numpy_dtype, True, inputs and (inputs[name].copy() if name == "state" else inputs[name])
+        )
         for name, spec in problem.inputs.items()
     }
     arguments["y"] = Argument(y.shape, y.numpy_dtype, False, inputs and unwritten(y.shape, y.numpy_dtype))
@@ -52,7 +58,12 @@ class _Block:
         self.rolling, self.silu = problem.prefill and not problem.bias, problem.activation is not None
         self.set, self.wait = core.set_flag, core.wait_flag
         pipe, room, rows = rt.TPipe(core), tiling.row_capacity, []
-        layout = zip((rt.VECIN, rt.VECOUT, rt.VECCALC), (RING_ROWS, OUTPUT_ROWS, CALC_ROWS), (gm["x"].dtype,) * 2 + ("float32",), strict=True)
+        layout = zip(
+            (rt.VECIN, rt.VECOUT, rt.VECCALC),
+            (RING_ROWS, OUTPUT_ROWS, CALC_ROWS),
+            (gm["x"].dtype,) * 2 + ("float32",),
+            strict=True,
+        )
         for buffer, (position, count, dtype) in zip(buffers(tiling, problem.dim), layout, strict=True):
             holder = rt.TBuf(position, name=buffer.name)
             pipe.init_buffer(holder, buffer.bytes_each)
@@ -139,7 +150,9 @@ class _Block:
         sources = [self._row("weight", tap) for tap in range(self.problem.width)]
         rows = [*self.taps, self.calc[4]] if self.problem.bias else self.taps
         halves = [row.reinterpret_cast(self.gm["x"].dtype)[self.room] for row in rows]
-        for half, source in zip(halves, [*sources, self._row("bias", 0)] if self.problem.bias else sources, strict=True):
+        for half, source in zip(
+            halves, [*sources, self._row("bias", 0)] if self.problem.bias else sources, strict=True
+        ):
             rt.data_copy(half, source, self.n)
         for row in self.calc[: 4 - self.problem.width]:
             rt.duplicate(row, 0, self.n)

@@ -147,5 +147,8 @@ def _extent(call: Call) -> Failures:
         yield "no_plan", "The batch has no tokens; prefill needs at least one."
     if call.batch > MAX_SEQUENCES:
         yield "too_large", f"{call.batch} sequences are more than the {MAX_SEQUENCES} that ascend_lab models."
-    if call.x.shape[-1] > 2**24:
-        yield "too_large", f"dim={call.x.shape[-1]} is more than the {2**24} channels that ascend_lab models."
+    if call.batch * call.x.shape[-1] > 2**30:
+        yield (
+            "too_large",
+            f"{call.batch} sequences × dim={call.x.shape[-1]} is more than the 2**30 that ascend_lab models.",
+        )

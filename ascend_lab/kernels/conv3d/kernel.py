@@ -207,7 +207,9 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         classes = self._score(tiling.as_array(), np.zeros(1, score_type(len(self.memories))))
         cores = classes.work[classes.of_cores(tiling)]
         loads = cores["input_loads"] * ceil_div(tiling.k_al1, self._layer.c1 * self._layer.slab) + cores["bias_loads"]
-        return np.asarray(3 * cores["steps"] + loads + cores["weight_loads"] * (not tiling.bl1_bypass) + 2 * cores["fixpipe_calls"])
+        return np.asarray(
+            3 * cores["steps"] + loads + cores["weight_loads"] * (not tiling.bl1_bypass) + 2 * cores["fixpipe_calls"]
+        )
 
     @property
     def tolerated_rules(self) -> Collection[str]:

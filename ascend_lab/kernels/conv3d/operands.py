@@ -53,7 +53,9 @@ class NormalOperands:
         top = clamp(first_row, 0, layer.hi)
         self.rows, self.pad_top = clamp(end_row, 0, layer.hi) - top, top - first_row
         self.input_k, self.first_pixel = k.start, pixels.start // layer.wo * layer.wo
-        slices = [(depth * layer.stride_d + tap * layer.dilation_d - layer.pad_head, part) for tap, part in self._by_tap(k)]
+        slices = [
+            (depth * layer.stride_d + tap * layer.dilation_d - layer.pad_head, part) for tap, part in self._by_tap(k)
+        ]
         self.void = not self.rows or slices[-1][0] < 0 or slices[0][0] >= layer.di
         plane, stored_blocks = self.rows * layer.wi, ceil_div(layer.cin, layer.c0)
         for index, part in () if self.void else slices:
@@ -61,8 +63,14 @@ class NormalOperands:
             if not 0 <= index < layer.di:
                 rt.init_const_value(target, blocks * plane * layer.c0)
                 continue
-            block = (self.item * layer.di + index) * stored_blocks + self.group * layer.c1 + part.start % self.tap // layer.slab
-            _copy_runs(target, self.gm["x"][(block * layer.hi + top) * layer.wi * layer.c0], blocks, plane, layer.hi * layer.wi)
+            block = (
+                (self.item * layer.di + index) * stored_blocks
+                + self.group * layer.c1
+                + part.start % self.tap // layer.slab
+            )
+            _copy_runs(
+                target, self.gm["x"][(block * layer.hi + top) * layer.wi * layer.c0], blocks, plane, layer.hi * layer.wi
+            )
 
     def input_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor, m: Span, k: Span) -> None:
         layer = self.layer
@@ -82,7 +90,9 @@ class NormalOperands:
             if self.overreads:  # one run of the nominal size, which may pass the weights' end
                 rt.data_copy(l1, source, part.size * self.tiling.n_bl1)
             else:
-                _copy_runs(l1[(part.start - k.start) * self.weight_rows], source, part.size // c0, self.weight_rows, stored)
+                _copy_runs(
+                    l1[(part.start - k.start) * self.weight_rows], source, part.size // c0, self.weight_rows, stored
+                )
 
     def weights_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor | None, n: Span, k: Span) -> None:
         c0, fractals = self.layer.c0, ceil_div(n.size, 16)
@@ -90,7 +100,9 @@ class NormalOperands:
             corner = ((n.start - self.first_channel) // 16, (k.start - self.weight_k) // c0)
             return rt.load_data(l0, l1, rt.LoadData2DParamsV2(*corner, fractals, k.size // c0, self.weight_rows // 16))
         for stored_k, part in self._stored_k(k):
-            box = rt.LoadData2DParamsV2(n.start // 16, stored_k // c0, fractals, part.size // c0, self.stored_channels // 16)
+            box = rt.LoadData2DParamsV2(
+                n.start // 16, stored_k // c0, fractals, part.size // c0, self.stored_channels // 16
+            )
             rt.load_data(l0[(part.start - k.start) * 16 * fractals], self.gm["weight"], box)
         return None
 
@@ -99,13 +111,23 @@ class NormalOperands:
         rt.data_copy_pad(l1, source, rt.DataCopyExtParams(1, channels.size * source.itemsize))
 
     def multiply(
-        self, result: rt.LocalTensor, a: rt.LocalTensor, b: rt.LocalTensor, m: Span, n: Span, k: int, first: bool, bias: rt.LocalTensor | None
+        self,
+        result: rt.LocalTensor,
+        a: rt.LocalTensor,
+        b: rt.LocalTensor,
+        m: Span,
+        n: Span,
+        k: int,
+        first: bool,
+        bias: rt.LocalTensor | None,
     ) -> None:
         rt.mmad(result, a, b, rt.MmadParams(m.size, n.size, k, first), bias)
 
     def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
         layer = self.layer
-        block = (self.item * layer.do + depth) * ceil_div(layer.cout, layer.c0) + (self.group * layer.cout_opt + n.start) // layer.c0
+        block = (self.item * layer.do + depth) * ceil_div(layer.cout, layer.c0) + (
+            self.group * layer.cout_opt + n.start
+        ) // layer.c0
         params = rt.FixpipeParams(n.size, m.size, round_up(m.size, 16), layer.pixels, nz2nd=False)
         rt.fixpipe(self.gm["y"][(block * layer.pixels + m.start) * layer.c0], result, params)
 
@@ -123,7 +145,11 @@ class PointwiseOperands(NormalOperands):
 
     def input_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor, m: Span, k: Span) -> None:
         c0, corner = self.layer.c0, ((k.start - self.input_k) // 16, (m.start - self.first_pixel) // self.layer.c0)
-        rt.load_data(l0, l1, rt.LoadData2DParamsV2(*corner, ceil_div(k.size, 16), round_up(m.size, 16) // c0, self.rows // 16, True))
+        rt.load_data(
+            l0,
+            l1,
+            rt.LoadData2DParamsV2(*corner, ceil_div(k.size, 16), round_up(m.size, 16) // c0, self.rows // 16, True),
+        )
 
     def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
         self.weight_k, self.first_channel, self.weight_rows = k.start, channels.start, round_up(channels.size, 16)
@@ -144,7 +170,15 @@ class PointwiseOperands(NormalOperands):
         rt.data_copy(l1, self.gm["bias"][channels.start], rt.Nd2NzParams(rows, 1, 1, padded))
 
     def multiply(
-        self, result: rt.LocalTensor, a: rt.LocalTensor, b: rt.LocalTensor, m: Span, n: Span, k: int, first: bool, bias: rt.LocalTensor | None
+        self,
+        result: rt.LocalTensor,
+        a: rt.LocalTensor,
+        b: rt.LocalTensor,
+        m: Span,
+        n: Span,
+        k: int,
+        first: bool,
+        bias: rt.LocalTensor | None,
     ) -> None:
         is_bias = first and self.layer.has_bias
         rt.mmad(result, b, a, rt.MmadParams(n.size, m.size, k if is_bias else round_up(k, 16), first))
@@ -158,5 +192,8 @@ class PointwiseOperands(NormalOperands):
 def _copy_runs(l1: rt.LocalTensor, source: rt.GlobalTensor, runs: int, blocks: int, stride: int) -> None:
     """`runs` runs of `blocks` 32-byte blocks, which start `stride` blocks apart, laid end to end."""
     for first in range(0, runs, MAX_BLOCK_COUNT):
-        params, lanes = rt.DataCopyParams(min(runs - first, MAX_BLOCK_COUNT), blocks, stride - blocks), 32 // l1.itemsize
+        params, lanes = (
+            rt.DataCopyParams(min(runs - first, MAX_BLOCK_COUNT), blocks, stride - blocks),
+            32 // l1.itemsize,
+        )
         rt.data_copy(l1[first * blocks * lanes], source[first * stride * lanes], params)

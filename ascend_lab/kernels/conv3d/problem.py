@@ -71,7 +71,9 @@ class Conv3d(Problem):
             hf32=flag("hf32", hf32, _reject) and dtype_name(dtype) == "float32",
             layout=one_of("layout", layout, ("NDC1HWC0", "NCDHW"), _reject),
         )
-        self._assign(padding=self._pad_pairs(plain(padding)), _shorthand={"padding": padding} if isinstance(padding, str) else {})
+        self._assign(
+            padding=self._pad_pairs(plain(padding)), _shorthand={"padding": padding} if isinstance(padding, str) else {}
+        )
         self._validate()
 
     @property

@@ -35,7 +35,9 @@ def program(problem: Conv3d, layer: Layer, tiling: Conv3dTiling, inputs: Mapping
             data["weight"] = layouts.pack_fractal_z_3d(data["weight"], problem.groups).values
     if data:
         data["y"] = unwritten(shapes["y"], specs["y"].numpy_dtype)
-    arguments = {name: Argument(shapes[name], spec.numpy_dtype, name != "y", data.get(name)) for name, spec in specs.items()}
+    arguments = {
+        name: Argument(shapes[name], spec.numpy_dtype, name != "y", data.get(name)) for name, spec in specs.items()
+    }
     return Program(lambda core, **gm: _Block(problem, layer, tiling, core, gm).run(), block_count(tiling), arguments)
 
 
@@ -46,7 +48,9 @@ def _cut(span: Span, size: int) -> list[Span]:
 class _L0Buffer:
     """An L0 operand buffer. With two halves, K step i uses half i mod 2."""
 
-    def __init__(self, pipe: rt.TPipe, holder: rt.TBuf, dtype: np.dtype[np.generic], doubled: bool, loader: str) -> None:
+    def __init__(
+        self, pipe: rt.TPipe, holder: rt.TBuf, dtype: np.dtype[np.generic], doubled: bool, loader: str
+    ) -> None:
         self.core, self.filled, self.emptied = pipe.core, f"{loader}_M", f"M_{loader}"
         whole = holder.get(dtype)
         self.halves = [whole[: whole.size // 2], whole[whole.size // 2 :]] if doubled else [whole]
@@ -71,7 +75,9 @@ class _L0Buffer:
 
 
 class _Block:
-    def __init__(self, problem: Conv3d, layer: Layer, tiling: Conv3dTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor]) -> None:
+    def __init__(
+        self, problem: Conv3d, layer: Layer, tiling: Conv3dTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor]
+    ) -> None:
         self.layer, self.tiling, self.block, self.gm = layer, tiling, core.block_idx, gm
         self.hf32 = problem.hf32
         rt.set_hf32_mode(self.hf32)
@@ -85,7 +91,9 @@ class _Block:
                 pipe.init_buffer(self.queues[name], copies, length)
         self.dtype = gm["x"].dtype
         self.l0a = _L0Buffer(pipe, operands["l0a"], self.dtype, tiling.double_l0a, "MTE1")
-        self.l0b = _L0Buffer(pipe, operands["l0b"], self.dtype, tiling.double_l0b, "MTE2" if tiling.bl1_bypass else "MTE1")
+        self.l0b = _L0Buffer(
+            pipe, operands["l0b"], self.dtype, tiling.double_l0b, "MTE2" if tiling.bl1_bypass else "MTE1"
+        )
         self.held: dict[str, rt.LocalTensor] = {}
         self.operands = (PointwiseOperands if layer.pointwise else NormalOperands)(problem, layer, tiling, gm)
 

@@ -1,8 +1,5 @@
 """The multi-core split: which block owns which outputs, and what a short last group changes."""
 
-import itertools
-from collections.abc import Iterator
-
 from ascend_lab.integers import ceil_div, round_up
 from ascend_lab.jit import jitable
 from ascend_lab.kernels.conv3d.layer import Layer
@@ -83,7 +80,9 @@ def block_ranges(layer: Layer, tiling: Conv3dTiling, block: int) -> list[range]:
     for name, extent in zip(SPLIT_FIELDS[::-1], extents[::-1], strict=True):
         cores = getattr(tiling, name)
         block, index = divmod(block, cores)
-        ranges.append(range(*owned(extent, channel_share(layer, cores) if name == "n_dim" else ceil_div(extent, cores), index)))
+        ranges.append(
+            range(*owned(extent, channel_share(layer, cores) if name == "n_dim" else ceil_div(extent, cores), index))
+        )
     return ranges[::-1]
 
 
@@ -97,4 +96,6 @@ def shares(layer: Layer, tiling: Conv3dTiling) -> Shares:
         for group in groups[::run] if items and depths and pixels else ():
             start, stop = group * layer.cout_opt + channels.start, (group + run - 1) * layer.cout_opt + channels.stop
             rows += [(*box, start, min(stop, layer.cout))] if start < layer.cout else []
-    return Shares.from_rows({"depth": layer.do, "pixel": layer.pixels, "batch": layer.batch, "channel": layer.cout}, rows)
+    return Shares.from_rows(
+        {"depth": layer.do, "pixel": layer.pixels, "batch": layer.batch, "channel": layer.cout}, rows
+    )

@@ -50,9 +50,12 @@ class Conv3dTiling(Tiling):
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        bits = record_value(record, "pBufferFlag")
+        bits = record_value(record, "pBufferFlag", allowed=range(64))  # bit 32 is int8's vector buffer
         fields: dict[str, Any] = {name: bits & bit != 0 for name, bit in DOUBLE_BUFFER_BITS.items()}
-        fields |= {name: record_value(record, vendor_name) for name, vendor_name in _RECORD_NAMES.items()}
+        for name, vendor_name in _RECORD_NAMES.items():
+            fields[name] = record_value(
+                record, vendor_name, allowed=range(2) if cls.fields()[name].type is bool else None
+            )
         history = TilerHistory(*(record_value(record, key, 0) for key in ("al1FullLoad", "bl1FullLoad", "kBL1Tail")))
         return cls(**fields, history=history)
 

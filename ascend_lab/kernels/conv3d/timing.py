@@ -39,7 +39,9 @@ def read_bytes(work: Record) -> float:
 
 
 @jitable
-def _copies(machine: Machine, link: Link, shared: float, number: float, moved: float, zeroed: float, doubled: bool) -> Copies:
+def _copies(
+    machine: Machine, link: Link, shared: float, number: float, moved: float, zeroed: float, doubled: bool
+) -> Copies:
     busy, trips = copy_ns(machine, link, number, moved, shared)
     each = 1 / max(number, 1.0)
     return Copies(number, (busy + zero_fill_ns(machine, zeroed)) * each, (trips - busy) * each, doubled != 0)
@@ -51,9 +53,19 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
     costs, steps, tiles, bypass = machine.costs, work.steps, work.fixpipe_calls, tiling.bl1_bypass
     link = costs.gm_to_l1_nd2nz if layer.pointwise else costs.gm_to_l1
     loaded = work.l0_input_bytes / (work.l0_input_bytes + work.l0_input_zero_bytes)  # void chunks move nothing
-    inputs = _copies(machine, link, shared, work.input_loads * loaded, work.gm_input_bytes, work.l1_input_zero_bytes, tiling.double_al1)
+    inputs = _copies(
+        machine,
+        link,
+        shared,
+        work.input_loads * loaded,
+        work.gm_input_bytes,
+        work.l1_input_zero_bytes,
+        tiling.double_al1,
+    )
     weights_doubled = tiling.double_l0b if bypass else tiling.double_bl1
-    weights = _copies(machine, link, shared, work.weight_loads, work.gm_weight_bytes, work.l1_weight_zero_bytes, weights_doubled)
+    weights = _copies(
+        machine, link, shared, work.weight_loads, work.gm_weight_bytes, work.l1_weight_zero_bytes, weights_doubled
+    )
     bias = _copies(machine, link, shared, work.bias_loads, work.gm_bias_bytes, 0.0, False)
     results = _copies(machine, costs.l0c_to_gm, shared, tiles, work.gm_write_bytes, 0.0, tiling.double_l0c)
 
@@ -63,15 +75,17 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
     to_l0_input = l1_read_ns(machine, input_rate, steps * loaded, work.l0_input_bytes)
     to_l0_input += zero_fill_ns(machine, work.l0_input_zero_bytes)
     to_l0_weights = 0.0 if bypass else l1_read_ns(machine, weight_rate, steps, work.l0_weight_bytes)
-    bias_onward = l1_read_ns(machine, weight_rate if layer.pointwise else costs.bt_bytes_per_cycle, 0.0, work.l0_bias_bytes)
+    bias_onward = l1_read_ns(
+        machine, weight_rate if layer.pointwise else costs.bt_bytes_per_cycle, 0.0, work.l0_bias_bytes
+    )
     pipe_ns[MTE2] = inputs.number * inputs.busy + weights.number * weights.busy + bias.number * bias.busy
     pipe_ns[MTE1] = to_l0_input + to_l0_weights + bias_onward
     pipe_ns[M] = mmad_ns(machine, work.mmad_calls, work.mmad_cycles)
     pipe_ns[FIX] = tiles * results.busy
 
     bandwidth = (read_bytes(work) + work.gm_write_bytes) * shared
-    # A write that starts during a read that runs ahead has half of the core's share, until one of the two ends.
-    ahead = 0.0 if bypass else work.gm_input_bytes * inputs.doubled + work.gm_weight_bytes * weights.doubled
+    # A write that starts during an L1 load has half of the core's share, until one of the two ends.
+    ahead = 0.0 if bypass else work.gm_input_bytes + work.gm_weight_bytes
     write, read = work.gm_write_bytes / tiles * shared, ahead * shared / max(inputs.number, weights.number, 1.0)
     overlap = write - write * write / (2 * read) if write < read else read / 2
     crowded = write + overlap * ahead * shared / max(pipe_ns[MTE2], pipe_ns[MTE1], pipe_ns[M], bandwidth)
@@ -83,17 +97,26 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
         m_share, m, input_load = _part(work.m_tiles, work.last_m_tile, work.last_input_load, m_part)
         for n_part in range(1 + (work.last_n_tile != 1)):
             n_share, n, weight_load = _part(work.n_tiles, work.last_n_tile, work.last_weight_load, n_part)
-            step = Step(pipe_ns[M] / steps * m * n, to_l0_input / steps * m, to_l0_weights / steps * n, bias_onward / tiles)
+            step = Step(
+                pipe_ns[M] / steps * m * n, to_l0_input / steps * m, to_l0_weights / steps * n, bias_onward / tiles
+            )
             copies = _scaled(inputs, input_load), _scaled(weights, weight_load), _scaled(results, m * n)
             body += m_share * n_share * _steady_ns(layer, tiling, work, loaded, step, copies)
 
     frequent = inputs if inputs.number > weights.number else weights
     moves, tile = (to_l0_input + to_l0_weights) / steps, max(pipe_ns[M], pipe_ns[MTE1]) / tiles
     first_loads = bias.busy + inputs.busy + weights.busy + max(inputs.wait, weights.wait) + moves
-    loading = max(pipe_ns[MTE2], bandwidth - results.busy) + frequent.wait + min(moves, pipe_ns[M] / steps) + tile * min(tiles / max(frequent.number, 1.0), 1.0)
+    loading = (
+        max(pipe_ns[MTE2], bandwidth - results.busy)
+        + frequent.wait
+        + min(moves, pipe_ns[M] / steps)
+        + tile * min(tiles / max(frequent.number, 1.0), 1.0)
+    )
     writing = first_loads + tile + (tiles - 1) * results.busy
     biasing = first_loads + tile + (bias.number - 1) * (bias.busy + bias.wait)  # its one buffer makes each a round trip
     total = max(first_loads + body, loading, writing, biasing) + results.busy + results.wait
+    if bypass and not results.doubled:  # neither an input load nor a write can then hide behind the cube
+        total = max(total, pipe_ns[M] + (work.gm_input_bytes + work.gm_write_bytes) * shared)
     return float(max(total, pipe_ns[MTE2], pipe_ns[MTE1], bandwidth))
 
 
@@ -109,12 +132,16 @@ def _part(tiles: float, last_size: float, last_load: float, is_last: int) -> tup
 
 @jitable
 def _scaled(copies: Copies, size: float) -> Copies:
-    trip = copies.busy * size + copies.wait + max(min(copies.busy * (1 - size), copies.wait), 0.0)  # latency does not shrink
+    trip = (
+        copies.busy * size + copies.wait + max(min(copies.busy * (1 - size), copies.wait), 0.0)
+    )  # latency does not shrink
     return Copies(copies.number, copies.busy * size, trip - copies.busy * size, copies.doubled)
 
 
 @jitable
-def _steady_ns(layer: Layer, tiling: Conv3dTiling, work: Record, loaded: float, each: Step, copies: tuple[Copies, Copies, Copies]) -> float:
+def _steady_ns(
+    layer: Layer, tiling: Conv3dTiling, work: Record, loaded: float, each: Step, copies: tuple[Copies, Copies, Copies]
+) -> float:
     """From the first Mmad's start to the last one's end, if all steps and copies were like these."""
     (inputs, weights, results), steps, tiles = copies, work.steps, work.fixpipe_calls
     # One step. An L0 buffer without a second half is loaded while the cube waits.
@@ -130,15 +157,19 @@ def _steady_ns(layer: Layer, tiling: Conv3dTiling, work: Record, loaded: float, 
     odd, tile = work.odd_tiles / tiles, step * steps / tiles
     write_out = results.busy + results.wait
     if results.doubled:
-        write_out = max(results.busy - tile, (write_out - tile) / 2) + gap
+        write_out = min(max(results.busy - tile, (write_out - tile) / 2) + gap, write_out)
     restart = max(gap, refill * odd + waits * (1 - odd)) + each.bias_move * (layer.pointwise or moves > cube)
     run_ahead = (1 - odd) * (gap if waits == 0 else 0.0)  # the loads use a stall to get a step further ahead
     tile_gap = max(restart, write_out - run_ahead)
     body = steps * step - gap + (tiles - 1) * (tile_gap - gap)
 
     # An L1 load that cannot run ahead starts when the last move out of its buffer ends, with this much left to multiply.
-    in_hand = step + cube - moves if waits == 0 else cube
-    gaps = (gap + in_hand - moves, tile_gap + in_hand - moves)
+    in_hand = max(step + cube - moves - gap * work.input_loads / steps, cube) if waits == 0 else cube
+    idle = (body + gap - steps * moves) / max(work.input_loads, 1.0 if tiling.bl1_bypass else weights.number)  # of MTE1
+    gaps = (
+        min(gap + in_hand - moves, idle),
+        min(tile_gap + in_hand - moves, idle * max(work.input_loads, weights.number) / tiles),
+    )
     real = Copies(work.input_loads, inputs.busy, inputs.wait, inputs.doubled)
     stalls = loaded * _load_stalls(real, weights, tiling.bl1_bypass != 0, body, tiles, gaps)
     if loaded < 1:
@@ -148,7 +179,9 @@ def _steady_ns(layer: Layer, tiling: Conv3dTiling, work: Record, loaded: float, 
 
 
 @jitable
-def _load_stalls(inputs: Copies, weights: Copies, bypass: bool, body: float, tiles: float, gaps: tuple[float, float]) -> float:
+def _load_stalls(
+    inputs: Copies, weights: Copies, bypass: bool, body: float, tiles: float, gaps: tuple[float, float]
+) -> float:
     """What the loads after the first add. They queue on MTE2 in the order of their use, the input's first.
 
     `gaps` is how much of a load's trip is hidden anyway, within a tile and between two.
@@ -159,19 +192,21 @@ def _load_stalls(inputs: Copies, weights: Copies, bypass: bool, body: float, til
     use, trip = body / frequent.number, frequent.busy + frequent.wait
     both = rare.busy + frequent.busy + max(rare.wait, frequent.wait)
     between = min(tiles - 1, rounds) / max(rounds, 1.0)
-    alone = between * max(trip - gaps[1], 0.0) + (1 - between) * max(trip - gaps[0], 0.0)
-    if bypass:  # the steps already allow for the weights
-        alone, hidden = 0.0, trip + (use if frequent.doubled else 0.0)
-    elif not frequent.doubled:
-        hidden = use + frequent.wait if input_is_rare else gaps[0]
-    else:
-        alone = max(frequent.busy - use, (trip - use) / 2, 0.0)
-        hidden = max(2 * use - frequent.busy, trip) if input_is_rare else use + alone
-        if 2 * rare.number > frequent.number:  # each stall lets both run a load ahead
-            hidden = both - max(rare.busy + frequent.busy - use, (both - use) / 2)
 
-    # The rarer load goes between two of the others, so at best it overlaps what those have in hand.
-    if not rare.doubled:
-        hidden = gaps[1] if rare.number <= tiles else gaps[0]
-        hidden += frequent.busy if frequent.doubled and not input_is_rare else 0.0
-    return float((rounds - together) * alone + together * max(both - hidden, alone))
+    # The rarer load goes between two of the others, so even with two buffers it overlaps only what those have in hand.
+    hidden = gaps[1] if rare.number <= tiles else gaps[0]
+    if bypass:  # the steps already allow for the weights
+        alone, ahead = 0.0, trip + (use if frequent.doubled else 0.0)
+    else:
+        alone = between * max(trip - gaps[1], 0.0) + (1 - between) * max(trip - gaps[0], 0.0)
+        ahead = use + frequent.wait if input_is_rare else gaps[0]
+    paired = max(both - (max(hidden, ahead) if rare.doubled else hidden), alone)
+    if frequent.doubled and not bypass:
+        alone = min(alone, max(frequent.busy - use, (trip - use) / 2, 0.0))
+        if 2 * rare.number > frequent.number:  # each stall lets both run a load ahead
+            ahead = both - max(rare.busy + frequent.busy - use, (both - use) / 2)
+        else:
+            ahead = max(2 * use - frequent.busy, trip) if input_is_rare else use + alone
+        hidden += 0.0 if input_is_rare else frequent.busy
+        paired = min(paired, max(both - (max(hidden, ahead) if rare.doubled else hidden), alone))
+    return float((rounds - together) * alone + together * paired)

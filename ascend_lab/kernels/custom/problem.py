@@ -56,7 +56,10 @@ class KernelFunction:
         self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
         self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, ("vector", "cube"))
         parameters = dict(list(inspect.signature(function).parameters.items())[1:])
-        self.space = {one_of(f"parameter of {self.name}:", name, parameters): list(plain(values)) for name, values in space.items()}
+        self.space = {
+            one_of(f"parameter of {self.name}:", name, parameters): list(plain(values))
+            for name, values in space.items()
+        }
         self.tensors = [name for name, p in parameters.items() if name not in self.space and p.default is p.empty]
         fields = []
         for name, values in self.space.items():
@@ -67,7 +70,9 @@ class KernelFunction:
             fields.append((name, kind, choice(name, "parameters", f"a parameter of {self.name}", default=default)))
         if "block_dim" in parameters and "block_dim" not in self.space:
             raise ArgumentError("block_dim sets the number of blocks, so it must be in space.")
-        self.tiling_type: Any = dataclasses.make_dataclass(f"{self.name}_tiling", fields, bases=(Tiling,), frozen=True, kw_only=True)
+        self.tiling_type: Any = dataclasses.make_dataclass(
+            f"{self.name}_tiling", fields, bases=(Tiling,), frozen=True, kw_only=True
+        )
 
     def problem(self, **inputs: Any) -> "CustomProblem":
         """Each input is a `TensorSpec`, or a tensor itself if the kernel's control flow depends on its values."""
@@ -89,15 +94,26 @@ class CustomProblem(Problem):
             one_of(f"tensor of {function.name}:", name, function.tensors, ProblemError)
             if not isinstance(given, TensorSpec):
                 array = in_order(name, given, getattr(given, "dims", ("",) * np.ndim(given)))
-                given, values[name] = TensorSpec(array.shape, array.dtype.name, getattr(given, "dims", ())), array.tobytes()
+                given, values[name] = (
+                    TensorSpec(array.shape, array.dtype.name, getattr(given, "dims", ())),
+                    array.tobytes(),
+                )
             specs[name] = given
+        try:
+            inspect.signature(function.outputs).bind(**specs)
+        except TypeError as mismatch:
+            raise ProblemError(f"{function.name} takes other inputs than {[*specs]}: {mismatch}.") from None
         made = [dict(make(**specs)) if make else {} for make in (function.outputs, function.workspace)]
         for name, spec in (specs | made[0] | made[1]).items():
             if not isinstance(spec, TensorSpec):
                 raise ProblemError(f"{name} must be described by a TensorSpec, not a {type(spec).__name__}.")
         if not made[0] or {*specs, *made[0], *made[1]} != set(function.tensors):
-            raise ProblemError(f"{function.name} takes {function.tensors}, but has inputs {[*specs]}, outputs {[*made[0]]} and workspace {[*made[1]]}.")
-        inputs, outputs, workspace = ({name: _checked(name, spec) for name, spec in group.items()} for group in (specs, *made))
+            raise ProblemError(
+                f"{function.name} takes {function.tensors}, but has inputs {[*specs]}, outputs {[*made[0]]} and workspace {[*made[1]]}."
+            )
+        inputs, outputs, workspace = (
+            {name: _checked(name, spec) for name, spec in group.items()} for group in (specs, *made)
+        )
         self._assign(function=function, specs=tuple(sorted(inputs.items())), values=tuple(sorted(values.items())))
         self._assign(_inputs=_with_own_dims(inputs), _outputs=_with_own_dims(outputs), _workspace=workspace)
 
@@ -123,7 +139,9 @@ class CustomProblem(Problem):
     @property
     def constants(self) -> dict[str, Array]:
         specs = self.inputs
-        return {name: np.frombuffer(data, specs[name].numpy_dtype).reshape(specs[name].shape) for name, data in self.values}
+        return {
+            name: np.frombuffer(data, specs[name].numpy_dtype).reshape(specs[name].shape) for name, data in self.values
+        }
 
     @property
     def kernel(self) -> "type[CustomKernel]":
@@ -132,16 +150,24 @@ class CustomProblem(Problem):
         return CubeKernel if self.function.core_kind == "cube" else CustomKernel
 
     def describe(self) -> str:
-        tensors = ", ".join(f"{name} {'×'.join(map(str, spec.shape))} {spec.dtype}" for name, spec in self.inputs.items())
+        tensors = ", ".join(
+            f"{name} {'×'.join(map(str, spec.shape))} {spec.dtype}" for name, spec in self.inputs.items()
+        )
         return f"{self.function.name}: {tensors}"
 
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
         if self.function.reference is None:
-            raise ProblemError(f"verify needs to know what {self.function.name} should give: pass reference= to the decorator.")
-        expected = self.function.reference(**{name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()})
+            raise ProblemError(
+                f"verify needs to know what {self.function.name} should give: pass reference= to the decorator."
+            )
+        expected = self.function.reference(
+            **{name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()}
+        )
         if not isinstance(expected, Mapping) or set(expected) != set(self.outputs):
             raise ProblemError(f"The reference of {self.function.name} must return a dict of {[*self.outputs]}.")
-        return {name: users_expectation(expected[name], spec.shape, spec.numpy_dtype) for name, spec in self.outputs.items()}
+        return {
+            name: users_expectation(expected[name], spec.shape, spec.numpy_dtype) for name, spec in self.outputs.items()
+        }
 
     def from_record(self, record: Mapping[str, Any]) -> Tiling:
         tiling: Tiling = self.function.tiling_type(**{name: record_value(record, name) for name in self.function.space})
@@ -159,6 +185,12 @@ def _with_own_dims(specs: dict[str, TensorSpec]) -> dict[str, TensorSpec]:
     """In a Dataset a dimension has one size, so a tensor that disagrees with an earlier one gets its own names."""
     sizes: dict[str, int] = {}
     return {
-        name: dataclasses.replace(spec, dims=tuple(dim if sizes.setdefault(dim, size) == size else f"{name}_{dim}" for dim, size in zip(spec.dims, spec.shape, strict=True)))
+        name: dataclasses.replace(
+            spec,
+            dims=tuple(
+                dim if sizes.setdefault(dim, size) == size else f"{name}_{dim}"
+                for dim, size in zip(spec.dims, spec.shape, strict=True)
+            ),
+        )
         for name, spec in specs.items()
     }

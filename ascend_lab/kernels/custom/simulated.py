@@ -42,12 +42,20 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     core_kind = "vector"
     memories: ClassVar[tuple[str, ...]] = ("UB",)
     pipes: ClassVar[tuple[str, ...]] = ("S", "MTE2", "V", "MTE3")
-    counts_by_simulation = True
+    counts_by_simulation = has_no_vendor_tiler = True
     rules = (
         "",
         "block_dim_range",
         *_OVERFLOWS,
-        *("bad_allocation", "too_many_buffers", "reserved_memory", "queue_misuse", "misuse", "wrong_core", "field_limit"),
+        *(
+            "bad_allocation",
+            "too_many_buffers",
+            "reserved_memory",
+            "queue_misuse",
+            "misuse",
+            "wrong_core",
+            "field_limit",
+        ),
         *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
         *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
     )
@@ -74,13 +82,19 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
             tiling = self._from_row(row)
             if self._overflows(tiling):
                 free = [name for name in self.fields if name not in pinned and name != "block_dim"]
-                lowered = [(value / max(getattr(tiling, name), 1), name, value) for name in free if (value := self._highest_fitting(tiling, name)) is not None]
+                lowered = [
+                    (value / max(getattr(tiling, name), 1), name, value)
+                    for name in free
+                    if (value := self._highest_fitting(tiling, name)) is not None
+                ]
                 if lowered:
                     _, name, value = max(lowered)
                     tilings[name][index] = value
 
     def _overflows(self, tiling: Tiling) -> bool:
-        return any(finding.rule in _OVERFLOWS for finding in Recording(self, self.program(tiling, None), [0], False).findings)
+        return any(
+            finding.rule in _OVERFLOWS for finding in Recording(self, self.program(tiling, None), [0], False).findings
+        )
 
     def _highest_fitting(self, tiling: Tiling, name: str) -> int | None:
         lower = sorted(value for value in self.problem.function.space[name] if value < getattr(tiling, name))
@@ -98,7 +112,11 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         axes: dict[str, Sequence[int]] = {}
         for name in sorted(self.fields, key=lambda name: -len(self.problem.function.space[name]))[:2]:
             values = self.useful_values(name, around)
-            axes[name] = values if len(values) <= 8 else [values[i - 1] for i in np.unique(np.geomspace(1, len(values), 8).round().astype(int))]
+            axes[name] = (
+                values
+                if len(values) <= 8
+                else [values[i - 1] for i in np.unique(np.geomspace(1, len(values), 8).round().astype(int))]
+            )
         return axes
 
     def to_record(self, tiling: Tiling) -> dict[str, int]:
@@ -114,7 +132,9 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
         load = recording.load(errors[0] if errors else 0)
         tensors = self.problem.inputs | self.problem.outputs
-        load.quantities["compulsory_bytes"] = Quantity(sum(spec.nbytes for spec in tensors.values()), "each tensor once", "B")
+        load.quantities["compulsory_bytes"] = Quantity(
+            sum(spec.nbytes for spec in tensors.values()), "each tensor once", "B"
+        )
         return _Outcome(findings, load, recording.buffers(), writes)
 
     def _writes(self, recording: Recording, name: str) -> Shares:
@@ -131,7 +151,11 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
             reached = np.maximum.accumulate(np.append(0, shares.stop[order, 0]))
             if name not in self.problem.inputs and len(gaps := np.flatnonzero(starts > reached)):
                 first = f"{reached[gaps[0]]} to {starts[gaps[0]]}"
-                yield Finding("warning", "unwritten_output", f"{(starts - reached)[gaps].sum()} elements of {name} are never written, the first being {first}.")
+                yield Finding(
+                    "warning",
+                    "unwritten_output",
+                    f"{(starts - reached)[gaps].sum()} elements of {name} are never written, the first being {first}.",
+                )
 
     def score(self, tilings: Array, scores: Array) -> None:
         for index, row in enumerate(tilings.tolist()):
@@ -158,7 +182,9 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def input_regions(self, region: Region) -> dict[str, Region]:
         return {name: spec.everything for name, spec in self.problem.inputs.items()}
 
-    def compute(self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region) -> dict[str, Array]:
+    def compute(
+        self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
         recording = Recording(self, self.program(tiling, inputs), list(cores), True)
         if not recording.launch.completed:  # these values took the kernel down a path that faults
             raise TilingError(recording.findings[0].message, recording.findings)
@@ -176,9 +202,15 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         known = problem.constants if inputs is None else inputs
         for name, spec in (problem.workspace | problem.outputs | problem.inputs).items():
             blank = None if inputs is None else unwritten(spec.shape, spec.numpy_dtype)
-            arguments[name] = Argument(spec.shape, spec.numpy_dtype, name in problem.inputs, known[name].copy() if name in known else blank)
+            arguments[name] = Argument(
+                spec.shape, spec.numpy_dtype, name in problem.inputs, known[name].copy() if name in known else blank
+            )
         blocks = getattr(tiling, "block_dim", 1)
-        return Program(functools.partial(problem.function.function, **tiling.as_dict()), blocks * (1 <= blocks <= _MAX_BLOCKS), arguments)
+        return Program(
+            functools.partial(problem.function.function, **tiling.as_dict()),
+            blocks * (1 <= blocks <= _MAX_BLOCKS),
+            arguments,
+        )
 
     def instruction_counts(self, tiling: Tiling) -> Array:
         return np.zeros(self.cores)

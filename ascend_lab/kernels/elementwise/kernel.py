@@ -27,6 +27,7 @@ _HOST_TILE = 2**16  # elements that `run` gives the callback at a time
 class ElementwiseKernel(StreamKernel[Elementwise]):
     title = "elementwise"
     vendor_revision = "ElemwiseFrame of CANN 8.1.RC1"
+    has_no_vendor_tiler = True
 
     @cached_property
     def stream(self) -> Stream:
@@ -34,19 +35,37 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         in_bytes, scratch_rows = next(iter(problem.inputs.values())).numpy_dtype.itemsize, problem.callback()[1]
         calls, instructions, cycles = self._probe()
         sizes = (problem.num_inputs, in_bytes, out_bytes, problem.num_inputs * in_bytes + out_bytes, 4 * scratch_rows)
-        return Stream._make((self.y.size, 32 // min(in_bytes, out_bytes), *sizes, calls, instructions, *cycles, self.cores, self.chip.ub_bytes))
+        return Stream._make(
+            (
+                self.y.size,
+                32 // min(in_bytes, out_bytes),
+                *sizes,
+                calls,
+                instructions,
+                *cycles,
+                self.cores,
+                self.chip.ub_bytes,
+            )
+        )
 
     def _apply(self, core: rt.Core, inputs: Sequence[Array], y: Array) -> None:
         """Runs the callback on arrays of the host's, as if they were tiles in UB."""
 
         def tile(name: str, array: Array, written: bool) -> rt.LocalTensor:
             space = logs.Space("UB", written, array.view(np.uint8))
-            return rt.LocalTensor(core, logs.Buffer(core.log, name, space, 0, array.nbytes), array.dtype, 0, array.nbytes)
+            return rt.LocalTensor(
+                core, logs.Buffer(core.log, name, space, 0, array.nbytes), array.dtype, 0, array.nbytes
+            )
 
         compute, rows = self.problem.callback()
         scratch = [tile(f"scratch[{row}]", np.empty(len(y), np.float32), False) for row in range(rows)]
         with core, np.errstate(all="ignore"):
-            compute(tile("y", y, False), [tile(f"inputs[{i}]", x.copy(), True) for i, x in enumerate(inputs)], scratch, len(y))
+            compute(
+                tile("y", y, False),
+                [tile(f"inputs[{i}]", x.copy(), True) for i, x in enumerate(inputs)],
+                scratch,
+                len(y),
+            )
 
     def _probe(self) -> tuple[int, int, list[int]]:
         """The callback's calls and instructions, and their cycles a repeat by operand width, from running it on one tile."""
@@ -61,7 +80,11 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         report_hazards(core.log, entries, kinds, accesses)
         calls = kinds == logs.Kind.VECTOR
         if core.findings or (kinds[~calls] != logs.Kind.BARRIER).any() or (entries["amount"][calls] != count).any():
-            cause = core.findings[0].message if core.findings else "It may issue only vector instructions, each over `count` elements."
+            cause = (
+                core.findings[0].message
+                if core.findings
+                else "It may issue only vector instructions, each over `count` elements."
+            )
             raise ProblemError(f"{self.problem.name} cannot be an element-wise callback. {cause}", "bad_callback")
         widths = np.ones(len(entries), np.int64)
         np.maximum.at(widths, accesses["entry"], accesses["length"] // count)
@@ -72,23 +95,35 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         """There is no vendor tiler, so this is a plain default."""
         block_dim = clamp(self.y.size // _LEAST_SHARE, 1, self.cores)
         share = round_up(ceil_div(self.y.size, block_dim), self.stream.unit)
-        return StreamTiling(block_dim=block_dim, tile_length=max(min(_DEFAULT_TILE, share, self.longest_tile(2)), self.stream.unit))
+        return StreamTiling(
+            block_dim=block_dim, tile_length=max(min(_DEFAULT_TILE, share, self.longest_tile(2)), self.stream.unit)
+        )
 
     def to_record(self, tiling: StreamTiling) -> dict[str, int]:
         return {field.metadata["vendor_name"]: getattr(tiling, name) for name, field in tiling.fields().items()}
 
     def buffers(self, tiling: StreamTiling) -> list[Buffer]:
         stream, copies, live = self.stream, max(tiling.buffers, 0), self.live_elements(tiling)
-        sizes = (("inQueue", copies, stream.inputs * stream.in_bytes), ("outQueue", copies, stream.out_bytes), ("tmpBuf", 1, stream.scratch_bytes))
-        return [Buffer(name, "UB", count, size * tiling.tile_length, size * live) for name, count, size in sizes if size]
+        sizes = (
+            ("inQueue", copies, stream.inputs * stream.in_bytes),
+            ("outQueue", copies, stream.out_bytes),
+            ("tmpBuf", 1, stream.scratch_bytes),
+        )
+        return [
+            Buffer(name, "UB", count, size * tiling.tile_length, size * live) for name, count, size in sizes if size
+        ]
 
-    def compute(self, tiling: StreamTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region) -> dict[str, Array]:
+    def compute(
+        self, tiling: StreamTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
         y = unwritten(region_shape(region), self.y.numpy_dtype)
 
         def share(elements: slice) -> None:
             for start in range(elements.start, elements.stop, _HOST_TILE):
                 tile = slice(start, min(start + _HOST_TILE, elements.stop))
-                self._apply(rt.Core(), [inputs[name].reshape(-1)[tile] for name in self.problem.inputs], y.reshape(-1)[tile])
+                self._apply(
+                    rt.Core(), [inputs[name].reshape(-1)[tile] for name in self.problem.inputs], y.reshape(-1)[tile]
+                )
 
         in_parallel(share, [elements for _, elements in self.flat_shares(tiling, cores, region)])
         return {"y": y}
@@ -104,21 +139,34 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
 
             def copy_in(tile: int, packed: rt.LocalTensor) -> None:
                 for index, x in enumerate(xs.values()):
-                    rt.data_copy_pad(packed[index * length], x[first + tile * length], rt.DataCopyExtParams(1, count(tile) * x.itemsize))
+                    rt.data_copy_pad(
+                        packed[index * length],
+                        x[first + tile * length],
+                        rt.DataCopyExtParams(1, count(tile) * x.itemsize),
+                    )
 
             def on_tile(tile: int, packed: rt.LocalTensor, out: rt.LocalTensor) -> None:
                 parts = [packed[index * length : (index + 1) * length] for index in range(len(xs))]
                 compute(out.reinterpret_cast(y.dtype), parts, scratch, count(tile))
 
             def copy_out(tile: int, out: rt.LocalTensor) -> None:
-                rt.data_copy_pad(y[first + tile * length], out.reinterpret_cast(y.dtype), rt.DataCopyExtParams(1, count(tile) * y.itemsize))
+                rt.data_copy_pad(
+                    y[first + tile * length],
+                    out.reinterpret_cast(y.dtype),
+                    rt.DataCopyExtParams(1, count(tile) * y.itemsize),
+                )
 
             frame = rt.ElemwiseFrame(core, next(iter(xs.values())).dtype, copy_in, on_tile, copy_out)
             sizes = (stream.inputs * stream.in_bytes, stream.scratch_bytes, stream.out_bytes)
-            frame.init(ceil_div(stop - first, length), sizes[0] * length, sizes[1] * length, sizes[2] * length, tiling.buffers)
+            frame.init(
+                ceil_div(stop - first, length), sizes[0] * length, sizes[1] * length, sizes[2] * length, tiling.buffers
+            )
             scratch = [frame.tmp_buf.get_with_offset("float32", length, 4 * length * row) for row in range(rows)]
             frame.process()
 
-        arguments = {name: Argument(spec.shape, spec.numpy_dtype, True, inputs and inputs[name]) for name, spec in self.problem.inputs.items()}
+        arguments = {
+            name: Argument(spec.shape, spec.numpy_dtype, True, inputs and inputs[name])
+            for name, spec in self.problem.inputs.items()
+        }
         y = Argument(self.y.shape, self.y.numpy_dtype, False, inputs and unwritten(self.y.shape, self.y.numpy_dtype))
         return Program(elementwise, tiling.block_dim, {"y": y, **arguments})

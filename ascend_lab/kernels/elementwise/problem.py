@@ -65,7 +65,9 @@ class Elementwise(Problem):
             num_inputs=usual_inputs if num_inputs is None else whole("num_inputs", num_inputs, ProblemError),
             scratch_rows=whole("scratch_rows", scratch_rows, ProblemError),
             expected=expected,
-            _shorthand={name: None for name, given in (("out_dtype", out_dtype), ("num_inputs", num_inputs)) if given is None},
+            _shorthand={
+                name: None for name, given in (("out_dtype", out_dtype), ("num_inputs", num_inputs)) if given is None
+            },
         )
         if not (1 <= self.num_inputs <= _MAX_INPUTS and 0 <= self.scratch_rows <= _MAX_INPUTS):
             raise ProblemError(f"num_inputs must be 1 to {_MAX_INPUTS}, and scratch_rows 0 to {_MAX_INPUTS}.")
@@ -78,7 +80,10 @@ class Elementwise(Problem):
         if "int" in dtype and not operator.integers:
             raise ProblemError(f"{op} is for float dtypes, not {dtype}.", "dtype")
         if out_dtype is None if op == "cast" else self.out_dtype != dtype:
-            raise ProblemError("cast needs out_dtype." if op == "cast" else f"{op} keeps its dtype; only cast takes out_dtype.", "dtype")
+            raise ProblemError(
+                "cast needs out_dtype." if op == "cast" else f"{op} keeps its dtype; only cast takes out_dtype.",
+                "dtype",
+            )
 
     @property
     def name(self) -> str:
@@ -118,10 +123,16 @@ class Elementwise(Problem):
         y = OPERATORS[self.op].mathematics(*operands, self.scalar)
         if out.kind in "iu":  # arithmetic has wrapped already; a cast truncates and saturates
             limits = np.iinfo(out)
-            clipped = np.where(y >= limits.max, limits.max, np.where(y <= limits.min, limits.min, np.nan_to_num(y).astype(out)))
+            clipped = np.where(
+                y >= limits.max, limits.max, np.where(y <= limits.min, limits.min, np.nan_to_num(y).astype(out))
+            )
             return {"y": (clipped.astype(out), np.zeros(y.shape, np.float32))}
         # exp magnifies its argument's rounding, and a float16 scalar is rounded before it is used.
-        size = sum(map(np.abs, operands)) if self.op == "addn" else np.abs(y) * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8)
+        size = (
+            sum(map(np.abs, operands))
+            if self.op == "addn"
+            else np.abs(y) * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8)
+        )
         rounded_scalar = 2.0**-11 * np.abs(y) * (self.scalar is not None and self.dtype == "float16")
         allowance = (8 + self.num_inputs) * 2.0**-24 * size + rounded_scalar + 1e-36
         return {"y": (y.astype(float), np.nan_to_num(allowance, nan=0.0).astype(np.float32))}

@@ -31,7 +31,9 @@ class FillKernel(StreamKernel[Fill]):
         size = self.y.numpy_dtype.itemsize
         instructions, cycles = vector_cost("Duplicate", size)
         by_width = (cycles * (size == width) for width in (1, 2, 4, 8))
-        return Stream._make((self.y.size, 32 // size, 0, 0, size, size, 0, 1, instructions, *by_width, self.cores, self.chip.ub_bytes))
+        return Stream._make(
+            (self.y.size, 32 // size, 0, 0, size, size, 0, 1, instructions, *by_width, self.cores, self.chip.ub_bytes)
+        )
 
     @property
     def _value(self) -> Array:
@@ -57,7 +59,11 @@ class FillKernel(StreamKernel[Fill]):
 
     def buffers(self, tiling: StreamTiling) -> list[Buffer]:
         size = self.stream.out_bytes
-        return [Buffer("inQueue", "UB", max(tiling.buffers, 0), tiling.tile_length * size, self.live_elements(tiling) * size)]
+        return [
+            Buffer(
+                "inQueue", "UB", max(tiling.buffers, 0), tiling.tile_length * size, self.live_elements(tiling) * size
+            )
+        ]
 
     def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
         yield from super().findings(tiling)
@@ -76,7 +82,9 @@ class FillKernel(StreamKernel[Fill]):
                 "each buffer's first use can send stale data. A VECOUT queue would give that event.",
             )
 
-    def compute(self, tiling: StreamTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region) -> dict[str, Array]:
+    def compute(
+        self, tiling: StreamTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
         y = unwritten(region_shape(region), self.y.numpy_dtype)
         for _, elements in self.flat_shares(tiling, cores, region):
             y.reshape(-1)[elements] = self._value

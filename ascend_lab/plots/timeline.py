@@ -1,0 +1,62 @@
+"""One core's pipeline timeline."""
+
+import itertools
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from ascend_lab.analysis.simulate import Trace
+from ascend_lab.errors import ArgumentError
+from ascend_lab.plots import style
+
+_OPENING_INSTRUCTIONS = 120
+
+
+def timeline(
+    trace: Trace, core: int | None = None, *, start_us: float = 0.0, end_us: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """A row for each pipe and a bar for each instruction, on one core: by default the slowest one simulated.
+
+    Without `end_us` it shows as long a stretch from `start_us` as keeps the instructions apart.
+    """
+    if not isinstance(trace, Trace):
+        raise ArgumentError("This plot takes the result of ascend_lab.simulate.")
+    events, ax = trace.events, style.prepare(ax, 3.0)
+    if events.empty:
+        return style.explain_absence(ax, "Pipeline timeline", trace.summary)
+    core = int(events["core"].to_numpy()[events["end_us"].to_numpy().argmax()]) if core is None else core
+    if (events := events[events["core"] == core]).empty:
+        raise ArgumentError(
+            f"Core {core} issued nothing in this trace; these did: {trace.events['core'].unique().tolist()}."
+        )
+    pipes, finish_us = [pipe for pipe in style.PIPE_COLOURS if (events["pipe"] == pipe).any()], events["end_us"].max()
+    events = events[events["end_us"] > start_us]
+    if end_us is None:
+        end_us = events["end_us"].nsmallest(_OPENING_INSTRUCTIONS).max()
+    if not start_us < end_us:
+        raise ArgumentError(f"The window must lie within 0 to {finish_us:.3f} µs, and end after it starts.")
+    events = events[events["start_us"] < end_us]
+
+    points_per_us = ax.bbox.width * 72 / ax.figure.dpi / (end_us - start_us)
+    for row, pipe in enumerate(pipes):
+        mine = events[events["pipe"] == pipe]
+        left, right = mine["start_us"].to_numpy(), mine["end_us"].to_numpy()
+        bottom, top = np.full(len(mine), row - 0.36), np.full(len(mine), row + 0.36)
+        # Alternating shades keep instructions apart, and hide none however narrow.
+        shades = list(
+            itertools.islice(itertools.cycle(style.tint(style.PIPE_COLOURS[pipe], s) for s in (0.75, 0.5)), len(mine))
+        )
+        corners = np.stack([left, bottom, left, top, right, top, right, bottom], 1).reshape(-1, 4, 2)
+        ax.add_collection(
+            PolyCollection(list(corners), facecolors=shades, edgecolors=shades, linewidth=0.3), autolim=False
+        )
+        left, right = left.clip(start_us), right.clip(max=end_us)
+        for index in np.flatnonzero((right - left) * points_per_us > 14):
+            if (right[index] - left[index]) * points_per_us > 4.6 * len(name := mine["name"].iloc[index]):
+                ax.text((left[index] + right[index]) / 2, row, name, ha="center", va="center", fontsize=7)
+    ax.set(xlim=(start_us, end_us), ylim=(len(pipes) - 0.5, -0.5))
+    ax.set_yticks(range(len(pipes)), pipes)
+    part = "" if start_us <= 0 and end_us >= finish_us else f": {start_us:.3g} to {end_us:.3g} µs of {finish_us:,.1f}"
+    style.label(ax, f"Pipeline timeline of core {core}{part}", "predicted time [µs]", "pipe")
+    return ax

@@ -1,0 +1,154 @@
+import ml_dtypes
+import numpy as np
+import pytest
+import vectors
+
+import ascend_lab as al
+from ascend_lab import runtime as rt
+
+CHIP = al.Chip.load("910B2")
+FLOATS = ["float16", "bfloat16", "float32"]
+FORMULAS = {
+    "add": lambda a, b: a + b,
+    "sub": lambda a, b: a - b,
+    "mul": lambda a, b: a * b,
+    "muls": lambda x: x * 3,
+    "relu": lambda x: x * (x > 0),
+    "copy": lambda x: x,
+    "addn": lambda a, b, c: a + b + c,
+    "div": lambda a, b: a / b,
+    "leaky_relu": lambda x: np.maximum(x, x / 100),
+    "exp": lambda x: np.e**x,
+    "sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "tanh": lambda x: np.sinh(x) / np.cosh(x),
+    "gelu": lambda x: x / 2 * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x**3))),
+    "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
+    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+}
+CASES = [(op, dtype) for index, op in enumerate(FORMULAS) for dtype in FLOATS + ["int16", "int32"] * (index < 7)]
+
+
+@pytest.mark.parametrize("row", vectors.rows("fill_v2_tiling.csv"), ids=lambda row: f"{row['dtype']}-{row['numel']}")
+def test_the_fill_record_is_the_vendors(row):
+    def record():
+        problem, chip = (
+            al.Fill((int(row["numel"]),), row["dtype"]),
+            vectors.vector_chip(row["aiv_cores"], row["ub_bytes"]),
+        )
+        assert al.from_record(problem, al.to_record(problem, chip)) == al.vendor_tiling(problem, chip)
+        return al.to_record(problem, chip)
+
+    if row["status"] == "ok":
+        assert record() == {name: int(row[name]) for name in vectors.columns(row, "block_dim", "workspace_bytes")}
+    else:
+        with pytest.raises(al.ProblemError):
+            record()
+
+
+def test_fill_gives_exactly_the_tensor_and_warns_of_its_defects():
+    problem = al.Fill((8, 1023), "int16", value=-7)
+    assert np.array_equal(al.run(problem, "910B3").y, np.full((8, 1023), -7, np.int16))
+    assert [(f.severity, f.rule) for f in al.check(problem, "910B3")] == [
+        ("warning", "out_of_bounds_write"),
+        ("warning", "pipe_race"),
+    ]
+    result = al.analyze(problem, "910B3")
+    assert result.legal
+    assert (result.memory_used_bytes.item(), result.gm_write_bytes.sum()) == (65408, 8184 * 2 + 16)
+
+
+def test_fills_32_bit_offsets_make_a_huge_tensor_illegal():
+    assert al.analyze(al.Fill(2**33), CHIP).reason == "offset_overflow"
+    assert al.analyze(al.Fill(2**32), CHIP).legal
+
+
+@pytest.mark.parametrize(("op", "dtype"), CASES)
+def test_each_operator_gives_its_formula(op, dtype):
+    problem = al.Elementwise(
+        op, (7, 1001), dtype, scalar=3 if op == "muls" else None, num_inputs=3 if op == "addn" else None
+    )
+    inputs, y = al.example_inputs(problem), al.run(problem, CHIP).y
+    expected = FORMULAS[op](*(x.values.astype(float) for x in inputs.values()))
+    epsilon = 0 if "int" in dtype else 2 * float(ml_dtypes.finfo(y.dtype).eps)
+    in_range = np.abs(expected) < 60000
+    assert y.dtype.name == dtype
+    np.testing.assert_allclose(y.values.astype(float)[in_range], expected[in_range], rtol=epsilon, atol=2e-6)
+    assert al.verify(problem, CHIP).passed
+
+
+@pytest.mark.parametrize("op", [op for op in FORMULAS if op not in ("add", "sub", "mul", "div", "addn")])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_extreme_values_agree_with_the_reference(op, dtype):
+    x = np.array(
+        [0, -0.0, 1e-7, -1e-30, 9, -9, 25, -25, 88, -88, 100, -104, 6e4, -6e4, np.inf, -np.inf, np.nan]
+    ).astype(dtype)
+    verdict = al.verify(al.Elementwise(op, len(x), dtype, scalar=0.1 if op == "muls" else None), CHIP, inputs={"x": x})
+    assert verdict.passed, verdict
+
+
+def test_a_cast_to_integers_truncates_and_saturates():
+    problem, inputs = (
+        al.Elementwise("cast", 6, "float32", "int8"),
+        {"x": np.float32([1.9, -1.9, 300, -300, np.nan, np.inf])},
+    )
+    assert al.run(problem, CHIP, inputs=inputs).y.values.tolist() == [1, -1, 127, -128, 0, 127]
+    assert al.verify(problem, CHIP, inputs=inputs).passed
+    assert not al.verify(problem, CHIP, inputs=inputs, outputs={"y": np.int8([2, -1, 127, -128, 0, 127])}).passed
+
+
+def test_the_footprint_is_the_frames():
+    problem = al.Elementwise("add", 10**6, "bfloat16")
+    result = al.analyze(problem, CHIP, al.plan(problem, CHIP, tile_length=1024))
+    assert result.buffer.values.tolist() == ["inQueue", "outQueue", "tmpBuf"]
+    assert result.buffer_address.values.tolist() == [0, 2 * 4096, 2 * 4096 + 2 * 2048]
+    assert al.plan(problem, CHIP, buffers=4).tile_length == 196352 // (4 * 6 + 8) // 16 * 16
+    assert al.plan(problem, CHIP, tile_length=12288).buffers == 1
+
+
+def test_your_own_callback_gets_every_verb():
+    def hypot(y, inputs, scratch, count):
+        rt.mul(scratch[0], inputs[0], inputs[0], count)
+        rt.mul_add_dst(scratch[0], inputs[1], inputs[1], count)
+        rt.sqrt(y, scratch[0], count)
+
+    problem = al.Elementwise(hypot, 100_000, "float32", num_inputs=2, scratch_rows=1, expected=np.hypot)
+    assert al.verify(problem, CHIP).passed
+    assert not al.verify(problem.replace(expected=np.add), CHIP).passed
+    assert al.analyze(problem, CHIP).vector_elems.sum() == 3 * 100_000
+    assert al.sweep(problem, CHIP).legal.mean() >= 0.75
+    assert al.simulate(problem, CHIP).findings == []
+
+
+def test_a_callback_that_reads_unwritten_scratch_is_refused():
+    def forgetful(y, inputs, scratch, count):
+        rt.add(y, inputs[0], scratch[0], count)
+
+    with pytest.raises(al.ProblemError, match=r"test_fill_and_elementwise.py:\d+.*scratch\[0\]"):
+        al.analyze(al.Elementwise(forgetful, 64, "float32", scratch_rows=1), CHIP)
+
+
+@pytest.mark.parametrize(
+    ("make", "hint"),
+    [
+        (lambda: al.Elementwise("rellu", 8), "Did you mean 'relu'"),
+        (lambda: al.Elementwise("exp", 8, "int32"), "float dtypes"),
+        (lambda: al.Elementwise("muls", 8), "needs a scalar"),
+        (lambda: al.Elementwise("add", 8, scalar=1), "takes no scalar"),
+        (lambda: al.Elementwise("cast", 8), "needs out_dtype"),
+        (lambda: al.Elementwise("add", 8, num_inputs=3), "takes 2 inputs"),
+        (lambda: al.Elementwise("add", (2, -1)), "below 0"),
+        (lambda: al.Fill(8, "int16", 40000), "range"),
+        (lambda: al.Fill(8, "int32", 0.5), "whole number"),
+    ],
+)
+def test_a_wrong_problem_is_explained(make, hint):
+    with pytest.raises(al.ProblemError, match=hint):
+        make()
+
+
+@pytest.mark.parametrize("problem", [al.Fill(0), al.Elementwise("relu", (0, 4))])
+def test_an_empty_tensor_works(problem):
+    assert al.analyze(problem, CHIP).active_cores == 0
+    assert al.run(problem, CHIP).y.size == 0
+    assert al.verify(problem, CHIP).passed
+    assert not [finding for finding in al.simulate(problem, CHIP).findings]
