@@ -151,4 +151,4 @@ def test_an_empty_tensor_works(problem):
     assert al.analyze(problem, CHIP).active_cores == 0
     assert al.run(problem, CHIP).y.size == 0
     assert al.verify(problem, CHIP).passed
-    assert not [finding for finding in al.simulate(problem, CHIP).findings]
+    assert al.simulate(problem, CHIP).findings == []

@@ -154,7 +154,7 @@ def test_a_bad_tiling_is_a_finding(changes):
 
 
 def test_too_many_instructions_are_refused_with_the_cores_that_fit(monkeypatch):
-    with pytest.raises(al.ProblemError, match=r"cores=range\(13\)"):
+    with pytest.raises(al.ProblemError, match=r"cores=range\(9\)"):
         al.simulate(al.workloads.get("cogvideox_dec_full_res"), CHIP)
     monkeypatch.setattr(log, "MAX_INSTRUCTIONS", 6000)
     with pytest.raises(al.ProblemError, match=r"cores=\[0, 1\] *\) would fit"):

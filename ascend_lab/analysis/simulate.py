@@ -136,7 +136,7 @@ class Trace:
         )
 
     def to_chrome_trace(self, path: str | PathLike[str]) -> None:
-        """Writes the timeline as JSON for ui.perfetto.dev or chrome://tracing: a process for each core, a thread for each pipe."""
+        """Writes the timeline as JSON for Perfetto or chrome://tracing, with a track for each pipe of each core."""
         events, records = self.events, []
         for core, pipe in events[["core", "pipe"]].drop_duplicates().to_numpy().tolist():
             ids = {"ph": "M", "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}  # Perfetto reserves id 0

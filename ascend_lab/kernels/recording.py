@@ -26,7 +26,7 @@ def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
     """`counts` is by core. Refuses more than the limit in all, and names the cores that would fit."""
     limit, total = logs.MAX_INSTRUCTIONS, np.cumsum(counts[list(cores)])
     if total[-1] > limit:
-        fitting = list(cores[: np.searchsorted(total, limit, side="right")])
+        fitting = list(cores[: int(np.searchsorted(total, limit, side="right"))])
         choice = f"range({len(fitting)})" if len(fitting) > 3 and fitting[-1] == len(fitting) - 1 else fitting
         advice = (
             f"simulate(..., cores={choice}) would fit."
@@ -50,7 +50,10 @@ class Recording:
         try:
             self.launch.run(self._extrapolate if whole is None else lambda done: None)
         except LimitReached:
-            message = f"The kernel passed the limit of {logs.MAX_INSTRUCTIONS:,} instructions. Choose fewer cores=, scale the problem down, or look for an endless loop."
+            message = (
+                f"The kernel passed the limit of {logs.MAX_INSTRUCTIONS:,} instructions. "
+                "Choose fewer cores=, scale the problem down, or look for an endless loop."
+            )
             raise ProblemError(message, "too_large") from None
         self.entries, self.accesses = self.log.tables()
         self.kinds = np.array([op.kind for op in OPS], np.int64)[self.entries["op"]]
@@ -187,6 +190,5 @@ class Recording:
 
     def writes_to(self, name: str) -> Array:
         """The accesses that write a tensor in global memory."""
-        return self.accesses[
-            (self.accesses["buffer"] == self.launch.buffers[name].index) & (self.accesses["mode"] != READ)
-        ]
+        accesses, buffer = self.accesses, self.launch.buffers[name]
+        return np.asarray(accesses[(accesses["buffer"] == buffer.index) & (accesses["mode"] != READ)])

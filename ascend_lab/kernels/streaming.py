@@ -143,7 +143,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
             f"block_dim={tiling.block_dim} is outside 1 to the chip's {self.cores} vector cores.",
             f"tile_length={tiling.tile_length} is not a positive multiple of {stream.unit}, the elements in a 32-byte "
             f"block. The nearest is {max(round_up(tiling.tile_length - stream.unit // 2, stream.unit), stream.unit)}.",
-            f"buffers={tiling.buffers} is outside 1 to {MAX_BUFFERS}: each freed buffer holds one of the {MAX_BUFFERS} event ids.",
+            f"buffers={tiling.buffers} is outside 1 to {MAX_BUFFERS}: each takes an event id, and there are no more.",
             f"UB needs {counts.ub_used_bytes(stream, tiling):.0f} B but holds {stream.ub_bytes} B. "
             + (f"With buffers={buffers}, tile_length={fitting} fits." if fitting else "Not even one block fits."),
             f"The kernel keeps offsets in 32 bits, and {self.y.size} elements pass 2**32: some cores would write near "

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ import numpy as np
 from ascend_lab.arguments import dtype_name, numpy_dtype, wholes
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
+from ascend_lab.runtime.launch import Argument
 
 Region = tuple[slice, ...]  # one slice for each dimension, with both ends given and no step
 
@@ -101,3 +103,19 @@ def users_expectation(expected: Any, shape: tuple[int, ...], dtype: np.dtype[Any
     size = np.nan_to_num(np.abs(values.astype(float)), nan=0.0, posinf=0.0)
     epsilon = float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
     return values.astype(float), (4 * epsilon * (size + size.mean() if size.size else size)).astype(np.float32)
+
+
+def arguments_of(
+    inputs: Mapping[str, TensorSpec], outputs: Mapping[str, TensorSpec], values: Mapping[str, Array] | None
+) -> dict[str, Argument]:
+    """A program's tensors, with data if the inputs' `values` are given. An input that is also an output is copied."""
+
+    def data(name: str, spec: TensorSpec) -> Array | None:
+        if values is None:
+            return None
+        if name not in inputs:
+            return unwritten(spec.shape, spec.numpy_dtype)
+        return values[name].copy() if name in outputs else values[name]
+
+    specs = {**inputs, **outputs}
+    return {name: Argument(s.shape, s.numpy_dtype, name in inputs, data(name, s)) for name, s in specs.items()}

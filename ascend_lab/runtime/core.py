@@ -123,7 +123,7 @@ class Core:
             )
         self.order(_WAIT, destination, event_id, kind, pending.pop(0)[0])
 
-    def _event(self, event: str, event_id: int) -> tuple[int, int, int]:
+    def _event(self, event: str, event_id: int) -> tuple[int, ...]:
         kind = _EVENTS.get(event) or _EVENTS[one_of("event", event, EVENTS, KernelFault)]
         if not 0 <= event_id < self.arch.event_ids:
             self.fault("event_id", f"{event} id {event_id} is outside 0 to {self.arch.event_ids - 1}.")

@@ -61,9 +61,10 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> N
         if hazard == _UNWRITTEN:
             rule, message = "unwritten_read", f"{describe(later, True)} {where}, which nothing has written."
         else:
-            mend = "a SyncAll" if across else f"a {PIPES[before['pipe']]}_{PIPES[entry['pipe']]} event"
+            mend = "a SyncAll" if across else f"the {PIPES[before['pipe']]}_{PIPES[entry['pipe']]} event"
             rule = "core_race" if across else "pipe_race"
-            message = f"{describe(later, across)} {where}, which {describe(earlier, across)}, and nothing orders the two. It needs {mend} between them."
+            message = f"{describe(later, across)} {where}, which {describe(earlier, across)}."
+            message += f" Nothing orders the two: put {mend} between them."
         log.report("error", rule, message, int(entry["site"]))
 
 

@@ -13,7 +13,7 @@ from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding
 from ascend_lab.jit import Array, int_fields
 
-MAX_INSTRUCTIONS = 3_000_000
+MAX_INSTRUCTIONS = 2_000_000
 _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of nothing else ends too
 
 # `amount` is bytes for a copy, elements for a vector call, fractal products for an Mmad, and the id for a flag.

@@ -66,12 +66,11 @@ class TPipe(Allocator):
         if used > capacity:
             inside = [h.buffers for h in self.holders if h.buffers[0].space.memory == memory]
             others = "".join(f", {copies[0].name} {len(copies)} × {copies[0].length} B" for copies in inside)
-            message = f"{memory} needs {used} B but holds {capacity} B: {name} takes bytes {start} to {start + length}{others}."
-            # A modest overflow goes on, so that the counts and the other findings still come.
-            report = (
-                core.fault if used > 32 * capacity or start < 0 else lambda *finding: core.log.report("error", *finding)
-            )
-            report(f"{memory.lower()}_overflow", message)
+            message = f"{memory} needs {used} B but holds {capacity} B: {name} takes bytes {start} to {start + length}"
+            message += f"{others}."
+            if used > 32 * capacity or start < 0:
+                core.fault(f"{memory.lower()}_overflow", message)
+            core.log.report("error", f"{memory.lower()}_overflow", message)  # and goes on, for the counts
         elif memory in ("UB", "L1") and self.cursors[memory] > capacity - core.held_back_bytes:
             message = (
                 f"{name} reaches into the last {core.held_back_bytes} B of {memory}, which CANN keeps for messages."
@@ -158,7 +157,8 @@ class TPipe(Allocator):
         before, after = _SPILL_FENCES[verb, area.memory]
         for event in before:
             self.fence(event)
-        copies.data_copy(*((area, tensor) if verb == "write" else (tensor, area)), size)
+        dst, src = (area, tensor) if verb == "write" else (tensor, area)
+        copies.data_copy(dst, src, size)
         for event in after:
             self.fence(event)
 

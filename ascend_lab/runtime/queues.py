@@ -54,7 +54,7 @@ class TBuf(Holder):
         length = buffer.length if count is None else count * dtype.itemsize
         if length <= 0 or length % 32 or offset % 32 or not 0 <= offset <= buffer.length - length:
             self._misuse(
-                f"has no view of bytes {offset} to {offset + length}: it must be whole 32-byte blocks of {buffer.length}."
+                f"has no view of bytes {offset} to {offset + length}: it has {buffer.length} B, in blocks of 32."
             )
         return LocalTensor(self.core, buffer, dtype, buffer.address + offset, buffer.address + offset + length)
 

@@ -23,7 +23,7 @@ class Timeline(NamedTuple):
 
 
 def schedule(entries: Array, kinds: Array, machine: Machine, shared: Array, cores: int) -> Timeline:
-    """`kinds` is each entry's, and `shared` the cost of a byte of global memory before each barrier and after the last."""
+    """`kinds` is by entry. `shared` is the cost of a byte of global memory before each SyncAll and after the last."""
     timeline = Timeline(*np.zeros((4, len(entries))), np.zeros(cores))  # type: ignore[call-arg]
     _schedule(entries, kinds, machine, shared, int(entries["block"].max(initial=0)) + 1, timeline)
     return timeline

@@ -19,7 +19,7 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
 
 
 class Tensor:
-    """Flat, as on the chip. `t[offset]` and `t[offset:]` are the view from that element on, like AscendC's `t[offset]`."""
+    """Flat, as on the chip. As in AscendC, `t[offset]` is the view from that element on; so is `t[offset:]`."""
 
     __slots__ = ("address", "buffer", "core", "dtype", "end", "itemsize", "shape")
 

@@ -11,7 +11,7 @@ from ascend_lab.kernels.causal_conv1d import split
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.record import takes_snapshot
 from ascend_lab.kernels.causal_conv1d.tiling import CALC_ROWS, OUTPUT_ROWS, RING_ROWS, CausalConv1dTiling, buffers
-from ascend_lab.kernels.tensors import unwritten
+from ascend_lab.kernels.tensors import arguments_of
 from ascend_lab.runtime.launch import Argument, Program
 
 _NONE, _ROUND = rt.RoundMode.CAST_NONE, rt.RoundMode.CAST_RINT
@@ -26,14 +26,7 @@ def program(
     tiling: CausalConv1dTiling,
     inputs: Mapping[str, Array] | None,
 ) -> Program:
-    y = problem.outputs["y"]
-    arguments = {
-        name: Argument(
-            spec.shape, spec.numpy_dtype, True, inputs and (inputs[name].copy() if name == "state" else inputs[name])
-        )
-        for name, spec in problem.inputs.items()
-    }
-    arguments["y"] = Argument(y.shape, y.numpy_dtype, False, inputs and unwritten(y.shape, y.numpy_dtype))
+    y, arguments = problem.outputs["y"], arguments_of(problem.inputs, problem.outputs, inputs)
     arguments["workspace"] = Argument((problem.batch, batch.history, problem.dim), y.numpy_dtype, False)
     # The chunks come from the shared split, so the index tensors are read only for what the reads cost.
     arguments["indices"] = Argument((1,), np.dtype(np.int32), True, np.zeros(1, np.int32))
@@ -186,7 +179,7 @@ class _Block:
             self._pair("MTE2_V", _HALO_ID)
 
     def _prime(self) -> None:
-        """Starts the partial sums of the first tokens from the halo. Row 6 holds the next token's, 5 and 4 the later ones'."""
+        """Starts the first tokens' partial sums from the halo: the next token's in row 6, then rows 5 and 4."""
         widened, sums, n = self.calc[7], self.calc[6:3:-1], self.n
         for unused in sums[self.history :]:
             rt.duplicate(unused, 0, n)

@@ -162,7 +162,7 @@ class PointwiseOperands(NormalOperands):
         super().weights_to_l0(l0, l1, n, Span(k.start, round_up(k.size, 16)))
 
     def load_bias(self, l1: rt.LocalTensor, channels: Span) -> None:
-        """Each value starts a 32-byte row of its own. A tile's load is of whole fractals, and may pass the bias's end."""
+        """Each value starts its own 32-byte row. A tile loads whole fractals, which may pass the bias's end."""
         padded = round_up(channels.size, 16)
         rows = channels.size if self.tiling.bias_full_load else padded
         if rows < padded:

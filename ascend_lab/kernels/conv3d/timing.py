@@ -163,7 +163,7 @@ def _steady_ns(
     tile_gap = max(restart, write_out - run_ahead)
     body = steps * step - gap + (tiles - 1) * (tile_gap - gap)
 
-    # An L1 load that cannot run ahead starts when the last move out of its buffer ends, with this much left to multiply.
+    # A load into a single L1 buffer starts when the last move out of it ends, with this much left to multiply.
     in_hand = max(step + cube - moves - gap * work.input_loads / steps, cube) if waits == 0 else cube
     idle = (body + gap - steps * moves) / max(work.input_loads, 1.0 if tiling.bl1_bypass else weights.number)  # of MTE1
     gaps = (

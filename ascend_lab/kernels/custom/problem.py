@@ -1,7 +1,6 @@
 """The `kernel` decorator, and the problems that a decorated function makes."""
 
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -52,7 +51,7 @@ class KernelFunction:
         workspace: Specs | None,
         core_kind: str,
     ) -> None:
-        functools.update_wrapper(self, function)
+        self.__doc__ = function.__doc__
         self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
         self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, ("vector", "cube"))
         parameters = dict(list(inspect.signature(function).parameters.items())[1:])
@@ -109,7 +108,8 @@ class CustomProblem(Problem):
                 raise ProblemError(f"{name} must be described by a TensorSpec, not a {type(spec).__name__}.")
         if not made[0] or {*specs, *made[0], *made[1]} != set(function.tensors):
             raise ProblemError(
-                f"{function.name} takes {function.tensors}, but has inputs {[*specs]}, outputs {[*made[0]]} and workspace {[*made[1]]}."
+                f"{function.name} takes {function.tensors}, but has inputs {[*specs]}, "
+                f"outputs {[*made[0]]} and workspace {[*made[1]]}."
             )
         inputs, outputs, workspace = (
             {name: _checked(name, spec) for name, spec in group.items()} for group in (specs, *made)

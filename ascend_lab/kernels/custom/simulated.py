@@ -17,11 +17,11 @@ from ascend_lab.kernels.custom.problem import CustomProblem
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares
 from ascend_lab.kernels.protocol import Kernel, require_vector_cores
 from ascend_lab.kernels.recording import Recording
-from ascend_lab.kernels.tensors import Region, unwritten
+from ascend_lab.kernels.tensors import Region, arguments_of
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.runtime.architecture import ALIGNMENT
 from ascend_lab.runtime.hazards import runs_of
-from ascend_lab.runtime.launch import Argument, Program
+from ascend_lab.runtime.launch import Program
 
 _MAX_BLOCKS = 65535
 _OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
@@ -198,13 +198,10 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         return owners
 
     def program(self, tiling: Tiling, inputs: Mapping[str, Array] | None) -> Program:
-        problem, arguments = self.problem, {}
-        known = problem.constants if inputs is None else inputs
-        for name, spec in (problem.workspace | problem.outputs | problem.inputs).items():
-            blank = None if inputs is None else unwritten(spec.shape, spec.numpy_dtype)
-            arguments[name] = Argument(
-                spec.shape, spec.numpy_dtype, name in problem.inputs, known[name].copy() if name in known else blank
-            )
+        problem = self.problem
+        arguments = arguments_of(problem.inputs, problem.outputs | problem.workspace, inputs)
+        for name, values in (problem.constants if inputs is None else inputs).items():
+            arguments[name] = arguments[name]._replace(data=values.copy())  # a kernel may write to any tensor
         blocks = getattr(tiling, "block_dim", 1)
         return Program(
             functools.partial(problem.function.function, **tiling.as_dict()),

@@ -1,4 +1,4 @@
-"""Element-wise operators on the frame. The compute callback is written once: counts and values both come from running it."""
+"""Element-wise operators on the frame. Counts and values both come from running the one compute callback."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
@@ -14,10 +14,10 @@ from ascend_lab.kernels.elementwise.problem import Elementwise
 from ascend_lab.kernels.launch import Buffer
 from ascend_lab.kernels.stream_counts import Stream, block_range
 from ascend_lab.kernels.streaming import StreamKernel, StreamTiling
-from ascend_lab.kernels.tensors import Region, region_shape, unwritten
+from ascend_lab.kernels.tensors import Region, arguments_of, region_shape, unwritten
 from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.hazards import report_hazards
-from ascend_lab.runtime.launch import Argument, Program
+from ascend_lab.runtime.launch import Program
 
 _DEFAULT_TILE = 8192
 _LEAST_SHARE = 2048  # by default a core is not launched for less
@@ -68,7 +68,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
             )
 
     def _probe(self) -> tuple[int, int, list[int]]:
-        """The callback's calls and instructions, and their cycles a repeat by operand width, from running it on one tile."""
+        """Runs the callback on one tile, for its calls, its instructions and their cycles by operand width."""
         core, count = rt.Core(values=False), REPEAT_BYTES
         inputs = [np.empty(count, spec.numpy_dtype) for spec in self.problem.inputs.values()]
         try:
@@ -164,9 +164,4 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
             scratch = [frame.tmp_buf.get_with_offset("float32", length, 4 * length * row) for row in range(rows)]
             frame.process()
 
-        arguments = {
-            name: Argument(spec.shape, spec.numpy_dtype, True, inputs and inputs[name])
-            for name, spec in self.problem.inputs.items()
-        }
-        y = Argument(self.y.shape, self.y.numpy_dtype, False, inputs and unwritten(self.y.shape, self.y.numpy_dtype))
-        return Program(elementwise, tiling.block_dim, {"y": y, **arguments})
+        return Program(elementwise, tiling.block_dim, arguments_of(self.problem.inputs, self.problem.outputs, inputs))

@@ -14,7 +14,7 @@ from ascend_lab.kernels.fill.problem import Fill
 from ascend_lab.kernels.launch import Buffer
 from ascend_lab.kernels.stream_counts import Stream, block_range
 from ascend_lab.kernels.streaming import StreamKernel, StreamTiling
-from ascend_lab.kernels.tensors import Region, region_shape, unwritten
+from ascend_lab.kernels.tensors import Region, arguments_of, region_shape, unwritten
 from ascend_lab.runtime.launch import Argument, Program
 
 _UB_BYTES_PER_BLOCK = 192  # the tiler budgets for three double-buffered tensors, and the kernel has one
@@ -72,7 +72,7 @@ class FillKernel(StreamKernel[Fill]):
                 "warning",
                 "out_of_bounds_write",
                 f"FillV2 writes whole 32-byte blocks, so {extra * self.stream.out_bytes} B past the tensor's end. That "
-                f"harms a neighbour if the tensor is a slice of a larger one; {self.y.size + extra} elements would not.",
+                f"harms a neighbour if the tensor is a slice; {self.y.size + extra} elements would not.",
             )
         if self.y.size:
             yield Finding(
@@ -105,6 +105,5 @@ class FillKernel(StreamKernel[Fill]):
                 rt.data_copy(y[start], tile, count)
                 queue.free_tensor(tile)
 
-        shape, dtype = self.y.shape, self.y.numpy_dtype
-        y = Argument(shape, dtype, False, None if inputs is None else unwritten(shape, dtype))
-        return Program(fill_v2, tiling.block_dim, {"y": y, "fill_value": Argument((1,), dtype, True, self._value)})
+        value = {"fill_value": Argument((1,), self.y.numpy_dtype, True, self._value)}
+        return Program(fill_v2, tiling.block_dim, arguments_of({}, self.problem.outputs, inputs) | value)
