@@ -35,6 +35,10 @@ def tiny(draw_problem, draw_tiling):
     return lambda rng: ratio(problem := draw_problem(rng), draw_tiling(rng, problem, CHIP))
 
 
+def stream(least, most):
+    return lambda rng: ratio(*draws.stream_launch(rng, CHIP, least, most))
+
+
 def seeded(case, count):
     return [case(random.Random(seed)) for seed in range(1000, 1000 + count)]
 
@@ -48,12 +52,12 @@ if __name__ == "__main__":
         (
             "Fill and elementwise, 1 to 8 M elements",
             0.05,
-            seeded(lambda r: ratio(*draws.stream_launch(r, CHIP, 2**20, 2**23)), 150),
+            seeded(stream(2**20, 2**23), 150),
         ),
         ("Tiny causal conv, any tiling", 0.2, seeded(tiny(draws.causal_problem, draws.causal_tiling), 200)),
         ("Tiny conv3d, vendor's tiling", 0.2, seeded(tiny(draws.conv3d_problem, lambda *_: None), 200)),
         ("Tiny conv3d, any tiling", 0.2, seeded(tiny(draws.conv3d_problem, draws.conv3d_tiling), 200)),
-        ("Tiny fill and elementwise", 0.2, seeded(lambda r: ratio(*draws.stream_launch(r, CHIP, 1, 30_000)), 200)),
+        ("Tiny fill and elementwise", 0.2, seeded(stream(1, 30_000), 200)),
     ):
         known = np.array(ratios)[np.isfinite(ratios)]
         spread = " | ".join(f"{value:.2f}" for value in np.percentile(known, [0, 50, 100]))

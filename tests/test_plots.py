@@ -56,7 +56,10 @@ def test_a_sweep_marks_the_vendor_the_best_and_the_illegal():
     assert legend(heat_map)[0] == legend(line)[0] == "illegal: row_overrun"
     assert (marker(heat_map, "vendor"), marker(heat_map, "least")) == ([2, 1], [1, 1])
     assert marker(line, "vendor") == [2, al.analyze(CONV, CHIP).time_us]
-    assert "vendor's point is off the grid (4096)" in legend(al.plots.sweep(al.sweep(CONV, CHIP, base_dim=[512, 1024])))
+    assert "vendor's point is off the grid (base_dim=4096)" in legend(
+        al.plots.sweep(al.sweep(CONV, CHIP, base_dim=[512, 1024]))
+    )
+    assert "vendor's point is off the grid (vector_cores=48)" in legend(al.plots.sweep(result.sel(vector_cores=40)))
 
 
 def test_a_sweep_with_nothing_legal_still_draws():

@@ -11,7 +11,7 @@ import numpy as np
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.costs import Machine
-from ascend_lab.integers import ceil_div, divisors, round_up
+from ascend_lab.integers import ceil_div, round_up
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels import stream_counts as counts
 from ascend_lab.kernels.launch import Load, Quantity, Shares, score_type
@@ -88,8 +88,8 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         return sorted(length for length in lengths if 0 < length <= longest)
 
     def sweep_axes(self, around: StreamTiling) -> dict[str, Sequence[int]]:
-        blocks = sorted({*divisors(self.cores), *range(8, self.cores, 8)})
-        return {"tile_length": self.useful_values("tile_length", around), "block_dim": blocks}
+        blocks = sorted({ceil_div(self.cores * eighths, 8) for eighths in range(1, 9)})
+        return {"tile_length": self.useful_values("tile_length", around)[-12:], "block_dim": blocks}
 
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)

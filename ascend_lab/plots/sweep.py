@@ -58,14 +58,16 @@ def sweep(
     if np.isfinite(values).any():
         least = np.unravel_index(np.nanargmin(values), values.shape)
         mark([float(index) for index in least], f"least, {values[least]:,.4g}", "D", "white", 9)
-    vendor = {dim: result[dim].attrs.get("vendor") for dim in dims}
+    vendor = {str(name): axis.attrs["vendor"] for name, axis in result.coords.items() if "vendor" in axis.attrs}
     for point, name, look in (
         (current, "current", ("o", style.SKY, 8)),
         (vendor, f"{result.attrs['baseline']} point", ("*", style.VERMILION, 13)),
     ):
         if point is not None:
-            place = [_place(result[dim].values, point.get(dim)) for dim in dims]
-            off_grid = f" is off the grid ({', '.join(str(point.get(dim)) for dim in dims)})"
+            fixed = [axis for axis in point if axis in result.coords and axis not in dims]
+            elsewhere = [axis for axis in fixed if result[axis].item() != point[axis]]
+            place = [np.nan if elsewhere else _place(result[dim].values, point.get(dim)) for dim in dims]
+            off_grid = f" is off the grid ({', '.join(f'{axis}={point.get(axis)}' for axis in elsewhere or dims)})"
             mark(place, name + off_grid * bool(np.isnan(place).any()), *look)
 
     for side, dim in zip((ax.xaxis, ax.yaxis), dims, strict=False):

@@ -110,19 +110,6 @@ class NormalOperands:
         source = self.gm["bias"][self.group * self.layer.cout_opt + channels.start]
         rt.data_copy_pad(l1, source, rt.DataCopyExtParams(1, channels.size * source.itemsize))
 
-    def multiply(
-        self,
-        result: rt.LocalTensor,
-        a: rt.LocalTensor,
-        b: rt.LocalTensor,
-        m: Span,
-        n: Span,
-        k: int,
-        first: bool,
-        bias: rt.LocalTensor | None,
-    ) -> None:
-        rt.mmad(result, a, b, rt.MmadParams(m.size, n.size, k, first), bias)
-
     def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
         layer = self.layer
         block = (self.item * layer.do + depth) * ceil_div(layer.cout, layer.c0) + (
@@ -168,20 +155,6 @@ class PointwiseOperands(NormalOperands):
         if rows < padded:
             rt.init_const_value(l1[8 * rows], 8 * (padded - rows))
         rt.data_copy(l1, self.gm["bias"][channels.start], rt.Nd2NzParams(rows, 1, 1, padded))
-
-    def multiply(
-        self,
-        result: rt.LocalTensor,
-        a: rt.LocalTensor,
-        b: rt.LocalTensor,
-        m: Span,
-        n: Span,
-        k: int,
-        first: bool,
-        bias: rt.LocalTensor | None,
-    ) -> None:
-        is_bias = first and self.layer.has_bias
-        rt.mmad(result, b, a, rt.MmadParams(n.size, m.size, k if is_bias else round_up(k, 16), first))
 
     def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
         layer, volume = self.layer, self.layer.do * self.layer.pixels

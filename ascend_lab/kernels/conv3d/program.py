@@ -175,7 +175,11 @@ class _Block:
                 else:
                     operands.weights_to_l0(b := self.l0b.acquire(step), held.get("bl1"), n, k)
                     self.l0b.hand_over(step)
-            operands.multiply(result, a, b, m, n, k.size, step == 0 and not layer.has_bias, table)
+            first = step == 0 and not layer.has_bias
+            if layer.pointwise:
+                rt.mmad(result, b, a, rt.MmadParams(n.size, m.size, round_up(k.size, 16), first))
+            else:
+                rt.mmad(result, a, b, rt.MmadParams(m.size, n.size, k.size, first), table)
             self.l0a.release(step)
             self.l0b.release(step)
             if table is not None:
@@ -201,7 +205,7 @@ class _Block:
         for buffer in (self.l0a, self.l0b):
             buffer.hand_over(-1)
         rt.set_hf32_mode(False)  # the bias is never rounded
-        self.operands.multiply(result, ones, column, m, n, 8, True, None)
+        rt.mmad(result, column, ones, rt.MmadParams(n.size, m.size, 8))
         rt.set_hf32_mode(self.hf32)
         for buffer in (self.l0a, self.l0b):
             buffer.release(-1)

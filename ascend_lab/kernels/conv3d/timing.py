@@ -1,36 +1,13 @@
-"""The predicted time of one core's conv3d work.
-
-The K steps set the pace. To them are added the stalls that the buffering leaves at each tile's end and at each L1
-load, worked out for the full tiles and for the last along each side. The whole is never less than a pipe's busy time.
-"""
-
-from typing import NamedTuple
+"""The predicted time of one core's conv3d work: its pipeline, or whichever pipe or bandwidth binds more."""
 
 from ascend_lab.hardware.costs import Link, Machine, copy_ns, l1_read_ns, mmad_ns, zero_fill_ns
 from ascend_lab.jit import Array, Record, jitable
 from ascend_lab.kernels.conv3d.layer import Layer
+from ascend_lab.kernels.conv3d.stalls import Copies, Step, steady_ns
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
 PIPES = ("MTE2", "MTE1", "M", "FIX")
 MTE2, MTE1, M, FIX = range(4)
-
-
-class Copies(NamedTuple):
-    """Equal copies to or from global memory: how many, and for each its busy time and the wait after that."""
-
-    number: float
-    busy: float
-    wait: float
-    doubled: bool
-
-
-class Step(NamedTuple):
-    """Busy times within one K step. The bias moves once for each tile."""
-
-    cube: float
-    input_move: float
-    weight_move: float
-    bias_move: float
 
 
 @jitable
@@ -101,7 +78,7 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
                 pipe_ns[M] / steps * m * n, to_l0_input / steps * m, to_l0_weights / steps * n, bias_onward / tiles
             )
             copies = _scaled(inputs, input_load), _scaled(weights, weight_load), _scaled(results, m * n)
-            body += m_share * n_share * _steady_ns(layer, tiling, work, loaded, step, copies)
+            body += m_share * n_share * steady_ns(layer, tiling, work, loaded, step, copies)
 
     frequent = inputs if inputs.number > weights.number else weights
     moves, tile = (to_l0_input + to_l0_weights) / steps, max(pipe_ns[M], pipe_ns[MTE1]) / tiles
@@ -112,11 +89,15 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
         + min(moves, pipe_ns[M] / steps)
         + tile * min(tiles / max(frequent.number, 1.0), 1.0)
     )
-    writing = first_loads + tile + (tiles - 1) * results.busy
-    biasing = first_loads + tile + (bias.number - 1) * (bias.busy + bias.wait)  # its one buffer makes each a round trip
+    first_tile = first_loads + max(pipe_ns[M] / tiles, tile - moves + pipe_ns[M] / steps)
+    writing = first_tile + (tiles - 1) * results.busy
+    biasing = first_tile + (bias.number - 1) * (bias.busy + bias.wait)  # its one buffer makes each a round trip
     total = max(first_loads + body, loading, writing, biasing) + results.busy + results.wait
-    if bypass and not results.doubled:  # neither an input load nor a write can then hide behind the cube
-        total = max(total, pipe_ns[M] + (work.gm_input_bytes + work.gm_write_bytes) * shared)
+    if bypass and not results.doubled:  # then only what is a step or two ahead hides behind the cube
+        early_steps = (steps - work.odd_tiles) * weights.doubled
+        early = work.gm_weight_bytes * early_steps / steps
+        early += work.gm_input_bytes * min(2 * work.input_loads * early_steps / steps**2, 1.0) * inputs.doubled
+        total = max(total, pipe_ns[M] + bandwidth - early * shared)
     return float(max(total, pipe_ns[MTE2], pipe_ns[MTE1], bandwidth))
 
 
@@ -136,77 +117,3 @@ def _scaled(copies: Copies, size: float) -> Copies:
         copies.busy * size + copies.wait + max(min(copies.busy * (1 - size), copies.wait), 0.0)
     )  # latency does not shrink
     return Copies(copies.number, copies.busy * size, trip - copies.busy * size, copies.doubled)
-
-
-@jitable
-def _steady_ns(
-    layer: Layer, tiling: Conv3dTiling, work: Record, loaded: float, each: Step, copies: tuple[Copies, Copies, Copies]
-) -> float:
-    """From the first Mmad's start to the last one's end, if all steps and copies were like these."""
-    (inputs, weights, results), steps, tiles = copies, work.steps, work.fixpipe_calls
-    # One step. An L0 buffer without a second half is loaded while the cube waits.
-    cube, moves = each.cube, each.input_move + each.weight_move
-    waits = each.input_move * (not tiling.double_l0a) + each.weight_move * (not tiling.double_l0b)
-    step, refill = max(cube + waits, moves), moves
-    if tiling.bl1_bypass:  # the weights come by their own pipe, beside the input
-        trip = weights.busy + weights.wait
-        step, refill = max(step, weights.busy, (cube + trip) / (1 + weights.doubled)), max(moves, trip)
-    gap = step - cube
-
-    # Between tiles the cube waits for its only accumulator, and after an odd count of steps for the same L0 half.
-    odd, tile = work.odd_tiles / tiles, step * steps / tiles
-    write_out = results.busy + results.wait
-    if results.doubled:
-        write_out = min(max(results.busy - tile, (write_out - tile) / 2) + gap, write_out)
-    restart = max(gap, refill * odd + waits * (1 - odd)) + each.bias_move * (layer.pointwise or moves > cube)
-    run_ahead = (1 - odd) * (gap if waits == 0 else 0.0)  # the loads use a stall to get a step further ahead
-    tile_gap = max(restart, write_out - run_ahead)
-    body = steps * step - gap + (tiles - 1) * (tile_gap - gap)
-
-    # A load into a single L1 buffer starts when the last move out of it ends, with this much left to multiply.
-    in_hand = max(step + cube - moves - gap * work.input_loads / steps, cube) if waits == 0 else cube
-    idle = (body + gap - steps * moves) / max(work.input_loads, 1.0 if tiling.bl1_bypass else weights.number)  # of MTE1
-    gaps = (
-        min(gap + in_hand - moves, idle),
-        min(tile_gap + in_hand - moves, idle * max(work.input_loads, weights.number) / tiles),
-    )
-    real = Copies(work.input_loads, inputs.busy, inputs.wait, inputs.doubled)
-    stalls = loaded * _load_stalls(real, weights, tiling.bl1_bypass != 0, body, tiles, gaps)
-    if loaded < 1:
-        void = Copies(work.input_loads, 0.0, 0.0, inputs.doubled)
-        stalls += (1 - loaded) * _load_stalls(void, weights, tiling.bl1_bypass != 0, body, tiles, gaps)
-    return float(body + stalls)
-
-
-@jitable
-def _load_stalls(
-    inputs: Copies, weights: Copies, bypass: bool, body: float, tiles: float, gaps: tuple[float, float]
-) -> float:
-    """What the loads after the first add. They queue on MTE2 in the order of their use, the input's first.
-
-    `gaps` is how much of a load's trip is hidden anyway, within a tile and between two.
-    """
-    input_is_rare = inputs.number <= weights.number
-    rare, frequent = (inputs, weights) if input_is_rare else (weights, inputs)
-    rounds, together = max(frequent.number - 1, 0.0), max(rare.number - 1, 0.0)
-    use, trip = body / frequent.number, frequent.busy + frequent.wait
-    both = rare.busy + frequent.busy + max(rare.wait, frequent.wait)
-    between = min(tiles - 1, rounds) / max(rounds, 1.0)
-
-    # The rarer load goes between two of the others, so even with two buffers it overlaps only what those have in hand.
-    hidden = gaps[1] if rare.number <= tiles else gaps[0]
-    if bypass:  # the steps already allow for the weights
-        alone, ahead = 0.0, trip + (use if frequent.doubled else 0.0)
-    else:
-        alone = between * max(trip - gaps[1], 0.0) + (1 - between) * max(trip - gaps[0], 0.0)
-        ahead = use + frequent.wait if input_is_rare else gaps[0]
-    paired = max(both - (max(hidden, ahead) if rare.doubled else hidden), alone)
-    if frequent.doubled and not bypass:
-        alone = min(alone, max(frequent.busy - use, (trip - use) / 2, 0.0))
-        if 2 * rare.number > frequent.number:  # each stall lets both run a load ahead
-            ahead = both - max(rare.busy + frequent.busy - use, (both - use) / 2)
-        else:
-            ahead = max(2 * use - frequent.busy, trip) if input_is_rare else use + alone
-        hidden += 0.0 if input_is_rare else frequent.busy
-        paired = min(paired, max(both - (max(hidden, ahead) if rare.doubled else hidden), alone))
-    return float((rounds - together) * alone + together * paired)
