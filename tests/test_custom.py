@@ -109,9 +109,36 @@ def test_a_tensor_that_steers_the_kernel_belongs_to_the_problem():
     assert al.check(problem, CHIP) == []
     assert al.verify(problem, CHIP).passed
     assert [finding.rule for finding in al.check(problem.replace(rows=np.int32([5])), CHIP)] == ["out_of_bounds_read"]
-    assert [finding.rule for finding in al.check(problem.replace(rows=al.TensorSpec(3, "int32")), CHIP)] == [
-        "unknown_value"
-    ]
+    unsteered = problem.replace(rows=al.TensorSpec(3, "int32"))
+    assert {finding.rule for finding in al.check(unsteered, CHIP)} >= {"out_of_bounds_read", "example_values"}
+    table = np.arange(40, dtype="float32").reshape(5, 8)
+    assert al.verify(unsteered, CHIP, inputs={"table": table, "rows": np.int32([1, 1, 3])}).passed
+    with pytest.raises(al.TilingError, match="out_of_bounds_read"):
+        al.run(unsteered, CHIP, inputs={"table": table, "rows": np.int32([1, 7, 3])})
+
+
+def test_a_kernel_that_divides_by_a_value_it_read_needs_no_space():
+    @al.kernel(outputs=lambda x: {"y": x}, reference=lambda x: {"y": np.exp(x) / np.exp(x).sum()})
+    def softmax(core, x, y):
+        pipe, row, total = rt.TPipe(core), rt.TBuf(rt.VECCALC), rt.TBuf(rt.VECCALC)
+        for buffer in (row, total):
+            pipe.init_buffer(buffer, 4 * x.size)
+        a, b = row.get("float32"), total.get("float32")
+        rt.data_copy(a, x, x.size)
+        pipe.fence("MTE2_V")
+        rt.exp(a, a, x.size)
+        rt.reduce_sum(b, a, b, x.size)
+        pipe.fence("V_S")
+        scale = 1 / float(b.get_value(0))
+        pipe.fence("S_V")
+        rt.muls(a, a, scale, x.size)
+        pipe.fence("V_MTE3")
+        rt.data_copy(y, a, x.size)
+
+    problem = softmax.problem(x=al.TensorSpec(512, "float32"))
+    assert al.check(problem, CHIP) == []
+    assert al.verify(problem, CHIP).passed
+    assert al.sweep(problem, CHIP, ub_bytes=[2048, 8192]).legal.values.tolist() == [False, True]
 
 
 def test_too_much_work_and_an_endless_loop_are_refused(monkeypatch):
@@ -134,6 +161,8 @@ def test_too_much_work_and_an_endless_loop_are_refused(monkeypatch):
         (lambda: relu.problem(), "takes"),
         (lambda: relu.problem(x=al.TensorSpec(8, "complex64")), "dtype"),
         (lambda: al.kernel(space={"tile": [1]}, outputs=dict)(lambda core, x: None), "parameter"),
+        (lambda: al.kernel(space={"tile": 8}, outputs=dict)(lambda core, x, tile: None), "tile"),
+        (lambda: al.kernel(outputs={"y": 1})(lambda core, x, y: None), "functions"),
     ],
 )
 def test_a_wrong_declaration_is_explained(make, hint):

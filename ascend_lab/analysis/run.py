@@ -61,8 +61,8 @@ class Execution:
     def __init__(
         self, kernel: Kernel[Any, Any], tiling: Tiling, inputs: Mapping[str, Any] | None, cores: Iterable[int] | None
     ) -> None:
-        self.kernel, self.tiling = kernel, tiling
-        self.sources = sources(kernel.problem, inputs)
+        self.sources, self.tiling = sources(kernel.problem, inputs), tiling
+        self.kernel = kernel = kernel if inputs is None else kernel.steered_by(self.sources)
         self.partial = cores is not None
         self.cores = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
         self.defined = kernel.is_defined(tiling)

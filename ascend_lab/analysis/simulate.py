@@ -54,15 +54,22 @@ def simulate(
             "Simulating with values", 3 * sum(spec.nbytes for spec in (*specs.values(), *problem.outputs.values()))
         )
         arrays = {name: given[name][spec.everything] for name, spec in specs.items()}
-    whole = None if kernel.counts_by_simulation else kernel.load(tiling)
-    return Trace(kernel, tiling, Recording(kernel, kernel.program(tiling, arrays), chosen, arrays is not None, whole))
+    return Trace(kernel, tiling, kernel.record(tiling, chosen, arrays), has_values=arrays is not None)
 
 
 class Trace:
     """What `simulate` saw. All times in it are predicted."""
 
-    def __init__(self, kernel: Kernel[Any, Any], tiling: Tiling, recording: Recording, defined: bool = True) -> None:
+    def __init__(
+        self,
+        kernel: Kernel[Any, Any],
+        tiling: Tiling,
+        recording: Recording,
+        defined: bool = True,
+        has_values: bool = False,
+    ) -> None:
         self._kernel, self._tiling, self._recording, self._defined = kernel, tiling, recording, defined
+        self._has_values = has_values
         self.findings: list[Finding] = recording.findings
         if not kernel.counts_by_simulation and not any(finding.severity == "error" for finding in self.findings):
             # No instruction shows a tile that is never launched, or a tiling whose loops mean nothing.
@@ -128,7 +135,7 @@ class Trace:
     @cached_property
     def outputs(self) -> xr.Dataset | None:
         """As `run`, or None if no `inputs` were given."""
-        if not self._recording.launch.values:
+        if not self._has_values:
             return None
         kernel = self._kernel
         return labelled(kernel.program_outputs(self._recording.launch), kernel.problem.outputs).assign_attrs(

@@ -15,7 +15,7 @@ def require_problem(problem: object) -> Problem:
     if not isinstance(problem, Problem):
         raise ArgumentError(
             f"The first argument must be a problem, not a {type(problem).__name__}. "
-            "Make one, or get a preset with ascend_lab.workloads.get(name)."
+            "Make one, get a preset with ascend_lab.workloads.get(name), or call your kernel's .problem(...)."
         )
     return problem
 
@@ -31,7 +31,8 @@ def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[
         return kernel, kernel.vendor_tiling()
     if not isinstance(tiling, kernel.tiling_type):
         raise ArgumentError(
-            f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not a {type(tiling).__name__}."
+            f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not a {type(tiling).__name__}. "
+            "ascend_lab.plan(problem, chip, field=value) makes one."
         )
     return kernel, tiling
 

@@ -96,7 +96,7 @@ def verify(
     if outputs is None or execution.partial:
         execution.require_runnable(strict=outputs is None)
     execution.require_memory(_REFERENCE_BYTES_PER_ELEMENT)
-    owners = kernel.owners(tiling, execution.cores, region) if execution.defined else {}
+    owners = execution.kernel.owners(tiling, execution.cores, region) if execution.defined else {}
     if execution.partial and not any((each >= 0).any() for each in owners.values()):
         raise ArgumentError(
             f"Cores {list(execution.cores)} write nothing under this tiling, so there is nothing to verify."

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
@@ -14,6 +14,9 @@ from ascend_lab.kernels.tensors import Region, Source, TensorSpec
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.runtime.launch import Launch, Program
 from ascend_lab.values import Value
+
+if TYPE_CHECKING:
+    from ascend_lab.kernels.recording import Recording
 
 
 class Problem(Value, ABC):
@@ -187,6 +190,17 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @abstractmethod
     def program(self, tiling: TilingT, inputs: Mapping[str, Array] | None) -> Program:
         """The kernel on the core runtime, for a tiling that `is_defined`. It leaves `inputs` as they are."""
+
+    def steered_by(self, inputs: Mapping[str, Source]) -> Self:
+        """This kernel, for a launch on these inputs. It differs only if their values can change its instructions."""
+        return self
+
+    def record(self, tiling: TilingT, cores: Sequence[int], inputs: Mapping[str, Array] | None) -> "Recording":
+        """Runs the program on these cores."""
+        from ascend_lab.kernels.recording import Recording
+
+        whole = None if self.counts_by_simulation else self.load(tiling)
+        return Recording(self, self.program(tiling, inputs), cores, inputs is not None, whole)
 
     def program_outputs(self, launch: Launch) -> dict[str, Array]:
         """What a program with inputs has computed, shaped like the result of `compute`."""

@@ -90,10 +90,12 @@ def exact(values: Array) -> Array:
     return values if values.dtype.kind in "iu" else values.astype(float)
 
 
-def users_expectation(expected: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Array, Array]:
+def users_expectation(
+    expected: Any, shape: tuple[int, ...], dtype: np.dtype[Any], tolerance: float | None = None
+) -> tuple[Array, Array]:
     """A user's reference values, and the error allowed when the kernel's own rounding is unknown.
 
-    That is four units in the dtype's last place, of the element plus the output's typical size. Integers must be exact.
+    That is `tolerance` times the element plus the output's typical size. Integers must be exact.
     """
     values = np.asarray(expected)
     if values.shape != shape:
@@ -102,7 +104,9 @@ def users_expectation(expected: Any, shape: tuple[int, ...], dtype: np.dtype[Any
         return values.astype(dtype), np.zeros(shape, np.float32)
     size = np.nan_to_num(np.abs(values.astype(float)), nan=0.0, posinf=0.0)
     epsilon = float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
-    return values.astype(float), (4 * epsilon * (size + size.mean() if size.size else size)).astype(np.float32)
+    # float32's own last place is too fine for sums that a kernel takes in another order.
+    relative = tolerance or max(epsilon, 1e-5)
+    return values.astype(float), (relative * (size + size.mean() if size.size else size)).astype(np.float32)
 
 
 def arguments_of(

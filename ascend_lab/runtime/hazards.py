@@ -8,7 +8,7 @@ import numpy as np
 
 from ascend_lab.jit import Array, compiled, jitable
 from ascend_lab.runtime.architecture import PIPES, S
-from ascend_lab.runtime.log import ATOMIC, OPS, READ, Kind, Log
+from ascend_lab.runtime.log import ATOMIC, OPS, READ, WRITE, Kind, Log
 
 _UNWRITTEN, _PIPE_RACE, _CORE_RACE = range(3)
 _MOST_FOUND = 32
@@ -49,7 +49,7 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> N
     def describe(index: int, other_block: bool) -> str:
         entry = entries[accesses["entry"][index]]
         verb, block = (
-            "reads" if accesses["mode"][index] == READ else "writes",
+            ("reads", "writes", "adds to")[accesses["mode"][index]],
             f" of block {entry['block']}" * other_block,
         )
         return f"{OPS[entry['op']].name} on {PIPES[entry['pipe']]}{block} ({places[entry['site']]}) {verb}"
@@ -106,7 +106,7 @@ def _scan(
                 writer = shadow[segment, _WRITER]
                 # The rest of a 32-byte block that was written in part is read harmlessly by block copies.
                 block_rest = edges[segment] % 32 and edges[segment + 1] <= (edges[segment] // 32 + 1) * 32
-                if writer < 0 and mode == READ and not initialised[segment] and not block_rest:
+                if writer < 0 and mode != WRITE and not initialised[segment] and not block_rest:
                     count = _note(entries, accesses, found, count, _UNWRITTEN, access, access, segment)
                 for column in range(_WRITER if mode == READ else 0, _WRITER + 1 if mode == READ else _PIPE_COUNT + 2):
                     earlier = shadow[segment, column]

@@ -142,6 +142,12 @@ class Launch:
         except KernelFault as fault:
             self.log.report("error", fault.rule, str(fault), self.log.site_of(fault))
             raise
+        except (TypeError, AttributeError, ValueError, OverflowError) as error:
+            if not self.log.raised_inside(error):
+                raise
+            message = f"An argument is of the wrong kind, such as a float count or a number for a tensor: {error}."
+            self.log.report("error", "misuse", message, self.log.site_of(error))
+            raise KernelFault(message) from error
 
     def _gather(self, core: Core, participants: int) -> None:
         """The leader is at a barrier: brings every other participant to it."""

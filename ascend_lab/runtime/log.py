@@ -74,6 +74,10 @@ class LimitReached(BaseException):
     """Ends a kernel from inside, past any `except Exception` of its own."""
 
 
+class ValuesNeeded(BaseException):
+    """A kernel that is running without values has read one."""
+
+
 class Space:
     """An address space: one on-chip memory of one block, or one tensor in global memory."""
 
@@ -132,6 +136,11 @@ class Log:
         lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         place = next((place for place in reversed(lines) if place[0] not in _OWN_FILES), lines[0])
         return self.sites.setdefault(place, len(self.sites))
+
+    @staticmethod
+    def raised_inside(error: BaseException) -> bool:
+        """Whether an error came from the runtime's own code, which means that it was given something unusable."""
+        return [*traceback.walk_tb(error.__traceback__)][-1][0].f_code.co_filename in _OWN_FILES
 
     def places(self) -> list[str]:
         """Each site as `file:line`. A notebook cell's file has only a number for a name."""

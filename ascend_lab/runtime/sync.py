@@ -61,8 +61,11 @@ def get_block_num() -> int:
     return current_core().block_dim
 
 
-def set_atomic_add() -> None:
-    """Makes copies to global memory add to what is there. Such copies do not race with one another."""
+def set_atomic_add(dtype: object = None) -> None:
+    """Makes copies to global memory add to what is there. Such copies do not race with one another.
+
+    The additions are in the tensor's own dtype, so AscendC's `dtype` is not needed.
+    """
     current_core().atomic_add = True
 
 

@@ -9,7 +9,7 @@ from ascend_lab.arguments import numpy_dtype
 from ascend_lab.jit import Array
 from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, define
+from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, ValuesNeeded, define
 
 _GET_VALUE, _SET_VALUE = define("GetValue", Kind.SCALAR), define("SetValue", Kind.SCALAR)
 
@@ -49,15 +49,13 @@ class Tensor:
         return type(self)(self.core, self.buffer, as_dtype(dtype), self.address, self.end)
 
     def get_value(self, index: int = 0) -> Any:
-        """One element, read by the scalar pipe. Without values, only a constant tensor's elements are known."""
+        """One element, read by the scalar pipe."""
         element = self[index]
         self.core.touch(element, self.itemsize, READ, aligned=False)
         self.core.issue(_GET_VALUE, S, self.itemsize)
-        if self.core.values or self.buffer.space.data is not None:
-            return element.array(1)[0].item()
-        message = f"An element of {self.buffer.name} is read without inputs, so it is taken as 0. If it steers the "
-        self.core.log.report("warning", "unknown_value", message + "kernel, give that tensor's values to `problem`.")
-        return 0
+        if not self.core.values and self.buffer.space.data is None:
+            raise ValuesNeeded
+        return element.array(1)[0].item()
 
     def set_value(self, index: int, value: float) -> None:
         element = self[index]

@@ -41,6 +41,7 @@ class SELMODE(StrEnum):
 
 
 _OPS: dict[str, int] = {}
+_REDUCTIONS = ("ReduceSum", "ReduceMax", "ReduceMin")
 _TO_INTEGER: dict[str, Callable[[Array], Array]] = {
     "CAST_NONE": np.rint,
     "CAST_RINT": np.rint,
@@ -60,7 +61,7 @@ def _issue(
         return False if count == 0 else core.fault("misuse", f"{name} of {count} elements.")
     for tensor, length in reads:
         core.touch(tensor, length, READ)
-    core.touch(dst, written, WRITE)
+    core.touch(dst, written, WRITE, aligned=name not in _REDUCTIONS)  # a reduction's one result may go anywhere
     for tensor, _ in (*reads, (dst, 0)):
         if tensor.buffer.space.memory != "UB":
             core.fault("misuse", f"{name} works in UB, and {tensor.buffer.name} is in {tensor.memory}.")
@@ -141,7 +142,7 @@ sigmoid = _elementwise("Sigmoid", lambda a: _logistic(a, 1), 1)
 silu = _elementwise("Silu", lambda a: _logistic(a, a), 1)
 gelu = _elementwise("Gelu", lambda a: _logistic(1.5957691216 * (a + 0.044715 * a * a * a), a), 1)
 
-for _name in ("Cast", "Compare", "CompareScalar", "Select", "ReduceSum", "ReduceMax", "ReduceMin", "Brcb", "Broadcast"):
+for _name in ("Cast", "Compare", "CompareScalar", "Select", *_REDUCTIONS, "Brcb", "Broadcast"):
     _OPS[_name] = define(_name, Kind.VECTOR)
 
 

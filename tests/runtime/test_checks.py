@@ -216,11 +216,22 @@ def overlapping_shares(core, pipe, x, y, faulty):
     store(pipe, y, core.block_idx * (N - 8 * faulty))
 
 
-@twin("core_race", "bytes 0 to 256 of y", blocks=3)
+@twin("core_race", "bytes 0 to 256 of x", blocks=3)
 def atomic_adds(core, pipe, x, y, faulty):
     if not faulty:
         rt.set_atomic_add()
-    store(pipe, y, 0)
+    store(pipe, x, 0)
+
+
+@twin("unwritten_read", "adds to bytes 0 to 256 of y")
+def adding_to_garbage(core, pipe, x, y, faulty):
+    rt.set_atomic_add()
+    store(pipe, y if faulty else x, 0)
+
+
+@twin("misuse", "wrong kind")
+def float_count(core, pipe, x, y, faulty):
+    rt.duplicate(scratch(pipe), 0, N / 2 if faulty else N // 2)
 
 
 @twin("core_race", "SyncAll", blocks=4)

@@ -1,14 +1,15 @@
 """The `kernel` decorator, and the problems that a decorated function makes."""
 
 import dataclasses
+import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascend_lab.arguments import one_of, plain, wholes
+from ascend_lab.arguments import one_of, plain, positive, wholes
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.flat import flat_shape
@@ -29,14 +30,15 @@ def kernel(
     reference: Callable[..., Mapping[str, Any]] | None = None,
     workspace: Specs | None = None,
     core_kind: str = "vector",
+    tolerance: float | None = None,
 ) -> Callable[[Callable[..., None]], "KernelFunction"]:
     """Decorates `function(core, *tensors, **tiling)`, which runs once for each block.
 
     `space` gives the values worth trying for each tiling parameter; the function's defaults are the default tiling,
     and `block_dim` is the number of blocks. `outputs` and `workspace` map the inputs' specs to specs by name.
-    `reference` maps the inputs, in float64, to the outputs that `verify` expects.
+    `reference` maps the inputs, in float64, to the outputs that `verify` expects, within the relative `tolerance`.
     """
-    return lambda function: KernelFunction(function, outputs, space or {}, reference, workspace, core_kind)
+    return lambda function: KernelFunction(function, outputs, space or {}, reference, workspace, core_kind, tolerance)
 
 
 class KernelFunction:
@@ -50,25 +52,29 @@ class KernelFunction:
         reference: Callable[..., Mapping[str, Any]] | None,
         workspace: Specs | None,
         core_kind: str,
+        tolerance: float | None,
     ) -> None:
+        if not callable(outputs) or not all(callable(make) for make in (reference, workspace) if make is not None):
+            raise ArgumentError('outputs, workspace and reference are functions, such as lambda x: {"y": x}.')
+        self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         self.__doc__ = function.__doc__
         self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
         self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, ("vector", "cube"))
-        parameters = dict(list(inspect.signature(function).parameters.items())[1:])
-        self.space = {
-            one_of(f"parameter of {self.name}:", name, parameters): list(plain(values))
-            for name, values in space.items()
-        }
-        self.tensors = [name for name, p in parameters.items() if name not in self.space and p.default is p.empty]
+        self._parameters = dict(list(inspect.signature(function).parameters.items())[1:])
+        defaults = {name: p.default for name, p in self._parameters.items() if p.default is not p.empty}
+        self.space = {"block_dim": [defaults.get("block_dim", 1)]}
+        for name, given in space.items():
+            one_of(f"parameter of {self.name}:", name, {*self._parameters, "block_dim"})
+            given = list(given) if isinstance(given, Iterator) else given
+            if not wholes(f"space[{name!r}]", given):
+                raise ArgumentError(f"space[{name!r}] is empty.")
+            self.space[name] = list(plain(given))
+        self.tensors = [name for name in self._parameters if name not in self.space and name not in defaults]
         fields = []
         for name, values in self.space.items():
-            if not wholes(f"space[{name!r}]", values):
-                raise ArgumentError(f"space[{name!r}] is empty.")
-            default = values[0] if parameters[name].default is inspect.Parameter.empty else parameters[name].default
+            default = defaults.get(name, values[0])
             kind = bool if all(isinstance(value, bool) for value in values) else int
             fields.append((name, kind, choice(name, "parameters", f"a parameter of {self.name}", default=default)))
-        if "block_dim" in parameters and "block_dim" not in self.space:
-            raise ArgumentError("block_dim sets the number of blocks, so it must be in space.")
         self.tiling_type: Any = dataclasses.make_dataclass(
             f"{self.name}_tiling", fields, bases=(Tiling,), frozen=True, kw_only=True
         )
@@ -76,6 +82,11 @@ class KernelFunction:
     def problem(self, **inputs: Any) -> "CustomProblem":
         """Each input is a `TensorSpec`, or a tensor itself if the kernel's control flow depends on its values."""
         return CustomProblem(self, inputs)
+
+    def bound(self, tiling: Tiling) -> Callable[..., None]:
+        """The function with its tiling parameters filled in. It need not take `block_dim`."""
+        taken = {name: value for name, value in tiling.as_dict().items() if name in self._parameters}
+        return functools.partial(self.function, **taken)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"
@@ -102,8 +113,10 @@ class CustomProblem(Problem):
             inspect.signature(function.outputs).bind(**specs)
         except TypeError as mismatch:
             raise ProblemError(f"{function.name} takes other inputs than {[*specs]}: {mismatch}.") from None
-        made = [dict(make(**specs)) if make else {} for make in (function.outputs, function.workspace)]
-        for name, spec in (specs | made[0] | made[1]).items():
+        made = [make(**specs) if make else {} for make in (function.outputs, function.workspace)]
+        if not all(isinstance(group, Mapping) for group in made):
+            raise ProblemError(f'outputs and workspace of {function.name} must return a dict, such as {{"y": x}}.')
+        for name, spec in {**specs, **made[0], **made[1]}.items():
             if not isinstance(spec, TensorSpec):
                 raise ProblemError(f"{name} must be described by a TensorSpec, not a {type(spec).__name__}.")
         if not made[0] or {*specs, *made[0], *made[1]} != set(function.tensors):
@@ -166,7 +179,8 @@ class CustomProblem(Problem):
         if not isinstance(expected, Mapping) or set(expected) != set(self.outputs):
             raise ProblemError(f"The reference of {self.function.name} must return a dict of {[*self.outputs]}.")
         return {
-            name: users_expectation(expected[name], spec.shape, spec.numpy_dtype) for name, spec in self.outputs.items()
+            name: users_expectation(expected[name], spec.shape, spec.numpy_dtype, self.function.tolerance)
+            for name, spec in self.outputs.items()
         }
 
     def from_record(self, record: Mapping[str, Any]) -> Tiling:

@@ -1,27 +1,30 @@
 """A user's kernel behind the protocol. Every answer comes from simulating it."""
 
 import bisect
+import contextlib
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ascend_lab.errors import ProblemError, TilingError
+from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.costs import Machine
 from ascend_lab.jit import Array
 from ascend_lab.kernels.custom.problem import CustomProblem
+from ascend_lab.kernels.examples import Example
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares
 from ascend_lab.kernels.protocol import Kernel, require_vector_cores
 from ascend_lab.kernels.recording import Recording
-from ascend_lab.kernels.tensors import Region, arguments_of
+from ascend_lab.kernels.tensors import Region, Source, arguments_of
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.runtime.architecture import ALIGNMENT
 from ascend_lab.runtime.hazards import runs_of
 from ascend_lab.runtime.launch import Program
+from ascend_lab.runtime.log import ValuesNeeded
 
 _MAX_BLOCKS = 65535
 _OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
@@ -60,12 +63,12 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
     )
 
-    def __init__(self, problem: CustomProblem, chip: Chip) -> None:
+    def __init__(self, problem: CustomProblem, chip: Chip, steering: Mapping[str, Source] | None = None) -> None:
         require_vector_cores(chip, "The core runtime's timing")
         super().__init__(problem, chip)
         if not self.cores:
             raise ProblemError("cube_cores=0, but this kernel needs at least 1.", "platform")
-        self.tiling_type = problem.function.tiling_type
+        self.tiling_type, self._steering = problem.function.tiling_type, steering
         self._outcome = functools.lru_cache(8)(self._simulate)
 
     @cached_property
@@ -92,9 +95,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
                     tilings[name][index] = value
 
     def _overflows(self, tiling: Tiling) -> bool:
-        return any(
-            finding.rule in _OVERFLOWS for finding in Recording(self, self.program(tiling, None), [0], False).findings
-        )
+        return any(finding.rule in _OVERFLOWS for finding in self.record(tiling, [0], None).findings)
 
     def _highest_fitting(self, tiling: Tiling, name: str) -> int | None:
         lower = sorted(value for value in self.problem.function.space[name] if value < getattr(tiling, name))
@@ -122,10 +123,28 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def to_record(self, tiling: Tiling) -> dict[str, int]:
         return {name: int(value) for name, value in tiling.as_dict().items()}
 
+    def steered_by(self, inputs: Mapping[str, Source]) -> Self:
+        return type(self)(self.problem, self.chip, inputs)
+
+    def record(self, tiling: Tiling, cores: Sequence[int], inputs: Mapping[str, Array] | None) -> Recording:
+        """Runs without values if it can. A kernel that reads one runs again, on the best values at hand."""
+        with contextlib.suppress(ValuesNeeded):
+            return super().record(tiling, cores, inputs)
+        specs, known = self.problem.inputs, self.problem.constants
+        given = self._steering or {name: known.get(name, Example(name, spec)) for name, spec in specs.items()}
+        recording = super().record(tiling, cores, {name: given[name][spec.everything] for name, spec in specs.items()})
+        made_up = [name for name, spec in specs.items() if name not in known and spec.numpy_dtype.kind in "iu"]
+        if made_up and recording.findings and not self._steering:
+            message = f"The kernel reads values, so it ran on examples of {', '.join(made_up)}. If one of those holds "
+            recording.log.report(
+                "warning", "example_values", message + "offsets or indices, give `problem` the tensor.", 0
+            )
+        return recording
+
     def _simulate(self, tiling: Tiling) -> _Outcome:
-        recording = Recording(self, self.program(tiling, None), range(self.cores), False)
+        recording = self.record(tiling, range(self.cores), None)
         writes, findings = {name: self._writes(recording, name) for name in self.problem.outputs}, recording.findings
-        if not 1 <= (blocks := getattr(tiling, "block_dim", 1)) <= _MAX_BLOCKS:
+        if not 1 <= (blocks := tiling.as_dict()["block_dim"]) <= _MAX_BLOCKS:
             findings = [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_MAX_BLOCKS}.")]
         elif recording.launch.completed:
             findings = sorted([*findings, *self._gaps(writes)], key=lambda finding: finding.severity != "error")
@@ -168,7 +187,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         return self._outcome(tiling).buffers
 
     def is_defined(self, tiling: Tiling) -> bool:
-        return bool(self.load(tiling).score["counted"]) and 1 <= getattr(tiling, "block_dim", 1) <= _MAX_BLOCKS
+        return bool(self.load(tiling).score["counted"]) and 1 <= tiling.as_dict()["block_dim"] <= _MAX_BLOCKS
 
     def shares(self, tiling: Tiling) -> Shares:
         return self._outcome(tiling).writes[self.problem.main_output]
@@ -185,10 +204,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def compute(
         self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
     ) -> dict[str, Array]:
-        recording = Recording(self, self.program(tiling, inputs), list(cores), True)
-        if not recording.launch.completed:  # these values took the kernel down a path that faults
-            raise TilingError(recording.findings[0].message, recording.findings)
-        return self.program_outputs(recording.launch)
+        return self.program_outputs(self.record(tiling, list(cores), inputs).launch)
 
     def owners(self, tiling: Tiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         owners = {name: np.full(spec.shape, -1, np.int16) for name, spec in self.problem.outputs.items()}
@@ -200,11 +216,11 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def program(self, tiling: Tiling, inputs: Mapping[str, Array] | None) -> Program:
         problem = self.problem
         arguments = arguments_of(problem.inputs, problem.outputs | problem.workspace, inputs)
-        for name, values in (problem.constants if inputs is None else inputs).items():
+        for name, values in (inputs or {}).items():
             arguments[name] = arguments[name]._replace(data=values.copy())  # a kernel may write to any tensor
-        blocks = getattr(tiling, "block_dim", 1)
+        blocks = tiling.as_dict()["block_dim"]
         return Program(
-            functools.partial(problem.function.function, **tiling.as_dict()),
+            problem.function.bound(tiling),
             blocks * (1 <= blocks <= _MAX_BLOCKS),
             arguments,
         )

@@ -75,6 +75,8 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
             self._apply(core, inputs, np.empty(count, self.y.numpy_dtype))
         except rt.KernelFault as fault:
             core.log.report("error", fault.rule, str(fault), core.log.site_of(fault))
+        except logs.ValuesNeeded:
+            pass  # the scalar read is in the log, and is refused below
         entries, accesses = core.log.tables()
         kinds = np.array([op.kind for op in logs.OPS])[entries["op"]]
         report_hazards(core.log, entries, kinds, accesses)
