@@ -114,6 +114,9 @@ def test_your_own_callback_gets_every_verb():
     problem = al.Elementwise(hypot, 100_000, "float32", num_inputs=2, scratch_rows=1, expected=np.hypot)
     assert al.verify(problem, CHIP).passed
     assert not al.verify(problem.replace(expected=np.add), CHIP).passed
+    rough = problem.replace(expected=lambda a, b: 1.001 * np.hypot(a, b))
+    assert not al.verify(rough, CHIP).passed
+    assert al.verify(rough.replace(tolerance=0.001), CHIP).passed
     assert al.analyze(problem, CHIP).vector_elems.sum() == 3 * 100_000
     assert al.sweep(problem, CHIP).legal.mean() >= 0.75
     assert al.simulate(problem, CHIP).findings == []

@@ -113,7 +113,5 @@ def _part(tiles: float, last_size: float, last_load: float, is_last: int) -> tup
 
 @jitable
 def _scaled(copies: Copies, size: float) -> Copies:
-    trip = (
-        copies.busy * size + copies.wait + max(min(copies.busy * (1 - size), copies.wait), 0.0)
-    )  # latency does not shrink
-    return Copies(copies.number, copies.busy * size, trip - copies.busy * size, copies.doubled)
+    exposed = max(min(copies.busy * (1 - size), copies.wait), 0.0)  # a shorter copy hides less of its latency
+    return Copies(copies.number, copies.busy * size, copies.wait + exposed, copies.doubled)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascend_lab.arguments import numpy_dtype, one_of, scalar_for, whole
+from ascend_lab.arguments import numpy_dtype, one_of, positive, scalar_for, whole
 from ascend_lab.errors import ProblemError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.elementwise.operators import OPERATORS, Compute, callback
@@ -27,7 +27,8 @@ class Elementwise(Problem):
 
     `op` is a name such as "add", "gelu" or "cast" (which needs `out_dtype`). "muls" and "leaky_relu" take a `scalar`,
     and "addn" `num_inputs`. It may also be your own `op(y, inputs, scratch, count)`, written with the runtime's vector
-    instructions, where `scratch` is `scratch_rows` float32 tiles; `verify` then needs `expected`, a NumPy function.
+    instructions, where `scratch` is `scratch_rows` float32 tiles; `verify` then needs `expected`, a NumPy function,
+    and allows the relative `tolerance`.
     """
 
     op: str | Compute
@@ -38,6 +39,7 @@ class Elementwise(Problem):
     num_inputs: int
     scratch_rows: int
     expected: Callable[..., Array] | None
+    tolerance: float | None
 
     def __init__(
         self,
@@ -50,6 +52,7 @@ class Elementwise(Problem):
         *,
         scratch_rows: int = 0,
         expected: Callable[..., Array] | None = None,
+        tolerance: float | None = None,
     ) -> None:
         dtype = numpy_dtype(dtype, ProblemError).name
         operator = None if callable(op) else OPERATORS[one_of("op", op, OPERATORS, ProblemError)]
@@ -65,6 +68,7 @@ class Elementwise(Problem):
             num_inputs=usual_inputs if num_inputs is None else whole("num_inputs", num_inputs, ProblemError),
             scratch_rows=whole("scratch_rows", scratch_rows, ProblemError),
             expected=expected,
+            tolerance=None if tolerance is None else positive("tolerance", tolerance),
             _shorthand={
                 name: None for name, given in (("out_dtype", out_dtype), ("num_inputs", num_inputs)) if given is None
             },
@@ -75,6 +79,8 @@ class Elementwise(Problem):
             raise ProblemError(f"{self.name} {'needs a' if self.scalar is None else 'takes no'} scalar.")
         if operator is None:
             return
+        if expected or tolerance:
+            raise ProblemError(f"expected and tolerance are for your own callback; {op} has its own reference.")
         if self.num_inputs != operator.inputs and (operator.inputs or self.num_inputs < 2):
             raise ProblemError(f"{op} takes {operator.inputs or 'at least 2'} inputs, not {self.num_inputs}.")
         if "int" in dtype and not operator.integers:
@@ -119,7 +125,7 @@ class Elementwise(Problem):
         if not isinstance(self.op, str):
             if self.expected is None:
                 raise ProblemError(f"verify needs to know what {self.name} should give: pass expected= to Elementwise.")
-            return {"y": users_expectation(self.expected(*operands), operands[0].shape, out)}
+            return {"y": users_expectation(self.expected(*operands), operands[0].shape, out, self.tolerance)}
         y = OPERATORS[self.op].mathematics(*operands, self.scalar)
         if out.kind in "iu":  # arithmetic has wrapped already; a cast truncates and saturates
             limits = np.iinfo(out)
