@@ -1,5 +1,6 @@
 """What `check` reports."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,3 +15,7 @@ class Finding:
 
     def __repr__(self) -> str:
         return f"{self.severity} [{self.rule}]: {self.message}"
+
+
+def errors_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.severity != "error")

@@ -19,7 +19,10 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
     Every variable's `basis` says whether it is exact or estimated. An illegal tiling has a `reason` and a
     NaN `time_us`, and keeps its buffers and, where its loops are defined, its counts.
     """
-    kernel, tiling = resolve(problem, chip, tiling)
+    return analysis_of(*resolve(problem, chip, tiling))
+
+
+def analysis_of(kernel: Kernel[Any, Any], tiling: Tiling) -> xr.Dataset:
     return summarise(kernel, tiling, kernel.load(tiling), kernel.buffers(tiling), list(kernel.rules))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ascend_lab.analysis.analyze import summarise
+from ascend_lab.analysis.analyze import analysis_of, summarise
 from ascend_lab.analysis.inputs import labelled, sources
 from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.run import core_numbers
@@ -80,7 +80,7 @@ class Trace:
         """As `analyze`, but counted and timed from the instructions. Cores that were not simulated are NaN."""
         kernel, tiling, recording = self._kernel, self._tiling, self._recording
         if not self._defined:
-            return summarise(kernel, tiling, kernel.load(tiling), kernel.buffers(tiling), list(kernel.rules))
+            return analysis_of(kernel, tiling)
         errors = [finding.rule for finding in self.findings if finding.severity == "error"]
         buffers = recording.buffers()
         if recording.whole is not None:
@@ -145,8 +145,12 @@ class Trace:
     def to_chrome_trace(self, path: str | PathLike[str]) -> None:
         """Writes the timeline as JSON for Perfetto or chrome://tracing, with a track for each pipe of each core."""
         events, records = self.events, []
+
+        def track(phase: str, core: int, pipe: str) -> dict[str, Any]:
+            return {"ph": phase, "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}  # Perfetto reserves id 0
+
         for core, pipe in events[["core", "pipe"]].drop_duplicates().to_numpy().tolist():
-            ids = {"ph": "M", "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}  # Perfetto reserves id 0
+            ids = track("M", core, pipe)
             records.append(
                 ids | {"name": "process_name", "args": {"name": f"{self._kernel.core_kind} core {core} (predicted)"}}
             )
@@ -157,7 +161,7 @@ class Trace:
         for core, pipe, name, start, end, args in zip(
             events["core"].tolist(), events["pipe"], events["name"], start_ns, end_ns, details, strict=True
         ):
-            ids = {"ph": "X", "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}
+            ids = track("X", core, pipe)
             records.append(
                 ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
             )

@@ -5,7 +5,7 @@ from typing import Any
 
 from ascend_lab.arguments import flag, one_of
 from ascend_lab.errors import ArgumentError, FormatError
-from ascend_lab.findings import Finding
+from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling
@@ -63,7 +63,7 @@ def plan(problem: Problem, chip: Chip | str, start: Tiling | None = None, **pinn
 def check(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> list[Finding]:
     """Every broken rule and hazard of this launch, errors first, each with its mend."""
     kernel, tiling = resolve(problem, chip, tiling)
-    return sorted(kernel.findings(tiling), key=lambda finding: finding.severity != "error")
+    return errors_first(kernel.findings(tiling))
 
 
 def to_record(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> dict[str, int]:

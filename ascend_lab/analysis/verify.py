@@ -81,7 +81,7 @@ def verify(
     chip: Chip | str,
     tiling: Tiling | None = None,
     inputs: Mapping[str, Any] | None = None,
-    outputs: Mapping[str, Any] | None = None,
+    outputs: Mapping[Any, Any] | None = None,
     cores: Iterable[int] | None = None,
 ) -> Verification:
     """Compares `run`, or your own `outputs` from a device, with a float64 reference that knows no tiling.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from ascend_lab.errors import ProblemError
@@ -102,10 +103,15 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def cores(self) -> int:
         return int(getattr(self.chip, f"{self.core_kind}_cores"))
 
-    @property
-    @abstractmethod
+    @cached_property
+    def _compulsory_bytes(self) -> int:
+        """The least traffic that the problem needs: by default, each tensor once."""
+        return sum(spec.nbytes for spec in (self.problem.inputs | self.problem.outputs).values())
+
+    @cached_property
     def machine(self) -> Machine:
         """The chip's timing figures for this problem's working set."""
+        return self.chip.machine(self._compulsory_bytes)
 
     # Choosing a tiling
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ascend_lab.errors import ProblemError
-from ascend_lab.findings import Finding
+from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware.costs import shared_ns_per_byte
 from ascend_lab.jit import Array
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, finish_score, score_type, start_score
@@ -18,7 +18,7 @@ from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.architecture import FIX, MTE2, MTE3, PIPES, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
-from ascend_lab.runtime.log import OPS, READ, Kind, LimitReached, Log
+from ascend_lab.runtime.log import READ, Kind, LimitReached, Log
 from ascend_lab.runtime.schedule import Timeline, schedule
 
 
@@ -45,7 +45,8 @@ class Recording:
         self, kernel: Kernel[Any, Any], program: Program, cores: Sequence[int], values: bool, whole: Load | None = None
     ) -> None:
         self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
-        self.blocks = [block for block in range(program.blocks) if block % kernel.cores in set(cores)]
+        chosen = set(cores)
+        self.blocks = [block for block in range(program.blocks) if block % kernel.cores in chosen]
         self.launch = Launch(program, kernel.chip, kernel.core_kind, self.blocks, values, self.log)
         try:
             self.launch.run(self._extrapolate if whole is None else lambda done: None)
@@ -56,7 +57,7 @@ class Recording:
             )
             raise ProblemError(message, "too_large") from None
         self.entries, self.accesses = self.log.tables()
-        self.kinds = np.array([op.kind for op in OPS], np.int64)[self.entries["op"]]
+        self.kinds = logs.kinds_of(self.entries)
         self.core_of = self.entries["block"] % kernel.cores
         report_hazards(self.log, self.entries, self.kinds, self.accesses)
 
@@ -64,7 +65,7 @@ class Recording:
         """Refuses after the first block, taking the others to be like it."""
         if done == 1:
             first = np.frombuffer(self.log.entries, logs.ENTRY)
-            issued = np.array([op.kind < Kind.SET for op in OPS])[first["op"]] & (first["block"] == self.blocks[0])
+            issued = (logs.kinds_of(first) < Kind.SET) & (first["block"] == self.blocks[0])
             each = np.bincount(np.array(self.blocks) % self.kernel.cores, minlength=self.kernel.cores) * issued.sum()
             del first  # the log cannot grow while it is viewed
             require_few_instructions(each, self.cores)
@@ -73,7 +74,7 @@ class Recording:
     def findings(self) -> list[Finding]:
         tolerated = self.kernel.tolerated_rules
         found = [Finding("warning", f.rule, f.message) if f.rule in tolerated else f for f in self.log.findings]
-        return sorted(found, key=lambda finding: finding.severity != "error")
+        return errors_first(found)
 
     def _by_core(self, chosen: Array, weights: Array | None = None) -> Array:
         return np.bincount(self.core_of[chosen], None if weights is None else weights[chosen], self.kernel.cores)

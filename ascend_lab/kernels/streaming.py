@@ -3,14 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.hardware.costs import Machine
 from ascend_lab.integers import ceil_div, round_up
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels import stream_counts as counts
@@ -51,14 +49,6 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
     @abstractmethod
     def stream(self) -> Stream:
         """The problem as the counts see it."""
-
-    @cached_property
-    def machine(self) -> Machine:
-        return self.chip.machine(self._compulsory_bytes)
-
-    @property
-    def _compulsory_bytes(self) -> int:
-        return self.y.nbytes + sum(spec.nbytes for spec in self.problem.inputs.values())
 
     def longest_tile(self, buffers: Any) -> Any:
         stream = self.stream

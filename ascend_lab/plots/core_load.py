@@ -41,7 +41,7 @@ def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         )
     if len(idle):
         hatched = PolyCollection(
-            _bars(idle, np.full(len(idle), top)),
+            _bars(idle, top),
             facecolor="none",
             edgecolor="#BBBBBB",
             hatch="///",
@@ -63,6 +63,5 @@ def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _bars(cores: Array, heights: Array) -> list[Array]:
-    left, right, ground = cores - 0.42, cores + 0.42, np.zeros(len(cores))
-    return list(np.stack([left, ground, left, heights, right, heights, right, ground], 1).reshape(-1, 4, 2))
+def _bars(cores: Array, heights: Array | float) -> list[Array]:
+    return style.rectangles(cores - 0.42, 0, cores + 0.42, heights)

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.transforms import ScaledTranslation
+from numpy.typing import ArrayLike
 
 from ascend_lab.errors import ArgumentError
+from ascend_lab.jit import Array
 
 BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, VERMILION = (
     "#0072B2",
@@ -29,6 +32,12 @@ def tint(colour: str, strength: float) -> tuple[float, float, float]:
     """The colour mixed with white."""
     red, green, blue = (1 - strength * (1 - channel) for channel in to_rgb(colour))
     return red, green, blue
+
+
+def rectangles(left: ArrayLike, bottom: ArrayLike, right: ArrayLike, top: ArrayLike) -> list[Array]:
+    """Corners for a `PolyCollection`."""
+    sides = np.broadcast_arrays(left, bottom, left, top, right, top, right, bottom)
+    return list(np.stack(sides, 1).reshape(-1, 4, 2))
 
 
 def require(result: object, dims_or_attrs: set[str], verb: str) -> None:

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError
+from ascend_lab.integers import ceil_div
 from ascend_lab.jit import Array
 from ascend_lab.plots import style
 
@@ -99,9 +100,9 @@ def _hatch_illegal(ax: Axes, reasons: Array) -> list[Artist]:
         # One rectangle for each run of cells along x.
         row, edge = np.nonzero(np.diff(np.atleast_2d((reasons == reason).T), prepend=False, append=False))
         left, right = edge[::2] - 0.5, edge[1::2] - 0.5
-        bottom, top = (row[::2] - 0.5, row[::2] + 0.5) if reasons.ndim == 2 else (0 * left, 0 * left + 1)
+        bottom, top = (row[::2] - 0.5, row[::2] + 0.5) if reasons.ndim == 2 else (0, 1)
         cells = PolyCollection(
-            list(np.stack([left, bottom, left, top, right, top, right, bottom], 1).reshape(-1, 4, 2)),
+            style.rectangles(left, bottom, right, top),
             facecolor="#F2F2F2",
             edgecolor="#AAAAAA",
             linewidth=0,
@@ -123,5 +124,5 @@ def _place(labels: Array, value: Any) -> float:
 
 
 def _tick(side: Axis, labels: Array) -> None:
-    places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+    places = range(0, len(labels), ceil_div(len(labels), _MOST_TICKS))
     side.set_ticks(places, [str(labels[place]) for place in places], parse_math=False)

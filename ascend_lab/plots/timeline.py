@@ -42,15 +42,12 @@ def timeline(
     for row, pipe in enumerate(pipes):
         mine = events[events["pipe"] == pipe]
         left, right = mine["start_us"].to_numpy(), mine["end_us"].to_numpy()
-        bottom, top = np.full(len(mine), row - 0.36), np.full(len(mine), row + 0.36)
         # Alternating shades keep instructions apart, and hide none however narrow.
         shades = list(
             itertools.islice(itertools.cycle(style.tint(style.PIPE_COLOURS[pipe], s) for s in (0.75, 0.5)), len(mine))
         )
-        corners = np.stack([left, bottom, left, top, right, top, right, bottom], 1).reshape(-1, 4, 2)
-        ax.add_collection(
-            PolyCollection(list(corners), facecolors=shades, edgecolors=shades, linewidth=0.3), autolim=False
-        )
+        corners = style.rectangles(left, row - 0.36, right, row + 0.36)
+        ax.add_collection(PolyCollection(corners, facecolors=shades, edgecolors=shades, linewidth=0.3), autolim=False)
         left, right = left.clip(start_us), right.clip(max=end_us)
         for index in np.flatnonzero((right - left) * points_per_us > 14):
             if (right[index] - left[index]) * points_per_us > 4.6 * len(name := mine["name"].iloc[index]):

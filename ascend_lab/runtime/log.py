@@ -62,6 +62,10 @@ def define(name: str, kind: Kind) -> int:
     return OPS.index(Op(name, kind))
 
 
+def kinds_of(entries: Array) -> Array:
+    return np.asarray(np.array([op.kind for op in OPS], np.int64)[entries["op"]])
+
+
 class KernelFault(AscendLabError):  # noqa: N818 (the vendor's word)
     """A misuse after which a kernel cannot go on. In a launch it becomes a finding."""
 

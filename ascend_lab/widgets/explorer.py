@@ -134,7 +134,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             started = time.perf_counter()
             self.outputs = run(*launch, cores=cores)
             seconds = time.perf_counter() - started
-            verdict = verify(*launch, cores=cores)
+            verdict = verify(*launch, outputs=self.outputs, cores=cores)
             text = f"Executed {scope} on example inputs ({seconds:.2f} s on this computer). {verdict!r}"
             self.status.value = summary.notice("ok" if verdict.passed else "error", text)
         except AscendLabError as refusal:

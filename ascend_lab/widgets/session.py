@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from ascend_lab.analysis.analyze import analyze
+from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.grid import legality
 from ascend_lab.analysis.tilings import plan, resolve
 from ascend_lab.hardware import Chip
@@ -34,7 +34,7 @@ class Session:
     @classmethod
     def open(cls, problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> Self:
         kernel, tiling = resolve(problem, chip, tiling)
-        return cls(kernel, analyze(problem, chip), tiling, tiling)
+        return cls(kernel, analysis_of(kernel, kernel.vendor_tiling()), tiling, tiling)
 
     @property
     def problem(self) -> Problem:
@@ -47,7 +47,7 @@ class Session:
 
     @cached_property
     def analysis(self) -> xr.Dataset:
-        return analyze(self.problem, self.chip, self.tiling)
+        return analysis_of(self.kernel, self.tiling)
 
     def choices(self, name: str) -> list[int]:
         """The current value, and each useful one from which the other fields can follow to a legal tiling."""

@@ -3,7 +3,7 @@
 import html
 import math
 
-from ascend_lab.analysis.tilings import check
+from ascend_lab.findings import errors_first
 from ascend_lab.units import format_time
 from ascend_lab.widgets.session import Session
 
@@ -58,5 +58,5 @@ def headline(session: Session) -> str:
 
 
 def findings(session: Session) -> str:
-    found = check(session.problem, session.chip, session.tiling)
+    found = errors_first(session.kernel.findings(session.tiling))
     return "".join(notice(finding.severity, f"{finding.rule}: {finding.message}") for finding in found)

@@ -7,7 +7,6 @@ import numpy as np
 
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.hardware.costs import Machine
 from ascend_lab.integers import ceil_div, divisors
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels.causal_conv1d import counts, messages, planner, quantities, record, rules, split, stream
@@ -42,10 +41,6 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     @cached_property
     def _compulsory_bytes(self) -> int:
         return quantities.compulsory_bytes(self.problem, self._sequences)
-
-    @cached_property
-    def machine(self) -> Machine:
-        return self.chip.machine(self._compulsory_bytes)
 
     def _issues(self, snapshot: bool) -> Array:
         problem = self.problem

@@ -9,7 +9,6 @@ import numpy as np
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.hardware.costs import Machine
 from ascend_lab.integers import ceil_div, clamp, divisors, round_up
 from ascend_lab.jit import Array, Record, as_record
 from ascend_lab.kernels.conv3d import buffers, counts, messages, program, record, rules, split, timing, work
@@ -70,10 +69,6 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         y = layer.batch * round_up(layer.cout, block) * layer.do * layer.pixels
         bias = layer.has_bias * layer.cout * layer.bias_element_bytes
         return (x + y + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias
-
-    @cached_property
-    def machine(self) -> Machine:
-        return self.chip.machine(self._compulsory_bytes)
 
     def vendor_tiling(self, bank: bool = True) -> Conv3dTiling:
         tuned = tuned_tilings().get((self.problem, self.cores)) if bank else None

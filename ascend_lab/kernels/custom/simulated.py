@@ -4,15 +4,13 @@ import bisect
 import contextlib
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ascend_lab.errors import ProblemError
-from ascend_lab.findings import Finding
+from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
-from ascend_lab.hardware.costs import Machine
 from ascend_lab.jit import Array
 from ascend_lab.kernels.custom.problem import CustomProblem
 from ascend_lab.kernels.examples import Example
@@ -26,7 +24,7 @@ from ascend_lab.runtime.hazards import runs_of
 from ascend_lab.runtime.launch import Program
 from ascend_lab.runtime.log import ValuesNeeded
 
-_MAX_BLOCKS = 65535
+_BLOCK_DIMS = range(1, 65536)
 _OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
 
 
@@ -70,10 +68,6 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
             raise ProblemError("cube_cores=0, but this kernel needs at least 1.", "platform")
         self.tiling_type, self._steering = problem.function.tiling_type, steering
         self._outcome = functools.lru_cache(8)(self._simulate)
-
-    @cached_property
-    def machine(self) -> Machine:
-        return self.chip.machine(sum(spec.nbytes for spec in (self.problem.inputs | self.problem.outputs).values()))
 
     def vendor_tiling(self, bank: bool = True) -> Tiling:
         """The function's own defaults."""
@@ -144,16 +138,13 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def _simulate(self, tiling: Tiling) -> _Outcome:
         recording = self.record(tiling, range(self.cores), None)
         writes, findings = {name: self._writes(recording, name) for name in self.problem.outputs}, recording.findings
-        if not 1 <= (blocks := tiling.as_dict()["block_dim"]) <= _MAX_BLOCKS:
-            findings = [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_MAX_BLOCKS}.")]
+        if (blocks := tiling.as_dict()["block_dim"]) not in _BLOCK_DIMS:
+            findings = [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_BLOCK_DIMS[-1]}.")]
         elif recording.launch.completed:
-            findings = sorted([*findings, *self._gaps(writes)], key=lambda finding: finding.severity != "error")
+            findings = errors_first([*findings, *self._gaps(writes)])
         errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
         load = recording.load(errors[0] if errors else 0)
-        tensors = self.problem.inputs | self.problem.outputs
-        load.quantities["compulsory_bytes"] = Quantity(
-            sum(spec.nbytes for spec in tensors.values()), "each tensor once", "B"
-        )
+        load.quantities["compulsory_bytes"] = Quantity(self._compulsory_bytes, "each tensor once", "B")
         return _Outcome(findings, load, recording.buffers(), writes)
 
     def _writes(self, recording: Recording, name: str) -> Shares:
@@ -187,7 +178,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         return self._outcome(tiling).buffers
 
     def is_defined(self, tiling: Tiling) -> bool:
-        return bool(self.load(tiling).score["counted"]) and 1 <= tiling.as_dict()["block_dim"] <= _MAX_BLOCKS
+        return bool(self.load(tiling).score["counted"]) and tiling.as_dict()["block_dim"] in _BLOCK_DIMS
 
     def shares(self, tiling: Tiling) -> Shares:
         return self._outcome(tiling).writes[self.problem.main_output]
@@ -219,11 +210,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         for name, values in (inputs or {}).items():
             arguments[name] = arguments[name]._replace(data=values.copy())  # a kernel may write to any tensor
         blocks = tiling.as_dict()["block_dim"]
-        return Program(
-            problem.function.bound(tiling),
-            blocks * (1 <= blocks <= _MAX_BLOCKS),
-            arguments,
-        )
+        return Program(problem.function.bound(tiling), blocks if blocks in _BLOCK_DIMS else 0, arguments)
 
     def instruction_counts(self, tiling: Tiling) -> Array:
         return np.zeros(self.cores)

@@ -78,7 +78,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         except logs.ValuesNeeded:
             pass  # the scalar read is in the log, and is refused below
         entries, accesses = core.log.tables()
-        kinds = np.array([op.kind for op in logs.OPS])[entries["op"]]
+        kinds = logs.kinds_of(entries)
         report_hazards(core.log, entries, kinds, accesses)
         calls = kinds == logs.Kind.VECTOR
         if core.findings or (kinds[~calls] != logs.Kind.BARRIER).any() or (entries["amount"][calls] != count).any():
