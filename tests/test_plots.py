@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import ascend_lab as al
@@ -79,3 +80,12 @@ def test_the_wrong_result_is_refused():
         al.plots.footprint(al.sweep(CONV, CHIP))
     with pytest.raises(al.ArgumentError, match=r"\.sel"):
         al.plots.sweep(al.sweep(CONV, CHIP, base_dim=[16, 32], dim=[16, 32], width=[2, 3]))
+
+
+def test_thin_parts_of_a_work_map_are_not_hidden_by_their_borders():
+    problem = al.CausalConv1d(seq_lens=[1] * 2000, dim=64, mode="decode")
+    ax = al.plots.work_map(al.analyze(problem, "910B2"))
+    ax.figure.canvas.draw()
+    left, bottom, right, top = ax.bbox.extents.astype(int)
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1][bottom:top, left:right, :3]
+    assert (pixels.min(axis=2) < 235).mean() > 0.7

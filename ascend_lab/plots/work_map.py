@@ -56,9 +56,10 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         # Seven colours in three shades, so that neighbours along either side nearly always differ.
         colour = style.tint(style.SERIES[core % 7], (0.55, 0.3, 0.75)[core // 7 % 3])
         for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
-            boxes.append(Rectangle((left, bottom), width, height, facecolor=colour, edgecolor="white", linewidth=0.6))
-            covered += width * height
             room, text_points = (width * width_points, height * height_points), 4.6 * len(str(core))
+            edge = "white" if min(room) > 2 else colour  # a white border would hide a thin part
+            boxes.append(Rectangle((left, bottom), width, height, facecolor=colour, edgecolor=edge, linewidth=0.6))
+            covered += width * height
             upright = room[0] > text_points and room[1] > 7
             if upright or (room[1] > text_points and room[0] > 7):
                 centre = (left + width / 2, bottom + height / 2)
@@ -71,7 +72,7 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(0, 1), ylim=(0, 1))
     ax.yaxis.set_visible(bool(y_label))
     if boxes and not ax.texts:
-        title += " (a colour for each core; too many parts to number)"
+        title += " (a colour for each core)"
     style.label(ax, title, x_label, y_label)
     return ax
 

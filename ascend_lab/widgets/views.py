@@ -21,7 +21,9 @@ class _Picture:
     def __init__(self) -> None:
         self.figure = Figure(_INCHES, _DPI)
         FigureCanvasAgg(self.figure)
-        self.image = widgets.Image(format="png", layout={"width": "100%", "max_width": "820px", "margin": "0"})
+        # Hidden until it is drawn, since a browser shows an empty image as broken.
+        layout = {"width": "100%", "max_width": "820px", "margin": "0", "visibility": "hidden"}
+        self.image = widgets.Image(format="png", layout=layout)
 
     def draw(self, *panels: tuple[Callable[..., object], tuple[float, float, float, float]]) -> None:
         """Each panel is a plot that takes `ax`, and its left, bottom, width and height in the figure."""
@@ -30,7 +32,7 @@ class _Picture:
             plot(ax=self.figure.add_axes(rectangle))
         png = io.BytesIO()
         self.figure.canvas.print_png(png, pil_kwargs={"compress_level": 1})  # type: ignore[attr-defined]
-        self.image.value = png.getvalue()
+        self.image.value, self.image.layout.visibility = png.getvalue(), "visible"
 
 
 class LoadView:
