@@ -12,7 +12,9 @@ dependencies:
   - numpy>=2.0
   - pandas>=2.2.2
   - psutil>=6.0
+  - scipy>=1.13
   - threadpoolctl>=3.5
+  - tomli-w>=1.0
   - xarray>=2025.1
   - pip
   - pip:

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from ascend_lab import runtime, workloads
 from ascend_lab.analysis.analyze import analyze
+from ascend_lab.analysis.calibrate import calibrate
 from ascend_lab.analysis.inputs import example_inputs
+from ascend_lab.analysis.measurement import Measurement
 from ascend_lab.analysis.run import run
 from ascend_lab.analysis.simulate import Trace, simulate
 from ascend_lab.analysis.sweep import sweep
@@ -13,6 +15,8 @@ from ascend_lab.analysis.tilings import check, from_record, plan, to_record, ven
 from ascend_lab.analysis.verify import Verification, verify
 from ascend_lab.errors import ArgumentError, AscendLabError, FormatError, ProblemError, TilingError
 from ascend_lab.findings import Finding
+from ascend_lab.formats.profile_problems import profile_problems
+from ascend_lab.formats.profiles import read_profile
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
 from ascend_lab.kernels.conv3d import Conv3d, Conv3dTiling, layouts
@@ -39,6 +43,7 @@ __all__ = [
     "Finding",
     "FormatError",
     "IndexFormat",
+    "Measurement",
     "ProblemError",
     "StreamTiling",
     "TensorSpec",
@@ -46,6 +51,7 @@ __all__ = [
     "Trace",
     "Verification",
     "analyze",
+    "calibrate",
     "check",
     "example_inputs",
     "explore",
@@ -54,6 +60,8 @@ __all__ = [
     "layouts",
     "plan",
     "plots",
+    "profile_problems",
+    "read_profile",
     "run",
     "runtime",
     "simulate",

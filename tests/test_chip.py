@@ -39,6 +39,7 @@ def test_every_figure_has_a_source():
             "derived",
             "inferred",
             "assumed",
+            "fitted",
         }
 
 

@@ -34,7 +34,8 @@ def test_a_slider_changes_the_numbers_the_picture_and_the_other_sliders():
     explorer = al.explore()
     sliders, picture = explorer.controls.by_field, explorer.views[0].picture.image
     before = bytes(picture.value)
-    assert "1.30" in explorer.headline.value
+    assert f"{al.analyze(explorer.problem, CHIP).imbalance.item():.2f}" in explorer.headline.value
+    assert "extrapolated: no device timing has ragged lengths" in explorer.headline.value
     sliders["base_dim"].value = 2048
     assert explorer.tiling == al.plan(explorer.problem, CHIP, base_dim=2048)
     assert sliders["token_block_size"].value == 256

@@ -72,7 +72,8 @@ def test_each_operator_gives_its_formula(op, dtype):
     epsilon = 0 if "int" in dtype else 2 * float(ml_dtypes.finfo(y.dtype).eps)
     in_range = np.abs(expected) < 60000
     assert y.dtype.name == dtype
-    np.testing.assert_allclose(y.values.astype(float)[in_range], expected[in_range], rtol=epsilon, atol=2e-6)
+    slack = 2**-8 if (op, dtype) == ("addn", "float16") else 2e-6  # the first sum, below 8, is rounded too
+    np.testing.assert_allclose(y.values.astype(float)[in_range], expected[in_range], rtol=epsilon, atol=slack)
     assert al.verify(problem, CHIP).passed
 
 

@@ -27,7 +27,7 @@ def test_the_footprint_shows_allocated_live_and_overflow():
 
 def test_the_load_plot_shows_each_pipe_and_the_idle_cores():
     ax = al.plots.core_load(al.analyze(LAYER, CHIP))
-    assert legend(ax) == ["core", "MTE2", "MTE1", "M", "FIX", "mean of all cores", "9 idle"]
+    assert legend(ax) == ["core", "S", "MTE2", "MTE1", "M", "FIX", "mean of all cores", "9 idle"]
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("cube core", "predicted time [µs]")
 
 

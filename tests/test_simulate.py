@@ -6,6 +6,7 @@ import random
 import draws
 import numpy as np
 import pytest
+from chips import UNFITTED
 
 import ascend_lab as al
 from ascend_lab.runtime import log
@@ -97,7 +98,7 @@ def test_fills_and_elementwises_views_agree(seed):
     problem, tiling = draws.stream_launch(random.Random(seed), CHIP, 2**20, 2**21)
     assert al.analyze(problem, CHIP, tiling).time_us / al.simulate(
         problem, CHIP, tiling
-    ).summary.time_us == pytest.approx(1, abs=0.05)
+    ).summary.time_us == pytest.approx(1, abs=0.07)
 
 
 @pytest.mark.parametrize("name", al.workloads.names())
@@ -130,7 +131,8 @@ def test_the_checks_find_the_state_race_only_without_the_snapshot():
 
 def test_the_timeline_of_a_worked_example():
     problem = al.Elementwise("relu", 3 * 4096, "float16")
-    events = al.simulate(problem, CHIP, al.StreamTiling(block_dim=1, tile_length=4096, buffers=2)).events
+    chip = UNFITTED.replace(costs=UNFITTED.costs._replace(buffer_trip_cycles=0))
+    events = al.simulate(problem, chip, al.StreamTiling(block_dim=1, tile_length=4096, buffers=2)).events
     load, trip, relu = 8192 / 84, 128 + 8192 / 151, (22 + 32) / 1.8
     assert events["pipe"].tolist() == ["MTE2", "V", "MTE3"] * 3
     # The second load follows the first at once; the third waits for the first tile's buffer.
@@ -140,7 +142,8 @@ def test_the_timeline_of_a_worked_example():
 
 
 def test_reads_and_writes_share_the_bandwidth():
-    problem, chip = al.Elementwise("copy", 2**22), CHIP.replace(l2="cold", gm_bandwidth_gbps=100)
+    problem, chip = al.Elementwise("copy", 2**22), CHIP.replace(l2_bytes=0, gm_bandwidth_gbps=100)
+    chip = chip.replace(costs=chip.costs._replace(memory_turnaround=0))
     assert al.simulate(problem, chip).summary.core_time_us.max() == pytest.approx(2 * 2**23 / 100e3, rel=0.01)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance, score_variables, variable
 from ascend_lab.hardware import Chip
@@ -16,7 +17,8 @@ from ascend_lab.kernels.tiling import Tiling
 def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> xr.Dataset:
     """Footprint, per-core load and predicted time, from shapes alone.
 
-    Every variable's `basis` says whether it is exact or estimated. An illegal tiling has a `reason` and a
+    Every variable's `basis` says whether it is exact or estimated. `time_error` is the time's error band, or
+    NaN if no device timing supports one, and `attrs["accuracy"]` says which. An illegal tiling has a `reason` and a
     NaN `time_us`, and keeps its buffers and, where its loops are defined, its counts.
     """
     return analysis_of(*resolve(problem, chip, tiling))
@@ -34,7 +36,9 @@ def summarise(
     reasons: list[str],
     with_shares: bool = True,
 ) -> xr.Dataset:
-    variables = score_variables(kernel, (), np.asarray(load.score), reasons)
+    band, accuracy = accuracy_of(kernel, tiling)
+    band = np.nan if np.isnan(load.score["time_us"]) else band
+    variables = score_variables(kernel, (), np.asarray(load.score), reasons, band, accuracy)
     variables |= _load_variables(load) | _buffer_variables(kernel, buffers)
     if with_shares and kernel.is_defined(tiling):
         variables |= _share_variables(kernel.shares(tiling), kernel.cores)
@@ -44,7 +48,7 @@ def summarise(
         "buffer": [buffer.name for buffer in buffers],
         "memory": list(kernel.memories),
     }
-    return xr.Dataset(variables, coords, provenance(kernel) | {"tiling": repr(tiling)})
+    return xr.Dataset(variables, coords, provenance(kernel) | {"tiling": repr(tiling), "accuracy": accuracy})
 
 
 def _load_variables(load: Load) -> dict[str, xr.Variable]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ascend_lab.analysis.accuracy import time_errors
 from ascend_lab.jit import Array, compiled, in_parallel
 from ascend_lab.kernels.launch import score_type
 from ascend_lab.kernels.protocol import Kernel
@@ -21,6 +22,7 @@ class Grid:
 
     start: Tiling
     scores: Array
+    time_errors: Array
     # Each field's distance from `start`. Most fields never move, and untouched zeros take no memory.
     offsets: Array
     has_moved: Array = field(init=False)
@@ -31,7 +33,12 @@ class Grid:
     @classmethod
     def allocate(cls, kernel: Kernel[Any, Any], start: Tiling, variants: int, points: int) -> "Grid":
         scores = np.empty((variants, points), score_type(len(kernel.memories)))
-        return cls(start, scores, np.zeros((len(start.fields()), variants * points), np.int64))
+        return cls(
+            start,
+            scores,
+            np.empty((variants, points), np.float32),
+            np.zeros((len(start.fields()), variants * points), np.int64),
+        )
 
     def refuse(self, variant: int, reason: int) -> None:
         self.scores[variant] = (np.nan, np.nan, np.nan, np.nan, np.nan, 0, reason, 0, False)
@@ -60,6 +67,7 @@ def score_grid(
         if follow:
             kernel.follow(origin, axes, tilings)
         kernel.score(tilings, grid.scores[variant, first : first + len(rows)])
+        grid.time_errors[variant, first : first + len(rows)] = time_errors(kernel, tilings)
         _note_moves(start_row, free, rows, grid.offsets, variant * points + first, grid.has_moved)
 
     in_parallel(score_batch, range(0, points, _BATCH_POINTS))

@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,7 @@ from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.run import core_numbers
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
-from ascend_lab.errors import ArgumentError
+from ascend_lab.files import FilePath, as_path, write_text
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.launch import lay_out
@@ -142,7 +140,7 @@ class Trace:
             provenance(kernel)
         )
 
-    def to_chrome_trace(self, path: str | PathLike[str]) -> None:
+    def to_chrome_trace(self, path: FilePath) -> None:
         """Writes the timeline as JSON for Perfetto or chrome://tracing, with a track for each pipe of each core."""
         events, records = self.events, []
 
@@ -165,13 +163,13 @@ class Trace:
             records.append(
                 ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
             )
-        try:
-            Path(path).write_text(json.dumps({"traceEvents": records, "displayTimeUnit": "ns"}), encoding="utf-8")
-        except OSError as error:
-            raise ArgumentError(f"Cannot write {path}: {error.strerror}.") from None
+        about = {"times": f"predicted; {self.summary.attrs['accuracy']}"}
+        write_text(as_path(path), json.dumps({"traceEvents": records, "displayTimeUnit": "ns", "otherData": about}))
 
     def __repr__(self) -> str:
         time_us = self.summary["time_us"].item()
-        time = f"predicted {format_time(time_us)}" if time_us == time_us else "illegal"
+        time = (
+            f"predicted {format_time(time_us)} ({self.summary.attrs['accuracy']})" if time_us == time_us else "illegal"
+        )
         lines = "".join(f"\n  {finding}" for finding in self.findings) or " No findings."
         return f"Trace of {len(self.events):,} instructions on {self.events['core'].nunique()} cores: {time}.{lines}"

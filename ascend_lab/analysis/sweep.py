@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ascend_lab.analysis.accuracy import sweep_accuracy
 from ascend_lab.analysis.grid import Grid, legality, score_grid
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.variables import labels, provenance, score_variables, variable
@@ -123,7 +124,10 @@ def _dataset(
     kernel: Kernel[Any, Any], grid: Grid, reasons: list[str], axes: Mapping[str, Any], shape: tuple[int, ...]
 ) -> xr.Dataset:
     dims, scores, fields = tuple(axes), grid.scores.reshape(shape), kernel.tiling_type.fields()
-    variables = score_variables(kernel, dims, scores, reasons)
+    errors, untimed = grid.time_errors.reshape(shape), np.isnan(scores["time_us"])
+    errors[untimed] = np.nan
+    accuracy = sweep_accuracy(kernel, grid.start, errors, int((~untimed).sum()))
+    variables = score_variables(kernel, dims, scores, reasons, errors, accuracy)
     variables["gm_read_bytes"] = variable(dims, scores["gm_read_bytes"], "global memory read by all cores", "B")
     variables["gm_write_bytes"] = variable(dims, scores["gm_write_bytes"], "global memory written by all cores", "B")
     for name, values in grid.moved().items():
@@ -131,7 +135,7 @@ def _dataset(
             moved = values.reshape(shape).astype(bool) if fields[name].type is bool else values.reshape(shape)
             variables[name] = variable(dims, moved, name)
     coords = {name: (name, _coordinate(values), labels(name)) for name, values in axes.items()}
-    return xr.Dataset(variables, coords | {"memory": ("memory", list(kernel.memories), {})})
+    return xr.Dataset(variables, coords | {"memory": ("memory", list(kernel.memories), {})}, {"accuracy": accuracy})
 
 
 def _coordinate(values: Sequence[Any] | Array) -> Any:

@@ -23,9 +23,16 @@ def variable(
 
 
 def score_variables(
-    kernel: Kernel[Any, Any], dims: tuple[str, ...], scores: Array, reasons: list[str]
+    kernel: Kernel[Any, Any],
+    dims: tuple[str, ...],
+    scores: Array,
+    reasons: list[str],
+    errors: Array | float,
+    accuracy: str,
 ) -> dict[str, xr.Variable]:
-    """`scores` has one dimension for each of `dims`, and its `reason` indexes `reasons`."""
+    """`scores` and `errors` have one dimension for each of `dims`, and a score's `reason` indexes `reasons`."""
+    time_us = variable(dims, scores["time_us"], "predicted time", "µs", "estimated")
+    time_us.attrs["accuracy"] = accuracy
 
     def names(table: list[str], codes: Array) -> Array:
         return np.asarray(np.array(table, object).take(codes), object)
@@ -33,7 +40,8 @@ def score_variables(
     return {
         "legal": variable(dims, scores["reason"] == 0, "the tiling is legal"),
         "reason": variable(dims, names(reasons, scores["reason"]), "first broken rule"),
-        "time_us": variable(dims, scores["time_us"], "predicted time", "µs", "estimated"),
+        "time_us": time_us,
+        "time_error": variable(dims, errors, "relative error band of the time", basis="measured"),
         "imbalance": variable(dims, scores["imbalance"], "slowest core over the mean of all", basis="estimated"),
         "active_cores": variable(dims, scores["active_cores"], "cores with work"),
         "bottleneck": variable(

@@ -8,11 +8,12 @@ from typing import Any
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware.costs import Costs, Link
+from ascend_lab.hardware.parameters import changed_costs
 
 
 @functools.cache
-def _tables() -> dict[str, Any]:
-    return tomllib.loads(resources.files(__package__).joinpath("chips.toml").read_text(encoding="utf-8"))
+def _tables(file: str = "chips") -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath(f"{file}.toml").read_text(encoding="utf-8"))
 
 
 def chip_names() -> list[str]:
@@ -31,12 +32,17 @@ def catalogue_name(name: object) -> str:
     return one_of("chip", spellings.get(wanted, name), chip_names())
 
 
+def held_back_bytes(arch: int) -> int:
+    families = _tables()["families"].values()
+    return next((family.get("held_back_bytes", 0) for family in families if family["arch"] == arch), 0)
+
+
 def figures(name: str) -> tuple[dict[str, Any], dict[str, str]]:
     """A chip's fields, and the source of each field and each instruction cost."""
     tables = _tables()
     chip = tables["chips"][name]
     family = tables["families"][chip["family"]]
-    held_back = family.get("held_back_bytes", 0)
+    held_back = held_back_bytes(family["arch"])
     giga_cycles = chip["cube"] * chip["mhz"] / 1000
     sourced = {
         "arch": (family["arch"], "platform"),
@@ -51,13 +57,31 @@ def figures(name: str) -> tuple[dict[str, Any], dict[str, str]]:
         "l2_bytes": (chip["l2_mib"] << 20, "platform"),
         "gm_bytes": (chip["gm_gib"] << 30 if "gm_gib" in chip else chip.get("gm_bytes"), "platform"),
         "l2_rate": (family["l2_rate"], "platform"),
-        "l2_bandwidth_gbps": (round(family["l2_rate"] * giga_cycles), "rate"),
+        "l2_bandwidth_gbps": (
+            round(family.get("l2_achieved_rate", family["l2_rate"]) * giga_cycles),
+            "l2_copy" if "l2_achieved_rate" in family else "rate",
+        ),
         "gm_bandwidth_gbps": chip.get("gm_gbps", (round(chip["ddr_rate"] * giga_cycles), "rate")),
     }
-    costs = tables["costs"].get(str(family["arch"]), {})
-    fields = {field: value for field, (value, _) in sourced.items()}
-    fields["costs"] = Costs._make(_cost(costs[field][0]) for field in Costs._fields) if costs else None
-    return fields, {field: tables["sources"][source] for field, (_, source) in (sourced | costs).items()}
+    arch, fields = family["arch"], {field: value for field, (value, _) in sourced.items()}
+    costs = tables["costs"].get(str(arch), {})
+    sources = {field: tables["sources"][source] for field, (_, source) in (sourced | costs).items()}
+    for name in _tables("fitted").get(str(arch), {}):
+        field = name.partition(".")[0]
+        sources[field] = f"fitted: {name} to published device timings, from a start that was {sources[field]}"
+    return fields | {"costs": fitted_costs(arch)}, sources
+
+
+def published_costs(arch: int) -> Costs | None:
+    """Before the fit."""
+    costs = _tables()["costs"].get(str(arch))
+    return Costs._make(_cost(costs[field][0]) for field in Costs._fields) if costs else None
+
+
+@functools.cache
+def fitted_costs(arch: int) -> Costs | None:
+    costs = published_costs(arch)
+    return costs and changed_costs(costs, _tables("fitted")[str(arch)])
 
 
 def _cost(value: float | list[float]) -> float | Link:

@@ -1,7 +1,9 @@
 """The chip: where a kernel runs."""
 
 import functools
+import html
 import math
+import os
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,8 +11,12 @@ import pandas as pd
 
 from ascend_lab.arguments import one_of, positive, whole
 from ascend_lab.errors import ArgumentError
+from ascend_lab.files import FilePath, as_path
 from ascend_lab.hardware import catalogue
+from ascend_lab.hardware.calibration import Calibration
 from ascend_lab.hardware.costs import Costs, Link, Machine
+from ascend_lab.hardware.memory import evicted_share
+from ascend_lab.hardware.parameters import value_of
 from ascend_lab.values import Value
 
 MAX_CORES = 1024
@@ -31,7 +37,7 @@ class Chip(Value):
 
     Core counts and per-core sizes are what CANN tells a tiler: on the 910B and 910_93, `ub_bytes` and
     `l1_bytes` are 256 less than the platform file's. `l2` says whether tensors that fit in the shared
-    cache are already there at launch. `sources` says where each figure comes from.
+    cache are already there at launch, as in a benchmark loop. `sources` says where each figure comes from.
     """
 
     name: str
@@ -51,8 +57,9 @@ class Chip(Value):
     l2_rate: float
     l2_bandwidth_gbps: float
     gm_bandwidth_gbps: float
-    l2: Literal["warm", "cold"] = "warm"
+    l2: Literal["warm", "cold"] = "cold"
     costs: Costs | None = field(repr=False)
+    calibration: Calibration | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name, limit in _LIMITS.items():
@@ -62,14 +69,30 @@ class Chip(Value):
             self._assign(**{name: count})
         for name in ("clock_mhz", "l2_rate", "l2_bandwidth_gbps", "gm_bandwidth_gbps"):
             self._assign(**{name: positive(name, getattr(self, name))})
+        if self.gm_bytes is not None:
+            self._assign(gm_bytes=whole("gm_bytes", positive("gm_bytes", self.gm_bytes)))
+        if not isinstance(self.name, str):
+            raise ArgumentError(f"name must be text, not {self.name!r}.")
         one_of("l2 setting", self.l2, ("warm", "cold"))
         if self.costs is not None:
             self._assign(costs=_checked_costs(self.costs))
 
     @staticmethod
-    def load(name: "str | Chip") -> "Chip":
-        """The chip of this name, such as "910B2" or "Ascend910_9391", in any case."""
-        return name if isinstance(name, Chip) else _from_catalogue(catalogue.catalogue_name(name))
+    def load(name: "FilePath | Chip") -> "Chip":
+        """The chip of this name, such as "910B2" or "Ascend910_9391", in any case; or a saved chip's .toml file."""
+        if isinstance(name, Chip):
+            return name
+        if isinstance(name, os.PathLike) or str(name).lower().endswith(".toml"):
+            from ascend_lab.hardware import chip_file
+
+            return chip_file.load(as_path(name))
+        return _from_catalogue(catalogue.catalogue_name(name))
+
+    def save(self, path: FilePath) -> None:
+        """Writes every figure, and the calibration if there is one, to a .toml file that `load` reads."""
+        from ascend_lab.hardware import chip_file
+
+        chip_file.save(self, as_path(path))
 
     @staticmethod
     def catalogue() -> pd.DataFrame:
@@ -86,24 +109,45 @@ class Chip(Value):
         if self.costs and "costs" in changed:
             before = original["costs"]._asdict() if original.get("costs") else {}
             changed += [name for name, cost in self.costs._asdict().items() if before.get(name) != cost]
-        return sources | {name: "set by you" for name in changed if name not in ("name", "l2", "costs")}
+        sources |= {name: "set by you" for name in changed if name not in ("name", "l2", "costs")}
+        for name, value in self.calibration.fitted.items() if self.calibration else ():
+            if value_of(self, name) == value:
+                sources[name.partition(".")[0]] = "calibrated: to your timings"
+        return sources
+
+    @property
+    def held_back_bytes(self) -> int:
+        """The end of UB and of L1 that CANN keeps for messages between cores, and hides from tilers."""
+        return catalogue.held_back_bytes(self.arch)
 
     def capacity_bytes(self, memory: str) -> int:
         """Size of "UB", "L1", "L0A", "L0B", "L0C" or "BT" on one core."""
         return int(getattr(self, f"{memory.lower()}_bytes"))
 
-    def machine(self, tensor_bytes: int) -> Machine:
-        """The figures that time a launch which touches `tensor_bytes` of global memory."""
+    def machine(self, input_bytes: int, output_bytes: int, tiling_bytes: int) -> Machine:
+        """The figures that time a launch with so many distinct bytes to read and to write."""
         if self.costs is None:
             raise ArgumentError(f"No instruction costs are published for the {self.name}.")
-        cached = self.l2 == "warm" and tensor_bytes <= self.l2_bytes
+        touched = input_bytes + output_bytes
+        missing = self.l2 == "cold" or touched > self.l2_bytes
+        displaced_results = self.costs.l2_dirty_share * min(touched, self.l2_bytes)
         return Machine(
             costs=self.costs,
             cycle_ns=1000 / self.clock_mhz,
-            l2_miss_bytes=0.0 if cached else float(tensor_bytes),
+            tiling_bytes=float(tiling_bytes),
+            first_read_bytes=float(input_bytes * missing),
+            write_back_bytes=output_bytes * evicted_share(self.l2_bytes, touched) + displaced_results * missing,
+            l2_bytes=float(self.l2_bytes),
             gm_gbps=float(self.gm_bandwidth_gbps),
             l2_gbps=float(self.l2_bandwidth_gbps),
         )
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"calibration": self.calibration}
+
+    def _repr_html_(self) -> str:
+        summary = f"<pre>{html.escape(repr(self.calibration))}</pre>" if self.calibration else ""
+        return summary + super()._repr_html_()
 
     def _rows(self) -> list[tuple[str, object, str]]:
         sources = self.sources

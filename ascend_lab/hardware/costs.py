@@ -3,45 +3,9 @@
 Times are nanoseconds, so a rate in GB/s is also bytes per nanosecond.
 """
 
-import functools
 from typing import NamedTuple
 
 from ascend_lab.jit import jitable
-
-REPEAT_BYTES = 256
-
-# Cycles per repeat, as measured in Ascend/mskpp 065b75c, for float32 where the width matters.
-REPEAT_CYCLES = {
-    **dict.fromkeys(("Duplicate", "Adds", "Muls", "Abs", "Reciprocal", "Cast", "Copy"), 1),
-    **dict.fromkeys(("Add", "Sub", "Mul", "Max", "Axpy", "Exp", "Ln", "Sqrt"), 2),
-    "ReduceSum": 3,
-    "Div": 4,
-    "MulAddDst": 6,
-    "ReduceMax": 7,
-    # Not published: each is assumed to cost what the measured instruction with the same operands does.
-    **dict.fromkeys(("Maxs", "Mins", "Relu", "LeakyRelu", "Rsqrt", "Not", "ShiftLeft", "ShiftRight"), 1),
-    **dict.fromkeys(("CompareScalar", "Brcb", "Broadcast"), 1),
-    **dict.fromkeys(("Min", "And", "Or", "Compare", "Select"), 2),
-    "FusedMulAdd": 6,
-    "ReduceMin": 7,
-}
-_REPEAT_CYCLES_16_BIT = REPEAT_CYCLES | {"Exp": 4, "Ln": 4, "Sqrt": 4, "ReduceSum": 7}
-
-# Library calls of several instructions. Silu's are those of CANN's public source; the others are assumed.
-EXPANSIONS = {
-    "Silu": ("Muls", "Exp", "Adds", "Div"),
-    "Sigmoid": ("Muls", "Exp", "Adds", "Duplicate", "Div"),
-    "Tanh": ("Mins", "Maxs", "Muls", "Exp", "Adds", "Adds", "Div"),
-    "Gelu": ("Mul", "Mul", "Muls", "Add", "Muls", "Exp", "Adds", "Div"),
-}
-
-
-@functools.cache
-def vector_cost(call: str, itemsize: int) -> tuple[int, int]:
-    """The instructions behind a vector call, and their cycles for each repeat."""
-    instructions = EXPANSIONS.get(call, (call,))
-    cycles = _REPEAT_CYCLES_16_BIT if itemsize == 2 else REPEAT_CYCLES
-    return len(instructions), sum(cycles[instruction] for instruction in instructions)
 
 
 class Link(NamedTuple):
@@ -57,10 +21,19 @@ class Costs(NamedTuple):
 
     launch_us: float
     launch_per_block_us: float
+    host_us: float  # only for comparing with timings taken on the host
+    tiling_read_ns_per_byte: float
     vector_head_cycles: float
+    vector_barrier_cycles: float
+    precise_tanh_cycles: float
+    register_loop_share: float  # 0 on an architecture without register loops
     mmad_head_cycles: float
     copy_issue_ns: float
     scalar_read_ns: float
+    buffer_trip_cycles: float
+    memory_latency_ns: float
+    memory_turnaround: float
+    l2_dirty_share: float
     gm_to_ub: Link
     ub_to_gm: Link
     gm_to_l1: Link
@@ -78,25 +51,32 @@ class Machine(NamedTuple):
 
     costs: Costs
     cycle_ns: float
-    l2_miss_bytes: float
+    tiling_bytes: float
+    first_read_bytes: float  # first touches that miss L2
+    write_back_bytes: float  # results that L2 must evict before the launch ends
+    l2_bytes: float
     gm_gbps: float
     l2_gbps: float
 
 
 @jitable
 def launch_ns(machine: Machine, blocks: int) -> float:
-    return 1000 * (machine.costs.launch_us + machine.costs.launch_per_block_us * blocks)
+    """Starting the blocks, and the scalar unit's reading of the tiling struct before anything else runs."""
+    costs = machine.costs
+    starting_ns = 1000 * (costs.launch_us + costs.launch_per_block_us * blocks)
+    return starting_ns + machine.tiling_bytes * costs.tiling_read_ns_per_byte
 
 
 @jitable
-def shared_ns_per_byte(machine: Machine, total_bytes: float, busiest_core_bytes: float) -> float:
-    """What a byte costs one core when all cores share the bandwidth in proportion to their traffic.
+def bookkeeping_ns(machine: Machine, trips: float) -> float:
+    """The scalar unit's work for buffers' trips through their queues, from taking one to freeing it."""
+    return trips * machine.costs.buffer_trip_cycles * machine.cycle_ns
 
-    First touches of a cold or oversized working set come from memory; everything else hits L2.
-    """
-    missed = min(machine.l2_miss_bytes, total_bytes)
-    chip_ns = missed / machine.gm_gbps + (total_bytes - missed) / machine.l2_gbps
-    return chip_ns / max(busiest_core_bytes, 1.0)
+
+@jitable
+def sync_all_ns(machine: Machine) -> float:
+    """From the last core's arrival: its flag goes out, and comes back to the others."""
+    return machine.costs.ub_to_gm.latency_ns + machine.costs.gm_to_ub.latency_ns
 
 
 @jitable
@@ -120,8 +100,11 @@ def zero_fill_ns(machine: Machine, total_bytes: float) -> float:
 
 
 @jitable
-def vector_ns(machine: Machine, instructions: float, repeat_cycles: float) -> float:
-    return (instructions * machine.costs.vector_head_cycles + repeat_cycles) * machine.cycle_ns
+def vector_ns(machine: Machine, heads: float, barriers: float, repeat_cycles: float) -> float:
+    costs = machine.costs
+    return (
+        heads * costs.vector_head_cycles + barriers * costs.vector_barrier_cycles + repeat_cycles
+    ) * machine.cycle_ns
 
 
 @jitable

@@ -41,6 +41,7 @@ class Load:
     core_time_ns: Array
     pipe_time_ns: Array
     quantities: dict[str, Quantity]
+    reloaded_bytes: float = 0.0  # re-reads that are predicted to miss L2
 
 
 @dataclass(frozen=True)

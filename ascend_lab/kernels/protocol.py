@@ -1,5 +1,6 @@
 """What a kernel gives the verbs. Nothing outside a kernel's folder knows more about it than this."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -92,6 +93,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     pipes: ClassVar[tuple[str, ...]]
     rules: ClassVar[tuple[str, ...]]  # indexed by a score's `reason`; entry 0 is empty and means legal
     tiling_type: type[TilingT]
+    tiling_bytes: ClassVar[int] = 64  # of the struct that the host passes; a small one is one cache line
     has_no_vendor_tiler: ClassVar[bool] = False  # `vendor_tiling` is then a plain default
     counts_by_simulation: ClassVar[bool] = False  # if so, a score takes milliseconds, not microseconds
 
@@ -104,14 +106,38 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         return int(getattr(self.chip, f"{self.core_kind}_cores"))
 
     @cached_property
+    def _distinct_bytes(self) -> tuple[int, int]:
+        """The least that the problem must read and write: by default, each tensor once."""
+        inputs, outputs = self.problem.inputs, self.problem.outputs
+        return sum(spec.nbytes for spec in inputs.values()), sum(spec.nbytes for spec in outputs.values())
+
+    @property
     def _compulsory_bytes(self) -> int:
-        """The least traffic that the problem needs: by default, each tensor once."""
-        return sum(spec.nbytes for spec in (self.problem.inputs | self.problem.outputs).values())
+        return sum(self._distinct_bytes)
 
     @cached_property
     def machine(self) -> Machine:
         """The chip's timing figures for this problem's working set."""
-        return self.chip.machine(self._compulsory_bytes)
+        return self.chip.machine(*self._distinct_bytes, self.tiling_bytes)
+
+    def retimed(self, chip: Chip) -> Self:
+        """This kernel on a chip that differs only in its speeds, keeping all that it has worked out."""
+        kernel = copy.copy(self)
+        kernel.chip = chip
+        vars(kernel).pop("machine", None)
+        return kernel
+
+    @property
+    def timed_as(self) -> str:
+        """Device timings speak only for launches that have the same name here."""
+        return self.title
+
+    def traits(self, tilings: Array) -> dict[str, Any]:
+        """What sets a launch apart for timing: phrases, and sizes by their unit. Each is one value, or one a tiling.
+
+        A launch is extrapolated if no device timing had its phrases and about its sizes. NaN is no size at all.
+        """
+        return {}
 
     # Choosing a tiling
 
@@ -132,6 +158,11 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         tilings = start.replace(**pinned).as_array()
         self.follow(start, pinned, tilings)
         return start.replace(**dict(zip(start.fields(), tilings[0].tolist(), strict=True)))
+
+    def tiling_with_blocks(self, blocks: int | None) -> TilingT:
+        """The vendor's tiling, on the count of blocks that a profile shows if that is one of its free choices."""
+        vendor = self.vendor_tiling()
+        return self.plan(vendor, {"block_dim": blocks}) if blocks and "block_dim" in self.fields else vendor
 
     @abstractmethod
     def useful_values(self, field: str, around: TilingT) -> Sequence[int]:

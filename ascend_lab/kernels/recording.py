@@ -10,7 +10,7 @@ import numpy as np
 
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
-from ascend_lab.hardware.costs import shared_ns_per_byte
+from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.jit import Array
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, finish_score, score_type, start_score
 from ascend_lab.kernels.protocol import Kernel
@@ -101,11 +101,31 @@ class Recording:
         else:
             totals[-1] *= self.launch.program.blocks / max(len(self.blocks), 1)
             total = totals.sum()
-        return np.asarray(shared_ns_per_byte(self.kernel.machine, total, total) * totals / busiest)
+        return np.asarray(
+            shared_ns_per_byte(self.kernel.machine, total, total, self._reloaded_bytes) * totals / busiest
+        )
+
+    @property
+    def _reloaded_bytes(self) -> float:
+        return self.whole.reloaded_bytes if self.whole else 0.0
+
+    @cached_property
+    def _read_bytes(self) -> float:
+        """By the whole launch."""
+        if self.whole is not None:
+            return float(np.sum(self.whole.quantities["gm_read_bytes"].values))
+        read = self.entries["amount"][self._moves_gm & (self.entries["pipe"] == MTE2)].sum()
+        return float(read * self.launch.program.blocks / max(len(self.blocks), 1))
 
     @cached_property
     def timeline(self) -> Timeline:
-        return schedule(self.entries, self.kinds, self.kernel.machine, self._shared, self.kernel.cores)
+        machine = self.kernel.machine
+        loads = {
+            name: load_link(machine, getattr(machine.costs, name), self._read_bytes, self._reloaded_bytes)
+            for name in ("gm_to_ub", "gm_to_l1", "gm_to_l1_nd2nz")
+        }
+        machine = machine._replace(costs=machine.costs._replace(**loads))  # type: ignore[arg-type]
+        return schedule(self.entries, self.kinds, machine, self._shared, self.kernel.cores)
 
     def load(self, reason: int) -> Load:
         """The launch as `analyze` describes it. Cores that were not simulated have NaN."""
@@ -139,7 +159,9 @@ class Recording:
             }
             core_ns, pipe_ns = np.where(known, core_ns, np.nan), np.where(known[:, None], pipe_ns, np.nan)
         counts["block_count"] = Quantity(self.launch.program.blocks, "blocks launched")
-        return Load(np.asarray(score).view(score_type(len(kernel.memories)))[()], core_ns, pipe_ns, counts)
+        return Load(
+            np.asarray(score).view(score_type(len(kernel.memories)))[()], core_ns, pipe_ns, counts, self._reloaded_bytes
+        )
 
     def _counts(self) -> dict[str, Quantity]:
         kinds, pipe, amount = self.kinds, self.entries["pipe"], self.entries["amount"]

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from ascend_lab.hardware.costs import REPEAT_BYTES, Machine, copy_ns, shared_ns_per_byte, vector_ns
+from ascend_lab.hardware.costs import Link, Machine, bookkeeping_ns, copy_ns, vector_ns
+from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.integers import ceil_div, tail
 from ascend_lab.jit import Array, Record, compiled, jitable
 from ascend_lab.kernels.launch import finish_score, first_rule, start_score
@@ -28,14 +30,16 @@ class Stream(NamedTuple):
     out_bytes: int
     queued_bytes: int  # in one buffer of every queue
     scratch_bytes: int
-    calls: int  # for each tile
-    instructions: int
-    cycles_1: int  # for each repeat, over the calls whose widest operand has 1 byte; and so on
-    cycles_2: int
-    cycles_4: int
-    cycles_8: int
     cores: int
-    ub_bytes: int
+    ub_bytes: int  # all of it, with the end that CANN holds back
+
+
+class Arithmetic(NamedTuple):
+    """The vector work on one tile."""
+
+    heads: float
+    barriers: float
+    cycles: tuple[float, ...]  # for each repeat, over the calls whose widest operand has 1, 2, 4 and 8 bytes
 
 
 @jitable
@@ -78,7 +82,9 @@ def broken_rules(stream: Stream, tiling: Record) -> int:
 
 
 @compiled
-def score_tilings(stream: Record, machine: Machine, tilings: Array, scores: Array, by_class: Array) -> None:
+def score_tilings(
+    stream: Record, arithmetic: Arithmetic, machine: Machine, tilings: Array, scores: Array, by_class: Array
+) -> None:
     """Afterwards `by_class` describes the last tiling counted."""
     for point in range(len(tilings)):
         tiling, score = tilings[point], scores[point]
@@ -103,9 +109,10 @@ def score_tilings(stream: Record, machine: Machine, tilings: Array, scores: Arra
             score.active_cores += int(by_class[kind, CORES]) if by_class[kind, ELEMENTS] else 0
         score.gm_read_bytes, score.gm_write_bytes = total * stream.inputs * stream.in_bytes, total * stream.out_bytes
         moved = stream.inputs * stream.in_bytes + stream.out_bytes
-        shared, slowest, total_ns = shared_ns_per_byte(machine, total * moved, most * moved), LAST, 0.0
+        shared, slowest, total_ns = shared_ns_per_byte(machine, total * moved, most * moved, 0.0), LAST, 0.0
+        link = load_link(machine, machine.costs.gm_to_ub, score.gm_read_bytes, 0.0)
         for kind in range(LAST, -1, -1):
-            _time(stream, machine, tiling, shared, by_class[kind])
+            _time(stream, arithmetic, machine, tiling, link, shared, by_class[kind])
             total_ns += by_class[kind, CORES] * by_class[kind, TIME]
             slowest = kind if by_class[kind, TIME] > by_class[slowest, TIME] else slowest
         row = by_class[slowest]
@@ -132,14 +139,14 @@ class _Tile(NamedTuple):
 
 
 @jitable
-def _tile(stream: Stream, machine: Machine, elements: int, shared: float) -> _Tile:
+def _tile(stream: Stream, arithmetic: Arithmetic, machine: Machine, elements: int, link: Link, shared: float) -> _Tile:
     read, written = float(elements * stream.in_bytes), float(elements * stream.out_bytes)
-    load, load_trip = copy_ns(machine, machine.costs.gm_to_ub, 1.0, read, shared)
+    load, load_trip = copy_ns(machine, link, 1.0, read, shared)
     store, store_trip = copy_ns(machine, machine.costs.ub_to_gm, 1.0, written, shared)
     cycles = 0.0
-    for power, each in enumerate((stream.cycles_1, stream.cycles_2, stream.cycles_4, stream.cycles_8)):
+    for power, each in enumerate(arithmetic.cycles):
         cycles += each * ceil_div(elements << power, REPEAT_BYTES)
-    compute, loads = vector_ns(machine, float(stream.instructions), cycles), stream.inputs * load
+    compute, loads = vector_ns(machine, arithmetic.heads, arithmetic.barriers, cycles), stream.inputs * load
     return _Tile(loads, loads + load_trip - load, compute, store, store_trip, (stream.inputs * read + written) * shared)
 
 
@@ -151,22 +158,28 @@ def _period(tile: _Tile, buffers: int) -> float:
 
 
 @jitable
-def _time(stream: Stream, machine: Machine, tiling: Record, shared: float, row: Array) -> None:
+def _time(
+    stream: Stream, arithmetic: Arithmetic, machine: Machine, tiling: Record, link: Link, shared: float, row: Array
+) -> None:
     elements = int(row[ELEMENTS])
     row[S] = row[TIME] = 0.0 if stream.inputs else machine.costs.scalar_read_ns
     if not elements:
         return
     row[TILES] = ceil_div(elements, tiling.tile_length)
-    before, last = row[TILES] - 1, _tile(stream, machine, tail(elements, tiling.tile_length), shared)
-    full = _tile(stream, machine, tiling.tile_length, shared) if before else last
+    before, last = row[TILES] - 1, _tile(stream, arithmetic, machine, tail(elements, tiling.tile_length), link, shared)
+    full = _tile(stream, arithmetic, machine, tiling.tile_length, link, shared) if before else last
     row[MTE2], row[V], row[MTE3] = (
         before * full.load + last.load,
         before * full.compute + last.compute,
         before * full.store + last.store,
     )
+    trip = bookkeeping_ns(machine, 1.0)
+    row[S] += row[TILES] * trip * (2 if stream.inputs else 1)
     if not stream.inputs:  # no event ties FillV2's stores to its Duplicates
-        row[TIME] += max(row[V], row[MTE3] + last.store_trip - last.store)
-    elif not before:
+        flowing = row[TIME] + trip + max(row[V], row[MTE3] + last.store_trip - last.store)
+        row[TIME] = max(flowing, row[S] + max(last.compute, last.store_trip))
+        return
+    if not before:
         row[TIME] = last.load_trip + last.compute + last.store_trip
     else:
         # The last full tile has been computed by then. The final tile follows it, through whichever stage is slowest.
@@ -175,3 +188,5 @@ def _time(stream: Stream, machine: Machine, tiling: Record, shared: float, row: 
         waits = max(last.load_trip, full.store_trip) if alone else max(last.load - full.compute, 0.0)
         ending = max(waits + last.compute, full.store) + last.store_trip
         row[TIME] = max(computed + ending, before * full.bandwidth + last.bandwidth)
+    # The first load waits for its buffer, and the last for all the bookkeeping before it.
+    row[TIME] = max(trip + row[TIME], row[S] + max(last.load_trip - trip, 0.0) + last.compute + last.store_trip)

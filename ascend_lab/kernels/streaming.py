@@ -3,12 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
+from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.integers import ceil_div, round_up
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels import stream_counts as counts
@@ -19,6 +20,11 @@ from ascend_lab.kernels.tensors import Region, region_shape
 from ascend_lab.kernels.tiling import Tiling, choice, record_value
 
 ProblemT = TypeVar("ProblemT", bound=Problem)
+
+
+class TileCall(NamedTuple):
+    name: str
+    itemsize: int  # of the widest operand; 0 for a barrier
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,16 +49,43 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
     def __init__(self, problem: ProblemT, chip: Chip) -> None:
         require_vector_cores(chip, self.title.capitalize())
         super().__init__(problem, chip)
-        self.y = problem.outputs["y"]
+        self.y, self._whole_ub_bytes = problem.outputs["y"], chip.ub_bytes + chip.held_back_bytes
 
     @property
     @abstractmethod
     def stream(self) -> Stream:
         """The problem as the counts see it."""
 
+    @property
+    @abstractmethod
+    def tile_calls(self) -> Sequence[TileCall]:
+        """What the vector unit is given for each tile."""
+
+    @property
+    def _arithmetic(self) -> counts.Arithmetic:
+        table, heads, barriers, cycles = vector_table(self.machine.costs), 0.0, 0.0, dict.fromkeys((1, 2, 4, 8), 0.0)
+        for name, itemsize in self.tile_calls:
+            if not itemsize:
+                barriers += 1
+                continue
+            call_heads, call_cycles = table[name, itemsize == 2, False]
+            heads += call_heads
+            cycles[itemsize] += call_cycles
+        return counts.Arithmetic(heads, barriers, tuple(cycles.values()))
+
+    def traits(self, tilings: Array) -> dict[str, Any]:
+        length = tilings["tile_length"]
+        repeats = length < self.y.size / np.maximum(tilings["block_dim"], 1)  # else it is only the buffer's size
+        return {
+            "dtype": self.y.dtype,
+            "elements": self.y.size,
+            "elements in a tile": np.where(repeats, length, np.nan),
+            "buffers": tilings["buffers"],
+        }
+
     def longest_tile(self, buffers: Any) -> Any:
         stream = self.stream
-        return stream.ub_bytes // (buffers * stream.queued_bytes + stream.scratch_bytes) // stream.unit * stream.unit
+        return self.chip.ub_bytes // (buffers * stream.queued_bytes + stream.scratch_bytes) // stream.unit * stream.unit
 
     def follow(self, start: StreamTiling, pinned: Collection[str], tilings: Array) -> None:
         stream = self.stream
@@ -86,7 +119,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
 
     def _score(self, tilings: Array, scores: Array) -> Array:
         by_class = np.zeros((3, counts.COLUMNS))
-        counts.score_tilings(as_record(self.stream), self.machine, tilings, scores, by_class)
+        counts.score_tilings(as_record(self.stream), self._arithmetic, self.machine, tilings, scores, by_class)
         return by_class
 
     def load(self, tiling: StreamTiling) -> Load:
@@ -97,18 +130,19 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
                 [counts.class_of(stream, tiling.block_dim, b) for b in range(tiling.block_dim)]
             ]
         elements, tiles = (cores[:, column].astype(np.int64) for column in (counts.ELEMENTS, counts.TILES))
+        calls = sum(call.itemsize > 0 for call in self.tile_calls)
         exact = {
             "gm_read_bytes": Quantity(elements * stream.inputs * stream.in_bytes, "global memory read", "B"),
             "gm_write_bytes": Quantity(elements * stream.out_bytes, "global memory written", "B"),
-            "vector_calls": Quantity(tiles * stream.calls, "vector calls"),
-            "vector_elems": Quantity(elements * stream.calls, "elements over all vector calls"),
+            "vector_calls": Quantity(tiles * calls, "vector calls"),
+            "vector_elems": Quantity(elements * calls, "elements over all vector calls"),
             "mte2_copies": Quantity(tiles * stream.inputs, "copies on MTE2"),
             "mte3_copies": Quantity(tiles, "copies on MTE3"),
             "block_count": Quantity(tiling.block_dim, "blocks launched"),
             "workspace_bytes": Quantity(self.to_record(tiling).get("workspace_bytes", 0), "workspace", "B"),
             "compulsory_bytes": Quantity(self._compulsory_bytes, "compulsory traffic", "B"),
-            "useful_work": Quantity(self.y.size * stream.calls, "vector work on the tensor", "elements"),
-            "padded_work": Quantity(int(elements.sum()) * stream.calls, "vector work with padding", "elements"),
+            "useful_work": Quantity(self.y.size * calls, "vector work on the tensor", "elements"),
+            "padded_work": Quantity(int(elements.sum()) * calls, "vector work with padding", "elements"),
         }
         return Load(scores[0], cores[:, counts.TIME], cores[:, : len(self.pipes)], exact)
 
@@ -134,7 +168,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
             f"tile_length={tiling.tile_length} is not a positive multiple of {stream.unit}, the elements in a 32-byte "
             f"block. The nearest is {max(round_up(tiling.tile_length - stream.unit // 2, stream.unit), stream.unit)}.",
             f"buffers={tiling.buffers} is outside 1 to {MAX_BUFFERS}: each takes an event id, and there are no more.",
-            f"UB needs {counts.ub_used_bytes(stream, tiling):.0f} B but holds {stream.ub_bytes} B. "
+            f"UB needs {counts.ub_used_bytes(stream, tiling):.0f} B but holds {self.chip.ub_bytes} B. "
             + (f"With buffers={buffers}, tile_length={fitting} fits." if fitting else "Not even one block fits."),
             f"The kernel keeps offsets in 32 bits, and {self.y.size} elements pass 2**32: some cores would write near "
             "the start and leave their own range unfilled. Fill the tensor in parts.",
@@ -142,6 +176,13 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         for rule, message in enumerate(messages, 1):
             if broken >> rule & 1:
                 yield Finding("error", self.rules[rule], message)
+        if not broken and counts.ub_used_bytes(stream, tiling) > self.chip.ub_bytes:
+            yield Finding(
+                "warning",
+                "reserved_memory",
+                f"The buffers reach into the last {self.chip.held_back_bytes} B of UB, which CANN keeps for messages. "
+                f"A kernel with no cube part runs so; tile_length={fitting} stays clear.",
+            )
 
     @property
     def _row_elements(self) -> int:

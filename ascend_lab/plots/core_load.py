@@ -1,24 +1,40 @@
 """The per-core load plot."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
+from ascend_lab.errors import ArgumentError
+from ascend_lab.formats.counters import measured_load
 from ascend_lab.jit import Array
 from ascend_lab.plots import style
+from ascend_lab.units import format_time
 
 
-def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """Each core's predicted time as a bar, with a line at each pipe's busy time. Idle cores are hatched."""
+def core_load(
+    result: xr.Dataset, *, measured: "pd.DataFrame | pd.Series[Any] | None" = None, ax: Axes | None = None
+) -> Axes:
+    """Each core's predicted time as a bar, with a line at each pipe's busy time. Idle cores are hatched.
+
+    `measured` is one kernel's rows of `read_profile`. Its times are drawn on top: as dots, or as dotted lines if
+    the profile has only the mean of the cores.
+    """
     style.require(result, {"core", "pipe"}, "analyze")
     ax = style.prepare(ax)
     times = result["core_time_us"].values
     if np.isnan(times).all():
         return style.explain_absence(ax, "Load on each core", result)
-    cores, top = np.arange(len(times)), 1.08 * np.nanmax(times) or 1.0
+    cores, highest = np.arange(len(times)), np.nanmax(times)
+    seen = None if measured is None else measured_load(measured, result.attrs["core_kind"])
+    if seen is not None:
+        highest = np.nanmax([highest, *seen["core_time_us"].values.ravel(), *seen["pipe_time_us"].values.ravel()])
+    top = 1.08 * highest or 1.0
     busy, idle = cores[times > 0], cores[times == 0]
     bars = PolyCollection(
         _bars(busy, times[busy]), facecolor=style.PALE, edgecolor="#BBBBBB", linewidth=0.4, label="core"
@@ -50,6 +66,8 @@ def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         )
         handles.append(ax.add_collection(hatched, autolim=False))
 
+    if seen is not None:
+        handles += _overlay(ax, seen, len(times))
     ax.set(xlim=(-0.6, len(times) - 0.4), ylim=(0, top))
     ax.xaxis.set_major_locator(MaxNLocator(13, integer=True, steps=[1, 2, 4, 10], min_n_ticks=1))
     verdict = (
@@ -58,9 +76,32 @@ def core_load(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     title = (
         "Load on the simulated cores" if partial else f"Load on each core: {verdict}, {len(busy)} of {len(times)} busy"
     )
-    style.label(ax, title, f"{result.attrs['core_kind']} core", "predicted time [µs]")
-    style.legend_below(ax, handles, 7)
+    style.label(ax, title, f"{result.attrs['core_kind']} core", "predicted time [µs]" if seen is None else "time [µs]")
+    accuracy = result.attrs["accuracy"]
+    if seen is not None and result["legal"]:
+        predicted, actual = (format_time(each["time_us"].item()) for each in (result, seen))
+        accuracy = f"{predicted} against {actual} measured; {accuracy}"
+    style.note_accuracy(ax, accuracy)
+    style.legend_below(ax, handles, 7 if seen is None else 5)
     return ax
+
+
+def _overlay(ax: Axes, seen: xr.Dataset, cores: int) -> list[Artist]:
+    if "core" in seen.dims and (last := seen["core"].values.max()) >= cores:
+        raise ArgumentError(f"The profile has a core {last}, and this chip has {cores}. Analyze on the profiled chip.")
+    series = {"core": (style.GREY, seen["core_time_us"])}
+    series |= {pipe: (style.PIPE_COLOURS[pipe], seen["pipe_time_us"].sel(pipe=pipe)) for pipe in seen["pipe"].values}
+    handles: list[Artist] = []
+    for name, (colour, times) in series.items():
+        if times.isnull().all():
+            continue
+        look: dict[str, Any] = {"label": f"measured {name}", "zorder": 3}
+        if "core" in seen.dims:
+            look |= {"markerfacecolor": colour, "markeredgecolor": "white", "markeredgewidth": 0.6, "markersize": 5}
+            handles += ax.plot(seen["core"].values, times.values, "D" if name == "core" else "o", **look)
+        else:
+            handles.append(ax.axhline(times.item(), color=colour, linestyle=(0, (1, 1)), linewidth=1.8, **look))
+    return handles
 
 
 def _bars(cores: Array, heights: Array | float) -> list[Array]:

@@ -1,5 +1,6 @@
 """Colours and furniture that all plots share. The colours are colour-blind safe, mostly Okabe and Ito's."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -59,6 +60,14 @@ def label(ax: Axes, title: str, x: str, y: str = "") -> None:
     ax.set_title(title, loc="left", fontsize=NORMAL + 1, y=1, parse_math=False)
     ax.set_xlabel(x, fontsize=NORMAL)
     ax.set_ylabel(y, fontsize=NORMAL)
+
+
+def note_accuracy(ax: Axes, accuracy: str) -> None:
+    """Between the title and the data, wherever a predicted time is drawn."""
+    ax.set_title(ax.get_title("left"), loc="left", fontsize=NORMAL + 1, y=1, pad=15, parse_math=False)
+    place = ax.transAxes + _points_down(ax, -4)
+    words = textwrap.shorten(f"Predicted time: {accuracy}", 115, placeholder=" …")
+    ax.text(0, 1, words, transform=place, fontsize=SMALL - 0.5, color="#555555", parse_math=False)
 
 
 def legend_below(ax: Axes, handles: Sequence[Artist], columns: int) -> None:

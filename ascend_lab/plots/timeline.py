@@ -56,4 +56,5 @@ def timeline(
     ax.set_yticks(range(len(pipes)), pipes)
     part = "" if start_us <= 0 and end_us >= finish_us else f": {start_us:.3g} to {end_us:.3g} µs of {finish_us:,.1f}"
     style.label(ax, f"Pipeline timeline of core {core}{part}", "predicted time [µs]", "pipe")
+    style.note_accuracy(ax, trace.summary.attrs["accuracy"])
     return ax

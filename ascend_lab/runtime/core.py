@@ -1,5 +1,6 @@
 """One block on one AI core: its memories and flags, and the checks that each access meets as it is issued."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, NoReturn, Self
@@ -8,6 +9,8 @@ import numpy as np
 
 from ascend_lab.arguments import one_of
 from ascend_lab.findings import Finding
+from ascend_lab.hardware.costs import Costs
+from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.jit import Array
 from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, EVENTS, MTE2, MTE3, PIPES, S, V
 from ascend_lab.runtime.log import OPS, READ, Buffer, KernelFault, Kind, LimitReached, Log, Space, define
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from ascend_lab.runtime.tensor import Tensor
 
 _SET, _WAIT = define("SetFlag", Kind.SET), define("WaitFlag", Kind.WAIT)
+_BUFFER_TRIP = define("AllocTensor", Kind.BUFFER_TRIP)
 _EVENTS = {name: (index, *map(PIPES.index, name.split("_"))) for index, name in enumerate(EVENTS)}
 _MAX_POLLS = 100_000
 _current: ContextVar["Core"] = ContextVar("core")
@@ -47,6 +51,7 @@ class Core:
         values: bool = True,
         capacities: Mapping[str, int] | None = None,
         held_back_bytes: int = 0,
+        costs: Costs | None = None,
         log: Log | None = None,
         arrive: Callable[["Core", int], None] = lambda core, participants: None,
     ) -> None:
@@ -61,7 +66,9 @@ class Core:
         self.spaces = {memory: Space(memory) for memory in self.capacities}
         self.pipes = {S, MTE2, V, MTE3} if vector_only else set(range(len(PIPES))) - ({V} if cube_only else set())
         self.pipe: TPipe | None = None
-        self.atomic_add = self.hf32 = False
+        self.atomic_add = self.hf32 = self.in_register_loop = False
+        self.vector_costs = vector_table(costs) if costs else defaultdict(lambda: (0, 0))  # a lone core is not timed
+        self.has_register_loops = costs is None or costs.register_loop_share > 0
         self.pad_value: float | None = None
         self._pending: dict[tuple[str, int], list[tuple[int, int]]] = {}  # entry and site of each set
         self._polls = (0, 0)
@@ -105,6 +112,10 @@ class Core:
             raise LimitReached
         log.entries.extend((op, pipe, self.block_idx, site, amount, count, work))
         log.count += 1
+
+    def take_buffer(self) -> None:
+        """Charges the scalar unit for all the bookkeeping of one use of a buffer."""
+        self.order(_BUFFER_TRIP, S)
 
     def set_flag(self, event: str, event_id: int) -> None:
         kind, source, _ = self._event(event, event_id)
@@ -184,6 +195,7 @@ class Core:
             return f"{signs[kind]}{EVENTS[count]} {amount}" if kind in signs else barriers.get(kind, name)
 
         entries = self.log.tables()[0]
+        entries = entries[entries["op"] != _BUFFER_TRIP]
         return [
             text(*entry)
             for entry in entries[entries["block"] == self.block_idx][["op", "pipe", "amount", "count"]].tolist()

@@ -17,8 +17,6 @@ from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.log import Buffer, KernelFault, Log, Space
 from ascend_lab.runtime.tensor import GlobalTensor
 
-_HELD_BACK_BYTES = {2201: 256}
-
 
 class Argument(NamedTuple):
     """A tensor in global memory. `data` is changed in place; without it, the values are unknown."""
@@ -87,7 +85,8 @@ class Launch:
     def __init__(self, program: Program, chip: Chip, kind: str, chosen: Sequence[int], values: bool, log: Log) -> None:
         self.program, self.kind, self.chosen, self.values, self.log = program, kind, chosen, values, log
         self.arch, self.cores = ARCH_OF_CHIP[chip.arch], int(getattr(chip, f"{kind}_cores"))
-        self.held_back = _HELD_BACK_BYTES.get(chip.arch, 0)
+        self.costs = chip.costs
+        self.held_back = chip.held_back_bytes
         self.capacities = {memory: chip.capacity_bytes(memory) for memory in ("UB", "L1", "L0A", "L0B", "L0C", "BT")}
         self.capacities |= {memory: self.capacities[memory] + self.held_back for memory in ("UB", "L1")}
         self.buffers = {}
@@ -128,6 +127,7 @@ class Launch:
             values=self.values,
             capacities=self.capacities,
             held_back_bytes=self.held_back,
+            costs=self.costs,
             log=self.log,
             arrive=arrive,
         )

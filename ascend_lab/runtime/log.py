@@ -17,7 +17,8 @@ MAX_INSTRUCTIONS = 2_000_000
 _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of nothing else ends too
 
 # `amount` is bytes for a copy, elements for a vector call, fractal products for an Mmad, and the id for a flag.
-# `count` is instructions in a vector call, or a flag's kind. `work` is cycles, or the set that a wait pairs with.
+# `count` is a vector call's heads, or a flag's kind. `work` is cycles, the set that a wait pairs with, or 1 for a
+# barrier that drains the vector unit.
 ENTRY = int_fields("op pipe block site amount count work")
 ACCESS = int_fields("entry buffer address length repeats stride mode")
 READ, WRITE, ATOMIC = range(3)
@@ -26,7 +27,7 @@ _OWN_FILES = frozenset(map(str, [*Path(__file__).parent.glob("*.py"), Path(__fil
 
 
 class Kind(IntEnum):
-    """How an entry is timed. Those from `SET` on only order the others."""
+    """How an entry is timed. Those from `SET` on are not instructions of their own."""
 
     VECTOR = 0
     MMAD = 1
@@ -42,9 +43,11 @@ class Kind(IntEnum):
     L0C_TO_GM = 11
     SET = 12
     WAIT = 13
-    BARRIER = 14
-    BARRIER_ALL = 15
-    SYNC_ALL = 16
+    LOOP_HEAD = 14
+    BUFFER_TRIP = 15
+    BARRIER = 16
+    BARRIER_ALL = 17
+    SYNC_ALL = 18
 
 
 class Op(NamedTuple):

@@ -115,6 +115,7 @@ class TQueBind(Holder):
             )
         self._next += step + 1
         buffer.state = HELD
+        self.core.take_buffer()
         if buffer.backward_id >= 0:
             self.await_backward(buffer)
         self._dtype = dtype = as_dtype(dtype)

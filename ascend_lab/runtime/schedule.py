@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascend_lab.hardware.costs import Machine, copy_ns, l1_read_ns, mmad_ns, vector_ns, zero_fill_ns
+from ascend_lab.hardware.costs import (
+    Machine,
+    bookkeeping_ns,
+    copy_ns,
+    l1_read_ns,
+    mmad_ns,
+    sync_all_ns,
+    vector_ns,
+    zero_fill_ns,
+)
 from ascend_lab.jit import Array, Record, compiled, jitable
 from ascend_lab.runtime.architecture import MTE2, PIPES, S
 from ascend_lab.runtime.log import Kind
@@ -48,7 +57,7 @@ def _schedule(entries: Array, kinds: Array, machine: Machine, shared: Array, blo
             timeline.start_ns[end] = timeline.end_ns[end] = timeline.done_ns[end] = core_ns[core]
             if kinds[end] == Kind.SYNC_ALL:
                 passed[block] += 1
-                release_ns[epoch + 1] = max(release_ns[epoch + 1], core_ns[core])
+                release_ns[epoch + 1] = max(release_ns[epoch + 1], core_ns[core] + sync_all_ns(machine))
             end += 1
         first = end
 
@@ -89,7 +98,7 @@ def _stretch(
         index = cursor[pipe]
         kind, cursor[pipe] = kinds[index], following[index]
         busy, trip = _duration(machine, entries[index], kind, shared)
-        stop = max(start, drained_ns[pipe]) if kind == Kind.BARRIER else start + busy
+        stop = (max(start, drained_ns[pipe]) if kind == Kind.BARRIER else start) + busy
         if Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:
             side, needed = int(pipe == MTE2), entries[index].amount * shared
             begin = max(start, port_ns[side])
@@ -110,8 +119,12 @@ def _duration(machine: Machine, entry: Record, kind: int, shared: float) -> tupl
     if Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:
         links = (costs.gm_to_ub, costs.ub_to_gm, costs.gm_to_l1, costs.gm_to_l1_nd2nz, costs.l0c_to_gm)
         return copy_ns(machine, links[kind - Kind.GM_TO_UB.value], 1.0, amount, shared)
-    if kind == Kind.VECTOR:
-        busy = vector_ns(machine, float(entry.count), float(entry.work))
+    if kind == Kind.VECTOR or kind == Kind.LOOP_HEAD:
+        busy = vector_ns(machine, float(entry.count), 0.0, float(entry.work))
+    elif kind == Kind.BARRIER:
+        busy = vector_ns(machine, 0.0, float(entry.work), 0.0)
+    elif kind == Kind.BUFFER_TRIP:
+        busy = bookkeeping_ns(machine, 1.0)
     elif kind == Kind.MMAD:
         busy = mmad_ns(machine, 1.0, float(entry.work))
     elif kind == Kind.SCALAR:

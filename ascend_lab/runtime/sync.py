@@ -1,12 +1,16 @@
 """Flags, barriers, and the modes of the running core."""
 
+import contextlib
+from collections.abc import Iterator
+
 from ascend_lab.arguments import one_of
-from ascend_lab.runtime.architecture import PIPES, S
+from ascend_lab.runtime.architecture import PIPES, S, V
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.log import KernelFault, Kind, define
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
 
 _BARRIER, _BARRIER_ALL = define("PipeBarrier", Kind.BARRIER), define("PipeBarrier", Kind.BARRIER_ALL)
+_LOOP_HEAD = define("RegisterLoop", Kind.LOOP_HEAD)
 _SYNC_ALL = define("SyncAll", Kind.SYNC_ALL)
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)} | {"ALL": S}
 
@@ -28,7 +32,24 @@ def pipe_barrier(pipe: str) -> None:
 
 def barrier_on(core: Core, pipe: str) -> None:
     number = _PIPE_NUMBERS[pipe if pipe in _PIPE_NUMBERS else one_of("pipe", pipe, _PIPE_NUMBERS, KernelFault)]
-    core.order(_BARRIER_ALL if pipe == "ALL" else _BARRIER, number)
+    core.order(_BARRIER_ALL if pipe == "ALL" else _BARRIER, number, work=pipe == "V" and not core.in_register_loop)
+
+
+@contextlib.contextmanager
+def register_loop() -> Iterator[None]:
+    """On the 950, times the vector calls inside as one register-level loop: one head, and no trips through UB.
+
+    Values and checks are unchanged, and on other chips it does nothing.
+    """
+    core = current_core()
+    outer = core.in_register_loop
+    if core.has_register_loops and not outer:
+        core.in_register_loop = True
+        core.order(_LOOP_HEAD, V, count=1)
+    try:
+        yield
+    finally:
+        core.in_register_loop = outer
 
 
 def sync_all(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ascend_lab.arguments import one_of
-from ascend_lab.hardware.costs import REPEAT_BYTES, vector_cost
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.integers import ceil_div
 from ascend_lab.jit import Array
 from ascend_lab.runtime.architecture import KIB, V
@@ -65,8 +65,8 @@ def _issue(
     for tensor, _ in (*reads, (dst, 0)):
         if tensor.buffer.space.memory != "UB":
             core.fault("misuse", f"{name} works in UB, and {tensor.buffer.name} is in {tensor.memory}.")
-    instructions, cycles = vector_cost(name, itemsize)
-    core.issue(_OPS[name], V, count, instructions, cycles * ((count * itemsize - 1) // REPEAT_BYTES + 1))
+    heads, cycles = core.vector_costs[name, itemsize == 2, core.in_register_loop]
+    core.issue(_OPS[name], V, count, heads, round(cycles * ((count * itemsize - 1) // REPEAT_BYTES + 1)))
     return core.values
 
 
@@ -138,6 +138,8 @@ sqrt = _elementwise("Sqrt", np.sqrt, 1)
 rsqrt = _elementwise("Rsqrt", lambda a: 1 / np.sqrt(a), 1)
 reciprocal = _elementwise("Reciprocal", lambda a: 1 / a, 1)
 tanh = _elementwise("Tanh", np.tanh, 1)
+precise_tanh = _elementwise("PreciseTanh", np.tanh, 1)
+mish = _elementwise("Mish", lambda a: a * np.tanh(np.logaddexp(0, a)), 1)
 sigmoid = _elementwise("Sigmoid", lambda a: _logistic(a, 1), 1)
 silu = _elementwise("Silu", lambda a: _logistic(a, a), 1)
 gelu = _elementwise("Gelu", lambda a: _logistic(1.5957691216 * (a + 0.044715 * a * a * a), a), 1)

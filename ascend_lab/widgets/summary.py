@@ -50,9 +50,11 @@ def headline(session: Session) -> str:
     )
     moves = ", ".join(f"{name} {before} → {after}" for name, (before, after) in session.followed.items())
     one_line = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"  # the sliders below must not jump
+    accuracy = "" if math.isnan(time_us) else html.escape(f"Time: {result.attrs['accuracy']}")
     return (
         f"<div style='line-height:1.4'><div>{html.escape(session.problem.describe())}</div>"
         f"<div style='display:flex;gap:28px;margin:4px 0;{one_line}'>{cells}</div>"
+        f"<div style='{_FAINT};{one_line}' title='{accuracy}'>{accuracy or '&nbsp;'}</div>"
         f"<div style='{_FAINT};{one_line}' title='{moves}'>{f'Followed: {moves}' if moves else '&nbsp;'}</div></div>"
     )
 

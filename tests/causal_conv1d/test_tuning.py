@@ -4,6 +4,7 @@ import random
 
 import draws
 import pytest
+from chips import UNFITTED
 
 import ascend_lab as al
 
@@ -21,9 +22,9 @@ def test_the_vendors_uneven_split_shows_as_imbalance():
 
 
 def test_a_further_token_costs_its_vector_instructions():
-    # 3 Cast, MulAddDst, 3 Mul, 2 Add and SiLU's Muls, Exp, Adds, Div, each over 64 repeats.
-    cycles = 13 * 22 + 64 * (3 * 1 + 6 + 3 * 2 + 2 * 2 + 1 + 2 + 1 + 4)
-    one_core = CHIP.replace(vector_cores=1)
+    # 3 Cast, MulAddDst, 3 Mul, 2 Add and SiLU's Muls, Exp, Adds, Div, each over 64 repeats; 9 barriers.
+    cycles = 13 * 22 + 9 * 4 + 64 * (3 * 1 + 6 + 3 * 2 + 2 * 2 + 1 + 2 + 1 + 4)
+    one_core = UNFITTED.replace(vector_cores=1)
     short, longer = (al.analyze(al.CausalConv1d([tokens], 4096), one_core).time_us for tokens in (100, 101))
     assert longer - short == pytest.approx(cycles / 1800)
 
@@ -31,17 +32,19 @@ def test_a_further_token_costs_its_vector_instructions():
 def test_all_cores_wait_for_the_snapshot():
     fresh = al.CausalConv1d([96] * 20, 2048, has_initial_state=False)
     wait_us = (
-        al.analyze(fresh.replace(has_initial_state=True), CHIP).core_time_us - al.analyze(fresh, CHIP).core_time_us
+        al.analyze(fresh.replace(has_initial_state=True), UNFITTED).core_time_us
+        - al.analyze(fresh, UNFITTED).core_time_us
     )
     round_trip_ns = 128 + 4096 / 151 + 78 + 4096 / 172
     assert wait_us.min() == pytest.approx(20 * 3 * round_trip_ns / 1000, rel=0.02)
 
 
 def test_cores_share_the_bandwidth():
-    starved = al.analyze(PROMPT, CHIP.replace(gm_bandwidth_gbps=50, l2="cold"))
+    slow = UNFITTED.replace(gm_bandwidth_gbps=50, costs=UNFITTED.costs._replace(l2_dirty_share=0))
+    starved = al.analyze(PROMPT, slow.replace(l2="cold"))
     assert starved.bottleneck == "bandwidth"
-    assert 1 < starved.time_us / (starved.compulsory_bytes / 50e3) < 1.05
-    assert al.analyze(PROMPT, CHIP.replace(gm_bandwidth_gbps=50)).time_us == al.analyze(PROMPT, CHIP).time_us
+    assert 1 < starved.time_us / (2048 * 6144 * 2 / 50e3) < 1.05  # x comes from memory, and y stays in L2
+    assert al.analyze(PROMPT, slow).time_us == al.analyze(PROMPT, UNFITTED).time_us
 
 
 @pytest.mark.parametrize(

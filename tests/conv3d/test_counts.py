@@ -5,6 +5,7 @@ import random
 import draws
 import numpy as np
 import pytest
+from chips import UNFITTED
 from conv3d_loop_nest import walk
 
 import ascend_lab as al
@@ -60,9 +61,9 @@ def test_without_second_buffers_the_pipes_take_turns():
     cycle_ns = 1 / 1.8
     loads_ns = 11 + 103 + 1024 / 310  # the weights are issued behind the input, and their latencies overlap
     step_ns = (2 + 512 / 256 + 2 + 512 / 128 + 2 + 1) * cycle_ns
-    result = al.analyze(problem, CHIP, tiling)
+    result = al.analyze(problem, UNFITTED.replace(costs=UNFITTED.costs._replace(buffer_trip_cycles=0)), tiling)
     assert result.core_time_us[0] == pytest.approx((loads_ns + 2 * step_ns + 48) / 1000)
-    assert result.time_us == pytest.approx(0.5 + 0.12 + float(result.core_time_us[0]))
+    assert result.time_us == pytest.approx(0.5 + 0.12 + 608 * 2 / 1000 + float(result.core_time_us[0]))
     assert result.imbalance == pytest.approx(24)
     assert result.bottleneck == "launch"
 

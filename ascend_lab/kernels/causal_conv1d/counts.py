@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascend_lab.hardware.costs import REPEAT_BYTES, Machine, copy_ns, shared_ns_per_byte, vector_ns
+from ascend_lab.hardware.costs import Link, Machine, copy_ns, sync_all_ns, vector_ns
+from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.integers import ceil_div, tail
 from ascend_lab.jit import Array, Record, compiled, jitable
 from ascend_lab.kernels.causal_conv1d import stream
@@ -117,9 +119,9 @@ class Row(NamedTuple):
 
 
 @jitable
-def _row(machine: Machine, width: int, shared: float) -> Row:
+def _row(machine: Machine, width: int, link: Link, shared: float) -> Row:
     size = float(width * ELEMENT_BYTES)
-    load, load_trip = copy_ns(machine, machine.costs.gm_to_ub, 1.0, size, shared)
+    load, load_trip = copy_ns(machine, link, 1.0, size, shared)
     store, store_trip = copy_ns(machine, machine.costs.ub_to_gm, 1.0, size, shared)
     return Row(load, load_trip, store, store_trip, ceil_div(4 * width, REPEAT_BYTES), ceil_div(2 * width, REPEAT_BYTES))
 
@@ -146,14 +148,15 @@ def _time(
         score.active_cores += read > 0
         total_bytes += read + written
         busiest_bytes = max(busiest_bytes, read + written)
-    shared = shared_ns_per_byte(machine, total_bytes, busiest_bytes)
-    rows = (_row(machine, widths[FULL], shared), _row(machine, widths[LAST], shared))
+    shared = shared_ns_per_byte(machine, total_bytes, busiest_bytes, 0.0)
+    link = load_link(machine, machine.costs.gm_to_ub, score.gm_read_bytes, 0.0)
+    rows = (_row(machine, widths[FULL], link, shared), _row(machine, widths[LAST], link, shared))
 
     barrier_ns = 0.0
     if snapshot:  # serial round trips on the widest tile, with the bandwidth to themselves, while all wait
-        alone = _row(machine, widths[FULL], 0.0)
+        alone = _row(machine, widths[FULL], link, 0.0)
         copied_rows = events[0, FULL, stream.SNAPSHOT_ROW] + events[0, LAST, stream.SNAPSHOT_ROW]
-        barrier_ns = copied_rows * (alone.load_trip + alone.store_trip)
+        barrier_ns = copied_rows * (alone.load_trip + alone.store_trip) + sync_all_ns(machine)
 
     pipe_ns.fill(0.0)
     time_ns.fill(0.0)
@@ -178,7 +181,7 @@ def _time(
 @jitable
 def _vector_ns(machine: Machine, costs: Array, row: Row, event: int) -> float:
     cycles = costs[event, stream.CYCLES_32] * row.repeats_32 + costs[event, stream.CYCLES_16] * row.repeats_16
-    return vector_ns(machine, costs[event, stream.INSTRUCTIONS], cycles)
+    return vector_ns(machine, costs[event, stream.HEADS], costs[event, stream.BARRIERS], cycles)
 
 
 @jitable
@@ -191,6 +194,7 @@ def _chunks_ns(machine: Machine, costs: Array, row: Row, events: Array, pipe_ns:
     token = _vector_ns(machine, costs, row, stream.TOKEN)
     widening = chunks * _vector_ns(machine, costs, row, stream.CHUNK)
     widening += events[stream.HALO_ZERO_ROW] * _vector_ns(machine, costs, row, stream.HALO_ZERO_ROW)
+    widening += events[stream.HALO_FILL] * _vector_ns(machine, costs, row, stream.HALO_FILL)
     priming = chunks * _vector_ns(machine, costs, row, stream.PRIMING)
     pipe_ns[V] += widening + priming + events[stream.TOKEN] * token
     load_wait, store_wait = row.load_trip - row.load, row.store_trip - row.store

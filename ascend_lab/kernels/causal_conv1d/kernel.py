@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     pipes = counts.PIPES
     rules = rules.RULES
     tiling_type = CausalConv1dTiling
+    tiling_bytes = 2264
 
     def __init__(self, problem: CausalConv1d, chip: Chip) -> None:
         require_vector_cores(chip, "The causal conv kernel")
@@ -39,8 +41,8 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         return split.sequence_table(self.problem)
 
     @cached_property
-    def _compulsory_bytes(self) -> int:
-        return quantities.compulsory_bytes(self.problem, self._sequences)
+    def _distinct_bytes(self) -> tuple[int, int]:
+        return quantities.distinct_bytes(self.problem, self._sequences)
 
     def _issues(self, snapshot: bool) -> Array:
         problem = self.problem
@@ -50,6 +52,26 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def fields(self) -> tuple[str, ...]:
         unused = ["block_dim"] if self.problem.prefill else ["token_block_size"]
         return tuple(name for name in super().fields if name not in unused)
+
+    @property
+    def timed_as(self) -> str:
+        return f"{self.title} {self.problem.mode}"
+
+    def traits(self, tilings: Array) -> dict[str, Any]:
+        problem, lengths = self.problem, self._sequences["length"] * self._sequences["live"]
+        even = (lengths * problem.batch == problem.num_tokens).all()
+        snapshot = tilings["snapshot"] * self._batch.has_flags
+        return {
+            "lengths": "equal lengths" if even else "ragged lengths",
+            "snapshot": np.array(["no snapshot", "the snapshot"])[snapshot],
+            "width": f"width {problem.width}",
+            "bias": "a bias" if problem.bias else "no bias",
+            "activation": "SiLU" if problem.activation else "no activation",
+            "tokens": problem.num_tokens,
+            "channels": problem.dim,
+            "channels in a tile": np.minimum(tilings["base_dim"], problem.dim),
+            "tokens in a chunk": np.minimum(tilings["token_block_size"], lengths.max()),
+        }
 
     def vendor_tiling(self, bank: bool = True) -> CausalConv1dTiling:
         return planner.vendor_tiling(self.problem, self.chip)
@@ -88,8 +110,8 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         self._score(tilings, scores)
 
     def _score(self, tilings: Array, scores: Array) -> counts.Cores:
-        cores = counts.Cores.allocate(self.cores)
-        costs = stream.cost_table(self._issues(snapshot=False))
+        cores, rolling = counts.Cores.allocate(self.cores), self.problem.prefill and not self.problem.bias
+        costs = stream.cost_table(self._issues(snapshot=False), self.machine.costs, rolling)
         counts.score_tilings(as_record(self._batch), self._sequences, costs, self.machine, tilings, scores, cores)
         return cores
 

@@ -194,21 +194,24 @@ class _Block:
 
     def _rolling_token(self, token: int) -> None:
         widened, sums, n, barrier = self.calc[7], self.calc[6:3:-1], self.n, rt.pipe_barrier
-        rt.cast(widened, self._ring(token), _NONE, n)
-        barrier("V")
-        rt.mul_add_dst(sums[0], widened, self.taps[-1], n)
-        barrier("V")
-        if self.silu:
+        with rt.register_loop():
+            rt.cast(widened, self._ring(token), _NONE, n)
             barrier("V")
-        self._finish_token(token, sums[0], widened)
-        rt.cast(widened, self._ring(token), _NONE, n)
-        barrier("V")
-        for ahead in range(self.history):
-            rt.mul(sums[ahead], widened, self.taps[-2 - ahead], n)
+            rt.mul_add_dst(sums[0], widened, self.taps[-1], n)
             barrier("V")
-            if ahead + 1 < self.history:
-                rt.add(sums[ahead], sums[ahead + 1], sums[ahead], n)
+            if self.silu:
                 barrier("V")
+            result = self._activated(sums[0], widened)
+        self._narrow(token, result)
+        with rt.register_loop():
+            rt.cast(widened, self._ring(token), _NONE, n)
+            barrier("V")
+            for ahead in range(self.history):
+                rt.mul(sums[ahead], widened, self.taps[-2 - ahead], n)
+                barrier("V")
+                if ahead + 1 < self.history:
+                    rt.add(sums[ahead], sums[ahead + 1], sums[ahead], n)
+                    barrier("V")
 
     def _direct_token(self, token: int) -> None:
         total, widened, n = self.calc[5], self.calc[6], self.n
@@ -220,14 +223,17 @@ class _Block:
             rt.pipe_barrier("V")
             (rt.mul_add_dst if tap or self.problem.bias else rt.mul)(total, widened, weight, n)
         rt.pipe_barrier("V")
-        self._finish_token(token, total, widened)
+        self._narrow(token, self._activated(total, widened))
 
-    def _finish_token(self, token: int, total: rt.LocalTensor, scratch: rt.LocalTensor) -> None:
+    def _activated(self, total: rt.LocalTensor, scratch: rt.LocalTensor) -> rt.LocalTensor:
         if self.silu:
             rt.silu(scratch, total, self.n)
+        return scratch if self.silu else total
+
+    def _narrow(self, token: int, result: rt.LocalTensor) -> None:
         if token >= OUTPUT_ROWS:
             self.wait("MTE3_V", token % 2)
-        rt.cast(self.out[token % 2], scratch if self.silu else total, _ROUND, self.n)
+        rt.cast(self.out[token % 2], result, _ROUND, self.n)
 
     def _write_state(self, sequence: Record, tokens: int) -> None:
         line, n = sequence.slot * self.problem.state_len, self.n

@@ -46,9 +46,11 @@ def core_quantities(events: Array, widths: list[int], issues: Array) -> dict[str
     }
 
 
-def compulsory_bytes(problem: CausalConv1d, sequences: Array) -> int:
-    """The traffic of a kernel that moved every byte it needs exactly once."""
+def distinct_bytes(problem: CausalConv1d, sequences: Array) -> tuple[int, int]:
+    """What a kernel would read and write if it moved every byte that it needs exactly once."""
     live, history = sequences[sequences["live"] == 1], problem.width - 1
-    state_rows = np.where(live["keeps_drafts"], live["length"] + 2, history) + history * (live["history_row"] != NONE)
-    rows = 2 * int(live["length"].sum()) + int(state_rows.sum()) + (problem.width + problem.bias) * bool(len(live))
-    return rows * problem.dim * ELEMENT_BYTES
+    tokens, row_bytes = int(live["length"].sum()), problem.dim * ELEMENT_BYTES
+    states_read = history * int(np.count_nonzero(live["history_row"] != NONE))
+    states_written = int(np.where(live["keeps_drafts"], live["length"] + 2, history).sum())
+    weights = (problem.width + problem.bias) * bool(len(live))
+    return (tokens + states_read + weights) * row_bytes, (tokens + states_written) * row_bytes

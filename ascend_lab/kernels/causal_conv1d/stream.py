@@ -5,7 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from ascend_lab.hardware.costs import vector_cost
+from ascend_lab.hardware.costs import Costs
+from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.jit import Array
 
 (
@@ -39,7 +40,7 @@ COLUMNS = (
 )
 
 # Columns of the cost table.
-LOADS, STORES, INSTRUCTIONS, CYCLES_32, CYCLES_16 = range(5)
+LOADS, STORES, HEADS, BARRIERS, CYCLES_32, CYCLES_16 = range(6)
 
 
 @functools.cache
@@ -86,13 +87,24 @@ def issue_table(width: int, bias: bool, silu: bool, prefill: bool, snapshot: boo
     return np.array([[Counter(events[event])[column] for column in COLUMNS] for event in range(EVENTS)], np.int64)
 
 
-def cost_table(issues: Array) -> Array:
-    """Loads, stores, vector instructions and their cycles per repeat, by event."""
-    weights = np.zeros((len(COLUMNS), 5))
+def cost_table(issues: Array, costs: Costs, rolling: bool) -> Array:
+    """Loads, stores, and the vector unit's heads, barriers and cycles per repeat, by event."""
+    table = np.asarray(issues @ _column_costs(costs, in_loop=False))
+    if rolling and costs.register_loop_share:  # two register loops, with the output's Cast between them
+        looped, cast = _column_costs(costs, in_loop=True), COLUMNS.index("Cast")
+        table[TOKEN] = issues[TOKEN] @ looped - looped[cast] + _column_costs(costs, in_loop=False)[cast]
+        table[TOKEN, HEADS] += 2
+    return table
+
+
+@functools.lru_cache(64)
+def _column_costs(costs: Costs, in_loop: bool) -> Array:
+    weights, calls = np.zeros((len(COLUMNS), 6)), vector_table(costs)
     for row, column in zip(weights, COLUMNS, strict=True):
         row[LOADS], row[STORES] = column.startswith("read"), column.startswith("write")
+        row[BARRIERS] = column == "barriers" and not in_loop
         if column in OPERATIONS:
-            row[INSTRUCTIONS], row[CYCLES_32] = vector_cost(column, 4)
+            row[HEADS], row[CYCLES_32] = calls[column, False, in_loop]
         elif column == "Duplicate16":
-            row[INSTRUCTIONS], row[CYCLES_16] = vector_cost("Duplicate", 2)
-    return np.asarray(issues @ weights)
+            row[HEADS], row[CYCLES_16] = calls["Duplicate", True, in_loop]
+    return weights

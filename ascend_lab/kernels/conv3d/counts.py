@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ascend_lab.hardware.costs import Machine, shared_ns_per_byte
+from ascend_lab.hardware.costs import Machine
+from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.jit import Array, Record, compiled, jitable
 from ascend_lab.kernels.conv3d import axes as axis
 from ascend_lab.kernels.conv3d.buffers import memory_used_bytes
 from ascend_lab.kernels.conv3d.layer import Layer
+from ascend_lab.kernels.conv3d.reuse import reloaded_bytes
 from ascend_lab.kernels.conv3d.rules import FIELD_RANGE, UNCOUNTABLE, broken_rules
 from ascend_lab.kernels.conv3d.split import block_count
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
@@ -93,18 +95,23 @@ def _count(layer: Layer, tiling: Conv3dTiling, classes: Classes) -> int:
 
 @jitable
 def _time(layer: Layer, tiling: Conv3dTiling, machine: Machine, entries: int, classes: Classes, score: Record) -> None:
-    busiest_bytes = 0.0
+    busiest_bytes = input_bytes = weight_bytes = 0.0
     for entry in range(entries):
         work = classes.work[entry]
         score.gm_read_bytes += work.cores * read_bytes(work)
         score.gm_write_bytes += work.cores * work.gm_write_bytes
+        input_bytes += work.cores * work.gm_input_bytes
+        weight_bytes += work.cores * work.gm_weight_bytes
         score.active_cores += int(work.cores)
         busiest_bytes = max(busiest_bytes, read_bytes(work) + work.gm_write_bytes)
-    shared = shared_ns_per_byte(machine, score.gm_read_bytes + score.gm_write_bytes, busiest_bytes)
+    reloaded = reloaded_bytes(layer, tiling, machine.l2_bytes, input_bytes, weight_bytes)
+    shared = shared_ns_per_byte(machine, score.gm_read_bytes + score.gm_write_bytes, busiest_bytes, reloaded)
+    link = machine.costs.gm_to_l1_nd2nz if layer.pointwise else machine.costs.gm_to_l1
+    link = load_link(machine, link, score.gm_read_bytes, reloaded)
 
     slowest, total_ns, time_ns = 0, 0.0, classes.time_ns
     for entry in range(entries):
-        time_ns[entry] = core_ns(layer, tiling, machine, shared, classes.work[entry], classes.pipe_ns[entry])
+        time_ns[entry] = core_ns(layer, tiling, machine, link, shared, classes.work[entry], classes.pipe_ns[entry])
         total_ns += classes.work[entry].cores * time_ns[entry]
         if time_ns[entry] > time_ns[slowest]:
             slowest = entry

@@ -11,7 +11,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.integers import ceil_div, clamp, divisors, round_up
 from ascend_lab.jit import Array, Record, as_record
-from ascend_lab.kernels.conv3d import buffers, counts, messages, program, record, rules, split, timing, work
+from ascend_lab.kernels.conv3d import buffers, counts, messages, program, record, reuse, rules, split, timing, work
 from ascend_lab.kernels.conv3d.bank import tuned_tilings
 from ascend_lab.kernels.conv3d.compute import compute
 from ascend_lab.kernels.conv3d.follow import follow
@@ -37,6 +37,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     pipes = timing.PIPES
     rules = rules.RULES
     tiling_type = Conv3dTiling
+    tiling_bytes = 608
 
     def __init__(self, problem: Conv3d, chip: Chip) -> None:
         if chip.arch != 2201:
@@ -59,7 +60,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         return as_record(self._layer)
 
     @cached_property
-    def _compulsory_bytes(self) -> int:
+    def _distinct_bytes(self) -> tuple[int, int]:
         """Each tensor once, as stored, less the input slices and rows that no output depends on."""
         layer = self._layer
         block = 1 if layer.pointwise else layer.c0
@@ -68,7 +69,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         x = layer.batch * round_up(layer.cin, block) * depths * rows * layer.wi
         y = layer.batch * round_up(layer.cout, block) * layer.do * layer.pixels
         bias = layer.has_bias * layer.cout * layer.bias_element_bytes
-        return (x + y + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias
+        return (x + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias, y * layer.element_bytes
 
     def vendor_tiling(self, bank: bool = True) -> Conv3dTiling:
         tuned = tuned_tilings().get((self.problem, self.cores)) if bank else None
@@ -145,7 +146,9 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
             "useful_work": Quantity(self.problem.macs, "multiply-adds of the convolution", "MAC"),
             "padded_work": Quantity(int(issued), "multiply-adds issued, padding included", "MAC"),
         }
-        return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact)
+        loads = cores["gm_input_bytes"].sum(), cores["gm_weight_bytes"].sum()
+        reloaded = reuse.reloaded_bytes(self._layer, tiling, self.machine.l2_bytes, *loads) if any(loads) else 0.0
+        return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact, reloaded)
 
     def buffers(self, tiling: Conv3dTiling) -> list[Buffer]:
         return buffers.buffers(self._layer, tiling)

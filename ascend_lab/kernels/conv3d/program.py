@@ -57,6 +57,7 @@ class _L0Buffer:
             self.release(step)
 
     def acquire(self, step: int) -> rt.LocalTensor:
+        self.core.take_buffer()
         self.core.wait_flag(self.emptied, self.ids[step % len(self.ids)][1])
         return self.halves[step % len(self.ids)]
 

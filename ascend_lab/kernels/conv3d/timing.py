@@ -1,13 +1,13 @@
 """The predicted time of one core's conv3d work: its pipeline, or whichever pipe or bandwidth binds more."""
 
-from ascend_lab.hardware.costs import Link, Machine, copy_ns, l1_read_ns, mmad_ns, zero_fill_ns
+from ascend_lab.hardware.costs import Link, Machine, bookkeeping_ns, copy_ns, l1_read_ns, mmad_ns, zero_fill_ns
 from ascend_lab.jit import Array, Record, jitable
 from ascend_lab.kernels.conv3d.layer import Layer
 from ascend_lab.kernels.conv3d.stalls import Copies, Step, steady_ns
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
-PIPES = ("MTE2", "MTE1", "M", "FIX")
-MTE2, MTE1, M, FIX = range(4)
+PIPES = ("S", "MTE2", "MTE1", "M", "FIX")
+S, MTE2, MTE1, M, FIX = range(5)
 
 
 @jitable
@@ -25,10 +25,11 @@ def _copies(
 
 
 @jitable
-def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float, work: Record, pipe_ns: Array) -> float:
+def core_ns(
+    layer: Layer, tiling: Conv3dTiling, machine: Machine, link: Link, shared: float, work: Record, pipe_ns: Array
+) -> float:
     """The core's time. Also fills in each pipe's busy time."""
     costs, steps, tiles, bypass = machine.costs, work.steps, work.fixpipe_calls, tiling.bl1_bypass
-    link = costs.gm_to_l1_nd2nz if layer.pointwise else costs.gm_to_l1
     loaded = work.l0_input_bytes / (work.l0_input_bytes + work.l0_input_zero_bytes)  # void chunks move nothing
     inputs = _copies(
         machine,
@@ -59,6 +60,9 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
     pipe_ns[MTE1] = to_l0_input + to_l0_weights + bias_onward
     pipe_ns[M] = mmad_ns(machine, work.mmad_calls, work.mmad_cycles)
     pipe_ns[FIX] = tiles * results.busy
+    tile_trips = 1 + layer.has_bias * (not layer.pointwise)  # the accumulator's, and the bias table's
+    l1_trips = work.input_loads + work.weight_loads * (not bypass) + work.bias_loads
+    pipe_ns[S] = bookkeeping_ns(machine, 2 * work.mmad_calls + l1_trips + tiles * tile_trips)
 
     bandwidth = (read_bytes(work) + work.gm_write_bytes) * shared
     # A write that starts during an L1 load has half of the core's share, until one of the two ends.
@@ -83,6 +87,8 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
     frequent = inputs if inputs.number > weights.number else weights
     moves, tile = (to_l0_input + to_l0_weights) / steps, max(pipe_ns[M], pipe_ns[MTE1]) / tiles
     first_loads = bias.busy + inputs.busy + weights.busy + max(inputs.wait, weights.wait) + moves
+    first_loads += bookkeeping_ns(machine, 2.0)
+    issuing = pipe_ns[S] + max(moves, weights.busy + weights.wait if bypass else 0.0) + pipe_ns[M] / steps
     loading = (
         max(pipe_ns[MTE2], bandwidth - results.busy)
         + frequent.wait
@@ -92,7 +98,7 @@ def core_ns(layer: Layer, tiling: Conv3dTiling, machine: Machine, shared: float,
     first_tile = first_loads + max(pipe_ns[M] / tiles, tile - moves + pipe_ns[M] / steps)
     writing = first_tile + (tiles - 1) * results.busy
     biasing = first_tile + (bias.number - 1) * (bias.busy + bias.wait)  # its one buffer makes each a round trip
-    total = max(first_loads + body, loading, writing, biasing) + results.busy + results.wait
+    total = max(first_loads + body, loading, writing, biasing, issuing) + results.busy + results.wait
     if bypass and not results.doubled:  # then only what is a step or two ahead hides behind the cube
         early_steps = (steps - work.odd_tiles) * weights.doubled
         early = work.gm_weight_bytes * early_steps / steps

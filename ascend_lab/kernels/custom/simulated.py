@@ -117,6 +117,9 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def to_record(self, tiling: Tiling) -> dict[str, int]:
         return {name: int(value) for name, value in tiling.as_dict().items()}
 
+    def retimed(self, chip: Chip) -> Self:
+        return type(self)(self.problem, chip, self._steering)
+
     def steered_by(self, inputs: Mapping[str, Source]) -> Self:
         return type(self)(self.problem, self.chip, inputs)
 
@@ -144,7 +147,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
             findings = errors_first([*findings, *self._gaps(writes)])
         errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
         load = recording.load(errors[0] if errors else 0)
-        load.quantities["compulsory_bytes"] = Quantity(self._compulsory_bytes, "each tensor once", "B")
+        load.quantities["compulsory_bytes"] = Quantity(self._compulsory_bytes, "compulsory traffic", "B")
         return _Outcome(findings, load, recording.buffers(), writes)
 
     def _writes(self, recording: Recording, name: str) -> Shares:

@@ -2,25 +2,28 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ascend_lab import runtime as rt
 from ascend_lab.errors import ProblemError
-from ascend_lab.hardware.costs import REPEAT_BYTES
+from ascend_lab.hardware import Chip
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.integers import ceil_div, clamp, round_up
 from ascend_lab.jit import Array, in_parallel
 from ascend_lab.kernels.elementwise.problem import Elementwise
 from ascend_lab.kernels.launch import Buffer
 from ascend_lab.kernels.stream_counts import Stream, block_range
-from ascend_lab.kernels.streaming import StreamKernel, StreamTiling
+from ascend_lab.kernels.streaming import StreamKernel, StreamTiling, TileCall
 from ascend_lab.kernels.tensors import Region, arguments_of, region_shape, unwritten
 from ascend_lab.runtime import log as logs
+from ascend_lab.runtime.architecture import V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Program
 
 _DEFAULT_TILE = 8192
-_LEAST_SHARE = 2048  # by default a core is not launched for less
+_BYTES_PER_CORE = 4096  # of the widest tensor: profiles show CANN's stock operators launching a core for each
 _HOST_TILE = 2**16  # elements that `run` gives the callback at a time
 
 
@@ -29,24 +32,24 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
     vendor_revision = "ElemwiseFrame of CANN 8.1.RC1"
     has_no_vendor_tiler = True
 
+    def __init__(self, problem: Elementwise, chip: Chip) -> None:
+        super().__init__(problem, chip)
+        self._tile_calls = self._probe()
+
+    @property
+    def tile_calls(self) -> Sequence[TileCall]:
+        return self._tile_calls
+
     @cached_property
     def stream(self) -> Stream:
         problem, out_bytes = self.problem, self.y.numpy_dtype.itemsize
         in_bytes, scratch_rows = next(iter(problem.inputs.values())).numpy_dtype.itemsize, problem.callback()[1]
-        calls, instructions, cycles = self._probe()
         sizes = (problem.num_inputs, in_bytes, out_bytes, problem.num_inputs * in_bytes + out_bytes, 4 * scratch_rows)
-        return Stream._make(
-            (
-                self.y.size,
-                32 // min(in_bytes, out_bytes),
-                *sizes,
-                calls,
-                instructions,
-                *cycles,
-                self.cores,
-                self.chip.ub_bytes,
-            )
-        )
+        return Stream(self.y.size, 32 // min(in_bytes, out_bytes), *sizes, self.cores, self._whole_ub_bytes)
+
+    def traits(self, tilings: Array) -> dict[str, Any]:
+        op = self.problem.op
+        return {"op": op if isinstance(op, str) else "your callback"} | super().traits(tilings)
 
     def _apply(self, core: rt.Core, inputs: Sequence[Array], y: Array) -> None:
         """Runs the callback on arrays of the host's, as if they were tiles in UB."""
@@ -67,8 +70,8 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
                 len(y),
             )
 
-    def _probe(self) -> tuple[int, int, list[int]]:
-        """Runs the callback on one tile, for its calls, its instructions and their cycles by operand width."""
+    def _probe(self) -> list[TileCall]:
+        """Runs the callback on one tile, to see what it issues."""
         core, count = rt.Core(values=False), REPEAT_BYTES
         inputs = [np.empty(count, spec.numpy_dtype) for spec in self.problem.inputs.values()]
         try:
@@ -90,12 +93,16 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
             raise ProblemError(f"{self.problem.name} cannot be an element-wise callback. {cause}", "bad_callback")
         widths = np.ones(len(entries), np.int64)
         np.maximum.at(widths, accesses["entry"], accesses["length"] // count)
-        cycles = [int(entries["work"][calls & (widths == width)].sum()) // width for width in (1, 2, 4, 8)]
-        return int(calls.sum()), int(entries["count"][calls].sum()), cycles
+        issued = calls | (entries["pipe"] == V)
+        return [
+            TileCall(logs.OPS[op].name, width)
+            for op, width in zip(entries["op"][issued].tolist(), (widths * calls)[issued].tolist(), strict=True)
+        ]
 
     def vendor_tiling(self, bank: bool = True) -> StreamTiling:
         """There is no vendor tiler, so this is a plain default."""
-        block_dim = clamp(self.y.size // _LEAST_SHARE, 1, self.cores)
+        widest_bytes = self.y.size * max(self.stream.in_bytes, self.stream.out_bytes)
+        block_dim = clamp(ceil_div(widest_bytes, _BYTES_PER_CORE), 1, self.cores)
         share = round_up(ceil_div(self.y.size, block_dim), self.stream.unit)
         return StreamTiling(
             block_dim=block_dim, tile_length=max(min(_DEFAULT_TILE, share, self.longest_tile(2)), self.stream.unit)

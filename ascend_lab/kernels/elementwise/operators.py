@@ -15,36 +15,23 @@ Compute = Callable[[rt.LocalTensor, Tensors, Tensors, int], None]  # (y, inputs,
 
 class Operator(NamedTuple):
     inputs: int  # 0: as many as the problem says
-    body: Callable[..., None]  # (y, inputs, scratch, count, scalar), where y may be the first input
+    body: Callable[..., None]  # (y, inputs, count, scalar), where y may be the first input
     mathematics: Callable[..., Array]  # (*inputs, scalar)
     integers: bool = False
     in_float16: bool = True  # if not, float16 is widened, as bfloat16 always is
-    scratch_rows: int = 0
     scalar: float | str | None = None  # its default, or "required"
 
 
 def _call(instruction: Callable[..., None]) -> Callable[..., None]:
-    return lambda y, inputs, scratch, count, scalar: instruction(y, *inputs, *[scalar] * (scalar is not None), count)
+    return lambda y, inputs, count, scalar: instruction(y, *inputs, *[scalar] * (scalar is not None), count)
 
 
-def _addn(y: rt.LocalTensor, inputs: Tensors, scratch: Tensors, count: int, scalar: None) -> None:
+def _addn(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: None) -> None:
     for index, x in enumerate(inputs[1:]):
         rt.add(y, y if index else inputs[0], x, count)
 
 
-def _mish(y: rt.LocalTensor, inputs: Tensors, scratch: Tensors, count: int, scalar: None) -> None:
-    """tanh(softplus(x)) is n / (n + 2), with n = e(e + 2) and e = exp(x); past 20 it is 1."""
-    n, other = scratch
-    rt.mins(n, inputs[0], 20, count)
-    rt.exp(n, n, count)
-    rt.adds(other, n, 2, count)
-    rt.mul(n, n, other, count)
-    rt.adds(other, n, 2, count)
-    rt.div(n, n, other, count)
-    rt.mul(y, inputs[0], n, count)
-
-
-def _cast(y: rt.LocalTensor, inputs: Tensors, scratch: Tensors, count: int, scalar: None) -> None:
+def _cast(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: None) -> None:
     rt.cast(y, inputs[0], rt.RoundMode.CAST_TRUNC if y.dtype.kind in "iu" else rt.RoundMode.CAST_RINT, count)
 
 
@@ -62,13 +49,13 @@ OPERATORS = {
     "leaky_relu": Operator(1, _call(rt.leaky_relu), lambda x, slope: np.where(x < 0, x * slope, x), scalar=0.01),
     "exp": Operator(1, _call(rt.exp), lambda x, _: np.exp(x)),
     "sigmoid": Operator(1, _call(rt.sigmoid), lambda x, _: 1 / (1 + np.exp(-x)), in_float16=False),
-    "tanh": Operator(1, _call(rt.tanh), lambda x, _: np.tanh(x), in_float16=False),
+    "tanh": Operator(1, _call(rt.precise_tanh), lambda x, _: np.tanh(x), in_float16=False),
     "gelu": Operator(1, _call(rt.gelu), _gelu, in_float16=False),
-    "mish": Operator(1, _mish, lambda x, _: x * np.tanh(np.logaddexp(0, x)), in_float16=False, scratch_rows=2),
+    "mish": Operator(1, _call(rt.mish), lambda x, _: x * np.tanh(np.logaddexp(0, x)), in_float16=False),
     "silu": Operator(1, _call(rt.silu), lambda x, _: x / (1 + np.exp(-x)), in_float16=False),
     "cast": Operator(1, _cast, lambda x, _: x, integers=True),
     "copy": Operator(1, _call(rt.copy), lambda x, _: x, integers=True),
-    "addn": Operator(0, _addn, lambda *given: functools.reduce(np.add, given[:-1]), integers=True, in_float16=False),
+    "addn": Operator(0, _addn, lambda *given: functools.reduce(np.add, given[:-1]), integers=True),
 }
 
 
@@ -80,10 +67,10 @@ def callback(name: str, dtype: str, inputs: int, scalar: float | None) -> tuple[
 
     def compute(y: rt.LocalTensor, xs: Tensors, scratch: Tensors, count: int) -> None:
         if not widens:
-            return operator.body(y, xs, scratch, count, scalar)
-        for row, x in zip(scratch, xs, strict=False):
+            return operator.body(y, xs, count, scalar)
+        for row, x in zip(scratch, xs, strict=True):
             rt.cast(row, x, rt.RoundMode.CAST_NONE, count)
-        operator.body(scratch[0], scratch[:inputs], scratch[inputs:], count, scalar)
+        operator.body(scratch[0], scratch, count, scalar)
         return rt.cast(y, scratch[0], rt.RoundMode.CAST_RINT, count)
 
-    return compute, operator.scratch_rows + inputs * widens
+    return compute, inputs * widens

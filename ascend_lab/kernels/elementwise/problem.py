@@ -133,14 +133,15 @@ class Elementwise(Problem):
                 y >= limits.max, limits.max, np.where(y <= limits.min, limits.min, np.nan_to_num(y).astype(out))
             )
             return {"y": (clipped.astype(out), np.zeros(y.shape, np.float32))}
-        # exp magnifies its argument's rounding, and a float16 scalar is rounded before it is used.
+        # exp magnifies its argument's rounding, and float16 rounds a scalar and each partial sum.
         size = (
             sum(map(np.abs, operands))
             if self.op == "addn"
             else np.abs(y) * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8)
         )
-        rounded_scalar = 2.0**-11 * np.abs(y) * (self.scalar is not None and self.dtype == "float16")
-        allowance = (8 + self.num_inputs) * 2.0**-24 * size + rounded_scalar + 1e-36
+        early_roundings = np.abs(y) * (self.scalar is not None) + size * max(self.num_inputs - 2, 0)
+        allowance = (8 + self.num_inputs) * 2.0**-24 * size + 1e-36
+        allowance = allowance + 2.0**-11 * early_roundings if self.dtype == "float16" else allowance
         return {"y": (y.astype(float), np.nan_to_num(allowance, nan=0.0).astype(np.float32))}
 
     def from_record(self, record: Mapping[str, Any]) -> StreamTiling:

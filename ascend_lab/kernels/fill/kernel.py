@@ -1,19 +1,18 @@
 """FillV2: its tiler, its record and its kernel."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from ascend_lab import runtime as rt
 from ascend_lab.findings import Finding
-from ascend_lab.hardware.costs import vector_cost
 from ascend_lab.integers import ceil_div
 from ascend_lab.jit import Array
 from ascend_lab.kernels.fill.problem import Fill
 from ascend_lab.kernels.launch import Buffer
 from ascend_lab.kernels.stream_counts import Stream, block_range
-from ascend_lab.kernels.streaming import StreamKernel, StreamTiling
+from ascend_lab.kernels.streaming import StreamKernel, StreamTiling, TileCall
 from ascend_lab.kernels.tensors import Region, arguments_of, region_shape, unwritten
 from ascend_lab.runtime.launch import Argument, Program
 
@@ -29,11 +28,11 @@ class FillKernel(StreamKernel[Fill]):
     @cached_property
     def stream(self) -> Stream:
         size = self.y.numpy_dtype.itemsize
-        instructions, cycles = vector_cost("Duplicate", size)
-        by_width = (cycles * (size == width) for width in (1, 2, 4, 8))
-        return Stream._make(
-            (self.y.size, 32 // size, 0, 0, size, size, 0, 1, instructions, *by_width, self.cores, self.chip.ub_bytes)
-        )
+        return Stream(self.y.size, 32 // size, 0, 0, size, size, 0, self.cores, self._whole_ub_bytes)
+
+    @property
+    def tile_calls(self) -> Sequence[TileCall]:
+        return [TileCall("Duplicate", self.stream.out_bytes)]
 
     @property
     def _value(self) -> Array:

@@ -1,0 +1,94 @@
+"""How far a predicted time can be trusted, from what the published timings cover."""
+
+import functools
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from ascend_lab.hardware import catalogue
+from ascend_lab.jit import Array
+from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.tiling import Tiling
+
+NOT_VALIDATED = "not validated on a device"
+LEAST_FOR_PERCENTILE = 10  # with fewer timings the band is the worst error
+_MARGIN = 2  # a size this far past the measured ones still counts as like them
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The cross-validated error of one kernel on one chip family, and the traits of the launches behind it."""
+
+    timings: int
+    band: float
+    ranges: Mapping[str, Sequence[float]]
+    seen: Mapping[str, Sequence[str]]
+
+    def unlike(self, traits: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        """For each trait, whether it lies outside what was measured."""
+        for name, value in traits.items():
+            if name in self.seen:
+                yield name, ~np.isin(value, self.seen[name])
+            else:
+                low, high = self.ranges.get(name, (np.inf, 0))
+                yield name, (value < low / _MARGIN) | (value > high * _MARGIN)
+
+
+@functools.cache
+def _evidence() -> dict[tuple[str, int], Evidence]:
+    text = resources.files(__package__).joinpath("accuracy.toml").read_text(encoding="utf-8")
+    return {(row.pop("kernel"), row.pop("arch")): Evidence(**row) for row in tomllib.loads(text)["evidence"]}
+
+
+def _evidence_for(kernel: Kernel[Any, Any]) -> Evidence | None:
+    return _evidence().get((kernel.timed_as, kernel.chip.arch))
+
+
+def _has_own_costs(kernel: Kernel[Any, Any]) -> bool:
+    return kernel.chip.calibration is None and kernel.chip.costs != catalogue.fitted_costs(kernel.chip.arch)
+
+
+def time_errors(kernel: Kernel[Any, Any], tilings: Array) -> Array | float:
+    """The error band of each tiling record, or NaN where no measurement supports one."""
+    if (evidence := _evidence_for(kernel)) is None or _has_own_costs(kernel):
+        return np.nan
+    outside = functools.reduce(np.logical_or, (flags for _, flags in evidence.unlike(kernel.traits(tilings))))
+    return np.where(outside, np.nan, evidence.band)
+
+
+def accuracy_of(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, str]:
+    """The error band or NaN, and the words that go beside the time."""
+    band, words = np.nan, NOT_VALIDATED
+    if evidence := _evidence_for(kernel):
+        traits = {name: np.ravel(value)[0] for name, value in kernel.traits(tiling.as_array()).items()}
+        unlike = [
+            str(traits[name]) if name in evidence.seen else f"{traits[name]:,.0f} {name}"
+            for name, outside in evidence.unlike(traits)
+            if outside
+        ] + ["costs set by you"] * _has_own_costs(kernel)
+        share = "90 % of" if evidence.timings >= LEAST_FOR_PERCENTILE else "only"
+        if unlike:
+            words = f"extrapolated: no device timing has {', '.join(unlike)}"
+        else:
+            band, words = evidence.band, f"{format_band(evidence.band)} on {share} {evidence.timings} device timings"
+    if calibration := kernel.chip.calibration:
+        words += f"; calibrated to {calibration.timings_used} of your own"
+    return band, words
+
+
+def sweep_accuracy(kernel: Kernel[Any, Any], start: Tiling, errors: Array, legal_points: int) -> str:
+    """The words for a grid of times, whose `errors` are NaN at illegal points too."""
+    band, words = accuracy_of(kernel, start)
+    if not (covered := int(np.isfinite(errors).sum())):
+        return words if np.isnan(band) else f"extrapolated, or {NOT_VALIDATED}"
+    if not np.isclose(band, widest := float(np.nanmax(errors))):
+        words = f"{format_band(widest)} on device timings"
+    return words + f"; {legal_points - covered:,} of {legal_points:,} points extrapolated" * (covered < legal_points)
+
+
+def format_band(band: float) -> str:
+    return f"±{100 * band:.{1 if band < 0.095 else 0}f} %"

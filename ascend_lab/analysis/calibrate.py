@@ -1,0 +1,141 @@
+"""`calibrate`: a chip fitted to the user's own timings."""
+
+import dataclasses
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ascend_lab.analysis.fitting import Trial, fit, log_errors, predict_us, sensitivities
+from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.arguments import one_of
+from ascend_lab.errors import ArgumentError, AscendLabError
+from ascend_lab.hardware import Chip
+from ascend_lab.hardware.calibration import Calibration, Figure, Timing
+from ascend_lab.hardware.parameters import value_of, with_values
+from ascend_lab.jit import Array
+
+LEAST_TIMINGS, MOST_TIMINGS = 3, 2000
+
+# Where timings cannot tell two figures apart, the earlier one is fitted.
+_CANDIDATES = (
+    "clock_mhz",
+    "gm_bandwidth_gbps",
+    "launch_us",
+    "l2_bandwidth_gbps",
+    "launch_per_block_us",
+    "tiling_read_ns_per_byte",
+    "host_us",
+    "vector_head_cycles",
+    "memory_latency_ns",
+    "gm_to_ub.sustained_gbps",
+    "ub_to_gm.sustained_gbps",
+    "gm_to_l1.sustained_gbps",
+    "l2_dirty_share",
+)
+_ROW_KEYS = ("problem", "time_us", "tiling", "l2", "host_timed", "name", "block_dim", "lacks")
+_LEAST_EFFECT = 0.04  # doubling a figure must move the times, in a way that no earlier one can, by about 3 %
+_OUTLIER_FACTOR = 1.25
+_OUTLIER_SPREADS = 4
+
+
+def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> Chip:
+    """`chip` with its timing figures fitted to three or more timings from your device.
+
+    Each is a `Measurement`, a `(problem, time_us)` or `(problem, tiling, time_us)` tuple, or a row with those
+    names, as `profile_problems` gives. The result's `calibration` says which figures were fitted, which stay at
+    their defaults and why, and which timings were set aside as outliers. Keep it with `save`.
+    """
+    chip = Chip.load(chip)
+    trials = _trials(chip, measurements)
+    defaults = {name: value for name in _CANDIDATES if (value := value_of(chip, name)) > 0}
+    values, kept_because = _fit_determined(trials, defaults)
+    outliers = _outliers(log_errors(trials, values))
+    if outliers.any():
+        values, kept_because = _fit_determined([trials[index] for index in np.flatnonzero(~outliers)], defaults)
+    values = {name: float(f"{value:.4g}") for name, value in values.items()}
+    figures = (
+        Figure(name, usual, values.get(name, usual), kept_because.get(name, "")) for name, usual in defaults.items()
+    )
+    columns = predict_us(trials, {}).tolist(), predict_us(trials, values).tolist(), outliers.tolist()
+    timings = (
+        Timing(trial.measurement.label, trial.measurement.time_us, *row)
+        for trial, *row in zip(trials, *columns, strict=True)
+    )
+    return dataclasses.replace(with_values(chip, values), calibration=Calibration(tuple(figures), tuple(timings)))
+
+
+def _fit_determined(trials: Sequence[Trial], defaults: Mapping[str, float]) -> tuple[dict[str, float], dict[str, str]]:
+    """Fits the figures that the timings determine. For the rest, says why not."""
+    effects, chosen, kept_because = sensitivities(trials, defaults), np.zeros(len(defaults), bool), {}
+    for index, name in enumerate(defaults):
+        if np.abs(effects[:, index]).max() < _LEAST_EFFECT / 2:
+            kept_because[name] = "your timings hardly depend on it"
+        elif _own_effect(effects[:, chosen], effects[:, index]) < _LEAST_EFFECT:
+            kept_because[name] = "too few of your timings set it apart from the fitted figures"
+        else:
+            chosen[index] = True
+    start = {name: value for name, value in defaults.items() if name not in kept_because}
+    return fit(trials, start, ignore_outliers=True), kept_because
+
+
+def _own_effect(others: Array, effect: Array) -> float:
+    """The part of an effect that the others cannot mimic, without whichever one timing contributes most.
+
+    So no figure rests on a single timing, which might be the outlier.
+    """
+    if len(effect) < others.shape[1] + 3:  # a wrong timing could not be outvoted
+        return 0.0
+    basis = np.linalg.qr(others)[0]
+    rest, leverage = effect - basis @ (basis.T @ effect), (basis**2).sum(axis=1)
+    return float(np.sqrt(max(rest @ rest - (rest**2 / np.maximum(1 - leverage, 1e-9)).max(), 0.0)))
+
+
+def _outliers(errors: Array) -> Array:
+    limit = max(np.log(_OUTLIER_FACTOR), _OUTLIER_SPREADS * float(np.median(np.abs(errors))))
+    return np.asarray(np.abs(errors) > limit)
+
+
+def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Trial]:
+    if isinstance(measurements, pd.DataFrame):
+        if not {"problem", "time_us"} <= set(measurements):
+            raise ArgumentError("A table of timings needs problem and time_us columns. profile_problems makes one.")
+        measurements = [
+            {name: value for name, value in row.items() if name in _ROW_KEYS and not pd.isna(value)}
+            for row in measurements.dropna(subset="problem").to_dict("records")
+        ]
+    if isinstance(measurements, str | Mapping) or not isinstance(measurements, Iterable):
+        raise ArgumentError(f"measurements must be a list of (problem, time_us), not {reprlib.repr(measurements)}.")
+    given = list(measurements)
+    if not LEAST_TIMINGS <= len(given) <= MOST_TIMINGS:
+        raise ArgumentError(
+            f"calibrate takes {LEAST_TIMINGS} to {MOST_TIMINGS:,} timings, not {len(given):,}. It needs a few to tell "
+            "a wrong one from the rest; give the median of repeated launches."
+        )
+    trials = []
+    for index, each in enumerate(given):
+        try:
+            trials.append(Trial.of(_measurement(each, chip), chip))
+        except AscendLabError as error:
+            error.args = (f"Timing {index}: {error}",)
+            raise
+    return trials
+
+
+def _measurement(given: Any, chip: Chip) -> Measurement:
+    if isinstance(given, Measurement):
+        return given
+    if isinstance(given, Mapping) and {"problem", "time_us"} <= given.keys():
+        fields = {one_of("key", key, _ROW_KEYS): value for key, value in given.items()}
+        blocks, lacks, measurement = fields.pop("block_dim", None), fields.pop("lacks", ""), Measurement(**fields)
+        if lacks:
+            raise ArgumentError(f"Its profile lacks {lacks}. Give those to profile_problems, or leave the row out.")
+        if blocks and measurement.tiling is None:
+            return measurement.replace(tiling=kernel_for(measurement.problem, chip).tiling_with_blocks(blocks))
+        return measurement
+    if isinstance(given, tuple | list) and len(given) in (2, 3):
+        return Measurement(given[0], given[-1], *given[1:-1])
+    raise ArgumentError(f"It must be (problem, time_us) or (problem, tiling, time_us), not {reprlib.repr(given)}.")

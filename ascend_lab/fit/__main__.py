@@ -1,0 +1,40 @@
+"""Refits the timing figures, and rewrites the files and the parts of docs/accuracy.md that follow from them.
+
+Run it from the root of a checkout.
+"""
+
+import re
+from pathlib import Path
+
+import tomli_w
+
+from ascend_lab.analysis import accuracy
+from ascend_lab.fit import document, validation
+from ascend_lab.fit.published import read_rows
+from ascend_lab.hardware import catalogue
+
+_HEADER = "# Written by `python -m ascend_lab.fit` from data/measurements/device_times.csv; see docs/accuracy.md.\n\n"
+
+
+def main() -> None:
+    rows = read_rows(Path("data/measurements/device_times.csv"))
+    families = validation.used(rows).groupby("arch")
+    fitted = {str(arch): validation.fitted_values(list(family["trial"])) for arch, family in families}
+    checked = validation.cross_validated(rows)
+    for module, file, content in (
+        (catalogue, "fitted.toml", fitted),
+        (accuracy, "accuracy.toml", {"evidence": validation.evidence(checked)}),
+    ):
+        Path(str(module.__file__)).with_name(file).write_text(_HEADER + tomli_w.dumps(content), encoding="utf-8")
+
+    page = Path("docs/accuracy.md")
+    text = page.read_text(encoding="utf-8")
+    for name, table in document.tables(rows, checked, fitted).items():
+        text = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", table, text, flags=re.DOTALL)
+        print(table)
+    page.write_text(text, encoding="utf-8")
+    document.scatter(checked).savefig(page.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""CSV files as tools and spreadsheets save them."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from ascend_lab.errors import FormatError
+from ascend_lab.files import read_text
+
+MOST_BYTES = 2**28
+_HEADER_WITHIN_LINES = 30
+_MISSING = ("", "N/A", "NA", "n/a", "na", "#N/A")
+
+
+def column_key(header: str) -> str:
+    """ "Start Time(us)" is start_time_us, however it is spaced or cased."""
+    return re.sub(r"[\W_]+", "_", header.lower().replace("µ", "u").replace("\u03bc", "u")).strip("_")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, by `column_key` and by the file's line number."""
+
+    path: Path
+    cells: pd.DataFrame
+    delimiter: str
+
+    def find(self, *keys: str) -> str | None:
+        return next((key for key in keys if key in self.cells), None)
+
+    def text(self, *keys: str) -> "pd.Series[Any]":
+        """The first of these columns that exists. What is missing is empty."""
+        if (key := self.find(*keys)) is None:
+            return pd.Series("", self.cells.index, object)
+        codes, distinct = pd.factorize(self.cells[key])
+        stripped = ["" if cell.strip() in _MISSING else cell.strip() for cell in distinct]
+        return pd.Series(np.array(stripped, object)[codes], self.cells.index, object)
+
+    def decimals(self, *keys: str) -> "pd.Series[Any]":
+        """As `text`, with a point for a decimal comma. Only a file that is not cut at commas can have one."""
+        text = self.text(*keys)
+        if self.delimiter == "," or "," not in (joined := "".join(text)):
+            return text
+        if "." in joined:
+            self.refuse(text[text.str.contains(",")].index[0], keys, "mixes points and commas; use no thousands marks")
+        return text.str.replace(",", ".")
+
+    def numbers(self, *keys: str) -> "pd.Series[float]":
+        """What is missing is NaN."""
+        text = self.decimals(*keys)
+        numbers = pd.to_numeric(text, errors="coerce").astype(float)
+        if (wrong := ~(numbers.abs() < np.inf) & (text != "")).any():
+            self.refuse(wrong.idxmax(), keys, "is not a plain number")
+        return numbers
+
+    def refuse(self, line: Any, keys: Sequence[str], cause: str) -> NoReturn:
+        key = self.find(*keys)
+        raise FormatError(f"{self.path}, line {line}: {key} is {self.cells.loc[line, key]!r:.60}, which {cause}.")
+
+
+def read_table(path: Path, kind: str, *required: Collection[str]) -> Table:
+    """The header is the first line that has one key from each of the `required` groups."""
+    text = read_text(path, MOST_BYTES)
+    try:
+        skipped, delimiter, header = _find_header(text, required)
+    except (StopIteration, csv.Error):
+        wanted = " and ".join(" or ".join(group) for group in required)
+        raise FormatError(f"{path} is not {kind}: {f'no header has {wanted}' if text else 'it is empty'}.") from None
+    if repeated := sorted({key for key in header if key and header.count(key) > 1}):
+        raise FormatError(f"{path} has more than one column {', '.join(repeated)}.")
+    width = max(index for index, key in enumerate(header) if key) + 1
+    reader = csv.reader(
+        itertools.islice(io.StringIO(text), skipped + 1, None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    rows = {}
+    try:
+        for row in reader:
+            if not any(map(str.strip, row)):
+                continue
+            if len(row) < width or any(map(str.strip, row[len(header) :])):
+                raise csv.Error(f"{len(row)} cells, where the header has {width}. Was the file cut short or edited?")
+            rows[skipped + 1 + reader.line_num] = row[:width]
+    except csv.Error as error:
+        raise FormatError(f"{path}, line {skipped + 1 + reader.line_num}: {error}") from None
+    if not rows:
+        raise FormatError(f"{path} has a header and no rows.")
+    cells = pd.DataFrame(list(rows.values()), list(rows), header[:width], object)
+    return Table(path, cells.drop(columns="", errors="ignore"), delimiter)
+
+
+def _find_header(text: str, required: Sequence[Collection[str]]) -> tuple[int, str, list[str]]:
+    candidates = (
+        (number, delimiter, list(map(column_key, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))))
+        for number, line in enumerate(text[: 2**16].split("\n")[:_HEADER_WITHIN_LINES])
+        for delimiter in ",;\t"
+    )
+    return next(each for each in candidates if all(set(group) & set(each[2]) for group in required))

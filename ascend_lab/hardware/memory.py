@@ -1,0 +1,32 @@
+"""The memory system that all cores share: which bytes miss L2, and what a byte then costs a core."""
+
+from ascend_lab.hardware.costs import Link, Machine
+from ascend_lab.jit import jitable
+
+
+@jitable
+def evicted_share(l2_bytes: float, span_bytes: float) -> float:
+    """How much of some data L2 has lost, once the cores have touched `span_bytes` in all."""
+    return max(1 - l2_bytes / span_bytes, 0.0) if span_bytes > 0 else 0.0
+
+
+@jitable
+def memory_bytes(machine: Machine, total_bytes: float, reloaded_bytes: float) -> float:
+    """The part of all traffic that reaches memory. `reloaded_bytes` are re-reads of what L2 has lost."""
+    return min(machine.first_read_bytes + reloaded_bytes + machine.write_back_bytes, total_bytes)
+
+
+@jitable
+def shared_ns_per_byte(machine: Machine, total_bytes: float, busiest_core_bytes: float, reloaded_bytes: float) -> float:
+    """What a byte costs one core when all cores share the bandwidth in proportion to their traffic."""
+    missed = memory_bytes(machine, total_bytes, reloaded_bytes)
+    mixed = min(machine.first_read_bytes + reloaded_bytes, machine.write_back_bytes)
+    memory_ns = (missed + machine.costs.memory_turnaround * mixed) / machine.gm_gbps
+    return (memory_ns + (total_bytes - missed) / machine.l2_gbps) / max(busiest_core_bytes, 1.0)
+
+
+@jitable
+def load_link(machine: Machine, link: Link, read_bytes: float, reloaded_bytes: float) -> Link:
+    """The link as the launch's average load finds it: a miss adds memory's latency to L2's."""
+    missing = min((machine.first_read_bytes + reloaded_bytes) / max(read_bytes, 1.0), 1.0)
+    return Link(link.latency_ns + missing * machine.costs.memory_latency_ns, link.burst_gbps, link.sustained_gbps)
