@@ -37,9 +37,9 @@ _CANDIDATES = (
     "l2_dirty_share",
 )
 _ROW_KEYS = ("problem", "time_us", "tiling", "l2", "host_timed", "name", "block_dim", "lacks")
-_LEAST_EFFECT = 0.04  # doubling a figure must move the times, in a way that no earlier one can, by about 3 %
+_LEAST_EFFECT = 0.04  # doubling a figure must move the times, in a way that the fitted ones cannot, by about 3 %
+_MOST_UNCERTAINTY = 0.15  # of a fitted figure, given the timings' scatter
 _OUTLIER_FACTOR = 1.25
-_OUTLIER_SPREADS = 4
 
 
 def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> Chip:
@@ -52,10 +52,10 @@ def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> C
     chip = Chip.load(chip)
     trials = _trials(chip, measurements)
     defaults = {name: value for name in _CANDIDATES if (value := value_of(chip, name)) > 0}
-    values, kept_because = _fit_determined(trials, defaults)
-    outliers = _outliers(log_errors(trials, values))
-    if outliers.any():
-        values, kept_because = _fit_determined([trials[index] for index in np.flatnonzero(~outliers)], defaults)
+    errors = log_errors(trials, _fit_determined(trials, defaults)[0])
+    scatter = 1.48 * float(np.median(np.abs(errors)))  # a standard deviation that outliers do not move
+    outliers = np.abs(errors) > max(np.log(_OUTLIER_FACTOR), 3 * scatter)
+    values, kept_because = _fit_determined([trials[index] for index in np.flatnonzero(~outliers)], defaults, scatter)
     values = {name: float(f"{value:.4g}") for name, value in values.items()}
     figures = (
         Figure(name, usual, values.get(name, usual), kept_because.get(name, "")) for name, usual in defaults.items()
@@ -68,16 +68,23 @@ def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> C
     return dataclasses.replace(with_values(chip, values), calibration=Calibration(tuple(figures), tuple(timings)))
 
 
-def _fit_determined(trials: Sequence[Trial], defaults: Mapping[str, float]) -> tuple[dict[str, float], dict[str, str]]:
-    """Fits the figures that the timings determine. For the rest, says why not."""
-    effects, chosen, kept_because = sensitivities(trials, defaults), np.zeros(len(defaults), bool), {}
-    for index, name in enumerate(defaults):
-        if np.abs(effects[:, index]).max() < _LEAST_EFFECT / 2:
-            kept_because[name] = "your timings hardly depend on it"
-        elif _own_effect(effects[:, chosen], effects[:, index]) < _LEAST_EFFECT:
-            kept_because[name] = "too few of your timings set it apart from the fitted figures"
-        else:
-            chosen[index] = True
+def _fit_determined(
+    trials: Sequence[Trial], defaults: Mapping[str, float], scatter: float = 0.0
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Fits the figures that the timings determine, the best determined first. For the rest, says why not."""
+    effects, chosen = sensitivities(trials, defaults), np.zeros(len(defaults), bool)
+    while True:
+        own = np.array([_own_effect(effects[:, chosen], effect) for effect in effects.T])
+        if own.max() < max(_LEAST_EFFECT, scatter / _MOST_UNCERTAINTY):
+            break
+        chosen[np.argmax(own >= 0.9 * own.max())] = True
+    kept_because = {
+        name: "your timings hardly depend on it"
+        if np.abs(effect).max() < _LEAST_EFFECT / 2
+        else "your timings do not set it apart from the fitted figures and their own scatter"
+        for name, effect, is_chosen in zip(defaults, effects.T, chosen, strict=True)
+        if not is_chosen
+    }
     start = {name: value for name, value in defaults.items() if name not in kept_because}
     return fit(trials, start, ignore_outliers=True), kept_because
 
@@ -92,11 +99,6 @@ def _own_effect(others: Array, effect: Array) -> float:
     basis = np.linalg.qr(others)[0]
     rest, leverage = effect - basis @ (basis.T @ effect), (basis**2).sum(axis=1)
     return float(np.sqrt(max(rest @ rest - (rest**2 / np.maximum(1 - leverage, 1e-9)).max(), 0.0)))
-
-
-def _outliers(errors: Array) -> Array:
-    limit = max(np.log(_OUTLIER_FACTOR), _OUTLIER_SPREADS * float(np.median(np.abs(errors))))
-    return np.asarray(np.abs(errors) > limit)
 
 
 def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Trial]:

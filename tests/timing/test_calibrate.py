@@ -61,6 +61,11 @@ def test_one_outlier_is_set_aside(wrong, factor):
     assert worst_error(chip, UNSEEN[:2]) < 0.05
 
 
+def test_tiny_launches_move_the_launch_cost_and_not_the_clock():
+    chip = al.calibrate(CHIP, timings([al.Elementwise("add", size) for size in (8, 100, 1000, 2000)]))
+    assert chip.calibration.fitted == pytest.approx({"launch_us": 3.0}, rel=0.05)
+
+
 def test_a_figure_never_rests_on_one_timing():
     chip = al.calibrate(CHIP, [*timings(PROMPTS), (STREAMS[-1], 1e5)])
     assert chip.gm_bandwidth_gbps == CHIP.gm_bandwidth_gbps
