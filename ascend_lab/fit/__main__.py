@@ -30,7 +30,7 @@ def main() -> None:
     page = Path("docs/accuracy.md")
     text = page.read_text(encoding="utf-8")
     for name, table in document.tables(rows, checked, fitted).items():
-        text = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", table, text, flags=re.DOTALL)
+        text = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", table, text, count=1, flags=re.DOTALL)
         print(table)
     page.write_text(text, encoding="utf-8")
     document.scatter(checked).savefig(page.with_suffix(".png"))
