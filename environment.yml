@@ -15,6 +15,7 @@ dependencies:
   - scipy>=1.13
   - threadpoolctl>=3.5
   - tomli-w>=1.0
+  - tqdm>=4.66
   - xarray>=2025.1
   - pip
   - pip:

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 from ascend_lab import runtime, workloads
 from ascend_lab.analysis.analyze import analyze
 from ascend_lab.analysis.calibrate import calibrate
+from ascend_lab.analysis.compare import compare
 from ascend_lab.analysis.inputs import example_inputs
 from ascend_lab.analysis.measurement import Measurement
 from ascend_lab.analysis.run import run
 from ascend_lab.analysis.simulate import Trace, simulate
 from ascend_lab.analysis.sweep import sweep
 from ascend_lab.analysis.tilings import check, from_record, plan, to_record, vendor_tiling
+from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.verify import Verification, verify
 from ascend_lab.errors import ArgumentError, AscendLabError, FormatError, ProblemError, TilingError
 from ascend_lab.findings import Finding
@@ -49,10 +51,12 @@ __all__ = [
     "TensorSpec",
     "TilingError",
     "Trace",
+    "Tuning",
     "Verification",
     "analyze",
     "calibrate",
     "check",
+    "compare",
     "example_inputs",
     "explore",
     "from_record",
@@ -67,6 +71,7 @@ __all__ = [
     "simulate",
     "sweep",
     "to_record",
+    "tune",
     "vendor_tiling",
     "verify",
     "workloads",

@@ -43,6 +43,14 @@ class Grid:
     def refuse(self, variant: int, reason: int) -> None:
         self.scores[variant] = (np.nan, np.nan, np.nan, np.nan, np.nan, 0, reason, 0, False)
 
+    def put(self, kernel: Kernel[Any, Any], tiling: Tiling, variant: int, point: int) -> None:
+        record = tiling.as_array()
+        kernel.score(record, self.scores[variant, point : point + 1])
+        self.time_errors[variant, point : point + 1] = time_errors(kernel, record)
+        offsets = record.view(np.int64) - self.start.as_array().view(np.int64)
+        self.offsets[:, variant * self.scores.shape[1] + point] = offsets
+        self.has_moved |= offsets != 0
+
     def moved(self) -> dict[str, Array]:
         """The values of each field that left its start at some point. Call it once, at the end."""
         fields = zip(self.start.as_dict().items(), self.offsets, self.has_moved, strict=True)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import xarray as xr
 from ascend_lab.analysis.accuracy import sweep_accuracy
 from ascend_lab.analysis.grid import Grid, legality, score_grid
 from ascend_lab.analysis.tilings import kernel_for, resolve
+from ascend_lab.analysis.tuned_grid import tune_grid
 from ascend_lab.analysis.variables import labels, provenance, score_variables, variable
 from ascend_lab.arguments import one_of, plain
 from ascend_lab.errors import ArgumentError, ProblemError
@@ -18,23 +20,32 @@ from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.progress import with_progress
 
 MAX_POINTS = 20_000_000
-MAX_SIMULATED_POINTS = 8000  # for a kernel that is simulated at each
+MAX_SIMULATED_POINTS = 8000  # for a kernel that is simulated at each, and for tuning at each
 MAX_VARIANTS = 100_000  # of the chip and the problem, each of which is made and planned in Python
 
 
 def sweep(
-    problem: Problem, chip: Chip | str, tiling: Tiling | None = None, others: str = "follow", **axes: Any
+    problem: Problem,
+    chip: Chip | str,
+    tiling: Tiling | None = None,
+    others: str = "follow",
+    *,
+    executor: Executor | None = None,
+    **axes: Any,
 ) -> xr.Dataset:
     """Scores a grid with one dimension for each axis, a field of the tiling, the chip or the problem.
 
-    The tiling fields that are not swept `"follow"` as in `plan`, or `"hold"` their values in `tiling`; those
-    that moved are variables of the result. An illegal point stays, with its `reason` and a NaN time. With
+    The tiling fields that are not swept `"follow"` as in `plan`, `"hold"` their values in `tiling`, or are the best
+    at each point (`"tune"`, which an `executor` can share out); those that moved are variables of the result. An illegal point stays, with its `reason` and a NaN time. With
     no axes, the two fields that matter most are swept around `tiling`.
     """
     kernel, start = resolve(problem, chip, tiling)
-    follow = one_of("value of others:", others, ("follow", "hold")) == "follow"
+    follow = one_of("value of others:", others, ("follow", "hold", "tune")) != "hold"
+    if executor is not None and others != "tune":
+        raise ArgumentError('An executor serves only others="tune"; other sweeps use all of this computer\'s cores.')
     owners = {"tiling": kernel.fields, "chip": kernel.chip.as_dict(), "problem": problem.as_dict()}
     known = [name for fields in owners.values() for name in fields]
     for name in axes.keys() & start.fields().keys():
@@ -45,7 +56,7 @@ def sweep(
     outer = {name: given for name, given in values.items() if name not in inner}
     shape = tuple(map(len, (outer | inner).values()))
     variants = math.prod(shape[: len(outer)])
-    most_points = MAX_SIMULATED_POINTS if kernel.counts_by_simulation else MAX_POINTS
+    most_points = MAX_SIMULATED_POINTS if kernel.counts_by_simulation or others == "tune" else MAX_POINTS
     if math.prod(shape) > most_points or variants > MAX_VARIANTS:
         raise ArgumentError(
             f"{' × '.join(map(str, shape))} = {math.prod(shape):,} points. A sweep takes at most {most_points:,}, "
@@ -53,7 +64,8 @@ def sweep(
         )
 
     grid, reasons = Grid.allocate(kernel, start, variants, math.prod(shape[len(outer) :])), list(kernel.rules)
-    for index, point in enumerate(itertools.product(*outer.values())):
+    to_tune = {}
+    for index, point in enumerate(with_progress(itertools.product(*outer.values()), variants, "Sweeping")):
         changes = dict(zip(outer, point, strict=True))
         try:
             variant = _variant(kernel, changes)
@@ -65,6 +77,9 @@ def sweep(
             grid.refuse(index, reasons.index(refusal.code))
         else:
             score_grid(variant, origin, inner, follow, grid, index)
+            to_tune[index] = variant
+    if others == "tune":
+        tune_grid(to_tune, inner, grid, reasons, executor)
 
     result = _dataset(kernel, grid, reasons, outer | inner, shape)
     _mark_vendor_point(result, kernel, list(values))

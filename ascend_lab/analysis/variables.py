@@ -11,6 +11,19 @@ from ascend_lab.kernels.protocol import Kernel
 
 Basis = Literal["exact", "estimated", "measured"]
 
+BOTTLENECK_WORDS = {
+    "launch": "launch cost",
+    "bandwidth": "shared bandwidth",
+    "latency": "waiting, no pipe half busy",
+    "S": "scalar unit (S)",
+    "V": "vector unit (V)",
+    "M": "cube unit (M)",
+    "MTE1": "L1 to L0 (MTE1)",
+    "MTE2": "loads (MTE2)",
+    "MTE3": "stores (MTE3)",
+    "FIX": "write-out (FIX)",
+}
+
 
 def labels(long_name: str, units: str = "", basis: Basis = "exact") -> dict[str, str]:
     return {"long_name": long_name, "units": units, "basis": basis}

@@ -26,6 +26,14 @@ def shared_ns_per_byte(machine: Machine, total_bytes: float, busiest_core_bytes:
 
 
 @jitable
+def least_chip_ns(machine: Machine, total_bytes: float, reloaded_bytes: float) -> float:
+    """A floor on the time of a launch that moves, and re-reads from memory, at least so many bytes."""
+    if machine.gm_gbps > machine.l2_gbps:  # in such a what-if, more misses would be faster
+        return total_bytes / machine.gm_gbps
+    return shared_ns_per_byte(machine, total_bytes, 1.0, reloaded_bytes)
+
+
+@jitable
 def load_link(machine: Machine, link: Link, read_bytes: float, reloaded_bytes: float) -> Link:
     """The link as the launch's average load finds it: a miss adds memory's latency to L2's."""
     missing = min((machine.first_read_bytes + reloaded_bytes) / max(read_bytes, 1.0), 1.0)

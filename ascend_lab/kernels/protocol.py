@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
-from ascend_lab.errors import ProblemError
+from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.costs import Machine
 from ascend_lab.jit import Array
 from ascend_lab.kernels.launch import Buffer, Load, Shares
+from ascend_lab.kernels.search import Found, Limits
 from ascend_lab.kernels.tensors import Region, Source, TensorSpec
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.runtime.launch import Launch, Program
@@ -112,7 +113,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         return sum(spec.nbytes for spec in inputs.values()), sum(spec.nbytes for spec in outputs.values())
 
     @property
-    def _compulsory_bytes(self) -> int:
+    def compulsory_bytes(self) -> int:
         return sum(self._distinct_bytes)
 
     @cached_property
@@ -175,6 +176,25 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @abstractmethod
     def to_record(self, tiling: TilingT) -> dict[str, int]:
         """The tiling and all that follows from it, under the vendor's names."""
+
+    # Tuning
+
+    @property
+    def telling_fields(self) -> tuple[str, ...]:
+        """The fields in which two tilings must differ to be worth timing both."""
+        return self.fields
+
+    @abstractmethod
+    def search(self, limits: Limits) -> Found:
+        """The fastest tiling within the limits that has no known defect."""
+
+    @abstractmethod
+    def explain(self, old: TilingT, new: TilingT, before: Load, after: Load) -> Iterator[str]:
+        """Sentences on what changes between two legal tilings, from their exact counts."""
+
+    def pins_for(self, target: str) -> dict[str, int]:
+        """What a route back into the vendor's operator demands of a tiling."""
+        raise ArgumentError(f"A {self.title} has no target {target!r}; only conv3d has one, 'knowledge_base'.")
 
     # Counting
 

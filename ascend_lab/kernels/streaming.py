@@ -9,15 +9,19 @@ import numpy as np
 
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
+from ascend_lab.hardware.memory import least_chip_ns
 from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.integers import ceil_div, round_up
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels import stream_counts as counts
 from ascend_lab.kernels.launch import Load, Quantity, Shares, score_type
 from ascend_lab.kernels.protocol import Kernel, Problem, require_vector_cores
+from ascend_lab.kernels.search import Found, Limits, Quest, offer_all, rows_of
 from ascend_lab.kernels.stream_counts import MAX_BUFFERS, Stream, block_range
 from ascend_lab.kernels.tensors import Region, region_shape
 from ascend_lab.kernels.tiling import Tiling, choice, record_value
+
+_MOST_SEARCHED = 5_000_000
 
 ProblemT = TypeVar("ProblemT", bound=Problem)
 
@@ -114,6 +118,35 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         blocks = sorted({ceil_div(self.cores * eighths, 8) for eighths in range(1, 9)})
         return {"tile_length": self.useful_values("tile_length", around)[-12:], "block_dim": blocks}
 
+    def search(self, limits: Limits) -> Found:
+        """The space is small enough to score whole. Of equals, the one with the fewest cores and least memory wins."""
+        quest, stream, pins = Quest.of(limits, StreamTiling, self.telling_fields), self.stream, limits.pinned
+        blocks = ceil_div(self.y.size, stream.unit)
+        block_dims = [pins["block_dim"]] if "block_dim" in pins else range(1, min(limits.cores, max(blocks, 1)) + 1)
+        stride = ceil_div(len(block_dims) * 3 * min(self.longest_tile(1) // stream.unit, blocks), _MOST_SEARCHED) or 1
+        for block_dim in (count for count in block_dims if 0 < count <= limits.cores):
+            share = max(ceil_div(blocks, block_dim), 1) * stream.unit  # a longer tile changes nothing
+            for buffers in [pins["buffers"]] if "buffers" in pins else range(1, MAX_BUFFERS + 1):
+                longest = min(share, self.longest_tile(max(buffers, 1)))
+                lengths = pins.get("tile_length", np.arange(longest, 0, -stream.unit * stride)[::-1])
+                tilings = np.empty(np.size(lengths), StreamTiling.record_type())
+                tilings["block_dim"], tilings["tile_length"], tilings["buffers"] = block_dim, lengths, buffers
+                self.score(tilings, scores := np.empty(len(tilings), score_type(1)))
+                offer_all(quest, rows_of(tilings), scores)
+        if stride > 1:  # only on a what-if chip far larger than any real one
+            quest.tally["floor_us"] = least_chip_ns(self.machine, self.compulsory_bytes, 0.0) / 1000
+        return quest.found(StreamTiling)
+
+    def explain(self, old: StreamTiling, new: StreamTiling, before: Load, after: Load) -> Iterator[str]:
+        if old.block_dim != new.block_dim:
+            saved = ", and so is quicker to launch" * (new.block_dim < old.block_dim)
+            yield f"It uses {new.block_dim} cores instead of {old.block_dim}{saved}."
+        tiles = [int(np.max(load.quantities["mte3_copies"].values)) for load in (before, after)]
+        yield (
+            f"The busiest core streams {tiles[1]:,} × {self.live_elements(new):,} elements with buffers={new.buffers}, "
+            f"instead of {tiles[0]:,} × {self.live_elements(old):,} with {old.buffers}."
+        )
+
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 
@@ -140,7 +173,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
             "mte3_copies": Quantity(tiles, "copies on MTE3"),
             "block_count": Quantity(tiling.block_dim, "blocks launched"),
             "workspace_bytes": Quantity(self.to_record(tiling).get("workspace_bytes", 0), "workspace", "B"),
-            "compulsory_bytes": Quantity(self._compulsory_bytes, "compulsory traffic", "B"),
+            "compulsory_bytes": Quantity(self.compulsory_bytes, "compulsory traffic", "B"),
             "useful_work": Quantity(self.y.size * calls, "vector work on the tensor", "elements"),
             "padded_work": Quantity(int(elements.sum()) * calls, "vector work with padding", "elements"),
         }

@@ -74,8 +74,13 @@ def sweep(
     for side, dim in zip((ax.xaxis, ax.yaxis), dims, strict=False):
         _tick(side, result[dim].values)
     ax.set_xlim(-0.5, len(values) - 0.5)
-    others = {"follow": "the other fields follow", "hold": "the other fields are held"}[result.attrs["others"]]
-    style.label(ax, f"Sweep on the {result.attrs['chip']}; {others}", dims[0], dims[1] if len(dims) == 2 else quantity)
+    others = {"follow": "follow", "hold": "are held", "tune": "are tuned"}[result.attrs["others"]]
+    style.label(
+        ax,
+        f"Sweep on the {result.attrs['chip']}; the other fields {others}",
+        dims[0],
+        dims[1] if len(dims) == 2 else quantity,
+    )
     if variable == "time_us":
         style.note_accuracy(ax, shown.attrs["accuracy"])
     style.legend_below(ax, handles, 3)

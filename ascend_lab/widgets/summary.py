@@ -3,22 +3,11 @@
 import html
 import math
 
+from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.findings import errors_first
 from ascend_lab.units import format_time
 from ascend_lab.widgets.session import Session
 
-_BOTTLENECKS = {
-    "launch": "launch cost",
-    "bandwidth": "shared bandwidth",
-    "latency": "waiting, no pipe half busy",
-    "S": "scalar unit (S)",
-    "V": "vector unit (V)",
-    "M": "cube unit (M)",
-    "MTE1": "L1 to L0 (MTE1)",
-    "MTE2": "loads (MTE2)",
-    "MTE3": "stores (MTE3)",
-    "FIX": "write-out (FIX)",
-}
 _FAINT = "color:var(--jp-ui-font-color2,#666)"
 
 
@@ -42,7 +31,7 @@ def headline(session: Session) -> str:
             else change,
             "imbalance": f"{result['imbalance'].item():.2f}",
             "busy cores": f"{result['active_cores'].item()} of {result.sizes['core']}",
-            "bottleneck": _BOTTLENECKS[result["bottleneck"].item()],
+            "bottleneck": BOTTLENECK_WORDS[result["bottleneck"].item()],
         }
     cells = "".join(
         f"<div><div style='{_FAINT}'>{name}</div><div style='font-size:1.3em;font-weight:600'>{value}</div></div>"

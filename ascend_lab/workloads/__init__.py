@@ -1,5 +1,8 @@
 """Problems from real models and serving traffic."""
 
-from ascend_lab.workloads.presets import catalogue, get, models, names
+from ascend_lab.analysis.workload import Workload
+from ascend_lab.workloads.modules import from_module
+from ascend_lab.workloads.presets import catalogue, get, models, names, network, networks
+from ascend_lab.workloads.serving import traffic
 
-__all__ = ["catalogue", "get", "models", "names"]
+__all__ = ["Workload", "catalogue", "from_module", "get", "models", "names", "network", "networks", "traffic"]

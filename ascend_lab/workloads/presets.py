@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import one_of, whole
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
@@ -20,12 +21,12 @@ TP_SIZES = (1, 2, 4, 8)
 
 
 @functools.cache
-def _table(name: str) -> dict[str, Any]:
+def table(name: str) -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def _presets() -> dict[str, Any]:
-    return dict(_table("causal_conv1d")["batches"], **_table("conv3d_layers"), **_table("streaming"))
+    return dict(table("causal_conv1d")["batches"], **table("conv3d_layers"), **table("streaming"))
 
 
 def names() -> list[str]:
@@ -34,7 +35,7 @@ def names() -> list[str]:
 
 def takes_model(name: str) -> bool:
     """Whether the preset is a serving batch, whose channels come from a model."""
-    return name in _table("causal_conv1d")["batches"]
+    return name in table("causal_conv1d")["batches"]
 
 
 def get(name: str, model: str | None = None, tp: int | None = None) -> Problem:
@@ -46,12 +47,35 @@ def get(name: str, model: str | None = None, tp: int | None = None) -> Problem:
     if not takes_model(name):
         if model is not None or tp is not None:
             raise ArgumentError(f"{name} has its own shape; model and tp apply to the causal conv's batches.")
-        kind = Conv3d if name in _table("conv3d_layers") else Elementwise if "op" in preset["problem"] else Fill
+        kind = Conv3d if name in table("conv3d_layers") else Elementwise if "op" in preset["problem"] else Fill
         return kind(**preset["problem"])
     repeat = preset.get("repeat", 1)
     batch = {key: value * repeat if isinstance(value, list) else value for key, value in preset["problem"].items()}
-    ranks = (DEFAULT_TP if model is None else 1) if tp is None else whole("tp", tp)
-    return CausalConv1d(**batch, **_conv_of(DEFAULT_MODEL if model is None else model, ranks))
+    return CausalConv1d(**batch, **conv_of(model, tp))
+
+
+def network(name: str) -> Workload:
+    """Every Conv3d call of one of `networks()`, with its count. "wan21_vae" is its encoder and its decoder together."""
+    known = table("networks")
+    wholes = dict.fromkeys(part.rpartition("_")[0] for part in known)
+    one_of("network", name, [*wholes, *known])
+    parts = [known[part] for part in known if name in (part, part.rpartition("_")[0])]
+    return Workload.of(
+        {
+            layer["name"]: (Conv3d(**layer["problem"], dtype=part["dtype"]), layer["calls"])
+            for part in parts
+            for layer in part["layers"]
+        }
+    )
+
+
+def networks() -> pd.DataFrame:
+    """The whole networks, with what each run covers."""
+    rows = {
+        name: (len(layers := network(name)), sum(layers.calls), part["dtype"], part["run"], part["source"])
+        for name, part in table("networks").items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["layers", "calls", "dtype", "run", "source"])
 
 
 def catalogue() -> pd.DataFrame:
@@ -63,14 +87,17 @@ def catalogue() -> pd.DataFrame:
 def models() -> pd.DataFrame:
     """The models that hold a causal conv, with the channels of one rank at each tensor-parallel size."""
     rows = {}
-    for name, model in _table("causal_conv1d")["models"].items():
-        conv = {key: value for key, value in _conv_of(name, 1).items() if key != "dim"}
-        rows[name] = {f"dim_tp{tp}": _conv_of(name, tp)["dim"] for tp in TP_SIZES} | conv | {"source": model["source"]}
+    for name, model in table("causal_conv1d")["models"].items():
+        conv = {key: value for key, value in conv_of(name, 1).items() if key != "dim"}
+        rows[name] = {f"dim_tp{tp}": conv_of(name, tp)["dim"] for tp in TP_SIZES} | conv | {"source": model["source"]}
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _conv_of(name: str, tp: int) -> dict[str, Any]:
-    known = _table("causal_conv1d")["models"]
+def conv_of(name: str | None, tp: int | None) -> dict[str, Any]:
+    """One rank's conv, as arguments of `CausalConv1d`."""
+    tp = (DEFAULT_TP if name is None else 1) if tp is None else whole("tp", tp)
+    name = DEFAULT_MODEL if name is None else name
+    known = table("causal_conv1d")["models"]
     model = known[one_of("model", str(name).lower(), known)]
     if tp < 1 or model["sharded"] % tp:
         raise ArgumentError(f"tp={tp} does not divide the {model['sharded']} sharded channels of {name}.")

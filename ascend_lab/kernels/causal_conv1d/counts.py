@@ -49,15 +49,21 @@ def score_tilings(
     batch: Record, sequences: Array, costs: Array, machine: Machine, tilings: Array, scores: Array, cores: Cores
 ) -> None:
     for point in range(len(tilings)):
-        tiling, score = tilings[point], scores[point]
-        broken = broken_rules(batch, sequences, tiling)
-        start_score(score, first_rule(broken), not broken & UNCOUNTABLE)
-        score.memory_used_bytes[0] = UB_BYTES_PER_CHANNEL * float(max(tiling.row_capacity, 0))
-        if score.counted:
-            grid = grid_of(batch, tiling)
-            snapshot = bool(batch.has_flags and tiling.snapshot)
-            _tally(batch, sequences, grid, snapshot, cores.events, cores.scalar_reads)
-            _time(batch, grid, snapshot, costs, machine, cores, score)
+        score_tiling(batch, sequences, costs, machine, tilings[point], scores[point], cores)
+
+
+@jitable
+def score_tiling(
+    batch: Batch, sequences: Array, costs: Array, machine: Machine, tiling: Record, score: Record, cores: Cores
+) -> None:
+    broken = broken_rules(batch, sequences, tiling)
+    start_score(score, first_rule(broken), not broken & UNCOUNTABLE)
+    score.memory_used_bytes[0] = UB_BYTES_PER_CHANNEL * float(max(tiling.row_capacity, 0))
+    if score.counted:
+        grid = grid_of(batch, tiling)
+        snapshot = bool(batch.has_flags and tiling.snapshot)
+        _tally(batch, sequences, grid, snapshot, cores.events, cores.scalar_reads)
+        _time(batch, grid, snapshot, costs, machine, cores, score)
 
 
 @jitable
@@ -79,7 +85,7 @@ def _tally(batch: Batch, sequences: Array, grid: Grid, snapshot: bool, events: A
             if tokens and sequences[sequence].live:
                 reads += batch.has_flags + batch.speculative
                 kind = int(tile == grid.channel_tiles - 1)
-                _tally_chunk(batch, sequences[sequence], position, tokens, events[core, kind])
+                tally_chunk(batch, sequences[sequence], position, tokens, events[core, kind])
         if snapshot and block == 0:
             for sequence in range(batch.sequences):
                 reads += 1 + sequences[sequence].flagged * batch.reads_slots
@@ -89,7 +95,7 @@ def _tally(batch: Batch, sequences: Array, grid: Grid, snapshot: bool, events: A
 
 
 @jitable
-def _tally_chunk(batch: Batch, sequence: Record, position: int, tokens: int, events: Array) -> None:
+def tally_chunk(batch: Batch, sequence: Record, position: int, tokens: int, events: Array) -> None:
     from_x = min(position, batch.history)
     zeroed = batch.history - from_x if sequence.history_row == NONE else 0
     events[stream.CHUNK] += 1
@@ -119,7 +125,7 @@ class Row(NamedTuple):
 
 
 @jitable
-def _row(machine: Machine, width: int, link: Link, shared: float) -> Row:
+def row_costs(machine: Machine, width: int, link: Link, shared: float) -> Row:
     size = float(width * ELEMENT_BYTES)
     load, load_trip = copy_ns(machine, link, 1.0, size, shared)
     store, store_trip = copy_ns(machine, machine.costs.ub_to_gm, 1.0, size, shared)
@@ -150,11 +156,11 @@ def _time(
         busiest_bytes = max(busiest_bytes, read + written)
     shared = shared_ns_per_byte(machine, total_bytes, busiest_bytes, 0.0)
     link = load_link(machine, machine.costs.gm_to_ub, score.gm_read_bytes, 0.0)
-    rows = (_row(machine, widths[FULL], link, shared), _row(machine, widths[LAST], link, shared))
+    rows = (row_costs(machine, widths[FULL], link, shared), row_costs(machine, widths[LAST], link, shared))
 
     barrier_ns = 0.0
     if snapshot:  # serial round trips on the widest tile, with the bandwidth to themselves, while all wait
-        alone = _row(machine, widths[FULL], link, 0.0)
+        alone = row_costs(machine, widths[FULL], link, 0.0)
         copied_rows = events[0, FULL, stream.SNAPSHOT_ROW] + events[0, LAST, stream.SNAPSHOT_ROW]
         barrier_ns = copied_rows * (alone.load_trip + alone.store_trip) + sync_all_ns(machine)
 
@@ -167,7 +173,7 @@ def _time(
         own_ns = pipe_ns[core, S] / max(events[core, FULL, stream.CHUNK] + events[core, LAST, stream.CHUNK], 1)
         for kind in range(2):
             if events[core, kind, stream.CHUNK] or events[core, kind, stream.SNAPSHOT_ROW]:
-                own_ns += _chunks_ns(machine, costs, rows[kind], events[core, kind], pipe_ns[core])
+                own_ns += chunks_ns(machine, costs, rows[kind], events[core, kind], pipe_ns[core])
         time_ns[core] = max(
             barrier_ns + own_ns, traffic[core] * shared, pipe_ns[core, S], pipe_ns[core, MTE2], pipe_ns[core, MTE3]
         )
@@ -185,7 +191,7 @@ def _vector_ns(machine: Machine, costs: Array, row: Row, event: int) -> float:
 
 
 @jitable
-def _chunks_ns(machine: Machine, costs: Array, row: Row, events: Array, pipe_ns: Array) -> float:
+def chunks_ns(machine: Machine, costs: Array, row: Row, events: Array, pipe_ns: Array) -> float:
     """Time for a core's chunks of one width; adds to its pipes' busy times. Chunks never overlap."""
     for event in range(stream.EVENTS):
         pipe_ns[MTE2] += events[event] * costs[event, stream.LOADS] * row.load

@@ -12,11 +12,14 @@ from ascend_lab.integers import ceil_div, divisors
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels.causal_conv1d import counts, messages, planner, quantities, record, rules, split, stream
 from ascend_lab.kernels.causal_conv1d.compute import compute
+from ascend_lab.kernels.causal_conv1d.explanation import explain
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.program import program
+from ascend_lab.kernels.causal_conv1d.search import find_best
 from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL, CausalConv1dTiling, buffers
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.protocol import Kernel, require_vector_cores
+from ascend_lab.kernels.search import Found, Limits, Quest
 from ascend_lab.kernels.tensors import Region, region_shape
 from ascend_lab.runtime.launch import Program
 
@@ -106,13 +109,26 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def to_record(self, tiling: CausalConv1dTiling) -> dict[str, int]:
         return record.to_record(self.problem, tiling, split.grid_of(self._batch, tiling))
 
+    @property
+    def _costs(self) -> Array:
+        rolling = self.problem.prefill and not self.problem.bias
+        return stream.cost_table(self._issues(snapshot=False), self.machine.costs, rolling)
+
+    def search(self, limits: Limits) -> Found:
+        quest = Quest.of(limits, self.tiling_type, self.telling_fields)
+        if UB_BYTES_PER_CHANNEL * limits.pinned["row_capacity"] <= min(limits.memory_bytes[0], self.chip.ub_bytes):
+            find_best(self._batch, self._sequences, self._costs, self.machine, quest, self.compulsory_bytes)
+        return quest.found(self.tiling_type)
+
+    def explain(self, old: CausalConv1dTiling, new: CausalConv1dTiling, before: Load, after: Load) -> Iterator[str]:
+        return explain(self.problem, old, new, before, after)
+
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 
     def _score(self, tilings: Array, scores: Array) -> counts.Cores:
-        cores, rolling = counts.Cores.allocate(self.cores), self.problem.prefill and not self.problem.bias
-        costs = stream.cost_table(self._issues(snapshot=False), self.machine.costs, rolling)
-        counts.score_tilings(as_record(self._batch), self._sequences, costs, self.machine, tilings, scores, cores)
+        cores = counts.Cores.allocate(self.cores)
+        counts.score_tilings(as_record(self._batch), self._sequences, self._costs, self.machine, tilings, scores, cores)
         return cores
 
     def load(self, tiling: CausalConv1dTiling) -> Load:
@@ -130,7 +146,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
             "sync_all_calls": Quantity((np.arange(self.cores) < grid.blocks) * int(snapshot), "SyncAll calls"),
             "block_count": Quantity(grid.blocks, "blocks launched"),
             "workspace_bytes": Quantity(record.workspace_bytes(self.problem, tiling, grid), "workspace", "B"),
-            "compulsory_bytes": Quantity(self._compulsory_bytes, "compulsory traffic", "B"),
+            "compulsory_bytes": Quantity(self.compulsory_bytes, "compulsory traffic", "B"),
             "useful_work": Quantity(live_tokens * self.problem.dim * token_calls, "vector work on tokens", "elements"),
             "padded_work": Quantity(np.sum(exact["vector_elems"].values), "vector work with overheads", "elements"),
         }

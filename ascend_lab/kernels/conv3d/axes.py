@@ -85,24 +85,24 @@ def pixels_of(entry: Record) -> Pixels:
 
 
 @jitable
-def classify(layer: Layer, tiling: Conv3dTiling, previous: Conv3dTiling, fresh: bool, axes: Axes) -> None:
-    """Unless `fresh`, `axes` describes `previous`, and only the axes that differ are worked out again."""
+def classify(layer: Layer, tiling: Conv3dTiling, previous: Conv3dTiling, axes: Axes) -> None:
+    """`axes` describes `previous`, or that is all zeros. Only the axes that differ are worked out again."""
     t = tiling
-    if fresh or t.batch_dim != previous.batch_dim:
+    if t.batch_dim != previous.batch_dim:
         axes.class_count[BATCH] = 0
         for index in range(t.batch_dim):
             start, stop = owned(layer.batch, ceil_div(layer.batch, t.batch_dim), index)
             _place(axes, BATCH, index, stop - start, 0, 0, 0)
-    if fresh or t.group_dim != previous.group_dim or t.n_dim != previous.n_dim:
+    if t.group_dim != previous.group_dim or t.n_dim != previous.n_dim:
         _classify_channels(layer, t, axes)
-    if fresh or t.do_dim != previous.do_dim or t.k_al1 != previous.k_al1:
+    if t.do_dim != previous.do_dim or t.k_al1 != previous.k_al1:
         axes.class_count[DEPTH] = 0
         share, taps_per_chunk = ceil_div(layer.do, t.do_dim), ceil_div(t.k_al1, layer.c1 * layer.slab)
         for index in range(t.do_dim):
             start, stop = owned(layer.do, share, index)
-            real_taps = layer.kd * (stop - start) - _void_taps(layer, start, stop, 1)
-            _place(axes, DEPTH, index, stop - start, real_taps, _void_taps(layer, start, stop, taps_per_chunk), 0)
-    if fresh or t.m_dim != previous.m_dim or t.m_al1 != previous.m_al1:
+            void_taps = _void_taps(layer, start, stop, taps_per_chunk)
+            _place(axes, DEPTH, index, stop - start, real_taps(layer, start, stop), void_taps, 0)
+    if t.m_dim != previous.m_dim or t.m_al1 != previous.m_al1:
         _classify_pixels(layer, t, axes)
 
 
@@ -117,6 +117,12 @@ def _classify_channels(layer: Layer, tiling: Conv3dTiling, axes: Axes) -> None:
             short_width = short_group_width(layer, tiling.n_dim, tiling.group_dim, n_index) if short else 0
             width = stop - start if groups > short or short_width else 0
             _place(axes, CHANNEL, group_index * tiling.n_dim + n_index, width, groups - short, short_width, 0)
+
+
+@jitable
+def real_taps(layer: Layer, start: int, stop: int) -> int:
+    """Over output depths `start` to `stop`, the taps that read an input slice."""
+    return layer.kd * (stop - start) - _void_taps(layer, start, stop, 1)
 
 
 @jitable
@@ -142,13 +148,19 @@ def _classify_pixels(layer: Layer, tiling: Conv3dTiling, axes: Axes) -> None:
     share, block = pixel_share(layer, tiling.m_dim), tiling.m_al1
     for index in range(tiling.m_dim):
         start, stop = owned(layer.pixels, share, index)
-        full_rows = last_rows = void_pixels = 0
-        if not layer.pointwise and start < stop:
-            last = tail(stop - start, block)
-            full_rows, full_void = _rows_of_blocks(layer, start, block, (stop - start - 1) // block)
-            last_rows, last_void = _rows_of_blocks(layer, stop - last, last, 1)
-            void_pixels = full_void * block + last_void * round_up(last, 16)
+        full_rows, last_rows, void_pixels = input_rows(layer, start, stop, block)
         _place(axes, PIXEL, index, stop - start, full_rows, last_rows, void_pixels)
+
+
+@jitable
+def input_rows(layer: Layer, start: int, stop: int, block: int) -> tuple[int, int, int]:
+    """The last three figures of `Pixels`, for a core's pixels cut into blocks."""
+    if layer.pointwise or start >= stop:
+        return 0, 0, 0
+    last = tail(stop - start, block)
+    full_rows, full_void = _rows_of_blocks(layer, start, block, (stop - start - 1) // block)
+    last_rows, last_void = _rows_of_blocks(layer, stop - last, last, 1)
+    return full_rows, last_rows, full_void * block + last_void * round_up(last, 16)
 
 
 @jitable

@@ -51,19 +51,27 @@ class Classes(NamedTuple):
 
 @compiled
 def score_tilings(layer: Record, machine: Machine, tilings: Array, scores: Array, classes: Classes) -> None:
-    classified = -1  # a sweep nests the split outermost, so neighbouring points share most axes
+    classified = np.zeros_like(tilings[:1])  # a sweep nests the split outermost, so neighbours share most axes
     for point in range(len(tilings)):
-        tiling, score = tilings[point], scores[point]
-        broken = broken_rules(layer, tiling)
-        # int8 is modelled only as far as its buffers.
-        start_score(score, first_rule(broken), layer.element_bytes > 1 and not broken & UNCOUNTABLE)
-        used = memory_used_bytes(layer, tiling)
-        for memory in range(len(used)):
-            score.memory_used_bytes[memory] = np.nan if broken >> FIELD_RANGE & 1 else used[memory]
-        if score.counted:
-            axis.classify(layer, tiling, tilings[classified], classified < 0, classes.axes)
-            classified = point
-            _time(layer, tiling, machine, _count(layer, tiling, classes), classes, score)
+        score_tiling(layer, machine, tilings[point], classified[0], scores[point], classes)
+        if scores[point].counted:
+            classified[0] = tilings[point]
+
+
+@jitable
+def score_tiling(
+    layer: Layer, machine: Machine, tiling: Conv3dTiling, classified: Conv3dTiling, score: Record, classes: Classes
+) -> None:
+    """`classified` is the last tiling that was counted in `classes`, or all zeros."""
+    broken = broken_rules(layer, tiling)
+    # int8 is modelled only as far as its buffers.
+    start_score(score, first_rule(broken), layer.element_bytes > 1 and not broken & UNCOUNTABLE)
+    used = memory_used_bytes(layer, tiling)
+    for memory in range(len(used)):
+        score.memory_used_bytes[memory] = np.nan if broken >> FIELD_RANGE & 1 else used[memory]
+    if score.counted:
+        axis.classify(layer, tiling, classified, classes.axes)
+        _time(layer, tiling, machine, _count(layer, tiling, classes), classes, score)
 
 
 @jitable

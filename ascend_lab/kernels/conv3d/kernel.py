@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ascend_lab.arguments import one_of
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
@@ -14,15 +15,18 @@ from ascend_lab.jit import Array, Record, as_record
 from ascend_lab.kernels.conv3d import buffers, counts, messages, program, record, reuse, rules, split, timing, work
 from ascend_lab.kernels.conv3d.bank import tuned_tilings
 from ascend_lab.kernels.conv3d.compute import compute
+from ascend_lab.kernels.conv3d.explanation import explain
 from ascend_lab.kernels.conv3d.follow import follow
 from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, require_m_mode
 from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.problem import Conv3d
-from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
+from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
+from ascend_lab.kernels.conv3d.tuner import find_best
 from ascend_lab.kernels.conv3d.vendor_split import vendor_split
 from ascend_lab.kernels.conv3d.vendor_tiler import vendor_tiles
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.search import Found, Limits, Quest
 from ascend_lab.kernels.tensors import Region, region_shape
 from ascend_lab.runtime.launch import Launch, Program
 
@@ -119,6 +123,34 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     def to_record(self, tiling: Conv3dTiling) -> dict[str, int]:
         return record.to_record(self._layer, tiling)
 
+    @property
+    def telling_fields(self) -> tuple[str, ...]:
+        return (*SPLIT_FIELDS, "m_l0", "n_l0", "k_l0", "bl1_bypass")
+
+    def search(self, limits: Limits) -> Found:
+        quest = Quest.of(limits, self.tiling_type, self.telling_fields)
+        if self._layer.element_bytes > 1:
+            find_best(self._layer, self.machine, limits, quest)
+        return quest.found(self.tiling_type)
+
+    def explain(self, old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> Iterator[str]:
+        return explain(old, new, before, after)
+
+    def pins_for(self, target: str) -> dict[str, int]:
+        one_of("target", target, ["knowledge_base"])
+        layer = self._layer
+        if self.problem.hf32:
+            raise ProblemError(
+                "A knowledge-base record would turn HF32 off: the operator does not copy it.", "no_record"
+            )
+        if layer.pointwise and layer.cin % layer.c0:
+            raise ProblemError(
+                f"From a knowledge-base record, pointwise mode reads past the input unless its {layer.cin} channels are "
+                f"a multiple of {layer.c0}.",
+                "no_record",
+            )
+        return {"bl1_bypass": False}  # the operator divides by a bypass record's kBL1 of 0
+
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 
@@ -142,7 +174,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
             "gm_read_bytes": Quantity(read.astype(np.int64), "global memory read", "B"),
             "block_count": Quantity(split.block_count(tiling), "blocks launched"),
             "workspace_bytes": Quantity(_WORKSPACE_BYTES, "workspace", "B"),
-            "compulsory_bytes": Quantity(self._compulsory_bytes, "compulsory traffic", "B"),
+            "compulsory_bytes": Quantity(self.compulsory_bytes, "compulsory traffic", "B"),
             "useful_work": Quantity(self.problem.macs, "multiply-adds of the convolution", "MAC"),
             "padded_work": Quantity(int(issued), "multiply-adds issued, padding included", "MAC"),
         }

@@ -4,14 +4,12 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from ascend_lab.findings import Finding
-from ascend_lab.integers import ceil_div, divisors, round_up, tail
+from ascend_lab.integers import ceil_div, divisors, round_up
 from ascend_lab.kernels.conv3d import rules
 from ascend_lab.kernels.conv3d.buffers import MEMORIES, buffers, memory_used_bytes
 from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes
 from ascend_lab.kernels.conv3d.split import block_count, channel_share, pixel_share
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
-
-_LOAD3D_LIMIT = 32767
 
 
 def findings(layer: Layer, tiling: Conv3dTiling, nearest_legal: Callable[[], Conv3dTiling]) -> Iterator[Finding]:
@@ -132,11 +130,11 @@ def _explain_overflow(memory: str, layer: Layer, t: Conv3dTiling) -> str:
 
 def _hazards(layer: Layer, t: Conv3dTiling) -> Iterator[Finding]:
     pixels, channels = pixel_share(layer, t.m_dim), channel_share(layer, t.n_dim)
-    for name, block, tile, shares in (
-        ("m_al1", t.m_al1, t.m_l0, (pixels, tail(layer.pixels, pixels))),
-        ("n_bl1", t.n_bl1, t.n_l0, (channels, tail(layer.cout_opt, channels))),
+    for name, extent, share, block, tile in (
+        ("m_al1", layer.pixels, pixels, t.m_al1, t.m_l0),
+        ("n_bl1", layer.cout_opt, channels, t.n_bl1, t.n_l0),
     ):
-        if any(share > block > tile >= tail(share, block) for share in shares):
+        if rules.ends_on_a_lone_tile(extent, share, block, tile):
             yield Finding(
                 "warning",
                 "stale_tile_count",
@@ -151,10 +149,10 @@ def _hazards(layer: Layer, t: Conv3dTiling) -> Iterator[Finding]:
             f"Pointwise float32 chunks are multiples of 16, so none equals K={layer.k} and both operands are fetched "
             f"again for every tile (vendor defect Q5). {round_up(layer.k, 16)} input channels would avoid it.",
         )
-    if not layer.pointwise and min(t.m_al1, pixels) - t.m_l0 > _LOAD3D_LIMIT:
+    if rules.passes_load3d_limit(layer, t):
         yield Finding(
             "warning",
             "load3d_m_start",
-            f"m_al1={t.m_al1} starts tiles past pixel {_LOAD3D_LIMIT} of a block, which is the documented limit of "
-            f"Load3D. The vendor's tiler does not test it. m_al1={_LOAD3D_LIMIT // t.m_l0 * t.m_l0} stays within it.",
+            f"m_al1={t.m_al1} starts tiles past pixel {rules.LOAD3D_LIMIT} of a block, which is the documented limit of "
+            f"Load3D. The vendor's tiler does not test it. m_al1={rules.LOAD3D_LIMIT // t.m_l0 * t.m_l0} stays within it.",
         )

@@ -1,6 +1,6 @@
 """When a conv3d tiling is legal. The kernel validates nothing: these are what its addressing relies on."""
 
-from ascend_lab.integers import ceil_div, round_up
+from ascend_lab.integers import ceil_div, round_up, tail
 from ascend_lab.jit import jitable
 from ascend_lab.kernels.conv3d.buffers import bias_bt_bytes, l0_live_bytes, l1_used_bytes
 from ascend_lab.kernels.conv3d.layer import Layer, is_chunk_size, max_k_al1
@@ -16,6 +16,7 @@ from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 MAX_DIM = 4096  # with MAX_SIZE, keeps every product of fields within 64 bits
 MAX_SIZE = 2**24
 MAX_K_L0 = 4095
+LOAD3D_LIMIT = 32767
 RANGES = {
     **dict.fromkeys(SPLIT_FIELDS, (1, MAX_DIM)),
     **dict.fromkeys(("m_l0", "n_l0", "k_l0", "m_al1", "k_al1"), (1, MAX_SIZE)),
@@ -136,3 +137,22 @@ def broken_rules(layer: Layer, tiling: Conv3dTiling) -> int:
         broken |= (t.bl1_bypass != 0 and straddles_short_group(layer, t.k_l0, t.k_al1)) << SHORT_GROUP_BYPASS
         broken |= miscuts_short_group(layer, t.n_dim, t.group_dim) << SHORT_GROUP_SPLIT
     return broken
+
+
+@jitable
+def ends_on_a_lone_tile(extent: int, share: int, block: int, tile: int) -> bool:
+    """Defect Q1 along one side: some core's last block has one tile, while its others have several."""
+    last = tail(extent, share)
+    return share > block > tile >= tail(share, block) or last > block > tile >= tail(last, block)
+
+
+@jitable
+def has_stale_tile_count(layer: Layer, t: Conv3dTiling) -> bool:
+    pixels, channels = pixel_share(layer, t.m_dim), channel_share(layer, t.n_dim)
+    in_m = ends_on_a_lone_tile(layer.pixels, pixels, t.m_al1, t.m_l0)
+    return in_m or ends_on_a_lone_tile(layer.cout_opt, channels, t.n_bl1, t.n_l0)
+
+
+@jitable
+def passes_load3d_limit(layer: Layer, t: Conv3dTiling) -> bool:
+    return not layer.pointwise and min(t.m_al1, pixel_share(layer, t.m_dim)) - t.m_l0 > LOAD3D_LIMIT

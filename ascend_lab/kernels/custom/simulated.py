@@ -3,6 +3,8 @@
 import bisect
 import contextlib
 import functools
+import itertools
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
@@ -11,14 +13,18 @@ import numpy as np
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
+from ascend_lab.hardware.costs import launch_ns
 from ascend_lab.jit import Array
 from ascend_lab.kernels.custom.problem import CustomProblem
+from ascend_lab.kernels.custom.search import proposals, spread
 from ascend_lab.kernels.examples import Example
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares
 from ascend_lab.kernels.protocol import Kernel, require_vector_cores
 from ascend_lab.kernels.recording import Recording
+from ascend_lab.kernels.search import Found, Limits, Quest, keeps_limits
 from ascend_lab.kernels.tensors import Region, Source, arguments_of
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.progress import with_progress
 from ascend_lab.runtime.architecture import ALIGNMENT
 from ascend_lab.runtime.hazards import runs_of
 from ascend_lab.runtime.launch import Program
@@ -67,7 +73,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         if not self.cores:
             raise ProblemError("cube_cores=0, but this kernel needs at least 1.", "platform")
         self.tiling_type, self._steering = problem.function.tiling_type, steering
-        self._outcome = functools.lru_cache(8)(self._simulate)
+        self._outcome = functools.lru_cache(256)(self._simulate)
 
     def vendor_tiling(self, bank: bool = True) -> Tiling:
         """The function's own defaults."""
@@ -104,15 +110,47 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
 
     def sweep_axes(self, around: Tiling) -> dict[str, Sequence[int]]:
         """The two fields with the most values, each at eight that are evenly spread on a log scale."""
-        axes: dict[str, Sequence[int]] = {}
-        for name in sorted(self.fields, key=lambda name: -len(self.problem.function.space[name]))[:2]:
-            values = self.useful_values(name, around)
-            axes[name] = (
-                values
-                if len(values) <= 8
-                else [values[i - 1] for i in np.unique(np.geomspace(1, len(values), 8).round().astype(int))]
-            )
-        return axes
+        names = sorted(self.fields, key=lambda name: -len(self.problem.function.space[name]))[:2]
+        return {name: spread(self.useful_values(name, around), 8) for name in names}
+
+    def search(self, limits: Limits) -> Found:
+        default, quest = self.vendor_tiling(), Quest.of(limits, self.tiling_type, self.telling_fields)
+        space = {name: self.useful_values(name, default) for name in self.fields}
+        space |= {name: [value] for name, value in limits.pinned.items()}
+        space["block_dim"] = [count for count in space["block_dim"] if min(count, self.cores) <= limits.cores]
+        if not space["block_dim"]:
+            return quest.found(self.tiling_type)
+        start = tuple(
+            min(values, key=lambda value: abs(value - getattr(default, name))) for name, values in space.items()
+        )
+        usual = {finding.rule for finding in self.findings(default) if finding.severity == "warning"}
+        times: dict[tuple[int, ...], float] = {}
+        points = itertools.islice(proposals(list(space.values()), start, times, limits.simulations), limits.simulations)
+        for point in with_progress(points, limits.simulations, "Simulating tilings"):
+            times[point], tiling = math.inf, self._from_row(point)
+            with contextlib.suppress(ProblemError):  # too many instructions to simulate
+                score = self.load(tiling).score
+                if {f.rule for f in self.findings(tiling)} <= usual and keeps_limits(quest, np.array(point), score):
+                    times[point] = float(score["time_us"])
+        ranked = sorted((time_us, point) for point, time_us in times.items() if time_us < math.inf)
+        tilings, best_us = [self._from_row(point) for _, point in ranked], ranked[0][0] if ranked else math.inf
+        complete = len(times) == math.prod(map(len, space.values()))
+        lower_us = best_us if complete else launch_ns(self.machine, 1) / 1000
+        return Found(tilings[0] if tilings else None, best_us, lower_us, len(times), tilings)
+
+    def explain(self, old: Tiling, new: Tiling, before: Load, after: Load) -> Iterator[str]:
+        moves = [
+            f"{name} from {value} to {getattr(new, name)}"
+            for name, value in old.as_dict().items()
+            if value != getattr(new, name)
+        ]
+        yield f"It changes {', '.join(moves)}."
+        for name in ("mte2_copies", "vector_calls", "mmad_calls"):
+            if name in before.quantities:
+                was, now = (int(np.max(load.quantities[name].values)) for load in (before, after))
+                yield from [f"The most {before.quantities[name].long_name} on a core go from {was:,} to {now:,}."] * (
+                    was != now
+                )
 
     def to_record(self, tiling: Tiling) -> dict[str, int]:
         return {name: int(value) for name, value in tiling.as_dict().items()}
@@ -147,7 +185,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
             findings = errors_first([*findings, *self._gaps(writes)])
         errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
         load = recording.load(errors[0] if errors else 0)
-        load.quantities["compulsory_bytes"] = Quantity(self._compulsory_bytes, "compulsory traffic", "B")
+        load.quantities["compulsory_bytes"] = Quantity(self.compulsory_bytes, "compulsory traffic", "B")
         return _Outcome(findings, load, recording.buffers(), writes)
 
     def _writes(self, recording: Recording, name: str) -> Shares:
@@ -171,7 +209,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
                 )
 
     def score(self, tilings: Array, scores: Array) -> None:
-        for index, row in enumerate(tilings.tolist()):
+        for index, row in enumerate(with_progress(tilings.tolist(), len(tilings), "Simulating tilings")):
             scores[index] = self.load(self._from_row(row)).score
 
     def load(self, tiling: Tiling) -> Load:

@@ -1,0 +1,43 @@
+"""Running one function over many items: here or on an executor, with a progress bar, and open to an interrupt."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import Executor, Future, as_completed
+from typing import TypeVar
+
+from ascend_lab.errors import ArgumentError
+from ascend_lab.progress import with_progress
+
+Item = TypeVar("Item", bound=Hashable)
+Result = TypeVar("Result")
+
+
+def finished_results(
+    work: Callable[[Item], Result], items: Iterable[Item], executor: Executor | None, what: str
+) -> dict[Item, Result]:
+    """The result of each distinct item. After an interrupt it warns, and has only those that had finished."""
+    if executor is not None and not isinstance(executor, Executor):
+        raise ArgumentError(
+            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
+            "A dask Client gives one with client.get_executor()."
+        )
+    distinct, results = list(dict.fromkeys(items)), {}
+    futures: dict[Future[Result], Item] = {}
+    try:
+        if executor is None:
+            for item in with_progress(distinct, len(distinct), what):
+                results[item] = work(item)
+        else:
+            futures.update((executor.submit(work, item), item) for item in distinct)
+            for future in with_progress(as_completed(futures), len(futures), what):
+                results[futures[future]] = future.result()
+    except KeyboardInterrupt:
+        done = (future for future in futures if future.done() and not future.cancelled() and not future.exception())
+        results.update((futures[future], future.result()) for future in done)
+        warnings.warn(
+            f"Interrupted: the result has the {len(results)} of {len(distinct)} that had finished.", stacklevel=3
+        )
+    finally:
+        for future in futures:
+            future.cancel()
+    return results

@@ -1,0 +1,27 @@
+"""Whether a predicted change of time is larger than the model's error."""
+
+import math
+from typing import Any, NamedTuple
+
+from ascend_lab.analysis.accuracy import accuracy_of, format_band
+from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.tiling import Tiling
+
+UNVALIDATED_NOISE = 0.10  # the model misranks one of the vendor's tuned conv3d tilings by about this much
+
+
+class Trust(NamedTuple):
+    within_error: bool
+    words: str
+
+
+def trust_in_change(kernel: Kernel[Any, Any], old: Tiling, new: Tiling, speedup: float) -> Trust:
+    (old_band, old_words), (new_band, new_words) = accuracy_of(kernel, old), accuracy_of(kernel, new)
+    if math.isnan(old_band) or math.isnan(new_band):
+        band, basis = UNVALIDATED_NOISE, f"These times are {new_words if math.isnan(new_band) else old_words}"
+        doubt = f". A change under {100 * band:.0f} % may then not be real"
+    else:
+        band, basis = max(old_band, new_band), f"The model's error here is {new_words}"
+        doubt = f". The change is inside that {format_band(band)}"
+    within = abs(math.log(speedup)) <= math.log1p(band)
+    return Trust(within, basis + (f"{doubt}, so time both on a device." if within and old != new else "."))

@@ -1,0 +1,48 @@
+"""Why one causal conv tiling beats another, in words drawn from their counts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ascend_lab.integers import ceil_div, tail
+from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
+from ascend_lab.kernels.launch import Load
+
+
+def explain(
+    problem: CausalConv1d, old: CausalConv1dTiling, new: CausalConv1dTiling, before: Load, after: Load
+) -> Iterator[str]:
+    dim, cores = problem.dim, len(before.core_time_ns)
+    tiles = [ceil_div(dim, tiling.base_dim) for tiling in (old, new)]
+    if old.base_dim != new.base_dim:
+        waited = ""
+        if problem.prefill and tiles[0] > 1 and tail(dim, old.base_dim) < 0.9 * old.base_dim:
+            share = "half the" if tiles[0] == 2 else f"one in {tiles[0]} of the"
+            waited = f", so {share} cores finished early and waited"
+        yield f"{dim} channels were {_cut(dim, old.base_dim)}{waited}; now they are {_cut(dim, new.base_dim)}."
+    if problem.prefill and old.token_block_size != new.token_block_size:
+        yield f"A core takes {min(new.token_block_size, problem.num_tokens)} tokens instead of {old.token_block_size}."
+    if not problem.prefill:
+        tasks = [problem.batch * count for count in tiles]
+        rounds = [ceil_div(count, min(t.block_dim, cores)) for count, t in zip(tasks, (old, new), strict=True)]
+        yield f"{tasks[0]} tasks took {rounds[0]} round{'s' * (rounds[0] > 1)} of the cores; {tasks[1]} now take {rounds[1]}."
+    elements, calls = (
+        [int(np.max(load.quantities[name].values)) for load in (before, after)]
+        for name in ("vector_elems", "vector_calls")
+    )
+    yield (
+        f"The busiest core's vector work goes from {elements[0]:,} elements in {calls[0]:,} calls to {elements[1]:,} "
+        f"in {calls[1]:,}."
+    )
+    copied = [int(np.max(load.quantities["gm_write_workspace_bytes"].values)) for load in (before, after)]
+    if copied[1] < 0.9 * copied[0]:
+        yield f"All cores wait for the snapshot of the states, and a core's part of it is {copied[1] / copied[0]:.0%} of what it was."
+
+
+def _cut(dim: int, width: int) -> str:
+    whole, rest = divmod(dim, width)
+    if ceil_div(dim, width) == 1:
+        return "one tile"
+    full = "+".join([str(width)] * whole) if whole < 4 else f"{whole}×{width}"
+    return f"cut {full}" + f"+{rest}" * (rest > 0)

@@ -1,0 +1,51 @@
+"""The search for a user's kernel, of which nothing is known but what simulating shows."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+Point = tuple[int, ...]
+
+_COARSE_VALUES = 5
+
+
+def spread(values: Sequence[int], count: int) -> list[int]:
+    """So many of the values, evenly placed on a log scale of their positions."""
+    if len(values) <= count:
+        return list(values)
+    return [values[place - 1] for place in np.unique(np.geomspace(1, len(values), count).round().astype(int))]
+
+
+def proposals(
+    space: Sequence[Sequence[int]], start: Point, times: Mapping[Point, float], budget: int
+) -> Iterator[Point]:
+    """Points to try, each new. The caller enters a point's time in `times` before it asks for the next.
+
+    A space within the budget is taken whole. Otherwise each field in turn is tried across its range, and then ever
+    nearer to the best so far.
+    """
+    if math.prod(map(len, space)) <= budget:
+        yield from (point for point in dict.fromkeys((start, *itertools.product(*space))))
+        return
+
+    def along(choose: Callable[[Sequence[int], int], list[int]]) -> Iterator[Point]:
+        for field, values in enumerate(space):
+            best = min(times, key=times.__getitem__)
+            for value in choose(values, int(np.searchsorted(values, best[field]))):
+                if (point := (*best[:field], value, *best[field + 1 :])) not in times:
+                    yield point
+
+    yield start
+    yield from along(lambda values, _: spread(values, _COARSE_VALUES))
+    tried = 0
+    while tried < len(times):
+        tried = len(times)
+        for share in (0.5, 0.25, 0.1, 0):
+            yield from along(lambda values, at: _around(values, at, share))  # noqa: B023 (used at once)
+
+
+def _around(values: Sequence[int], at: int, share: float) -> list[int]:
+    step = max(round(share * at), 1)
+    return [values[max(at - step, 0)], values[min(at + step, len(values) - 1)]]

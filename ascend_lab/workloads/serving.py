@@ -1,0 +1,106 @@
+"""Seeded serving steps: what a saturated server with chunked prefill sends through the causal conv."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ascend_lab.analysis.workload import Workload
+from ascend_lab.arguments import one_of, whole, wholes
+from ascend_lab.errors import ArgumentError
+from ascend_lab.kernels.causal_conv1d import CausalConv1d
+from ascend_lab.workloads.presets import conv_of, table
+
+MOST_STEPS = 100_000
+
+
+def traffic(
+    model: str | None = None,
+    tp: int | None = None,
+    prompts: str | Iterable[int] = "chat",
+    *,
+    steps: int = 100,
+    mode: str = "prefill",
+    budget: int = 4096,
+    max_seqs: int = 128,
+    speculative: int = 0,
+    seed: int = 0,
+    **conv: Any,
+) -> Workload:
+    """Steps of one of `models()`, sharded `tp` ways; or of your own conv, given as `dim=`, `width=`, `bias=` and so on.
+
+    `prompts` is "chat", "code" or "summary", drawn from that trace's lengths; or your own lengths, which are taken in
+    order and then again in shuffled order. A step has at most `budget` tokens and `max_seqs` sequences.
+
+    A "prefill" step fills the budget with prompts, and cuts the last, which goes on in the next step. A "mixed" step
+    starts with one token for each request that is decoding. A "decode" step has 1 to `max_seqs` such requests, each
+    with `speculative` draft tokens more.
+    """
+    one_of("mode", mode, ("prefill", "mixed", "decode"))
+    steps, budget, max_seqs, speculative, seed = (
+        _within(name, value, least, most)
+        for name, value, least, most in (
+            ("steps", steps, 1, MOST_STEPS),
+            ("budget", budget, 1, 2**24),
+            ("max_seqs", max_seqs, 1, 2**16),
+            ("speculative", speculative, 0, 15 if mode == "decode" else 0),
+            ("seed", seed, 0, 2**63),
+        )
+    )
+    for name in conv:
+        one_of("keyword", name, ("dim", "width", "bias", "activation", "dtype"))
+    conv, rng = conv_of(model, tp) | conv, np.random.default_rng(seed)
+    lengths = _prompt_lengths(prompts, rng)
+    if mode == "decode":
+        batches = _decode_steps(rng, min(max_seqs, budget // (speculative + 1)), speculative)
+    else:
+        reply = table("causal_conv1d")["prompts"][prompts if isinstance(prompts, str) else "chat"]["median_reply"]
+        batches = _prefill_steps(lengths, budget, max_seqs, reply if mode == "mixed" else 0)
+    chosen = itertools.islice(batches, steps)
+    return Workload.of({f"step {index}": CausalConv1d(**batch, **conv) for index, batch in enumerate(chosen)})
+
+
+def _within(name: str, value: object, least: int, most: int) -> int:
+    if not least <= (number := whole(name, value)) <= most:
+        raise ArgumentError(
+            f"{name}={number} is outside {least} to {most:,}" + " (it is for decode)" * (not most) + "."
+        )
+    return number
+
+
+def _prompt_lengths(prompts: str | Iterable[int], rng: np.random.Generator) -> Iterator[int]:
+    if isinstance(prompts, str):
+        known = table("causal_conv1d")["prompts"]
+        points, shares = known[one_of("prompts", prompts, known)]["lengths"], table("causal_conv1d")["percentiles"]
+        return (round(float(np.interp(rng.uniform(0, 100), shares, points))) for _ in itertools.count())
+    own = wholes("prompts", prompts)
+    if not own or min(own) < 1:
+        raise ArgumentError("prompts must be one or more lengths, each at least 1.")
+    shuffles = (rng.permutation(own).tolist() for _ in itertools.count())
+    return itertools.chain(own, itertools.chain.from_iterable(shuffles))
+
+
+def _prefill_steps(lengths: Iterator[int], budget: int, max_seqs: int, reply: int) -> Iterator[dict[str, Any]]:
+    """A request whose prompt is done rides along for `reply` steps. One place and token are kept for a prompt."""
+    rest, decoding = 0, list[int]()
+    while True:
+        riding = min(len(decoding), max_seqs - 1, budget - 1)
+        seq_lens, resumed, room = [1] * riding, [True] * riding, budget - riding
+        decoding = [left - 1 for left in decoding[:riding] if left > 1] + decoding[riding:]
+        while room and len(seq_lens) < max_seqs:
+            resumed.append(rest > 0)
+            rest = rest or next(lengths)
+            seq_lens.append(min(rest, room))
+            rest, room = rest - seq_lens[-1], room - seq_lens[-1]
+            decoding += [reply] * (reply > 0 and not rest)
+        yield {"seq_lens": seq_lens, "has_initial_state": resumed}
+
+
+def _decode_steps(rng: np.random.Generator, most: int, speculative: int) -> Iterator[dict[str, Any]]:
+    if not most:
+        raise ArgumentError(f"The budget holds no sequence of {speculative + 1} tokens.")
+    while True:
+        batch = int(rng.integers(1, most + 1))
+        accepted = rng.integers(1, speculative + 2, batch) if speculative else None
+        yield {"seq_lens": [speculative + 1] * batch, "mode": "decode", "num_accepted_tokens": accepted}
