@@ -21,6 +21,7 @@ from ascend_lab.formats.profile_problems import profile_problems
 from ascend_lab.formats.profiles import read_profile
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
+from ascend_lab.kernels.causal_conv1d.even_planner import even_tiling
 from ascend_lab.kernels.conv3d import Conv3d, Conv3dTiling, layouts
 from ascend_lab.kernels.custom import kernel
 from ascend_lab.kernels.elementwise import Elementwise
@@ -57,6 +58,7 @@ __all__ = [
     "calibrate",
     "check",
     "compare",
+    "even_tiling",
     "example_inputs",
     "explore",
     "from_record",

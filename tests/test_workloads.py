@@ -57,3 +57,61 @@ def test_batches_fill_their_budgets_and_hold_no_mistake():
 def test_a_wrong_preset_is_explained(arguments, hint):
     with pytest.raises(al.ArgumentError, match=hint):
         al.workloads.get(*arguments)
+
+
+def test_prefill_steps_follow_the_recipe():
+    prompts = [374, 396, 879, 91, 91, 381, 1313, 388, 242, 209, 394, 394, 1315, 2221]
+    first, second = al.workloads.traffic(prompts=prompts, steps=2)
+    assert (first, second) == (al.workloads.get("chat_4k_a"), al.workloads.get("chat_4k_b"))
+
+
+def test_decodes_ride_along_in_mixed_steps():
+    steps = al.workloads.traffic(prompts=[6], steps=3, mode="mixed", budget=10, max_seqs=4, dim=64)
+    assert [step.seq_lens for step in steps] == [(6, 4), (1, 2, 6, 1), (1, 1, 1, 5)]
+    assert steps[1].has_initial_state == (True, True, False, False)
+
+
+@pytest.mark.parametrize(("prompts", "median", "longest"), [("chat", 1020, 14050), ("summary", 2730, 4054)])
+def test_prompts_follow_their_trace_and_the_seed(prompts, median, longest):
+    steps = al.workloads.traffic(prompts=prompts, steps=8, budget=2**22, max_seqs=500, dim=64, seed=3)
+    lengths = sorted(length for step in steps for length in step.seq_lens)
+    assert lengths[len(lengths) // 2] == pytest.approx(median, rel=0.08)
+    assert lengths[-1] <= longest
+    assert al.workloads.traffic(steps=5) == al.workloads.traffic(steps=5) != al.workloads.traffic(steps=5, seed=1)
+
+
+def test_speculative_steps_keep_to_the_budget_and_hold_no_mistake():
+    steps = al.workloads.traffic("qwen3.5-27b", 2, mode="decode", speculative=3, budget=128, steps=40)
+    assert {(step.dim, step.state_len, *set(step.seq_lens)) for step in steps} == {(5120, 6, 4)}
+    assert 100 < max(step.num_tokens for step in steps) <= 128
+    assert not [finding for step in steps for finding in al.check(step, "910B2")]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"prompts": []}, {"prompts": [0]}, {"prompts": "chats"}, {"steps": 10**9}, {"speculative": 1}, {"dims": 8}],
+)
+def test_bad_traffic_is_refused(given):
+    with pytest.raises(al.ArgumentError, match=next(iter(given))):
+        al.workloads.traffic(**given)
+
+
+@pytest.mark.parametrize(
+    ("network", "preset", "calls"),
+    [
+        ("wan21_vae_decoder", "wan21_dec_mid", 10 * 21),
+        ("wan21_vae_decoder", "wan21_dec_full_res", 6 * 20),  # the first of the 21 steps has one frame
+        ("hunyuan_vae_decoder", "hunyuan_dec_full_res", 5),
+        ("hunyuan_vae", "hunyuan_enc_down", 1),
+        ("cogvideox_vae_decoder", "cogvideox_dec_norm", 16 * 5),
+    ],
+)
+def test_networks_hold_the_presets_with_their_calls(network, preset, calls):
+    layers = al.workloads.network(network)
+    assert layers.calls[layers.index(al.workloads.get(preset))] == calls
+
+
+def test_a_network_has_its_first_step():
+    layers = al.workloads.network("wan21_vae")
+    assert layers["encoder.conv_in"] == al.workloads.get("wan21_enc_in").replace(input_shape=(1, 3, 3, 482, 834))
+    assert len(layers) == al.workloads.networks().filter(like="wan21", axis=0)["layers"].sum()

@@ -17,7 +17,10 @@ from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
 
 class Split(NamedTuple):
-    """What follows from the core split alone: the first core's share, which is the largest, and all cores' bytes."""
+    """What follows from the core split alone: the first core's share, which is the largest, and all cores' bytes.
+
+    The bytes read leave out a short group, whose shorter K may stay in L1 where the others' does not.
+    """
 
     launch_ns: float
     planes: float  # GEMMs of whole groups
@@ -48,9 +51,8 @@ def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
         row = float(layer.cin) * layer.do * layer.element_bytes * t.n_dim
         weights = float(layer.cin) * layer.cout
     else:
-        blocks = layer.c1 * whole_groups * t.n_dim + ceil_div(layer.short_cin, layer.c0)
-        row = float(layer.wi) * BLOCK_BYTES * blocks * real_taps(layer, 0, layer.do)
-        weights = float(k) * round_up(layer.cout_opt, 16) * whole_groups + short_k * round_up(layer.short_cout, 16)
+        row = float(layer.wi) * BLOCK_BYTES * layer.c1 * whole_groups * t.n_dim * real_taps(layer, 0, layer.do)
+        weights = float(k) * round_up(layer.cout_opt, 16) * whole_groups
     pixel_cores, depth_cores = ceil_div(layer.pixels, pixels), ceil_div(layer.do, depths)
     stored_channels = layer.cout if layer.pointwise else round_up(layer.cout, layer.c0)
     return Split(
@@ -134,8 +136,6 @@ def l1_floor_us(
         inputs = sweeps * _rows_of_all_cores(layer, t.m_dim, t.m_al1, rows)
     else:  # each tile loads its whole block, which has at least its own rows
         inputs = ceil_div(split.channels, t.n_l0) * _rows_of_all_cores(layer, t.m_dim, t.m_l0, rows)
-    if layer.short_cout:  # its cores may have fewer tiles
-        inputs = _rows_of_all_cores(layer, t.m_dim, t.m_al1 if resident[0] else t.m_l0, rows)
     if resident[1] and not t.iterate_mn_order:
         weights = float(split.pixel_cores * split.depth_cores)
     else:

@@ -1,0 +1,76 @@
+"""The speed-ups of a comparison, and a tuning's Pareto front."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from ascend_lab.analysis.tune import Tuning
+from ascend_lab.errors import ArgumentError
+from ascend_lab.plots import style
+from ascend_lab.units import format_bytes
+
+_MOST_NAMED = 40
+
+
+def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each problem's predicted speed-up, from the worst to the best. A bar inside the model's error is pale."""
+    if not isinstance(comparison, pd.DataFrame) or not {"speedup", "within_error", "calls"} <= set(comparison):
+        raise ArgumentError("This plot takes the result of ascend_lab.compare.")
+    rows = comparison.dropna(subset="speedup").sort_values("speedup", kind="stable")
+    named, gains, doubtful = len(rows) <= _MOST_NAMED, rows["speedup"].to_numpy(), rows["within_error"].to_numpy(bool)
+    ax, handles = style.prepare(ax, 1.9 + 0.17 * len(rows) if named else 3.8), []
+    for label, chosen, colour in (
+        ("slower", (gains < 1) & ~doubtful, style.VERMILION),
+        ("slower, within the error", (gains < 1) & doubtful, style.tint(style.VERMILION, 0.4)),
+        ("faster, within the error", (gains > 1) & doubtful, style.tint(style.BLUE, 0.4)),
+        ("faster", (gains > 1) & ~doubtful, style.BLUE),
+    ):
+        if chosen.any():
+            look = {"height": 0.8 if named else 1, "left": 1, "color": colour, "label": f"{chosen.sum()} {label}"}
+            handles.append(ax.barh(np.flatnonzero(chosen), gains[chosen] - 1, **look))  # type: ignore[arg-type]
+    ax.axvline(1, color=style.INK, linewidth=0.8)
+    ax.set_ylim(max(len(rows), 1) - 0.5, -0.5)
+    if named:
+        ax.set_yticks(range(len(rows)), rows["name"], fontsize=style.SMALL - 1, parse_math=False)
+    else:
+        ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    before, after = (rows["calls"] @ rows[f"{side}_time_us"] for side in ("baseline", "candidate"))
+    title = (
+        f"{before / after:.2f}× over {len(rows)} problems, weighted by calls"
+        if len(rows)
+        else "No problem has both times"
+    )
+    failed = f"; {len(comparison) - len(rows)} more failed" * (len(rows) < len(comparison))
+    style.label(ax, title + failed, "predicted speed-up", "" if named else "problems, worst first")
+    kinds = sorted({words.partition(":")[0] for words in rows["accuracy"]})
+    style.note_accuracy(ax, "; ".join(kinds) or "none")
+    if handles:
+        style.legend_below(ax, handles, 4)  # type: ignore[arg-type]
+    return ax
+
+
+def pareto(tuning: Tuning, *, ax: Axes | None = None) -> Axes:
+    """The front of predicted time against on-chip memory, each point labelled with its traffic."""
+    if not isinstance(tuning, Tuning):
+        raise ArgumentError("This plot takes the result of ascend_lab.tune.")
+    front, ax = tuning.pareto, style.prepare(ax)
+    memory, times = front["memory_bytes"].clip(lower=1), front["time_us"]
+    handles = ax.plot(memory, times, "o", color=style.BLUE, label="front, with its traffic")
+    handles += ax.plot(
+        memory[0], times[0], "D", color="white", markeredgecolor=style.INK, markersize=9, zorder=1, label="tuned"
+    )
+    for x, y, traffic in zip(memory, times, front["gm_traffic_bytes"], strict=True):
+        if front["gm_traffic_bytes"].nunique() > 1 or y == times[0]:
+            ax.annotate(format_bytes(traffic), (x, y), (3, 6), textcoords="offset points", rotation=45, fontsize=7)
+    if np.isfinite(tuning.baseline_time_us):
+        handles.append(ax.axhline(tuning.baseline_time_us, color=style.VERMILION, linewidth=1, label="baseline's time"))
+    ax.set_xscale("log", base=2)
+    ax.set(xlim=(memory.min() / 1.5, memory.max() * 1.8), ylim=(0, 1.3 * np.nanmax([*times, tuning.baseline_time_us])))
+    ax.xaxis.set_major_locator(LogLocator(2, numticks=12))
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_bytes(value)))
+    style.label(ax, "Time against memory and traffic", f"{front.attrs['memory']} used", "predicted time [µs]")
+    style.note_accuracy(ax, front.attrs["accuracy"])
+    style.legend_below(ax, handles, 3)
+    return ax
