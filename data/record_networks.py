@@ -1,4 +1,4 @@
-"""Rewrites ascend_lab/workloads/networks.toml from diffusers' classes. It needs PyTorch and diffusers, and no weights."""
+"""Rewrites ascend_lab/workloads/networks.toml from diffusers' classes. It needs PyTorch and diffusers."""
 
 import json
 from importlib import resources
@@ -12,7 +12,7 @@ import ascend_lab as al
 # The class, the dtype that it is served in, and the frames, height and width of a video.
 RUNS = {
     "wan21_vae": (diffusers.AutoencoderKLWan, "bfloat16", (81, 480, 832), "81 frames of 480×832"),
-    "hunyuan_vae": (diffusers.AutoencoderKLHunyuanVideo, "float16", (17, 256, 256), "one tile, 17 frames of 256×256"),
+    "hunyuan_vae": (diffusers.AutoencoderKLHunyuanVideo, "float16", (17, 256, 256), "17 frames of one 256×256 tile"),
     "cogvideox_vae": (diffusers.AutoencoderKLCogVideoX, "float16", (49, 480, 720), "49 frames of 480×720"),
 }
 DEFAULTS = al.Conv3d((1, 1, 1, 1, 1), 1, 1).as_dict()

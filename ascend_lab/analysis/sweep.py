@@ -39,8 +39,9 @@ def sweep(
     """Scores a grid with one dimension for each axis, a field of the tiling, the chip or the problem.
 
     The tiling fields that are not swept `"follow"` as in `plan`, `"hold"` their values in `tiling`, or are the best
-    at each point (`"tune"`, which an `executor` can share out); those that moved are variables of the result. An illegal point stays, with its `reason` and a NaN time. With
-    no axes, the two fields that matter most are swept around `tiling`.
+    at each point (`"tune"`, which an `executor` can share out); those that moved are variables of the result. An
+    illegal point stays, with its `reason` and a NaN time. With no axes, the two fields that matter most are swept
+    around `tiling`.
     """
     kernel, start = resolve(problem, chip, tiling)
     follow = one_of("value of others:", others, ("follow", "hold", "tune")) != "hold"

@@ -14,6 +14,7 @@ import pandas as pd
 from ascend_lab.analysis import searching
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.gains import trust_in_change
+from ascend_lab.analysis.simulate import simulate
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.arguments import positive, whole
@@ -23,6 +24,7 @@ from ascend_lab.kernels.launch import BOTTLENECKS, Load
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.search import Found, Limits
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.progress import with_progress
 from ascend_lab.units import format_time
 
 _SHORTLIST = 5
@@ -149,6 +151,19 @@ class Tuning:
         return self._table(searching.distinct_tilings(self._kernel, self._limits, self._found, _SHORTLIST))
 
     @cached_property
+    def simulated(self) -> pd.DataFrame:
+        """The baseline and the shortlist, each also timed by simulating its slowest core. It can take seconds."""
+        tilings = {"baseline": self.baseline} if not math.isnan(self.baseline_time_us) else {}
+        tilings |= {f"shortlist {rank}": tiling for rank, tiling in enumerate(self.shortlist["tiling"])}
+        times = []
+        for tiling in with_progress(tilings.values(), len(tilings), "Simulating"):
+            slowest = int(self._kernel.load(tiling).core_time_ns.argmax())
+            times.append(simulate(self.problem, self.chip, tiling, cores=[slowest]).summary["time_us"].item())
+        table = self._table(list(tilings.values())).set_axis(list(tilings))
+        table.insert(1, "simulated_us", times)
+        return table
+
+    @cached_property
     def pareto(self) -> pd.DataFrame:
         """Tilings of which none beats another in time, `memory_bytes` (UB or L1) and traffic together, fastest first.
 
@@ -160,7 +175,7 @@ class Tuning:
         table = table.drop_duplicates(aims).sort_values(aims)
         costs = table[aims].to_numpy()
         beaten = (costs[None] <= costs[:, None]).all(axis=2).sum(axis=1) > 1
-        return table[~beaten].reset_index(drop=True)
+        return table.iloc[np.flatnonzero(~beaten)].reset_index(drop=True)
 
     def _table(self, tilings: Sequence[Tiling]) -> pd.DataFrame:
         scores = searching.scores_of(self._kernel, tilings)

@@ -26,6 +26,7 @@ class Workload(Sequence[Problem]):
         """From problems or `(problem, calls)` pairs, a dict of either by name, or a table with a `problem` column."""
         if isinstance(given, Workload):
             return given
+        entries: list[tuple[Any, Any]]
         if isinstance(given, pd.DataFrame) and "problem" in given:
             rows = given.dropna(subset="problem")
             weights = rows.get("calls", rows.get("launches", [1] * len(rows)))

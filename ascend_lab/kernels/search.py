@@ -77,12 +77,12 @@ class Quest(NamedTuple):
 
 def rows_of(tilings: Array) -> Array:
     """Tiling records as rows, in the same memory."""
-    return tilings.view(np.int64).reshape(len(tilings), len(tilings.dtype))
+    return tilings.view(np.int64).reshape(len(tilings), tilings.itemsize // 8)
 
 
 @jitable
 def allows(pin: int, value: int) -> bool:
-    return pin == FREE or pin == value
+    return pin in (FREE, value)
 
 
 @jitable

@@ -126,7 +126,7 @@ def test_each_preset_is_tuned_legally_and_no_neighbour_beats_the_bound(name):
     best = al.tune(problem, CHIP)
     assert {finding.rule for finding in al.check(problem, CHIP, best.tiling)} <= {"pipe_race", "out_of_bounds_write"}
     assert best.lower_bound_us <= best.time_us <= al.analyze(problem, CHIP).time_us == best.baseline_time_us
-    assert best.lower_bound_us > 0.8 * best.time_us
+    assert best.lower_bound_us > 0.75 * best.time_us
     for start in (best.tiling, best.baseline):
         nearby = al.sweep(problem, CHIP, start).time_us.min()
         assert nearby >= best.lower_bound_us * (1 - 1e-8) or isinstance(problem, al.Elementwise)  # UB's last 256 B

@@ -131,6 +131,13 @@ def test_the_shortlist_is_of_distinct_tilings(problem, fields):
         assert np.abs(np.log(one / other)).max() > math.log(1.3)
 
 
+def test_the_shortlist_can_be_timed_by_simulation():
+    problem = al.workloads.get("wan21_dec_in")
+    table = al.tune(problem, CHIP).simulated
+    assert table.index[:2].tolist() == ["baseline", "shortlist 0"]
+    assert table["simulated_us"].iloc[1] == al.simulate(problem, CHIP, table["tiling"].iloc[1]).summary.time_us
+
+
 def test_a_sweep_can_tune_the_other_fields():
     axes = {"m_l0": [24, 64, 256], "cube_cores": [20, 24]}
     tuned, followed = (al.sweep(LAYER, CHIP, others=others, **axes) for others in ("tune", "follow"))

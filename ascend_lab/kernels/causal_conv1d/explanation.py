@@ -26,7 +26,7 @@ def explain(
     if not problem.prefill:
         tasks = [problem.batch * count for count in tiles]
         rounds = [ceil_div(count, min(t.block_dim, cores)) for count, t in zip(tasks, (old, new), strict=True)]
-        yield f"{tasks[0]} tasks took {rounds[0]} round{'s' * (rounds[0] > 1)} of the cores; {tasks[1]} now take {rounds[1]}."
+        yield f"The busiest core took {rounds[0]} of {tasks[0]} tasks, and now takes {rounds[1]} of {tasks[1]}."
     elements, calls = (
         [int(np.max(load.quantities[name].values)) for load in (before, after)]
         for name in ("vector_elems", "vector_calls")
@@ -37,7 +37,7 @@ def explain(
     )
     copied = [int(np.max(load.quantities["gm_write_workspace_bytes"].values)) for load in (before, after)]
     if copied[1] < 0.9 * copied[0]:
-        yield f"All cores wait for the snapshot of the states, and a core's part of it is {copied[1] / copied[0]:.0%} of what it was."
+        yield f"All cores wait for the snapshot, of which a core now copies {copied[1] / copied[0]:.0%} as much."
 
 
 def _cut(dim: int, width: int) -> str:

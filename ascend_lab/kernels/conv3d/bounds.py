@@ -151,6 +151,7 @@ def l1_floor_us(
 @jitable
 def _moving_ns(layer: Layer, machine: Machine, split: Split, read: float, reloaded: float) -> float:
     link = machine.costs.gm_to_l1_nd2nz if layer.pointwise else machine.costs.gm_to_l1
+    read = max(read, machine.first_read_bytes)
     shared = least_chip_ns(machine, read + split.written_bytes, reloaded)
     return max(shared, read / split.active_cores / link.sustained_gbps)
 

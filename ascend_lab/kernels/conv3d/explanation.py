@@ -34,9 +34,12 @@ def explain(old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> 
             cause = ""
             if operand == "weights" and old.bl1_bypass != new.bl1_bypass:
                 cause = ", as they now bypass L1" if new.bl1_bypass else ", as they no longer bypass L1"
-            yield f"Reads of the {operand} {'fall' if now < was else 'rise'} from {format_bytes(was)} to {format_bytes(now)}{cause}."
+            verb = "fall" if now < was else "rise"
+            yield f"Reads of the {operand} {verb} from {format_bytes(was)} to {format_bytes(now)}{cause}."
     if added := [name for name in DOUBLE_BUFFER_BITS if getattr(new, name) > getattr(old, name)]:
         yield f"It adds a second buffer in {', '.join(name.removeprefix('double_').upper() for name in added)}."
+    if new.bl1_bypass:
+        yield "The closed form is roughest under bypass, so check the gain in `.simulated`."
 
 
 def _split(tiling: Conv3dTiling) -> str:

@@ -145,8 +145,8 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
             )
         if layer.pointwise and layer.cin % layer.c0:
             raise ProblemError(
-                f"From a knowledge-base record, pointwise mode reads past the input unless its {layer.cin} channels are "
-                f"a multiple of {layer.c0}.",
+                f"From a knowledge-base record, pointwise mode reads past the input unless its {layer.cin} channels "
+                f"are a multiple of {layer.c0}.",
                 "no_record",
             )
         return {"bl1_bypass": False}  # the operator divides by a bypass record's kBL1 of 0

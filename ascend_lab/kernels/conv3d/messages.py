@@ -153,6 +153,7 @@ def _hazards(layer: Layer, t: Conv3dTiling) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "load3d_m_start",
-            f"m_al1={t.m_al1} starts tiles past pixel {rules.LOAD3D_LIMIT} of a block, which is the documented limit of "
-            f"Load3D. The vendor's tiler does not test it. m_al1={rules.LOAD3D_LIMIT // t.m_l0 * t.m_l0} stays within it.",
+            f"m_al1={t.m_al1} starts tiles past pixel {rules.LOAD3D_LIMIT} of a block, which is the documented "
+            "limit of Load3D. The vendor's tiler does not test it. "
+            f"m_al1={rules.LOAD3D_LIMIT // t.m_l0 * t.m_l0} stays within it.",
         )

@@ -1,7 +1,8 @@
 """Conv3d's branch and bound: core splits, then L0 tiles, then L0 steps and L1 blocks apart, then what is left.
 
-The first pass skips dominated choices, such as one buffer where two fit. The closed form is not monotonic to the last
-digit, so a second pass takes those too; if it ends within its budget, the best tiling is proven.
+A scouting pass over few L1 blocks finds a good tiling to prune with. The main pass takes all but the dominated choices,
+such as one buffer where two fit. The closed form is not monotonic to the last digit, so a last pass takes those too;
+if it ends within its budget, the best tiling is proven.
 """
 
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from ascend_lab.kernels.conv3d.layer import Layer, max_k_al1
 from ascend_lab.kernels.conv3d.split import channel_share
 from ascend_lab.kernels.search import FREE, Quest, allows, is_alike, is_promising, offer
 
+SCOUTING, UNDOMINATED, EVERY_CHOICE = range(3)
 _MOST_BLOCKS = 2**16  # L1 arrangements kept for one L0 tile
 
 
@@ -35,7 +37,7 @@ class Scratch(NamedTuple):
 
 
 @compiled
-def search(layer: Record, machine: Machine, space: Space, quest: Quest, scratch: Scratch, every_choice: bool) -> None:
+def search(layer: Record, machine: Machine, space: Space, quest: Quest, scratch: Scratch, effort: int) -> None:
     """`layer` has the capacities that the limits leave."""
     t, tally = scratch.tilings[0], quest.tally[0]
     split_floors = np.empty(len(space.splits))
@@ -55,11 +57,11 @@ def search(layer: Record, machine: Machine, space: Space, quest: Quest, scratch:
             if not is_promising(tally, tiles[tile, 0]):
                 break
             t.m_l0, t.n_l0 = int(tiles[tile, 1]), int(tiles[tile, 2])
-            step_count = _list_steps(layer, machine, space, quest, split, scratch, every_choice, steps)
+            step_count = _list_steps(layer, machine, space, quest, split, scratch, effort, steps)
             if step_count:
-                block_count = _list_blocks(layer, machine, space, quest, split, scratch, every_choice, blocks)
-                _combine(layer, machine, space, quest, scratch, every_choice, steps[:step_count], blocks[:block_count])
-            if every_choice and tally.spent > tally.budget:
+                block_count = _list_blocks(layer, machine, space, quest, split, scratch, effort, blocks)
+                _combine(layer, machine, space, quest, scratch, effort, steps[:step_count], blocks[:block_count])
+            if effort == EVERY_CHOICE and tally.spent > tally.budget:
                 tally.floor_us = 0.0
                 return
 
@@ -131,7 +133,7 @@ def _list_steps(
     quest: Quest,
     split: bounds.Split,
     scratch: Scratch,
-    every_choice: bool,
+    effort: int,
     steps: Array,
 ) -> int:
     """Rows of bound, k_l0 and the L0 flags."""
@@ -148,7 +150,7 @@ def _list_steps(
                 and allows(pins.bl1_bypass, t.bl1_bypass)
             ):
                 continue
-            if not every_choice and taken == t.bl1_bypass:  # the first to fit has every second buffer that can
+            if effort != EVERY_CHOICE and taken == t.bl1_bypass:  # the first to fit has every second buffer that can
                 continue
             taken, bound = t.bl1_bypass, bounds.l0_floor_us(layer, machine, split, t, False)
             tally.spent += 0.1
@@ -159,9 +161,9 @@ def _list_steps(
 
 
 @jitable
-def _next_block(block: int, tile: int, share: int) -> int:
-    """The block sizes that `is_block_size` allows, rising from 0 and ending with 0."""
-    padded, whole_tiles = round_up(share, 16), (block // tile + 1) * tile
+def _next_block(block: int, tile: int, share: int, leap: bool) -> int:
+    """The block sizes that `is_block_size` allows, rising and ending with 0. With `leap`, each is twice the last."""
+    padded, whole_tiles = round_up(share, 16), 2 * block if leap else (block // tile + 1) * tile
     if block < padded < whole_tiles:
         return padded
     return whole_tiles if whole_tiles < share + tile else 0
@@ -186,12 +188,12 @@ def _list_blocks(
     quest: Quest,
     split: bounds.Split,
     scratch: Scratch,
-    every_choice: bool,
+    effort: int,
     blocks: Array,
 ) -> int:
     """Rows of bound, m_al1, n_bl1 and the form."""
     t, pins, tally, count = scratch.tilings[0], quest.pins[0], quest.tally[0], 0
-    channels = channel_share(layer, t.n_dim)
+    channels, leap = channel_share(layer, t.n_dim), effort == SCOUTING
     pinned = max(pins.m_al1, pins.n_bl1, pins.iterate_mn_order, pins.k_al1, pins.k_bl1) != FREE
     for form in range(12 - 4 * layer.pointwise):
         resident = _set_l1_form(layer, space, t, form)
@@ -200,7 +202,7 @@ def _list_blocks(
         if (resident[0] or resident[1]) if space.chunks[0] != layer.k else len(space.chunks) == 1 and not resident[0]:
             continue
         # An operand that is loaded for each tile gains nothing from a larger block, and leaves the order to the other.
-        lean = not (every_choice or pinned)
+        lean = effort != EVERY_CHOICE and not pinned
         if lean and not (resident[0] and resident[1]) and t.iterate_mn_order != (resident[0] and not t.bl1_bypass):
             continue
         t.m_al1 = t.m_l0
@@ -217,10 +219,12 @@ def _list_blocks(
                             blocks[count, 0], blocks[count, 1], blocks[count, 2] = bound, t.m_al1, t.n_bl1
                             blocks[count, 3] = form
                             count += 1
-                t.n_bl1 = 0 if t.bl1_bypass or (lean and not resident[1]) else _next_block(t.n_bl1, t.n_l0, channels)
+                t.n_bl1 = (
+                    0 if t.bl1_bypass or (lean and not resident[1]) else _next_block(t.n_bl1, t.n_l0, channels, leap)
+                )
                 if not t.n_bl1:
                     break
-            t.m_al1 = 0 if lean and not resident[0] else _next_block(t.m_al1, t.m_l0, split.pixels)
+            t.m_al1 = 0 if lean and not resident[0] else _next_block(t.m_al1, t.m_l0, split.pixels, leap)
     return count
 
 
@@ -231,7 +235,7 @@ def _combine(
     space: Space,
     quest: Quest,
     scratch: Scratch,
-    every_choice: bool,
+    effort: int,
     steps: Array,
     blocks: Array,
 ) -> None:
@@ -246,10 +250,10 @@ def _combine(
             resident = _set_l1_form(layer, space, t, form)
             _set_l0_flags(t, flags)
             t.m_al1, t.n_bl1, t.k_l0 = int(blocks[block, 1]), int(blocks[block, 2]), int(steps[step, 1])
-            if not every_choice:  # the choices that are skipped may come as low as this
+            if effort != EVERY_CHOICE:  # the choices that are skipped may come as low as this
                 tally.floor_us = min(tally.floor_us, bound)
             if not rules.has_stale_tile_count(layer, t):
-                _try_chunks(layer, machine, space, quest, scratch, every_choice, resident)
+                _try_chunks(layer, machine, space, quest, scratch, effort, resident)
 
 
 @jitable
@@ -259,7 +263,7 @@ def _try_chunks(
     space: Space,
     quest: Quest,
     scratch: Scratch,
-    every_choice: bool,
+    effort: int,
     resident: tuple[bool, bool],
 ) -> None:
     t, pins, tally = scratch.tilings[0], quest.pins[0], quest.tally[0]
@@ -284,7 +288,7 @@ def _try_chunks(
                     or (t.bl1_bypass and t.double_bl1 and pins.double_bl1 != 1)
                     or not (allows(pins.bias_full_load, t.bias_full_load) and allows(pins.double_al1, t.double_al1))
                     or not allows(pins.double_bl1, t.double_bl1)
-                    or (not every_choice and _is_covered(taken, flags))
+                    or (effort != EVERY_CHOICE and _is_covered(taken, flags))
                     or l1_used_bytes(layer, t) > layer.l1_bytes
                 ):
                     continue

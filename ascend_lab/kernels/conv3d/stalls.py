@@ -84,8 +84,8 @@ def _load_stalls(
 
     # The rarer load goes between two of the others, so even with two buffers it overlaps only what those have in hand.
     hidden = gaps[1] if rare.number <= tiles else gaps[0]
-    if bypass:  # the steps already allow for the weights
-        alone, ahead = 0.0, trip + (use if frequent.doubled else 0.0)
+    if bypass:  # the steps already allow for the weights, whose second buffer leaves MTE2 some idle time and slack
+        alone, ahead = 0.0, trip + (max(use - frequent.busy, 0.0) + max(use - trip, 0.0)) * frequent.doubled
     else:
         alone = between * max(trip - gaps[1], 0.0) + (1 - between) * max(trip - gaps[0], 0.0)
         ahead = use + frequent.wait if input_is_rare else gaps[0]

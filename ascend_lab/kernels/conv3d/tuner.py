@@ -1,4 +1,4 @@
-"""Sets up conv3d's search, and runs its two passes."""
+"""Sets up conv3d's search, and runs its passes."""
 
 import math
 
@@ -10,14 +10,13 @@ from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels.conv3d import counts, rules
 from ascend_lab.kernels.conv3d.buffers import MEMORIES
 from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes
-from ascend_lab.kernels.conv3d.search import Scratch, Space, search
+from ascend_lab.kernels.conv3d.search import EVERY_CHOICE, SCOUTING, UNDOMINATED, Scratch, Space, search
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 from ascend_lab.kernels.launch import score_type
 from ascend_lab.kernels.search import Limits, Quest, rows_of
 
 # Budgets are in tilings scored, so that the result never depends on the computer's speed.
-_FIRST_PASS_BUDGET = 60_000
-_SECOND_PASS_BUDGET = 20_000
+_BUDGETS = {SCOUTING: 30_000, UNDOMINATED: 25_000, EVERY_CHOICE: 10_000}
 _ENUMERABLE_POINTS = 3_000_000  # a space up to this size gets as long as proving its best takes
 _MEMO_BLOCKS = 4096
 
@@ -40,12 +39,12 @@ def find_best(layer: Layer, machine: Machine, limits: Limits, quest: Quest) -> N
     scratch = Scratch(rows_of(tilings), tilings, scores, classes, np.zeros((layer.cores + 1, _MEMO_BLOCKS)))
 
     tally, floors = quest.tally[0], []
-    proof_budget = math.inf if _points(layer, space) <= _ENUMERABLE_POINTS else _SECOND_PASS_BUDGET
-    for every_choice, budget in ((False, _FIRST_PASS_BUDGET), (True, proof_budget)):
+    proof = {EVERY_CHOICE: math.inf} if _points(layer, space) <= _ENUMERABLE_POINTS else {}
+    for effort, budget in (_BUDGETS | proof).items():
         tally["spent"], tally["budget"], tally["floor_us"] = 0, budget, math.inf
-        search(as_record(capped), machine, space, quest, scratch, every_choice)
+        search(as_record(capped), machine, space, quest, scratch, effort)
         floors.append(tally["floor_us"])
-    tally["floor_us"] = max(floors)
+    tally["floor_us"] = max(floors[UNDOMINATED:])
 
 
 def _splits(layer: Layer, limits: Limits) -> Array:
