@@ -17,8 +17,16 @@ from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.verify import Verification, verify
 from ascend_lab.errors import ArgumentError, AscendLabError, FormatError, ProblemError, TilingError
 from ascend_lab.findings import Finding
+from ascend_lab.formats.calls import Call
+from ascend_lab.formats.export import export
+from ascend_lab.formats.knowledge_base import read_knowledge_base
+from ascend_lab.formats.logs import read_log
 from ascend_lab.formats.profile_problems import profile_problems
+from ascend_lab.formats.profiler_case import read_output
 from ascend_lab.formats.profiles import read_profile
+from ascend_lab.formats.sheets import read_layers, read_lengths, read_times
+from ascend_lab.formats.study import Study
+from ascend_lab.formats.tiling_bytes import from_bytes, read_tiling, to_bytes
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
 from ascend_lab.kernels.causal_conv1d.even_planner import even_tiling
@@ -36,6 +44,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ArgumentError",
     "AscendLabError",
+    "Call",
     "CausalConv1d",
     "CausalConv1dTiling",
     "Chip",
@@ -49,6 +58,7 @@ __all__ = [
     "Measurement",
     "ProblemError",
     "StreamTiling",
+    "Study",
     "TensorSpec",
     "TilingError",
     "Trace",
@@ -61,17 +71,27 @@ __all__ = [
     "even_tiling",
     "example_inputs",
     "explore",
+    "export",
+    "from_bytes",
     "from_record",
     "kernel",
     "layouts",
     "plan",
     "plots",
     "profile_problems",
+    "read_knowledge_base",
+    "read_layers",
+    "read_lengths",
+    "read_log",
+    "read_output",
     "read_profile",
+    "read_tiling",
+    "read_times",
     "run",
     "runtime",
     "simulate",
     "sweep",
+    "to_bytes",
     "to_record",
     "tune",
     "vendor_tiling",

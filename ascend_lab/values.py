@@ -23,12 +23,12 @@ class Value:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed, validated like a new value."""
-        arguments = self._arguments()
+        arguments = self.arguments()
         for name in changes:
             one_of(f"{type(self).__name__} field", name, arguments)
         return type(self)(**arguments | changes)
 
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         """What the constructor needs. `_shorthand` has the arguments to derive again, such as sizes left as None."""
         return dict(self.as_dict(), **self.__dict__.get("_shorthand", {}))
 

@@ -110,7 +110,10 @@ def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Tria
             for row in measurements.dropna(subset="problem").to_dict("records")
         ]
     if isinstance(measurements, str | Mapping) or not isinstance(measurements, Iterable):
-        raise ArgumentError(f"measurements must be a list of (problem, time_us), not {reprlib.repr(measurements)}.")
+        raise ArgumentError(
+            f"measurements must be a list of (problem, time_us), not {reprlib.repr(measurements)}. "
+            "read_times reads them from a file."
+        )
     given = list(measurements)
     if not LEAST_TIMINGS <= len(given) <= MOST_TIMINGS:
         raise ArgumentError(

@@ -49,7 +49,7 @@ def _files(path: Path) -> list[Path]:
 def _launches(path: Path) -> pd.DataFrame:
     table = read_table(path, "a kernel profile", _NAME, _TIME)
     names, time_us, blocks = table.text(*_NAME), table.numbers(*_TIME), table.numbers(*_BLOCKS)
-    if (wrong := names.str.lower().isin(("", "total", "sum", "合计", "总计"))).any():
+    if (wrong := names == "").any():
         table.refuse(wrong.idxmax(), _NAME, "is no kernel's name. Remove any row of totals")
     if (wrong := ~(time_us >= 0)).any():
         table.refuse(wrong.idxmax(), _TIME, "is no duration")

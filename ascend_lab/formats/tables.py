@@ -17,6 +17,8 @@ from ascend_lab.files import read_text
 
 MOST_BYTES = 2**28
 _HEADER_WITHIN_LINES = 30
+WHOLE = re.compile(r"-?\d{1,18}(\.0{1,2})?")  # 374.0 is from a spreadsheet, but 1.000 may be a thousand
+_TOTALS = ("total", "totals", "sum", "合计", "总计")
 _MISSING = ("", "N/A", "NA", "n/a", "na", "#N/A")
 
 
@@ -49,6 +51,8 @@ class Table:
         text = self.text(*keys)
         if self.delimiter == "," or "," not in (joined := "".join(text)):
             return text
+        if self.delimiter == "\t" and text[text.str.contains(",")].str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
+            self.refuse(text[text.str.contains(",")].index[0], keys, "may have a decimal comma or a thousands mark")
         if "." in joined:
             self.refuse(text[text.str.contains(",")].index[0], keys, "mixes points and commas; use no thousands marks")
         return text.str.replace(",", ".")
@@ -60,6 +64,12 @@ class Table:
         if (wrong := ~(numbers.abs() < np.inf) & (text != "")).any():
             self.refuse(wrong.idxmax(), keys, "is not a plain number")
         return numbers
+
+    def wholes(self, *keys: str) -> "pd.Series[int]":
+        text = self.text(*keys)
+        if (wrong := ~text.str.fullmatch(WHOLE).astype(bool)).any():
+            self.refuse(wrong.idxmax(), keys, "is not a plain whole number")
+        return text.map(lambda cell: int(cell.partition(".")[0]))
 
     def refuse(self, line: Any, keys: Sequence[str], cause: str) -> NoReturn:
         key = self.find(*keys)
@@ -85,6 +95,8 @@ def read_table(path: Path, kind: str, *required: Collection[str]) -> Table:
         for row in reader:
             if not any(map(str.strip, row)):
                 continue
+            if row[0].strip().lower().rstrip(":") in _TOTALS:
+                raise csv.Error("it is a row of totals. Remove it.")
             if len(row) < width or any(map(str.strip, row[len(header) :])):
                 raise csv.Error(f"{len(row)} cells, where the header has {width}. Was the file cut short or edited?")
             rows[skipped + 1 + reader.line_num] = row[:width]
@@ -94,6 +106,31 @@ def read_table(path: Path, kind: str, *required: Collection[str]) -> Table:
         raise FormatError(f"{path} has a header and no rows.")
     cells = pd.DataFrame(list(rows.values()), list(rows), header[:width], object)
     return Table(path, cells.drop(columns="", errors="ignore"), delimiter)
+
+
+def read_column(path: Path, key: str) -> Table | None:
+    """A file that is just one column, below any lines of text; or None if it is something else."""
+    lines = {
+        number: line.strip().rstrip(",;").strip('"')
+        for number, line in enumerate(read_text(path, MOST_BYTES).split("\n"), 1)
+    }
+    cells = pd.Series({number: line for number, line in lines.items() if line}, dtype=object)
+    numeric = cells.str.match(r"-?\d[\d.,\s]*$").astype(bool)
+    if not numeric.any() or numeric.mean() < 0.5 or re.search(r"[,;\t]", "".join(cells[~numeric.cummax()].iloc[-1:])):
+        return None
+    return Table(path, cells.loc[numeric.idxmax() :].to_frame(key), ",")
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """With a byte-order mark, by which Excel knows UTF-8. Text that a spreadsheet would run gets a leading quote."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+    safe = pd.DataFrame(
+        [list(map(inert, row)) for row in table.to_numpy(object)], columns=list(map(inert, table)), dtype=object
+    )
+    return "\ufeff" + safe.to_csv(index=False, lineterminator="\r\n")
 
 
 def _find_header(text: str, required: Sequence[Collection[str]]) -> tuple[int, str, list[str]]:

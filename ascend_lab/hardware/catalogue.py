@@ -32,9 +32,21 @@ def catalogue_name(name: object) -> str:
     return one_of("chip", spellings.get(wanted, name), chip_names())
 
 
+def _family_of(arch: int) -> dict[str, Any]:
+    return next((family for family in _tables()["families"].values() if family["arch"] == arch), {})
+
+
 def held_back_bytes(arch: int) -> int:
-    families = _tables()["families"].values()
-    return next((family.get("held_back_bytes", 0) for family in families if family["arch"] == arch), 0)
+    return int(_family_of(arch).get("held_back_bytes", 0))
+
+
+def bandwidths(arch: int, core_mhz: int, l2_rate: int, ddr_rate: int) -> dict[str, tuple[int, str]]:
+    """The whole chip's, each with its source, from rates in bytes per cycle and cube core."""
+    achieved = _family_of(arch).get("l2_achieved_rate")
+    return {
+        "l2_bandwidth_gbps": (round((achieved or l2_rate) * core_mhz / 1000), "l2_copy" if achieved else "rate"),
+        "gm_bandwidth_gbps": (round(ddr_rate * core_mhz / 1000), "rate"),
+    }
 
 
 def figures(name: str) -> tuple[dict[str, Any], dict[str, str]]:
@@ -43,7 +55,6 @@ def figures(name: str) -> tuple[dict[str, Any], dict[str, str]]:
     chip = tables["chips"][name]
     family = tables["families"][chip["family"]]
     held_back = held_back_bytes(family["arch"])
-    giga_cycles = chip["cube"] * chip["mhz"] / 1000
     sourced = {
         "arch": (family["arch"], "platform"),
         "cube_cores": (chip["cube"], "platform"),
@@ -57,11 +68,8 @@ def figures(name: str) -> tuple[dict[str, Any], dict[str, str]]:
         "l2_bytes": (chip["l2_mib"] << 20, "platform"),
         "gm_bytes": (chip["gm_gib"] << 30 if "gm_gib" in chip else chip.get("gm_bytes"), "platform"),
         "l2_rate": (family["l2_rate"], "platform"),
-        "l2_bandwidth_gbps": (
-            round(family.get("l2_achieved_rate", family["l2_rate"]) * giga_cycles),
-            "l2_copy" if "l2_achieved_rate" in family else "rate",
-        ),
-        "gm_bandwidth_gbps": chip.get("gm_gbps", (round(chip["ddr_rate"] * giga_cycles), "rate")),
+        **bandwidths(family["arch"], chip["cube"] * chip["mhz"], family["l2_rate"], chip["ddr_rate"]),
+        **({"gm_bandwidth_gbps": chip["gm_gbps"]} if "gm_gbps" in chip else {}),
     }
     arch, fields = family["arch"], {field: value for field, (value, _) in sourced.items()}
     costs = tables["costs"].get(str(arch), {})

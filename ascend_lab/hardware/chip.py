@@ -10,9 +10,10 @@ from typing import Any, Literal
 import pandas as pd
 
 from ascend_lab.arguments import one_of, positive, whole
+from ascend_lab.documents import reading
 from ascend_lab.errors import ArgumentError
 from ascend_lab.files import FilePath, as_path
-from ascend_lab.hardware import catalogue
+from ascend_lab.hardware import catalogue, platform_file
 from ascend_lab.hardware.calibration import Calibration
 from ascend_lab.hardware.costs import Costs, Link, Machine
 from ascend_lab.hardware.memory import evicted_share
@@ -79,9 +80,15 @@ class Chip(Value):
 
     @staticmethod
     def load(name: "FilePath | Chip") -> "Chip":
-        """The chip of this name, such as "910B2" or "Ascend910_9391", in any case; or a saved chip's .toml file."""
+        """The chip of this name, such as "910B2" or "Ascend910_9391", in any case; or the path of a CANN
+        platform .ini, or of a saved chip's .toml.
+        """
         if isinstance(name, Chip):
             return name
+        if str(name).lower().endswith(".ini"):
+            fields = platform_file.chip_fields(as_path(name))
+            with reading(name):
+                return Chip(**fields)
         if isinstance(name, os.PathLike) or str(name).lower().endswith(".toml"):
             from ascend_lab.hardware import chip_file
 
@@ -142,8 +149,8 @@ class Chip(Value):
             l2_gbps=float(self.l2_bandwidth_gbps),
         )
 
-    def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"calibration": self.calibration}
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"calibration": self.calibration}
 
     def _repr_html_(self) -> str:
         summary = f"<pre>{html.escape(repr(self.calibration))}</pre>" if self.calibration else ""

@@ -1,44 +1,28 @@
 """A chip as TOML, calibration included."""
 
-import tomllib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-import tomli_w
-
 from ascend_lab.arguments import one_of
-from ascend_lab.errors import ArgumentError, FormatError
-from ascend_lab.files import read_text, write_text
+from ascend_lab.documents import read_document, reading, table_of, write_document
+from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware.calibration import Calibration, Figure, Timing
 from ascend_lab.hardware.catalogue import catalogue_name, chip_names
 from ascend_lab.hardware.chip import Chip
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.parameters import MEANINGS
 
-FORMAT_VERSION = 1
-_MOST_BYTES = 2**24
-
 Row = TypeVar("Row", Figure, Timing)
 
 
 def save(chip: Chip, path: Path) -> None:
-    if path.suffix.lower() != ".toml":
-        raise ArgumentError(f"A chip's file name must end in .toml, unlike {path.name!r}.")
-    write_text(path, tomli_w.dumps({"format_version": FORMAT_VERSION, "chip": to_table(chip)}))
+    write_document(path, {"chip": to_table(chip)})
 
 
 def load(path: Path) -> Chip:
-    try:
-        document = tomllib.loads(read_text(path, _MOST_BYTES))
-        if "chip" not in document or "format_version" not in document:
-            raise ArgumentError("It is not a saved chip, which has a format_version and a [chip] table.")
-        if document["format_version"] != FORMAT_VERSION:
-            version = document["format_version"]
-            raise ArgumentError(f"Its format_version is {version!r}, and this release reads {FORMAT_VERSION}.")
-        return from_table(_table("file", document, ("format_version", "chip"))["chip"])
-    except (tomllib.TOMLDecodeError, ArgumentError) as error:
-        raise FormatError(f"{path}: {error}") from None
+    document = read_document(path, "chip")
+    with reading(path):
+        return from_table(table_of("A saved chip's", document, ["chip"], ["chip"])["chip"])
 
 
 def to_table(chip: Chip) -> dict[str, Any]:
@@ -57,34 +41,26 @@ def to_table(chip: Chip) -> dict[str, Any]:
 
 def from_table(given: object) -> Chip:
     """Figures that are left out are those of the catalogue's chip of that name."""
-    table = _table("chip", given, [*Chip.load("910B2").as_dict(), "calibration"])
+    names = list(Chip.load("910B2").as_dict())
+    table = table_of("chip", {"name": given} if isinstance(given, str) else given, [*names, "calibration"], ["name"])
     if "calibration" in table:
-        rows = _table("calibration", table["calibration"], ("figure", "timing"))
+        rows = table_of("calibration", table["calibration"], ("figure", "timing"))
         table["calibration"] = Calibration(_rows(Figure, rows.get("figure")), _rows(Timing, rows.get("timing")))
         for figure in table["calibration"].figure_rows:
             one_of("calibrated figure", figure.name, MEANINGS)
-    if "arch" in table and table.get("name") not in chip_names():  # renamed by its user, so it must be whole
+    if "arch" in table and table["name"] not in chip_names():  # renamed by its user, so it must be whole
         fields: dict[str, Any] = {"gm_bytes": None, "costs": None, "l2": "cold"}
     else:
-        table["name"] = catalogue_name(table.get("name"))
+        table["name"] = catalogue_name(table["name"])
         fields = Chip.load(table["name"]).as_dict()
     if "costs" in table:
-        costs = (fields["costs"]._asdict() if fields["costs"] else {}) | _table("costs", table["costs"], Costs._fields)
-        _require("costs", costs, Costs._fields)
+        costs = (fields["costs"]._asdict() if fields["costs"] else {}) | table_of(
+            "costs", table["costs"], Costs._fields
+        )
+        table_of("costs", costs, Costs._fields, Costs._fields)
         table["costs"] = Costs(**{name: tuple(v) if isinstance(v, list) else v for name, v in costs.items()})  # type: ignore[arg-type]
-    _require("chip", fields | table, list(Chip.load("910B2").as_dict()))
+    table_of("chip", fields | table, [*names, "calibration"], names)
     return Chip(**fields | table)
-
-
-def _table(what: str, given: object, known: Any) -> dict[str, Any]:
-    if not isinstance(given, Mapping):
-        raise ArgumentError(f"{what} must be a table.")
-    return {one_of(f"{what} key", key, known): value for key, value in given.items()}
-
-
-def _require(what: str, table: Mapping[str, Any], names: Any) -> None:
-    if missing := [name for name in names if name not in table]:
-        raise ArgumentError(f"{what} lacks {', '.join(missing)}.")
 
 
 def _rows(kind: type[Row], given: object) -> tuple[Row, ...]:
@@ -92,7 +68,7 @@ def _rows(kind: type[Row], given: object) -> tuple[Row, ...]:
     if not isinstance(given, list) or not given:
         raise ArgumentError(f"{what} must be a list of tables.")
     for row in given:
-        _require(what, _table(what, row, kind._fields), kind._fields)
+        table_of(what, row, kind._fields, kind._fields)
         for name, wanted in get_type_hints(kind).items():
             if not isinstance(row[name], int | float if wanted is float else wanted):
                 raise ArgumentError(f"{what}'s {name} must be a {wanted.__name__}, not {row[name]!r}.")

@@ -13,6 +13,7 @@ from ascend_lab.hardware.costs import Machine
 from ascend_lab.jit import Array
 from ascend_lab.kernels.launch import Buffer, Load, Shares
 from ascend_lab.kernels.search import Found, Limits
+from ascend_lab.kernels.stock import StockOperator
 from ascend_lab.kernels.tensors import Region, Source, TensorSpec
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.runtime.launch import Launch, Program
@@ -20,6 +21,8 @@ from ascend_lab.values import Value
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.recording import Recording
+
+_CACHE_LINE_BYTES = 64
 
 
 class Problem(Value, ABC):
@@ -94,7 +97,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     pipes: ClassVar[tuple[str, ...]]
     rules: ClassVar[tuple[str, ...]]  # indexed by a score's `reason`; entry 0 is empty and means legal
     tiling_type: type[TilingT]
-    tiling_bytes: ClassVar[int] = 64  # of the struct that the host passes; a small one is one cache line
+    stock: ClassVar[StockOperator[Any, Any] | None] = None  # the vendor's built operator, if there is one
     has_no_vendor_tiler: ClassVar[bool] = False  # `vendor_tiling` is then a plain default
     counts_by_simulation: ClassVar[bool] = False  # if so, a score takes milliseconds, not microseconds
 
@@ -119,7 +122,8 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @cached_property
     def machine(self) -> Machine:
         """The chip's timing figures for this problem's working set."""
-        return self.chip.machine(*self._distinct_bytes, self.tiling_bytes)
+        tiling_bytes = self.stock.structs["operator"].size if self.stock else _CACHE_LINE_BYTES
+        return self.chip.machine(*self._distinct_bytes, tiling_bytes)
 
     def retimed(self, chip: Chip) -> Self:
         """This kernel on a chip that differs only in its speeds, keeping all that it has worked out."""

@@ -11,6 +11,7 @@ from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import one_of, whole
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.config import Channels
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.elementwise import Elementwise
 from ascend_lab.kernels.fill import Fill
@@ -99,10 +100,8 @@ def conv_of(name: str | None, tp: int | None) -> dict[str, Any]:
     name = DEFAULT_MODEL if name is None else name
     known = table("causal_conv1d")["models"]
     model = known[one_of("model", str(name).lower(), known)]
-    if tp < 1 or model["sharded"] % tp:
-        raise ArgumentError(f"tp={tp} does not divide the {model['sharded']} sharded channels of {name}.")
     return {
-        "dim": model["sharded"] // tp + model.get("per_group", 0) * max(model.get("groups", 0) // tp, 1),
+        "dim": Channels(*(model.get(key, 0) for key in Channels._fields)).of_rank(tp),
         "width": model.get("width", 4),
         "bias": model.get("bias", False),
         "activation": "silu" if model.get("silu", True) else None,

@@ -120,7 +120,7 @@ def test_shallow_levels_keep_what_they_have(write):
         (TEXT.replace(",12.5,", ",12.5us,"), "line 2: duration_us is '12.5us'"),
         (TEXT.replace(",12.5,", ',"1,250",'), "is not a plain number"),
         (TEXT.replace(",12.5,", ",N/A,"), "is no duration"),
-        (TEXT + "Total,,,,,1000" + "," * 17, "line 11: name is ''.*row of totals"),
+        (TEXT + "Total,,,,,1000" + "," * 17, "line 11: it is a row of totals"),
         (TEXT.replace("7,9", "7x9"), "line 3: output_shapes .* not a list of shapes"),
         (TEXT.replace("Step Id", "Name"), "more than one column name"),
         (("备注\n" + TEXT).encode("gbk"), "Save it as UTF-8"),

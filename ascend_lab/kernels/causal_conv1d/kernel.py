@@ -16,6 +16,7 @@ from ascend_lab.kernels.causal_conv1d.explanation import explain
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.program import program
 from ascend_lab.kernels.causal_conv1d.search import find_best
+from ascend_lab.kernels.causal_conv1d.stock import StockCausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL, CausalConv1dTiling, buffers
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.protocol import Kernel, require_vector_cores
@@ -32,7 +33,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     pipes = counts.PIPES
     rules = rules.RULES
     tiling_type = CausalConv1dTiling
-    tiling_bytes = 2264
+    stock = StockCausalConv1d()
 
     def __init__(self, problem: CausalConv1d, chip: Chip) -> None:
         require_vector_cores(chip, "The causal conv kernel")

@@ -12,7 +12,7 @@ from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import ROW_CAPACITY, UB_BYTES_PER_CHANNEL, CausalConv1dTiling
 
 _DECODE_WIDTHS = (4096, 2048, 1024, 512, 384, 192)
-_UB_RESERVE_BYTES = 512
+UB_RESERVE_BYTES = 512
 
 
 def vendor_tiling(problem: CausalConv1d, chip: Chip) -> CausalConv1dTiling:
@@ -25,9 +25,9 @@ def vendor_tiling(problem: CausalConv1d, chip: Chip) -> CausalConv1dTiling:
 
 def _vendor_channel_split(dim: int, chip: Chip) -> int:
     """Tiles are evened out only when their count does not already divide the cores."""
-    cap = min(ROW_CAPACITY, (chip.ub_bytes - _UB_RESERVE_BYTES) // UB_BYTES_PER_CHANNEL // 16 * 16)
+    cap = min(ROW_CAPACITY, (chip.ub_bytes - UB_RESERVE_BYTES) // UB_BYTES_PER_CHANNEL // 16 * 16)
     if cap <= 0:
-        least = _UB_RESERVE_BYTES + 16 * UB_BYTES_PER_CHANNEL
+        least = UB_RESERVE_BYTES + 16 * UB_BYTES_PER_CHANNEL
         raise ProblemError(f"ub_bytes={chip.ub_bytes} holds no channel tile; the planner needs {least}.", "no_plan")
     fewest = ceil_div(dim, cap)
     tiles = next((d for d in divisors(chip.vector_cores) if fewest <= d < chip.vector_cores), fewest)

@@ -1,6 +1,7 @@
 """The causal conv problem: shapes and index metadata."""
 
 import functools
+import inspect
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ import numpy as np
 
 from ascend_lab.arguments import INT64_MAX, dtype_name, flag, one_of, plain, whole, wholes
 from ascend_lab.errors import ProblemError
+from ascend_lab.files import FilePath
 from ascend_lab.jit import Array
+from ascend_lab.kernels.causal_conv1d.config import conv_arguments
 from ascend_lab.kernels.causal_conv1d.reference import reference
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
 from ascend_lab.kernels.causal_conv1d.validation import DENSE, VARLEN, Call, Operand
@@ -175,6 +178,18 @@ class CausalConv1d(Problem):
                 call.accepted.dtype if call.accepted else "int32",
             ),
         )
+
+    @classmethod
+    def from_config(
+        cls, path: FilePath | Mapping[str, Any], tp: int = 1, seq_lens: Iterable[int] = (4096,), **options: Any
+    ) -> Self:
+        """One rank's conv in a Hugging Face model, from its config.json, that file's folder, or the parsed keys.
+
+        `options` are further arguments of the constructor, such as `mode`. A key that the config lacks is refused.
+        """
+        for name in options:
+            one_of("keyword", name, inspect.signature(cls).parameters)
+        return cls(seq_lens, **conv_arguments(path, whole("tp", tp)) | options)
 
     @property
     def batch(self) -> int:

@@ -20,6 +20,7 @@ from ascend_lab.kernels.conv3d.follow import follow
 from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, require_m_mode
 from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.problem import Conv3d
+from ascend_lab.kernels.conv3d.stock import WORKSPACE_BYTES, StockConv3d
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 from ascend_lab.kernels.conv3d.tuner import find_best
 from ascend_lab.kernels.conv3d.vendor_split import vendor_split
@@ -30,8 +31,6 @@ from ascend_lab.kernels.search import Found, Limits, Quest
 from ascend_lab.kernels.tensors import Region, region_shape
 from ascend_lab.runtime.launch import Launch, Program
 
-_WORKSPACE_BYTES = 16 * 2**20
-
 
 class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     title = "conv3d"
@@ -41,7 +40,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     pipes = timing.PIPES
     rules = rules.RULES
     tiling_type = Conv3dTiling
-    tiling_bytes = 608
+    stock = StockConv3d()
 
     def __init__(self, problem: Conv3d, chip: Chip) -> None:
         if chip.arch != 2201:
@@ -173,7 +172,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         exact |= {
             "gm_read_bytes": Quantity(read.astype(np.int64), "global memory read", "B"),
             "block_count": Quantity(split.block_count(tiling), "blocks launched"),
-            "workspace_bytes": Quantity(_WORKSPACE_BYTES, "workspace", "B"),
+            "workspace_bytes": Quantity(WORKSPACE_BYTES, "workspace", "B"),
             "compulsory_bytes": Quantity(self.compulsory_bytes, "compulsory traffic", "B"),
             "useful_work": Quantity(self.problem.macs, "multiply-adds of the convolution", "MAC"),
             "padded_work": Quantity(int(issued), "multiply-adds issued, padding included", "MAC"),

@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
-import numpy as np
-
 from ascend_lab import runtime as rt
 from ascend_lab.findings import Finding
 from ascend_lab.integers import ceil_div
 from ascend_lab.jit import Array
 from ascend_lab.kernels.fill.problem import Fill
+from ascend_lab.kernels.fill.stock import StockFill
 from ascend_lab.kernels.launch import Buffer
 from ascend_lab.kernels.stream_counts import Stream, block_range
 from ascend_lab.kernels.streaming import StreamKernel, StreamTiling, TileCall
@@ -23,6 +22,7 @@ _WORKSPACE_BYTES = 32 * 2**20
 class FillKernel(StreamKernel[Fill]):
     title = "fill"
     vendor_revision = "hicann/ops-math c419332"
+    stock = StockFill()
     tolerated_rules = ("out_of_bounds_write", "pipe_race")
 
     @cached_property
@@ -33,11 +33,6 @@ class FillKernel(StreamKernel[Fill]):
     @property
     def tile_calls(self) -> Sequence[TileCall]:
         return [TileCall("Duplicate", self.stream.out_bytes)]
-
-    @property
-    def _value(self) -> Array:
-        with np.errstate(over="ignore"):
-            return np.array([self.problem.value]).astype(self.y.numpy_dtype)
 
     def vendor_tiling(self, bank: bool = True) -> StreamTiling:
         unit = self.stream.unit
@@ -86,7 +81,7 @@ class FillKernel(StreamKernel[Fill]):
     ) -> dict[str, Array]:
         y = unwritten(region_shape(region), self.y.numpy_dtype)
         for _, elements in self.flat_shares(tiling, cores, region):
-            y.reshape(-1)[elements] = self._value
+            y.reshape(-1)[elements] = self.problem.stored_value
         return {"y": y}
 
     def program(self, tiling: StreamTiling, inputs: Mapping[str, Array] | None) -> Program:
@@ -104,5 +99,5 @@ class FillKernel(StreamKernel[Fill]):
                 rt.data_copy(y[start], tile, count)
                 queue.free_tensor(tile)
 
-        value = {"fill_value": Argument((1,), self.y.numpy_dtype, True, self._value)}
+        value = {"fill_value": Argument((1,), self.y.numpy_dtype, True, self.problem.stored_value)}
         return Program(fill_v2, tiling.block_dim, arguments_of({}, self.problem.outputs, inputs) | value)

@@ -42,6 +42,12 @@ class Fill(Problem):
         return {"y": TensorSpec(self.shape, self.dtype)}
 
     @property
+    def stored_value(self) -> Array:
+        """The one-element tensor that the kernel reads."""
+        with np.errstate(over="ignore"):
+            return np.array([self.value]).astype(self.outputs["y"].numpy_dtype)
+
+    @property
     def kernel(self) -> "type[FillKernel]":
         from ascend_lab.kernels.fill.kernel import FillKernel
 

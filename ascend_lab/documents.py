@@ -1,0 +1,68 @@
+"""The TOML files that hold a chip or a study: versioned, strict about their keys, and free of code."""
+
+import contextlib
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from ascend_lab.arguments import one_of
+from ascend_lab.errors import ArgumentError, AscendLabError, FormatError
+from ascend_lab.files import read_text, write_text
+
+FORMAT_VERSION = 1
+_MOST_BYTES = 2**26
+_NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) *\]")
+
+
+def write_document(path: Path, document: Mapping[str, Any]) -> None:
+    if path.suffix.lower() != ".toml":
+        raise ArgumentError(f"The file's name must end in .toml, unlike {path.name!r}.")
+    document = {"format_version": FORMAT_VERSION, **document}
+    try:
+        plain = tomli_w.dumps(document)
+        plain.encode()
+    except (TypeError, UnicodeEncodeError) as error:
+        raise ArgumentError(f"Cannot write {path}: {error}.") from None
+    readable = tomli_w.dumps(document, multiline_strings=True)
+    for _ in range(2):  # the writer gives each number its own line
+        readable = _NUMBERS_IN_A_COLUMN.sub(lambda column: f"[{' '.join(column[1].split())[:-1]}]", readable)
+    unchanged = tomli_w.dumps(tomllib.loads(readable)) == tomli_w.dumps(tomllib.loads(plain))  # text could be touched
+    write_text(path, readable if unchanged else plain)
+
+
+def read_document(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(read_text(path, _MOST_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FormatError(f"{path} is not valid TOML: {error}.") from None
+    version = document.pop("format_version", None)
+    if version is None:
+        raise FormatError(f"{path} is not a saved {kind}: it has no format_version.")
+    if type(version) is not int or version != FORMAT_VERSION:
+        advice = " Upgrade ascend_lab to open it." * (type(version) is int and version > FORMAT_VERSION)
+        raise FormatError(
+            f"{path}: its format_version is {version!r}, and this release reads {FORMAT_VERSION}.{advice}"
+        )
+    return document
+
+
+@contextlib.contextmanager
+def reading(place: object) -> Iterator[None]:
+    """Turns a refusal of what a file says into a `FormatError` that names the place."""
+    try:
+        yield
+    except AscendLabError as error:
+        raise FormatError(f"{place}: {error}") from None
+
+
+def table_of(what: str, given: object, known: Collection[str], required: Collection[str] = ()) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise ArgumentError(f"{what} must be a table.")
+    table = {one_of(f"{what} key", key, known): value for key, value in given.items()}
+    if missing := [name for name in required if name not in table]:
+        raise ArgumentError(f"{what} lacks {', '.join(missing)}.")
+    return table

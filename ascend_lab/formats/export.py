@@ -1,0 +1,199 @@
+"""`export`: tilings in each form that a kernel accepts, for one problem or many."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.tune import Tuning, tune
+from ascend_lab.analysis.workload import Workload
+from ascend_lab.arguments import one_of
+from ascend_lab.errors import ArgumentError, AscendLabError, ProblemError, TilingError
+from ascend_lab.files import FilePath, as_path, make_folder, write_bytes
+from ascend_lab.formats import knowledge_base, listings, profiler_case
+from ascend_lab.formats.listings import Item
+from ascend_lab.formats.tiling_bytes import built_fields, require_legal
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.progress import with_progress
+
+_BY_SUFFIX = {".bin": "bytes", ".h": "cpp", ".hpp": "cpp", ".cpp": "cpp", ".inc": "cpp", ".json": "json", ".csv": "csv"}
+_OPTIONS = {
+    "bytes": ("struct",),
+    "msprof": ("inputs", "kernel_path", "kernel_name", "magic", "simulator"),
+    "knowledge_base": (),
+    "cpp": ("struct",),
+    "json": (),
+    "csv": (),
+}
+_UNTRIED = "This route follows the vendor's source, and was not tried on a device."
+
+
+@dataclass(frozen=True, repr=False)
+class Export:
+    """The files that were written, what to do with them, and the problems that were left out, with the reasons."""
+
+    paths: list[Path]
+    instructions: str
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
+        more = f" and {len(self.paths) - 1} more" * (len(self.paths) > 1)
+        wrote = f"Wrote {self.paths[-1]}{more}." if self.paths else "Wrote nothing."
+        return "\n".join(filter(None, [wrote, self.instructions, *left_out]))
+
+
+def export(
+    problems: Any,
+    chip: Chip | str,
+    tiling: Any = None,
+    *,
+    to: FilePath,
+    format: str | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Export:
+    """Writes "bytes", "cpp", "json" or "csv" to a file, by its suffix; "msprof" or "knowledge_base" to a folder.
+
+    `tiling` is one tiling or `Tuning`, one for each problem, or a rule such as `tune`. Without it, a knowledge base
+    gets tuned tilings and the other formats the vendor's. Nothing is written if any tiling is illegal, and nothing is
+    replaced without `overwrite`.
+    """
+    workload, chip, path = Workload.of(problems), Chip.load(chip), as_path(to)
+    guess = "knowledge_base" if path.name.endswith("_runtime_kb.json") else _BY_SUFFIX.get(path.suffix.lower())
+    if (format or guess) is None or not workload:
+        raise ArgumentError(
+            f"Say which format {path.name!r} is to have: {', '.join(_OPTIONS)}."
+            if workload
+            else "There is no problem to export."
+        )
+    kind = one_of("format", format or guess, _OPTIONS)
+    for name in options:
+        one_of(f"option of {kind}:", name, _OPTIONS[kind])
+    if kind == "knowledge_base":
+        return _to_knowledge_base(workload, chip, tiling, path, overwrite)
+    items = _items(workload, chip, tiling)
+    if kind in ("bytes", "msprof"):
+        return _to_launch_files(items, kind, path, overwrite, options)
+    writers: dict[str, Callable[..., str]] = {"cpp": listings.as_cpp, "json": listings.as_json, "csv": listings.as_csv}
+    _write({path: writers[kind](items, **options).encode()}, overwrite)
+    return Export(
+        [path],
+        f"Call SetTiling on the struct in the host code, and launch with its constants. {_UNTRIED}" * (kind == "cpp"),
+    )
+
+
+def _items(workload: Workload, chip: Chip, given: Any) -> list[Item]:
+    if isinstance(given, Mapping):
+        if absent := [name for name in workload.names if name not in given]:
+            raise ArgumentError(f"No tiling is given for {', '.join(absent[:5])}.")
+        given = [given[name] for name in workload.names]
+    each = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given] * len(workload)
+    if len(each) != len(workload):
+        raise ArgumentError(f"There are {len(each)} tilings for {len(workload)} problems.")
+    items = []
+    for name, problem, choice in with_progress(
+        zip(workload.names, workload, each, strict=True), len(each), "Exporting"
+    ):
+        try:
+            chosen = choice(problem, chip) if callable(choice) else choice
+            items.append(Item(name, *resolve(problem, chip, chosen.tiling if isinstance(chosen, Tuning) else chosen)))
+            require_legal(items[-1].kernel, items[-1].tiling)
+        except AscendLabError as error:
+            error.args = (f"{name}: {error}",) if len(workload) > 1 else error.args
+            raise
+    return items
+
+
+def _write(files: Mapping[Path, bytes], overwrite: bool) -> None:
+    _require_new(list(files), overwrite)
+    for path, content in files.items():
+        make_folder(path.parent)
+        write_bytes(path, content)
+
+
+def _require_new(paths: Sequence[Path], overwrite: bool) -> None:
+    if not overwrite and (existing := [path for path in paths if path.exists()]):
+        raise ArgumentError(f"{existing[0]} exists. Choose another place, or pass overwrite=True.")
+
+
+def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, options: dict[str, Any]) -> Export:
+    """Several problems go into a folder, each under its number and name."""
+    stems = [f"{index}_{re.sub(r'[^0-9A-Za-z_.-]+', '_', item.name)[:80]}" for index, item in enumerate(items)]
+    built = [built_fields(item.kernel, item.tiling, options.get("struct", "operator")) for item in items]
+    if kind == "bytes":
+        paths = [path] if len(items) == 1 else [path / f"{stem}.bin" for stem in stems]
+        _write({file: layout.pack(fields) for file, (layout, fields) in zip(paths, built, strict=True)}, overwrite)
+        launches = (
+            f"Launch {file.name} with {fields['blockDim']} blocks, tiling key {fields['tilingKey']} and "
+            f"{fields['workspaceBytes']} B of workspace."
+            for file, (_, fields) in zip(paths, built, strict=True)
+        )
+        return Export(paths, "\n".join([*launches, _UNTRIED]))
+    folders, paths = [path] if len(items) == 1 else [path / stem for stem in stems], []
+    _require_new([folder / "case.json" for folder in folders], overwrite)
+    for folder, item in zip(folders, items, strict=True):  # one at a time, since the tensors can be large
+        files = profiler_case.case_files(item.kernel, item.tiling, **options)
+        _require_new([folder / name for name in files], overwrite)
+        make_folder(folder)
+        profiler_case.write_case(folder, files)
+        paths += [folder / name for name in files]
+    command = "msprof op" + " simulator" * bool(options.get("simulator"))
+    return Export(
+        paths,
+        f"In the case's folder, with the built kernel at case.json's kernel_path: "
+        f"{command} --config=case.json --output=out\n"
+        f"Then verify(problem, chip, outputs=read_output(problem, path)) checks the y that it saved. {_UNTRIED}",
+    )
+
+
+def _to_knowledge_base(workload: Workload, chip: Chip, given: Any, path: Path, overwrite: bool) -> Export:
+    name, skipped = knowledge_base.file_name(chip), dict[str, str]()
+    if path.suffix == ".json" and path.name != name:
+        raise ArgumentError(f"The operator looks for {name}, not {path.name}. Give just the folder.")
+    if given is None:
+        workload, given = _worth_recording(workload, chip, skipped)
+    items = _items(workload, chip, given)
+    entries, file = (
+        [knowledge_base.entry_of(item.kernel, item.tiling) for item in items],
+        path if path.name == name else path / name,
+    )
+    if not items:
+        return Export([], "", skipped)
+    make_folder(file.parent)
+    for item, held in zip(items, knowledge_base.merge(file, entries, overwrite), strict=True):
+        skipped |= {} if held else {item.name: "the file has another record for it, which overwrite=True replaces."}
+    if any(item.kernel.problem.dtype == "float32" for item in items):
+        warnings.warn(
+            "A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=3
+        )
+    return Export(
+        [file],
+        f"Put it, writable, in $TUNE_BANK_PATH/Ascend{chip.name}/unified_bank/, and restart the process. With "
+        f"ASCEND_GLOBAL_LOG_LEVEL=0 a hit logs `Conv3D AscendC: get tiling from knowledge_tiling.` {_UNTRIED}",
+        skipped,
+    )
+
+
+def _worth_recording(workload: Workload, chip: Chip, skipped: dict[str, str]) -> tuple[Workload, list[Tuning]]:
+    """A layer that no record can serve, or that one would slow down, is left to the operator's rules."""
+    kept: dict[str, Problem] = {}
+    tunings, refusals = [], []
+    for name, problem in with_progress(zip(workload.names, workload, strict=True), len(workload), "Tuning"):
+        try:
+            best = tune(problem, chip, "knowledge_base")
+        except ProblemError as refusal:
+            refusals.append(skipped.setdefault(name, str(refusal)))
+            continue
+        if best.speedup < 1:
+            skipped[name] = "the vendor's own tiling, with its bypass, is predicted to be faster than any record."
+        else:
+            kept[name if name not in kept else f"{name} ({len(kept)})"] = problem
+            tunings.append(best)
+    if len(refusals) == len(workload):
+        raise TilingError(refusals[0])
+    return Workload.of(kept), tunings

@@ -1,0 +1,171 @@
+"""Conv3D's knowledge base: a file of tuned tilings that the operator consults before its rules."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ascend_lab.errors import ArgumentError, FormatError, ProblemError, TilingError
+from ascend_lab.files import FilePath, as_path, read_text, write_text
+from ascend_lab.formats.calls import Call
+from ascend_lab.formats.tiling_bytes import built_fields
+from ascend_lab.hardware import Chip
+from ascend_lab.hardware.catalogue import chip_names
+from ascend_lab.kernels.conv3d import Conv3d
+from ascend_lab.kernels.conv3d.stock import PADS, StockConv3d, problem_fields
+from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.tiling import Tiling, record_value
+
+Entry = dict[str, Any]
+
+_DTYPES = {"float32": 0, "float16": 1, "bfloat16": 27}
+_FORMATS = {"NDC1HWC0": (32, 33, 32), "NCDHW": (30, 30, 30)}
+_ATTRIBUTES = ("groups", *(f"{name}{axis}" for name in ("stride", "dilation") for axis in "DHW"), *PADS)
+_SHAPES = {"aShapeN": "batch", "bShapeN": "orgCo", "bShapeC": "orgCi"} | {
+    f"{tensor}Shape{axis}": pattern.format(axis)
+    for tensor, pattern in (("a", "org{}i"), ("b", "kernel{}"), ("c", "org{}o"))
+    for axis in "DHW"
+}
+_KNOWLEDGE = (
+    *(key for key in _SHAPES.values() if key != "batch"),
+    *_ATTRIBUTES,
+    *(
+        "singleCoreDo",
+        "singleCoreCo",
+        "singleCoreM",
+        "mL0",
+        "kL0",
+        "nL0",
+        "kAL1",
+        "kBL1",
+        "mAL1",
+        "nBL1",
+        "pBufferFlag",
+    ),
+    *("iterateMNOrder", "al1FullLoad", "bl1FullLoad", "bl1BypassFlag", "biasFullLoadFlag", "fixpParamsFullLoadFlag"),
+    *("hf32Enable", "hf32TransMode", "batchDim", "doDim", "mDim", "nDim", "groupDim", "offsetx"),
+)
+_FILE_NAME = re.compile(r"Ascend([\w-]+)_(\d{1,3})_AiCore_Conv3D_runtime_kb")
+_MOST_BYTES = 2**26
+
+
+def file_name(chip: Chip) -> str:
+    name = f"Ascend{chip.name}_{chip.cube_cores}_AiCore_Conv3D_runtime_kb.json"
+    if not re.fullmatch(r"910[\w-]+", chip.name, re.ASCII):
+        raise ArgumentError(f"The file is named after the chip, and {chip.name!r} is no SoC's name such as '910B2'.")
+    return name
+
+
+def info_dict(problem: Conv3d) -> dict[str, int]:
+    """The 33 values by which the operator matches a call."""
+    fields, dtype = problem_fields(problem), _DTYPES[problem.dtype]
+    return {
+        **dict.fromkeys(("aDtype", "bDtype", "cDtype"), dtype),
+        "biasDtype": _DTYPES[problem.bias_dtype] if problem.bias else 0,
+        **{name: fields[key] for name, key in _SHAPES.items()},
+        **dict(zip(("aFormat", "bFormat", "cFormat"), _FORMATS[problem.layout], strict=True)),
+        **{name: fields[name] for name in _ATTRIBUTES},
+        "biasFlag": problem.bias,
+    }
+
+
+def entry_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Entry:
+    """Refuses what a record cannot deliver."""
+    try:
+        required = kernel.pins_for("knowledge_base")
+    except ProblemError as refusal:
+        raise TilingError(str(refusal)) from None
+    if any(getattr(tiling, name) != value for name, value in required.items()):
+        raise TilingError("A bypass record kills the host process. Tune with target='knowledge_base', or export bytes.")
+    _, fields = built_fields(kernel, tiling, "operator")
+    knowledge = {key: fields[key] for key in _KNOWLEDGE}
+    if (most := max(knowledge[key] for key in knowledge if key.endswith("Dim"))) > 255:
+        raise TilingError(f"A record keeps each split in a byte, which cannot hold {most}.")
+    return {"id": 0, "op": "Conv3D", "version": 0, "info_dict": info_dict(kernel.problem), "knowledge": knowledge}
+
+
+def merge(path: Path, entries: Sequence[Entry], overwrite: bool) -> list[bool]:
+    """Adds the entries to the file, whose own lines stay as they are. Says for each whether the file now holds it."""
+    old = list(_entries(path)) if path.exists() and read_text(path, _MOST_BYTES).strip() else []
+    lines, by_problem = [text for _, text, _ in old], {_key(entry): index for index, (*_, entry) in enumerate(old)}
+    taken, held = {entry["id"] for *_, entry in old}, []
+    free_ids = (number for number in range(1, 2**32) if number not in taken)
+    for entry in entries:
+        index, line = by_problem.setdefault(_key(entry), len(lines)), json.dumps(entry | {"id": next(free_ids)})
+        same = index < len(lines) and entry["knowledge"].items() <= json.loads(lines[index])["knowledge"].items()
+        if not same and (overwrite or index == len(lines)):
+            lines[index : index + 1] = [line]
+        held.append(same or lines[index] == line)
+    write_text(path, "".join(f"{line}\n" for line in lines))
+    return held
+
+
+def read_knowledge_base(path: FilePath) -> list[Call]:
+    """Each record of a `…_AiCore_Conv3D_runtime_kb.json` file. The chip is the one in the file's name."""
+    path, chip, calls = as_path(path), None, []
+    if (named := _FILE_NAME.match(path.name)) and named[1] in chip_names():
+        chip = Chip.load(named[1]).replace(cube_cores=int(named[2]))
+    for number, _, entry in _entries(path):
+        info, place = entry["info_dict"], f"{path}, line {number}"
+        try:
+            shape = {
+                key: record_value(info, name)
+                for name, key in (_SHAPES | dict(zip(_ATTRIBUTES, _ATTRIBUTES, strict=True))).items()
+            }
+            given = {
+                "dtype": _named(_DTYPES, info, "aDtype"),
+                "layout": _named({k: v[0] for k, v in _FORMATS.items()}, info, "aFormat"),
+            }
+            record = {key: record_value(entry["knowledge"], key) for key in _KNOWLEDGE}
+            record |= {
+                "batch": shape["batch"],
+                "hasBias": record_value(info, "biasFlag"),
+                "k0": 8 if given["dtype"] == "float32" else 16,
+            }
+            if wrong := [key for key, value in shape.items() if record[key] != value]:
+                raise FormatError(f"Its knowledge and its info_dict disagree on {', '.join(wrong)}.")
+        except FormatError as error:
+            raise FormatError(f"{place}: {error}") from None
+        # The operator does not copy hf32Enable.
+        calls.append(Call(StockConv3d(), place, record | {"hf32Enable": 0}, given, chip, origin="knowledge_tiling"))
+    return calls
+
+
+def _named(codes: Mapping[str, int], info: Mapping[str, Any], key: str) -> str:
+    if (code := record_value(info, key)) not in codes.values():
+        raise FormatError(
+            f"Its {key} is {code}; only {', '.join(f'{v} ({name})' for name, v in codes.items())} are modelled."
+        )
+    return next(name for name, known in codes.items() if known == code)
+
+
+def _key(entry: Entry) -> str:
+    return json.dumps([entry["info_dict"].get(name) for name in info_dict(Conv3d((1,) * 5, 1, 1))])
+
+
+def _entries(path: Path) -> Iterator[tuple[int, str, Entry]]:
+    if "Conv3DV2_runtime_kb" in path.name:
+        raise FormatError(f"{path} is the Ascend 950's knowledge base, which has other keys and is not modelled.")
+    lines = [
+        (number, line.strip())
+        for number, line in enumerate(read_text(path, _MOST_BYTES).split("\n"), 1)
+        if line.strip()
+    ]
+    if not lines:
+        raise FormatError(f"{path} is empty.")
+    for number, line in lines:
+        try:
+            entry = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"{path}, line {number}: each line must be one whole JSON record ({error}).") from None
+        shape = {"id": int, "info_dict": dict, "knowledge": dict}
+        if (
+            not isinstance(entry, dict)
+            or entry.get("op") != "Conv3D"
+            or not all(isinstance(entry.get(k), kind) for k, kind in shape.items())
+        ):
+            raise FormatError(
+                f'{path}, line {number}: a record has "op": "Conv3D", an id, an info_dict and its knowledge.'
+            )
+        yield number, line, entry

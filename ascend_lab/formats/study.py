@@ -1,0 +1,165 @@
+"""`Study`: a piece of work in one TOML file."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.tune import Tuning
+from ascend_lab.analysis.workload import Workload
+from ascend_lab.arguments import one_of
+from ascend_lab.documents import read_document, reading, table_of, write_document
+from ascend_lab.errors import ArgumentError
+from ascend_lab.files import FilePath, as_path
+from ascend_lab.formats import problem_tables
+from ascend_lab.hardware import Chip, chip_file
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tiling import Tiling
+
+_MEASUREMENT_KEYS = [field.name for field in dataclasses.fields(Measurement)]
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Study:
+    """Problems on a chip, with named tilings, measurements and notes.
+
+    `problems` is one problem or anything that `compare` takes. `tilings` is a dict of named tilings for each problem's
+    name; with one problem, just that dict. They need not be legal.
+    """
+
+    problems: Workload
+    chip: Chip
+    tilings: dict[str, dict[str, Tiling]]
+    measurements: tuple[Measurement, ...]
+    title: str
+    notes: str
+
+    def __init__(
+        self,
+        problems: Any,
+        chip: Chip | str,
+        tilings: Mapping[str, Any] | None = None,
+        measurements: Iterable[Measurement] = (),
+        title: str = "",
+        notes: str = "",
+    ) -> None:
+        workload, chip = Workload.of(problems), Chip.load(chip)
+        if not workload or len(set(workload.names)) < len(workload):
+            raise ArgumentError("A study needs at least one problem, and each needs a name of its own.")
+        if not isinstance(title, str) or not isinstance(notes, str):
+            raise ArgumentError("A study's title and notes must be text.")
+        timings = tuple(measurements) if isinstance(measurements, Iterable) else (None,)
+        if not all(isinstance(each, Measurement) for each in timings):
+            raise ArgumentError("measurements must be a list of ascend_lab.Measurement.")
+        for each in timings:
+            resolve(each.problem, chip, each.tiling) if each.tiling is not None else None
+        named = _named_tilings(workload, chip, {} if tilings is None else tilings)
+        vars(self).update(problems=workload, chip=chip, tilings=named, measurements=timings, title=title, notes=notes)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed."""
+        for name in changes:
+            one_of("Study field", name, vars(self))
+        return type(self)(**vars(self) | changes)
+
+    def save(self, path: FilePath) -> None:
+        """Writes the file in one step, so that a failure leaves the old one whole."""
+        workload = self.problems
+        problems = [
+            {"name": name, "calls": calls, **problem_tables.of_problem(problem)}
+            | (
+                {"tilings": {key: problem_tables.of_tiling(t) for key, t in self.tilings[name].items()}}
+                if name in self.tilings
+                else {}
+            )
+            for name, problem, calls in zip(workload.names, workload, workload.calls, strict=True)
+        ]
+        document = {"title": self.title, "notes": self.notes, "problem": problems}
+        document |= {"measurement": list(map(self._measurement_table, self.measurements))} if self.measurements else {}
+        write_document(as_path(path), document | {"chip": chip_file.to_table(self.chip)})
+
+    def _measurement_table(self, measurement: Measurement) -> dict[str, Any]:
+        table, problem = {key: value for key, value in measurement.as_dict().items() if value}, measurement.problem
+        listed = problem in self.problems
+        table["problem"] = (
+            self.problems.names[self.problems.index(problem)] if listed else problem_tables.of_problem(problem)
+        )
+        return table | ({} if measurement.tiling is None else {"tiling": problem_tables.of_tiling(measurement.tiling)})
+
+    @classmethod
+    def load(cls, path: FilePath, kernels: Iterable[Any] = ()) -> Self:
+        """Runs nothing from the file. It only names your own kernels and callbacks: pass those as `kernels`."""
+        path, code = as_path(path), problem_tables.by_name(kernels)
+        document = read_document(path, "study")
+        with reading(path):
+            table_of("study", document, ("title", "notes", "problem", "measurement", "chip"), ("problem", "chip"))
+            chip, problems, tilings = chip_file.from_table(document["chip"]), {}, {}
+            for number, table in enumerate(_tables(document, "problem")):
+                name, calls, named = str(table.pop("name", number)), table.pop("calls", 1), table.pop("tilings", {})
+                with reading(f"problem {name!r}"):
+                    if name in problems or not isinstance(named, dict):
+                        raise ArgumentError("Its name must be its own, and its tilings a table.")
+                    problems[name] = (problem := problem_tables.to_problem(table, code)), calls
+                    tilings[name] = {key: problem_tables.to_tiling(problem, each) for key, each in named.items()}
+            workload, measurements = Workload.of(problems), []
+            for number, table in enumerate(_tables(document, "measurement"), 1):
+                with reading(f"measurement {number}"):
+                    measurements.append(_measurement(table, workload, tilings, code))
+            return cls(workload, chip, tilings, measurements, document.get("title", ""), document.get("notes", ""))
+
+    def __repr__(self) -> str:
+        counts = {
+            "problems": len(self.problems),
+            "tilings": sum(map(len, self.tilings.values())),
+            "measurements": len(self.measurements),
+        }
+        held = ", ".join(f"{what}: {count}" for what, count in counts.items())
+        return f"Study {self.title!r} on the {self.chip.name} ({held})\n{self.notes}".strip()
+
+
+def _named_tilings(workload: Workload, chip: Chip, given: object) -> dict[str, dict[str, Tiling]]:
+    if (
+        isinstance(given, Mapping)
+        and len(workload) == 1
+        and not all(isinstance(each, Mapping) for each in given.values())
+    ):
+        given = {workload.names[0]: given}
+    if not isinstance(given, Mapping) or not all(isinstance(each, Mapping) for each in given.values()):
+        raise ArgumentError("tilings must be {problem's name: {tiling's name: tiling}}.")
+    return {
+        name: {
+            str(key): resolve(workload[name], chip, each.tiling if isinstance(each, Tuning) else each)[1]
+            for key, each in tilings.items()
+        }
+        for name, tilings in given.items()
+        if one_of("problem", name, workload.names) is not None and tilings
+    }
+
+
+def _tables(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    tables = document.get(key, [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise ArgumentError(f"Each {key} must be a table that starts with [[{key}]].")
+    return tables
+
+
+def _measurement(
+    given: object, workload: Workload, tilings: Mapping[str, Mapping[str, Tiling]], code: Mapping[str, Any]
+) -> Measurement:
+    """Its problem and its tiling are each a name or a table."""
+    table = table_of("measurement", given, _MEASUREMENT_KEYS, ("problem", "time_us"))
+    name, tiling = table["problem"], table.get("tiling")
+    problem: Problem = (
+        problem_tables.to_problem(name, code)
+        if isinstance(name, dict)
+        else workload[one_of("problem", name, workload.names)]
+    )
+    if isinstance(tiling, str):
+        named = {} if isinstance(name, dict) else tilings[name]
+        tiling = named[one_of("tiling", tiling, named)]
+    elif tiling is not None:
+        tiling = problem_tables.to_tiling(problem, tiling)
+    table.update(problem=problem, tiling=tiling)
+    return Measurement(**table)
