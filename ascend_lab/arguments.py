@@ -25,6 +25,11 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def a_type(value: object) -> str:
+    name = type(value).__name__
+    return "None" if value is None else f"{'an' if name[0].lower() in 'aeiou' else 'a'} {name}"
+
+
 def whole(name: str, value: object, refuse: Refuse = ArgumentError) -> int:
     number = value if type(value) is int else plain(value)
     if isinstance(number, float) and number.is_integer():
@@ -38,6 +43,8 @@ def whole(name: str, value: object, refuse: Refuse = ArgumentError) -> int:
 
 def wholes(name: str, values: object, refuse: Refuse = ArgumentError) -> tuple[int, ...]:
     items = plain(values)
+    if getattr(values, "ndim", 1) > 1:
+        raise refuse(f"{name} must be a list of whole numbers, not a tensor of shape {np.shape(items)}.")
     if isinstance(items, str | bytes | set | dict) or not isinstance(items, Iterable):
         raise refuse(f"{name} must be a list of whole numbers, not {reprlib.repr(values)}.")
     return tuple(whole(f"{name}[{index}]", item, refuse) for index, item in enumerate(items))

@@ -15,6 +15,7 @@ from ascend_lab.files import read_text, write_text
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 2**26
+_FIRST_LINE, _LAST_LINE = "# Saved by ascend_lab. A whole file has the line '# end'.", "# end"
 _NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) *\]")
 
 
@@ -31,12 +32,15 @@ def write_document(path: Path, document: Mapping[str, Any]) -> None:
     for _ in range(2):  # the writer gives each number its own line
         readable = _NUMBERS_IN_A_COLUMN.sub(lambda column: f"[{' '.join(column[1].split())[:-1]}]", readable)
     unchanged = tomli_w.dumps(tomllib.loads(readable)) == tomli_w.dumps(tomllib.loads(plain))  # text could be touched
-    write_text(path, readable if unchanged else plain)
+    write_text(path, f"{_FIRST_LINE}\n{readable if unchanged else plain}\n{_LAST_LINE}\n")
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
+    text = read_text(path, _MOST_BYTES)
+    if text.startswith(_FIRST_LINE) and f"\n{_LAST_LINE}" not in text:  # what is left would pass for a typed file
+        raise FormatError(f"{path} was cut short: it has lost its last line, {_LAST_LINE!r}.")
     try:
-        document = tomllib.loads(read_text(path, _MOST_BYTES))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FormatError(f"{path} is not valid TOML: {error}.") from None
     version = document.pop("format_version", None)

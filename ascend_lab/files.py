@@ -6,6 +6,7 @@ import shutil
 import uuid
 from pathlib import Path
 
+from ascend_lab.arguments import a_type
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.units import format_bytes
 
@@ -16,7 +17,7 @@ MAX_FILE_BYTES = 2**30
 
 def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise ArgumentError(f"A file's path is needed here, not a {type(path).__name__}.")
+        raise ArgumentError(f"A file's path is needed here, not {a_type(path)}.")
     return Path(path).expanduser()
 
 

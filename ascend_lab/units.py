@@ -8,5 +8,9 @@ def format_bytes(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}" + "s" * (count != 1)
+
+
 def format_time(microseconds: float) -> str:
     return f"{microseconds / 1000:,.2f} ms" if microseconds >= 10_000 else f"{microseconds:,.1f} µs"

@@ -1,6 +1,7 @@
 """How far a predicted time can be trusted, from what the published timings cover."""
 
 import functools
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ascend_lab.hardware import catalogue
+from ascend_lab.hardware import Chip, catalogue
+from ascend_lab.hardware.parameters import with_values
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.tiling import Tiling
@@ -17,6 +19,8 @@ from ascend_lab.kernels.tiling import Tiling
 NOT_VALIDATED = "not validated on a device"
 LEAST_FOR_PERCENTILE = 10  # with fewer timings the band is the worst error
 _MARGIN = 2  # a size this far past the measured ones still counts as like them
+_TIMING_FIELDS = ("costs", "clock_mhz", "gm_bandwidth_gbps", "l2_bandwidth_gbps")
+_POOR_FIT = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,19 @@ def _evidence_for(kernel: Kernel[Any, Any]) -> Evidence | None:
     return _evidence().get((kernel.timed_as, kernel.chip.arch))
 
 
-def _has_own_costs(kernel: Kernel[Any, Any]) -> bool:
-    return kernel.chip.calibration is None and kernel.chip.costs != catalogue.fitted_costs(kernel.chip.arch)
+@functools.lru_cache(64)
+def _has_own_costs(chip: Chip) -> bool:
+    """Whether a timing figure is neither the catalogue's nor that of the chip's calibration."""
+    usual = Chip.load(chip.name) if chip.name in catalogue.chip_names() else chip
+    usual = usual.replace(costs=catalogue.fitted_costs(chip.arch))
+    if chip.calibration and usual.costs:
+        usual = with_values(usual, {figure.name: figure.value for figure in chip.calibration.figure_rows})
+    return any(getattr(chip, name) != getattr(usual, name) for name in _TIMING_FIELDS)
 
 
 def time_errors(kernel: Kernel[Any, Any], tilings: Array) -> Array | float:
     """The error band of each tiling record, or NaN where no measurement supports one."""
-    if (evidence := _evidence_for(kernel)) is None or _has_own_costs(kernel):
+    if (evidence := _evidence_for(kernel)) is None or _has_own_costs(kernel.chip):
         return np.nan
     outside = functools.reduce(np.logical_or, (flags for _, flags in evidence.unlike(kernel.traits(tilings))))
     return np.where(outside, np.nan, evidence.band)
@@ -66,18 +76,24 @@ def accuracy_of(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, str]:
     if evidence := _evidence_for(kernel):
         traits = {name: np.ravel(value)[0] for name, value in kernel.traits(tiling.as_array()).items()}
         unlike = [
-            str(traits[name]) if name in evidence.seen else f"{traits[name]:,.0f} {name}"
+            str(traits[name]) if name in evidence.seen else _amount(traits[name], name)
             for name, outside in evidence.unlike(traits)
             if outside
-        ] + ["costs set by you"] * _has_own_costs(kernel)
+        ] + ["costs set by you"] * _has_own_costs(kernel.chip)
         share = "90 % of" if evidence.timings >= LEAST_FOR_PERCENTILE else "only"
         if unlike:
             words = f"extrapolated: no device timing has {', '.join(unlike)}"
         else:
             band, words = evidence.band, f"{format_band(evidence.band)} on {share} {evidence.timings} device timings"
-    if calibration := kernel.chip.calibration:
-        words += f"; calibrated to {calibration.timings_used} of your own"
+    if (calibration := kernel.chip.calibration) and not _has_own_costs(kernel.chip):
+        words += f"; calibrated to {calibration.timings_used} of your own" * bool(calibration.fitted)
+        if (error := calibration.median_error) > _POOR_FIT:
+            words += f"; your own timings are missed by a median {100 * error:.0f} %"
     return band, words
+
+
+def _amount(count: float, things: str) -> str:
+    return f"{count:,.0f} " + (re.sub(r"s\b", "", things, count=1) if round(count) == 1 else things)
 
 
 def sweep_accuracy(kernel: Kernel[Any, Any], start: Tiling, errors: Array, legal_points: int) -> str:

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import Executor, Future, as_completed
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from pickle import PicklingError
 from typing import TypeVar
 
+from ascend_lab.arguments import a_type
 from ascend_lab.errors import ArgumentError
 from ascend_lab.progress import with_progress
 
@@ -18,7 +20,7 @@ def finished_results(
     """The result of each distinct item. After an interrupt it warns, and has only those that had finished."""
     if executor is not None and not isinstance(executor, Executor):
         raise ArgumentError(
-            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
+            f"executor must be a concurrent.futures.Executor, not {a_type(executor)}. "
             "A dask Client gives one with client.get_executor()."
         )
     distinct, results = list(dict.fromkeys(items)), {}
@@ -28,7 +30,10 @@ def finished_results(
             for item in with_progress(distinct, len(distinct), what):
                 results[item] = work(item)
         else:
-            futures.update((executor.submit(work, item), item) for item in distinct)
+            try:
+                futures.update((executor.submit(work, item), item) for item in distinct)
+            except RuntimeError as error:
+                raise ArgumentError(f"The executor takes no work: {error}.") from error
             for future in with_progress(as_completed(futures), len(futures), what):
                 results[futures[future]] = future.result()
     except KeyboardInterrupt:
@@ -37,6 +42,8 @@ def finished_results(
         warnings.warn(
             f"Interrupted: the result has the {len(results)} of {len(distinct)} that had finished.", stacklevel=3
         )
+    except (PicklingError, BrokenExecutor) as error:
+        raise ArgumentError(f"The executor failed: {error}. Processes need a rule made by def.") from error
     finally:
         for future in futures:
             future.cancel()

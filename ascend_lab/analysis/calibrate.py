@@ -40,6 +40,7 @@ _ROW_KEYS = ("problem", "time_us", "tiling", "l2", "host_timed", "name", "block_
 _LEAST_EFFECT = 0.04  # doubling a figure must move the times, in a way that the fitted ones cannot, by about 3 %
 _MOST_UNCERTAINTY = 0.15  # of a fitted figure, given the timings' scatter
 _OUTLIER_FACTOR = 1.25
+_MOST_FACTOR = 8  # no device of the family is this far from the prediction
 
 
 def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> Chip:
@@ -51,6 +52,11 @@ def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> C
     """
     chip = Chip.load(chip)
     trials = _trials(chip, measurements)
+    if not 1 / _MOST_FACTOR < (ratio := np.exp(-np.median(log_errors(trials, {})))) < _MOST_FACTOR:
+        raise ArgumentError(
+            f"These timings are {ratio:.3g} times the predicted ones. They must be of one launch, in microseconds; "
+            "mark wall times with Measurement(..., host_timed=True)."
+        )
     defaults = {name: value for name in _CANDIDATES if (value := value_of(chip, name)) > 0}
     errors = log_errors(trials, _fit_determined(trials, defaults)[0])
     scatter = 1.48 * float(np.median(np.abs(errors)))  # a standard deviation that outliers do not move
@@ -81,7 +87,7 @@ def _fit_determined(
     kept_because = {
         name: "your timings hardly depend on it"
         if np.abs(effect).max() < _LEAST_EFFECT / 2
-        else "your timings do not set it apart from the fitted figures and their own scatter"
+        else "your timings do not set it apart from the other figures and their own scatter"
         for name, effect, is_chosen in zip(defaults, effects.T, chosen, strict=True)
         if not is_chosen
     }

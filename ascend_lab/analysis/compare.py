@@ -15,6 +15,7 @@ from ascend_lab.analysis.gains import trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve, vendor_tiling
 from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
+from ascend_lab.arguments import a_type
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Problem
@@ -62,7 +63,7 @@ def compare(
         raise ArgumentError("compare needs at least one problem.")
     for name, rule in (("candidate", candidate), ("baseline", baseline)):
         if rule is not None and not callable(rule):
-            raise ArgumentError(f"{name} must be a function (problem, chip) -> tiling, not a {type(rule).__name__}.")
+            raise ArgumentError(f"{name} must be a function (problem, chip) -> tiling, not {a_type(rule)}.")
     work = functools.partial(_compare_one, chip=chip, candidate=candidate or tune, baseline=baseline or vendor_tiling)
     rows = finished_results(work, workload, executor, "Comparing")
     listed = workload.to_frame()

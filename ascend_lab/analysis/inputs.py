@@ -9,7 +9,7 @@ import xarray as xr
 from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.analysis.variables import labels
-from ascend_lab.arguments import whole
+from ascend_lab.arguments import a_type, whole
 from ascend_lab.errors import ArgumentError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.examples import Example
@@ -48,9 +48,7 @@ def sources(problem: Problem, inputs: Mapping[str, Any] | None, seed: int = 0) -
 def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
     """The user's tensors as arrays in the specs' dimension order, with names and shapes checked."""
     if not isinstance(tensors, Mapping):
-        raise ArgumentError(
-            f"{what} must map names ({', '.join(specs)}) to tensors, not be a {type(tensors).__name__}."
-        )
+        raise ArgumentError(f"{what} must map names ({', '.join(specs)}) to tensors, not be {a_type(tensors)}.")
     arrays = {}
     for name, tensor in tensors.items():
         if tensor is None:

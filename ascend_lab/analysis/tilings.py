@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ascend_lab.arguments import flag, one_of
+from ascend_lab.arguments import a_type, flag, one_of
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
@@ -14,7 +14,7 @@ from ascend_lab.kernels.tiling import Tiling
 def require_problem(problem: object) -> Problem:
     if not isinstance(problem, Problem):
         raise ArgumentError(
-            f"The first argument must be a problem, not a {type(problem).__name__}. "
+            f"The first argument must be a problem, not {a_type(problem)}. "
             "Make one, get a preset with ascend_lab.workloads.get(name), or call your kernel's .problem(...)."
         )
     return problem
@@ -31,7 +31,7 @@ def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[
         return kernel, kernel.vendor_tiling()
     if not isinstance(tiling, kernel.tiling_type):
         raise ArgumentError(
-            f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not a {type(tiling).__name__}. "
+            f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not {a_type(tiling)}. "
             "ascend_lab.plan(problem, chip, field=value) makes one."
         )
     return kernel, tiling
@@ -75,5 +75,5 @@ def to_record(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) 
 def from_record(problem: Problem, mapping: Mapping[str, Any]) -> Tiling:
     """The tiling in a record under the vendor's names. Keys that it does not need are ignored."""
     if not hasattr(mapping, "keys"):
-        raise FormatError(f"A record must map the vendor's field names to numbers; this is a {type(mapping).__name__}.")
+        raise FormatError(f"A record must map the vendor's field names to numbers; this is {a_type(mapping)}.")
     return require_problem(problem).from_record(mapping)

@@ -25,7 +25,7 @@ from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.search import Found, Limits
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
-from ascend_lab.units import format_time
+from ascend_lab.units import counted, format_time
 
 _SHORTLIST = 5
 
@@ -71,17 +71,19 @@ def best_or_refuse(kernel: Kernel[Any, Any], limits: Limits) -> Found:
     nearest = kernel.plan(vendor, limits.pinned)
     findings = list(kernel.findings(nearest))
     used = dict(zip(kernel.memories, kernel.load(nearest).score["memory_used_bytes"], strict=True))
+    caps = list(zip(kernel.memories, limits.memory_bytes, strict=True))
     causes = [finding.message for finding in findings if finding.severity == "error"][:1] or [
         *(
             f"The tiling that `plan` gives takes {used[memory]:.0f} B of {memory}, and the cap is {cap:.0f} B."
-            for memory, cap in zip(kernel.memories, limits.memory_bytes, strict=True)
+            for memory, cap in caps
             if used[memory] > cap
         ),
+        *[kernel.fixed_memory] * any(used[memory] > cap for memory, cap in caps),
         *[f"It may use only {limits.cores} cores."] * (limits.cores < kernel.cores),
         *(finding.message for finding in findings),
     ]
     raise TilingError(
-        " ".join(["No legal tiling without a known defect was found within these limits.", *causes]), findings
+        " ".join(["No legal tiling without a known defect was found within these limits.", *causes]).strip(), findings
     )
 
 
@@ -142,7 +144,7 @@ class Tuning:
         if gap < 1e-6:
             return f"No tiling{scope} is predicted to be faster."
         if self._kernel.counts_by_simulation:
-            return f"It is the best of {self._found.scored} tilings tried, and a faster one may exist."
+            return f"It is the best of {counted(self._found.scored, 'tiling')} tried, and a faster one may exist."
         return f"No tiling{scope} can save more than a further {math.ceil(1000 * gap) / 10} % of the predicted time."
 
     @cached_property
@@ -157,10 +159,13 @@ class Tuning:
         tilings |= {f"shortlist {rank}": tiling for rank, tiling in enumerate(self.shortlist["tiling"])}
         times = []
         for tiling in with_progress(tilings.values(), len(tilings), "Simulating"):
-            slowest = int(self._kernel.load(tiling).core_time_ns.argmax())
-            times.append(simulate(self.problem, self.chip, tiling, cores=[slowest]).summary["time_us"].item())
+            slowest = [int(self._kernel.load(tiling).core_time_ns.argmax())]
+            cores = None if self._kernel.counts_by_simulation else slowest
+            trace = simulate(self.problem, self.chip, tiling, cores=cores)
+            times.append(trace.summary["time_us"].item())
         table = self._table(list(tilings.values())).set_axis(list(tilings))
-        table.insert(1, "simulated_us", times)
+        table.insert(2, "simulated_us", times)
+        table.insert(3, "simulated_speedup", table["simulated_us"].get("baseline", np.nan) / table["simulated_us"])
         return table
 
     @cached_property

@@ -42,6 +42,8 @@ class Workload(Sequence[Problem]):
                 f"A workload is a list of problems, or a dict of them by name, not {reprlib.repr(given)}."
             )
         pairs = [each if isinstance(each, tuple | list) and len(each) == 2 else (each, 1) for _, each in entries]
+        if any(isinstance(each, Workload) for each, _ in pairs):
+            raise ArgumentError("A workload holds problems, not workloads. Join those with +.")
         problems, calls = (require_problem(each) for each, _ in pairs), (positive("calls", count) for _, count in pairs)
         return cls(tuple(problems), tuple(str(name) for name, _ in entries), tuple(calls))
 

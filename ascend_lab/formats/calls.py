@@ -12,7 +12,7 @@ from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.arguments import one_of, whole
 from ascend_lab.errors import ArgumentError, FormatError, ProblemError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.stock import LackError, Reading, StockOperator
 from ascend_lab.kernels.tiling import Tiling
 
@@ -61,7 +61,10 @@ class Call(Mapping[str, int]):
         return dataclasses.replace(self, given={**self.given, **missing})
 
     def comparison(self, chip: Chip | str | None = None) -> pd.DataFrame:
-        """Each recorded field beside that of our model of the vendor's tiler. `ours` is empty for an unknown one."""
+        """Each recorded field beside that of our model of the vendor's tiler. `ours` is empty for an unknown one.
+
+        Where the record leaves a choice, such as float16 or bfloat16, the one that agrees best is shown.
+        """
         if chip is None and self.chip is None and not self.platform:
             raise ArgumentError(f"{self.place} names no chip. Pass the one that it was made for.")
         if self._reading.hides_vendors:
@@ -69,7 +72,10 @@ class Call(Mapping[str, int]):
                 f"The vendor's tiling depends on what is missing. Give `add` {', '.join(self.missing)}."
             )
         on = Chip.load(chip) if chip is not None else self.chip or Chip.load("910B2").replace(**self.platform)
-        kernel = kernel_for(self._reading.problem, on)
+        tables = [self._beside(kernel_for(each, on)) for each in (self._reading.problem, *self._reading.alternatives)]
+        return min(tables, key=lambda table: table["differs"].sum())
+
+    def _beside(self, kernel: Kernel[Any, Any]) -> pd.DataFrame:
         ours = self.operator.fields(kernel, kernel.vendor_tiling(bank=self.origin != "fast_tiling"))
         names = [name for name in self.record if name not in self.operator.uncompared(self.record)]
         table = pd.DataFrame(

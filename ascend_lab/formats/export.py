@@ -136,8 +136,8 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
         return Export(paths, "\n".join([*launches, _UNTRIED]))
     folders, paths = [path] if len(items) == 1 else [path / stem for stem in stems], []
     _require_new([folder / "case.json" for folder in folders], overwrite)
-    for folder, item in zip(folders, items, strict=True):  # one at a time, since the tensors can be large
-        files = profiler_case.case_files(item.kernel, item.tiling, **options)
+    for folder, item, each in zip(folders, items, built, strict=True):  # one at a time: the tensors can be large
+        files = profiler_case.case_files(item.kernel, item.tiling, *each, **options)
         _require_new([folder / name for name in files], overwrite)
         make_folder(folder)
         profiler_case.write_case(folder, files)

@@ -65,7 +65,7 @@ def _drafts(text: str) -> Iterator[Draft]:
             continue
         thread, message = _THREAD.search(line), _PREFIX.sub("", line, count=1).strip()
         if not line.endswith("\n"):  # the last number of a log that was cut may have lost digits
-            message = re.sub(r"\w+: *-?\d{2,}$", "", message)
+            message = re.sub(r"\w+: *-?\d+$", "", message)
         with contextlib.suppress(StopIteration):
             next(reader for reader in threads[thread and thread.groups()] if reader.takes(message, number))
     for readers in threads.values():

@@ -1,5 +1,6 @@
 """`profile_problems`: the launches in a profile that we model, ranked by their share of the time."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,11 @@ def profile_problems(profile: pd.DataFrame | FilePath, chip: Chip | str | None =
         predictions = [_predict(*pair, chip) for pair in zip(table["problem"], table["block_dim"], strict=True)]
         table.insert(_COLUMNS.index("time_us") + 1, "predicted_us", [time_us for time_us, _ in predictions])
         table["accuracy"] = [accuracy for _, accuracy in predictions]
+    others = profile.drop(modelled.index).groupby("op_type")["time_us"].sum().sort_values(ascending=False)
+    table.attrs["not_modelled"] = (others / (whole_us or 1)).to_dict()
+    if table.empty:
+        costliest = ", ".join(name or "unnamed ones" for name in others.index[:4])
+        warnings.warn(f"The profile has no operator that is modelled. Its time is in {costliest}.", stacklevel=2)
     return table.sort_values("total_us", ascending=False, kind="stable")
 
 
@@ -53,7 +59,7 @@ def _problem(launch: Launch, known: Mapping[str, Any]) -> tuple[Problem | None, 
         inputs = {"input_shapes": launch.input_shapes or (), "input_dtypes": launch.input_dtypes or ("unknown",)}
         problem, assumed = READERS[launch.op_type](launch._replace(**inputs), known)  # type: ignore[arg-type]
     except ProblemError as refusal:
-        return None, str(refusal)
+        return None, str(refusal).partition(" Did you mean")[0]  # the user typed nothing
     return problem, ", ".join(f"{name} (taken as {value})" for name, value in assumed.items())
 
 

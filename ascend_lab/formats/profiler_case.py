@@ -14,9 +14,10 @@ from ascend_lab.analysis.run import Execution
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.files import FilePath, as_path, read_bytes, write_bytes
-from ascend_lab.formats.tiling_bytes import built_fields, stock_of
+from ascend_lab.formats.tiling_bytes import stock_of
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel, Problem
+from ascend_lab.kernels.structs import Struct
 from ascend_lab.kernels.tiling import Tiling
 
 _LEAST_WORKSPACE_BYTES = 32  # the profiler refuses a size of 0
@@ -25,6 +26,8 @@ _LEAST_WORKSPACE_BYTES = 32  # the profiler refuses a size of 0
 def case_files(
     kernel: Kernel[Any, Any],
     tiling: Tiling,
+    layout: Struct,
+    fields: Mapping[str, int],
     inputs: Mapping[str, Any] | None = None,
     kernel_path: str | None = None,
     kernel_name: str | None = None,
@@ -33,7 +36,6 @@ def case_files(
 ) -> dict[str, bytes | Array]:
     """The folder's files by name."""
     problem, stock = kernel.problem, stock_of(kernel.problem)
-    layout, fields = built_fields(kernel, tiling, "operator")
     if not problem.outputs["y"].size:
         raise ArgumentError("The profiler cannot launch a kernel on an empty tensor.")
     execution = Execution(kernel, tiling, inputs, None)

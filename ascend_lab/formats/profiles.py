@@ -34,15 +34,15 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path.with_name(path.name.replace(_PER_CORE, _BASIC_INFO))]
     for depth in range(_FOLDER_DEPTH):
-        for stem in (_BASIC_INFO, "kernel_details", "op_summary"):
-            files = sorted(path.glob("*/" * depth + f"{stem}*.csv"))
-            if stem == _BASIC_INFO and files:  # one for each launch
-                return files
-            if len(files) > 1:
-                names = ", ".join(str(file.relative_to(path)) for file in files[:8])
-                raise FormatError(f"{path} holds {len(files)} profiles. Name the one to read: {names}.")
-            if files:
-                return files
+        launches, details, summaries = (
+            sorted(path.glob("*/" * depth + f"{stem}*.csv")) for stem in (_BASIC_INFO, "kernel_details", "op_summary")
+        )
+        profiles = launches[:1] + (details or summaries)  # torch_npu makes its details from the summary
+        if len(profiles) > 1:
+            names = ", ".join(str(file.relative_to(path)) for file in profiles[:8])
+            raise FormatError(f"{path} holds {len(profiles)} profiles. Name the one to read: {names}.")
+        if profiles:
+            return launches or profiles
     raise FormatError(f"{path} holds no kernel_details.csv, op_summary_*.csv or {_BASIC_INFO}.csv.")
 
 

@@ -38,7 +38,7 @@ def read_lengths(path: FilePath, column: str | None = None) -> list[int]:
     The file is one column of numbers, or a table with a column such as `prompt_len` or `length`; or name the `column`.
     """
     path, keys = as_path(path), _LENGTHS if column is None else (column_key(str(column)),)
-    table = (read_column(path, keys[0]) if column is None else None) or read_table(path, "a table of lengths", keys)
+    table = (read_column(path, "length") if column is None else None) or read_table(path, "a table of lengths", keys)
     if len(found := [key for key in keys if key in table.cells]) > 1:
         raise FormatError(f"{path} has the columns {' and '.join(found)}. Say which holds the lengths with column=.")
     lengths = table.wholes(*keys)

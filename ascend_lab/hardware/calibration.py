@@ -1,5 +1,6 @@
 """The record of how a chip was fitted to a user's timings."""
 
+import statistics
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,21 +55,29 @@ class Calibration:
     def timings_used(self) -> int:
         return sum(not timing.outlier for timing in self.timing_rows)
 
+    @property
+    def median_error(self) -> float:
+        """Over all the timings, outliers too."""
+        return statistics.median(abs(timing.calibrated_us / timing.measured_us - 1) for timing in self.timing_rows)
+
     def __repr__(self) -> str:
-        used = self.timings.query("not outlier")
-        before, after = (
-            (used[name] / used["measured_us"] - 1).abs().median() for name in ("default_us", "calibrated_us")
-        )
-        lines = [f"Calibrated to {len(used)} timings, whose median error went from {before:.1%} to {after:.1%}."]
+        table = self.timings
+        before, after = ((table[name] / table["measured_us"] - 1).abs() for name in ("default_us", "calibrated_us"))
+        lines = [
+            f"Calibrated to {self.timings_used} timings. Over all {len(table)}, the median error went from "
+            f"{before.median():.1%} to {after.median():.1%}, the worst from {before.max():.1%} to {after.max():.1%}."
+            if self.fitted
+            else f"Nothing was fitted. The median error of the {len(table)} timings stays at {before.median():.1%}."
+        ]
         for figure in sorted(self.figure_rows, key=lambda figure: figure.kept_because):
             change = f"stays at {figure.default:.4g}: {figure.kept_because}"
             lines.append(
                 f"  {figure.name} " + (change if figure.kept_because else f"{figure.default:.4g} → {figure.value:.4g}")
             )
         lines += [
-            f"  Set aside as an outlier: {timing.name}, measured {timing.measured_us:.4g} µs against a predicted "
-            f"{timing.calibrated_us:.4g}."
-            for timing in self.timing_rows
+            f"  Set aside as an outlier: {timing.name} (timing {index}), measured {timing.measured_us:.4g} µs "
+            f"against a predicted {timing.calibrated_us:.4g}."
+            for index, timing in enumerate(self.timing_rows)
             if timing.outlier
         ]
         return "\n".join(lines)

@@ -71,5 +71,5 @@ def _rows(kind: type[Row], given: object) -> tuple[Row, ...]:
         table_of(what, row, kind._fields, kind._fields)
         for name, wanted in get_type_hints(kind).items():
             if not isinstance(row[name], int | float if wanted is float else wanted):
-                raise ArgumentError(f"{what}'s {name} must be a {wanted.__name__}, not {row[name]!r}.")
+                raise ArgumentError(f"{what}'s {name} must be of type {wanted.__name__}, not {row[name]!r}.")
     return tuple(kind(**row) for row in given)

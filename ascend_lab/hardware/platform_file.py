@@ -17,7 +17,10 @@ def _sections(path: Path) -> dict[str, dict[str, str]]:
     """As the vendor's loader reads it, unlike configparser: an empty value is absent, and the first one wins."""
     sections: dict[str, dict[str, str]] = {}
     keys: dict[str, str] = {}
-    for line in map(str.strip, read_text(path, _MOST_BYTES).split("\n")):
+    text = read_text(path, _MOST_BYTES)
+    if text.startswith("# [Platform Info"):  # the vendor's go on past what we read, so a last line may be cut short
+        text = text.rpartition("\n")[0]
+    for line in map(str.strip, text.split("\n")):
         if line.startswith("["):
             keys = {}
             sections.setdefault(line.strip("[] ").lower(), keys)

@@ -97,6 +97,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     pipes: ClassVar[tuple[str, ...]]
     rules: ClassVar[tuple[str, ...]]  # indexed by a score's `reason`; entry 0 is empty and means legal
     tiling_type: type[TilingT]
+    fixed_memory: ClassVar[str] = ""  # in words, what no tuning can shrink
     stock: ClassVar[StockOperator[Any, Any] | None] = None  # the vendor's built operator, if there is one
     has_no_vendor_tiler: ClassVar[bool] = False  # `vendor_tiling` is then a plain default
     counts_by_simulation: ClassVar[bool] = False  # if so, a score takes milliseconds, not microseconds

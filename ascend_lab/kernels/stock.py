@@ -24,6 +24,7 @@ class Reading(NamedTuple):
     missing: tuple[str, ...]
     hides_tiling: bool = False  # the recorded tiling cannot be read without what is missing
     hides_vendors: bool = False  # nor can the vendor's be worked out
+    alternatives: tuple["Problem", ...] = ()  # the few others that the record may be for
 
 
 class LackError(FormatError):

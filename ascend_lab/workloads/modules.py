@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ascend_lab.analysis.workload import Workload
-from ascend_lab.arguments import dtype_name, wholes
+from ascend_lab.arguments import a_type, dtype_name, wholes
 from ascend_lab.errors import ArgumentError, AscendLabError
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.protocol import Problem
@@ -28,12 +28,19 @@ def from_module(
     except ImportError:
         raise ArgumentError("from_module needs PyTorch. Install it with `pip install torch`.") from None
     if not isinstance(module, torch.nn.Module):
-        raise ArgumentError(f"from_module takes a torch.nn.Module, not a {type(module).__name__}.")
+        raise ArgumentError(f"from_module takes a torch.nn.Module, not {a_type(module)}.")
     shape = wholes("input_shape", input_shape)
-    tensors = list(itertools.chain(module.parameters(), module.buffers()))
-    shapes_only = {id(tensor): torch.empty_like(tensor, device="meta") for tensor in tensors}
-    shapes_only |= {id(each): torch.nn.Parameter(shapes_only[id(each)], False) for each in module.parameters()}
-    ghost, running = copy.deepcopy(module, shapes_only), [""]
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise ArgumentError("TorchScript hides its calls. Pass the module as it was before torch.jit.")
+    # weight_norm keeps its weight as a plain attribute.
+    loose = (each for part in module.modules() for each in vars(part).values() if isinstance(each, torch.Tensor))
+    tensors = list(itertools.chain(module.parameters(), module.buffers(), loose))
+    try:
+        shapes_only = {id(tensor): torch.empty_like(tensor, device="meta") for tensor in tensors}
+        shapes_only |= {id(each): torch.nn.Parameter(shapes_only[id(each)], False) for each in module.parameters()}
+        ghost, running = copy.deepcopy(module, shapes_only), [""]
+    except (ValueError, RuntimeError, TypeError) as error:
+        raise ArgumentError(f"The module cannot be copied without its weights: {error}") from error
     for name, part in ghost.named_modules():
         part.register_forward_pre_hook(lambda *_, name=name: running.append(name))
         part.register_forward_hook(lambda *_: running.__delitem__(-1))
@@ -60,6 +67,8 @@ def from_module(
     except Exception as error:  # the user's own forward pass
         place = f" in {running[-1]}" if running[-1] else ""
         raise ArgumentError(f"The module fails{place} on shapes alone, with an input of {shape}: {error}") from error
+    if not calls:
+        raise ArgumentError(f"{type(module).__name__} made no 3-D convolution. Another of its methods may: use call=.")
     uses: Counter[str] = Counter()
     for problem, name in names.items():  # a layer may be called with several shapes
         uses[name] += 1

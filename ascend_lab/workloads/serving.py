@@ -44,10 +44,12 @@ def traffic(
             ("steps", steps, 1, MOST_STEPS),
             ("budget", budget, 1, 2**24),
             ("max_seqs", max_seqs, 1, 2**16),
-            ("speculative", speculative, 0, 15 if mode == "decode" else 0),
+            ("speculative", speculative, 0, 15),
             ("seed", seed, 0, 2**63),
         )
     )
+    if speculative and mode != "decode":
+        raise ArgumentError(f"speculative={speculative} needs mode='decode', not {mode!r}.")
     for name in conv:
         one_of("keyword", name, ("dim", "width", "bias", "activation", "dtype"))
     conv, rng = conv_of(model, tp) | conv, np.random.default_rng(seed)

@@ -135,8 +135,8 @@ def test_a_typed_file_needs_only_what_differs(tmp_path):
         ("format_version = 1", "", "not a saved chip"),
         ("\nclock_mhz", "\nclock_mhx", "Did you mean 'clock_mhz'"),
         ("\nlaunch_us = ", "\nlaunch_us = -", "launch_us must be a number above 0"),
-        ("outlier = false", 'outlier = "no"', "outlier must be a bool"),
-        ("[chip]", "[chip", "line 3"),
+        ("outlier = false", 'outlier = "no"', "outlier must be of type bool"),
+        ("[chip]", "[chip", "line 4"),
     ],
 )
 def test_a_damaged_file_names_the_cause(calibrated, tmp_path, old, new, message):
@@ -144,3 +144,16 @@ def test_a_damaged_file_names_the_cause(calibrated, tmp_path, old, new, message)
     path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
     with pytest.raises(al.FormatError, match=message):
         al.Chip.load(path)
+
+
+def test_timings_in_another_unit_are_refused_and_a_failed_fit_is_not_called_calibrated():
+    timings = {al.CausalConv1d([tokens], 4096): us for tokens, us in [(4096, 131), (8192, 246), (16384, 478)]}
+    for factor in (1e-3, 1e3):
+        with pytest.raises(al.ArgumentError, match="microseconds"):
+            al.calibrate("910B2", [(problem, us * factor) for problem, us in timings.items()])
+    unfitted = al.calibrate("910B2", [(problem, 0.3 * us) for problem, us in timings.items()])
+    edited = al.calibrate("910B2", timings.items()).replace(clock_mhz=1000)
+    for chip, words in ((unfitted, "missed by a median"), (edited, "costs set by you")):
+        accuracy = al.analyze(next(iter(timings)), chip).attrs["accuracy"]
+        assert words in accuracy
+        assert "calibrated" not in accuracy

@@ -108,3 +108,14 @@ def test_the_even_planner_is_safe_and_sees_no_lengths(dim):
         steps = al.workloads.traffic(dim=dim, steps=120, **option)[::6]
         assert al.compare(steps, CHIP, al.even_tiling)["speedup"].min(skipna=False) > 0.98
     assert len({al.even_tiling(al.CausalConv1d(lengths, dim), CHIP) for lengths in ([1, 1, 298], [100] * 3)}) == 1
+
+
+def test_the_even_planner_holds_up_under_padded_slots():
+    steps = [
+        al.CausalConv1d([tokens] * batch, dim, mode="decode", cache_indices=[*range(batch - pads), *[-1] * pads])
+        for tokens in (1, 4)
+        for batch in (8, 21, 40)
+        for pads in (0, 3, 7)
+        for dim in (2560, 4096, 12288)
+    ]
+    assert al.compare(steps, "910B2", candidate=al.even_tiling)["speedup"].min() > 0.98

@@ -181,3 +181,22 @@ def test_your_own_large_space_is_searched_within_a_budget():
     best = al.tune(copier(block_dim=range(1, 49), tile_length=range(256, 32769, 256)), CHIP, budget=15)
     assert best.speedup > 10
     assert "best of 15 tilings tried, and a faster one may exist" in best.explanation
+
+
+@pytest.mark.parametrize(
+    ("problem", "pins", "said", "unsaid"),
+    [
+        (al.CausalConv1d([40, 50], 6144, has_initial_state=True), {"snapshot": False}, "no snapshot", "0% as much"),
+        (al.CausalConv1d([4, 1] * 30, 48, mode="decode"), {}, "blocks instead of 48", "one tile"),
+        (al.CausalConv1d([1], 4112), {}, "half the busy cores", "1 tokens"),
+    ],
+)
+def test_an_explanation_names_what_changed_and_nothing_else(problem, pins, said, unsaid):
+    explanation = al.tune(problem, "910B2", **pins).explanation
+    assert said in explanation
+    assert unsaid not in explanation
+
+
+def test_a_cap_that_needs_a_what_if_says_so():
+    with pytest.raises(al.TilingError, match="row_capacity"):
+        al.tune(al.CausalConv1d([374, 396], 6144), "910B2", max_memory_bytes=2**17)

@@ -3,6 +3,7 @@
 Costs are in the time of one channel of one token, rounded from the 910B's time model.
 """
 
+from ascend_lab.arguments import a_type
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware import Chip
 from ascend_lab.integers import ceil_div, round_up
@@ -14,18 +15,21 @@ from ascend_lab.kernels.protocol import require_vector_cores
 TOKEN_OVERHEAD = 880  # a token's instruction heads and barriers
 CHUNK_OVERHEAD = 2000  # a chunk's waits; loading its weights and state also costs by the width
 BLOCK_OVERHEAD = 100  # launching one block
+MOST_PADS = 7  # graph sizes go up in eights
+PADDED_SLACK = 1000  # about 1 % of a small launch
 
 
 def even_tiling(problem: CausalConv1d, chip: Chip | str) -> CausalConv1dTiling:
     """Cuts the channels into equal tiles, as many as costs least. Pass it to `compare` as the candidate."""
     if not isinstance(problem, CausalConv1d):
-        raise ArgumentError(f"even_tiling plans the causal conv, not a {type(problem).__name__}.")
+        raise ArgumentError(f"even_tiling plans the causal conv, not {a_type(problem)}.")
     require_vector_cores(chip := Chip.load(chip), "The causal conv kernel")
     vendor, shape = planner.vendor_tiling(problem, chip), (problem.dim, problem.num_tokens, problem.batch)
     if problem.prefill:
         base_dim, token_block_size = plan_prefill(*shape, chip.vector_cores, vendor.base_dim, vendor.token_block_size)
         return CausalConv1dTiling(base_dim=base_dim, token_block_size=token_block_size)
-    base_dim, block_dim = plan_decode(*shape, chip.vector_cores)
+    pads = 0 if problem.cache_indices is None else MOST_PADS
+    base_dim, block_dim = plan_decode(*shape, chip.vector_cores, vendor.base_dim, vendor.block_dim, pads)
     return CausalConv1dTiling(base_dim=base_dim, block_dim=block_dim)
 
 
@@ -51,15 +55,23 @@ def plan_prefill(dim: int, tokens: int, batch: int, cores: int, old_width: int, 
     return best
 
 
-def plan_decode(dim: int, tokens: int, batch: int, cores: int) -> tuple[int, int]:
-    """Each cut gets the fewest blocks that need no further round."""
-    best, least, fewest = (0, 0), 0, ceil_div(dim, ROW_CAPACITY)
+def plan_decode(
+    dim: int, tokens: int, batch: int, cores: int, old_width: int, old_blocks: int, pads: int
+) -> tuple[int, int]:
+    """The host cannot see how many of the last `pads` slots are padding, so a cut must hold up under each count."""
+
+    def cost(width: int, blocks: int, live: int) -> int:
+        task = ceil_div(tokens, batch) * (width + TOKEN_OVERHEAD) + width + CHUNK_OVERHEAD
+        return ceil_div(live * ceil_div(dim, width), blocks) * task + blocks * BLOCK_OVERHEAD
+
+    best, fewest = (old_width, old_blocks), ceil_div(dim, ROW_CAPACITY)
     for tiles in range(fewest, fewest + cores):
         width = round_up(ceil_div(dim, tiles), 16)
         tasks = batch * ceil_div(dim, width)
-        rounds = ceil_div(tasks, cores)
-        blocks = ceil_div(tasks, rounds)
-        task = ceil_div(tokens, batch) * (width + TOKEN_OVERHEAD) + width + CHUNK_OVERHEAD
-        if not least or rounds * task + blocks * BLOCK_OVERHEAD < least:
-            best, least = (width, blocks), rounds * task + blocks * BLOCK_OVERHEAD
+        for blocks in (ceil_div(tasks, ceil_div(tasks, cores)), min(tasks, cores)):
+            if cost(width, blocks, batch) < cost(*best, batch) and all(
+                cost(width, blocks, live) <= cost(old_width, old_blocks, live) + PADDED_SLACK
+                for live in range(max(batch - pads, 1), batch)
+            ):
+                best = width, blocks
     return best

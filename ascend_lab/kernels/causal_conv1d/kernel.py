@@ -34,6 +34,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     rules = rules.RULES
     tiling_type = CausalConv1dTiling
     stock = StockCausalConv1d()
+    fixed_memory = "UB use follows from row_capacity, a what-if that moves only if you pin it."
 
     def __init__(self, problem: CausalConv1d, chip: Chip) -> None:
         require_vector_cores(chip, "The causal conv kernel")

@@ -6,7 +6,7 @@ import numpy as np
 
 from ascend_lab.kernels.conv3d.tiling import DOUBLE_BUFFER_BITS, SPLIT_FIELDS, Conv3dTiling
 from ascend_lab.kernels.launch import Load
-from ascend_lab.units import format_bytes
+from ascend_lab.units import counted, format_bytes
 
 _AXES = dict(zip(SPLIT_FIELDS, ("batch", "groups", "depth", "channels", "pixels"), strict=True))
 _NOTABLE = 1.05
@@ -19,25 +19,24 @@ def explain(old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> 
     fractals, calls = both("mmad_fractals", np.maximum), both("mmad_calls", np.maximum)
     if _split(old) != _split(new):
         busy = [int(load.score["active_cores"]) for load in (before, after)]
-        cores = f", which keeps {busy[1]} cores busy instead of {busy[0]}" * (busy[0] != busy[1])
+        cores = f", which keeps {counted(busy[1], 'core')} busy instead of {busy[0]}" * (busy[0] != busy[1])
         yield f"The work was {_split(old)}, and is now {_split(new)}{cores}."
     if fractals[0] != fractals[1]:
         yield f"The busiest core's cube work goes from {fractals[0]:,.0f} fractal products to {fractals[1]:,.0f}."
     if _tile(old) != _tile(new):
-        yield (
-            f"A step is m×k×n = {_tile(new)} instead of {_tile(old)}, so that core issues {calls[1]:,.0f} Mmads "
-            f"instead of {calls[0]:,.0f}."
+        issues = f", so that core issues {counted(calls[1], 'Mmad')} instead of {calls[0]:,.0f}" * (
+            calls[0] != calls[1]
         )
+        yield f"A step is m×k×n = {_tile(new)} instead of {_tile(old)}{issues}."
     for operand, name in (("input", "gm_input_bytes"), ("weights", "gm_weight_bytes")):
         was, now = both(name, np.add)
         if max(was, now) > _NOTABLE * min(was, now):
-            cause = ""
-            if operand == "weights" and old.bl1_bypass != new.bl1_bypass:
-                cause = ", as they now bypass L1" if new.bl1_bypass else ", as they no longer bypass L1"
             verb = "fall" if now < was else "rise"
-            yield f"Reads of the {operand} {verb} from {format_bytes(was)} to {format_bytes(now)}{cause}."
+            yield f"Reads of the {operand} {verb} from {format_bytes(was)} to {format_bytes(now)}."
     if added := [name for name in DOUBLE_BUFFER_BITS if getattr(new, name) > getattr(old, name)]:
         yield f"It adds a second buffer in {', '.join(name.removeprefix('double_').upper() for name in added)}."
+    if old.bl1_bypass != new.bl1_bypass:
+        yield f"The weights {'now' if new.bl1_bypass else 'no longer'} bypass L1."
     if new.bl1_bypass:
         yield "The closed form is roughest under bypass, so check the gain in `.simulated`."
 

@@ -41,6 +41,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     rules = rules.RULES
     tiling_type = Conv3dTiling
     stock = StockConv3d()
+    fixed_memory = "The kernel claims the whole of L0A and L0B, whatever the tiling."
 
     def __init__(self, problem: Conv3d, chip: Chip) -> None:
         if chip.arch != 2201:

@@ -99,11 +99,14 @@ class StockConv3d(StockOperator[Conv3d, Conv3dTiling]):
             [pads[0:2], pads[2:4], pads[4:6]],
             triple("dilation{}"),
             record_value(record, "groups"),
-            hf32=bool(record.get("hf32Enable")),
+            hf32=bool(record_value(record, "hf32Enable")),
             **chosen,  # type: ignore[arg-type]
         )
         missing = tuple(name for name in stand_ins if name not in given)
-        return Reading(problem, missing, hides_vendors=bool(missing))
+        others = [problem]
+        for name, value in {"dtype": "bfloat16", "layout": "NCDHW", "bias": False}.items():
+            others += [each.replace(**{name: value}) for each in others if name in missing]
+        return Reading(problem, missing, hides_vendors="batch" in missing, alternatives=tuple(others[1:]))
 
     def read_tiling(self, problem: Conv3d, record: Record, given: Mapping[str, int]) -> Conv3dTiling:
         require_same({**record, "k0": _c0(record)}, problem_fields(problem))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascend_lab.arguments import one_of, plain, positive, wholes
+from ascend_lab.arguments import a_type, one_of, plain, positive, wholes
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.flat import flat_shape
@@ -118,7 +118,7 @@ class CustomProblem(Problem):
             raise ProblemError(f'outputs and workspace of {function.name} must return a dict, such as {{"y": x}}.')
         for name, spec in {**specs, **made[0], **made[1]}.items():
             if not isinstance(spec, TensorSpec):
-                raise ProblemError(f"{name} must be described by a TensorSpec, not a {type(spec).__name__}.")
+                raise ProblemError(f"{name} must be described by a TensorSpec, not {a_type(spec)}.")
         if not made[0] or {*specs, *made[0], *made[1]} != set(function.tensors):
             raise ProblemError(
                 f"{function.name} takes {function.tensors}, but has inputs {[*specs]}, "

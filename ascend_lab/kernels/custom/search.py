@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -24,7 +25,7 @@ def proposals(
     """Points to try, each new. The caller enters a point's time in `times` before it asks for the next.
 
     A space within the budget is taken whole. Otherwise each field in turn is tried across its range, and then ever
-    nearer to the best so far.
+    nearer to the best so far. The rest of the budget goes on seeded moves of all fields at once, which follow a valley.
     """
     if math.prod(map(len, space)) <= budget:
         yield from (point for point in dict.fromkeys((start, *itertools.product(*space))))
@@ -44,6 +45,13 @@ def proposals(
         tried = len(times)
         for share in (0.5, 0.25, 0.1, 0):
             yield from along(lambda values, at: _around(values, at, share))  # noqa: B023 (used at once)
+    rng = random.Random(0)
+    for _ in range(20 * budget):
+        places = (int(np.searchsorted(*each)) for each in zip(space, min(times, key=times.__getitem__), strict=True))
+        moved = (round((at + 1) * rng.lognormvariate(0, 0.4)) - 1 for at in places)
+        point = tuple(values[min(max(at, 0), len(values) - 1)] for values, at in zip(space, moved, strict=True))
+        if point not in times:
+            yield point
 
 
 def _around(values: Sequence[int], at: int, share: float) -> list[int]:

@@ -1,0 +1,128 @@
+import os
+import random
+from pathlib import Path
+
+import draws
+import numpy as np
+import pytest
+
+import ascend_lab as al
+from ascend_lab import runtime as rt
+
+CHIP = al.Chip.load("910B2")
+VERSION_1 = Path(__file__).with_name("study_version_1.toml")  # as users hold it: never edit or regenerate
+NASTY = 'a "层"\r\n"""\\ \x00\t[[problem]]\n[\n  1,\n]'
+
+
+@al.kernel(space={"length": (16, 32)}, outputs=lambda x, order: {"y": x})
+def copy(core, x, order, y, *, length=16):
+    rt.TPipe(core)
+
+
+def halve(x):
+    return x / 2
+
+
+def round_trip(study, tmp_path, **options):
+    study.save(tmp_path / "研究.toml")
+    return al.Study.load(tmp_path / "研究.toml", **options)
+
+
+def test_version_1_opens_whole():
+    study = al.Study.load(VERSION_1)
+    assert (study.title, study.notes) == ("Qwen 与 Wan", "Two lines\nof notes.")
+    assert list(study.problems) == [
+        al.CausalConv1d([1000, 1048], 6144, activation=None, has_initial_state=[True, False], cache_indices=[4, 2]),
+        al.Conv3d((1, 96, 5, 60, 104), 192, 3, (1, 2, 2), [(2, 0), (1, 1), (1, 1)], dtype="bfloat16"),
+        al.Fill((3, 1000), "float32", 1.5),
+        al.Elementwise("muls", 4096, "float16", scalar=3),
+    ]
+    assert (study.problems.names, study.problems.calls) == (("prefill", "down", "fill", "scale"), (48, 4, 1, 1))
+    assert study.tilings["prefill"] == {"even": al.CausalConv1dTiling(base_dim=3072, token_block_size=86)}
+    assert (study.tilings["down"]["narrow"].m_l0, study.tilings["fill"]["two cores"].block_dim) == (64, 2)
+    first, second = study.measurements
+    assert first == al.Measurement(study.problems[0], 101.5, study.tilings["prefill"]["even"], l2="warm", name="run 1")
+    assert second == al.Measurement(al.Fill(64), 12, host_timed=True)
+    assert (study.chip.name, study.chip.vector_cores, study.chip.clock_mhz) == ("910B3", 40, 1586)
+    assert "clock_mhz" in study.chip.calibration.fitted
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_round_trips(seed, tmp_path):
+    rng = random.Random(seed)
+    conv, causal = draws.conv3d_problem(rng), draws.causal_problem(rng)
+    stream, stream_tiling = draws.stream_launch(rng, CHIP, 1, 10**6)
+    problems = {NASTY: (conv, 3), "causal": causal, "stream": stream}
+    tilings = {
+        NASTY: {NASTY: draws.conv3d_tiling(rng, conv, CHIP), "vendor": al.vendor_tiling(conv, CHIP)},
+        "causal": {"mine": draws.causal_tiling(rng, causal, CHIP).replace(base_dim=rng.randint(1, 99))},
+        "stream": {"": stream_tiling},
+    }
+    times = [al.Measurement(causal, rng.random() * 99, name=NASTY), al.Measurement(al.Fill(9), 2, stream_tiling)]
+    study = al.Study(problems, CHIP.replace(clock_mhz=1000 + seed, l2="warm"), tilings, times, NASTY, NASTY)
+    loaded = round_trip(study, tmp_path)
+    assert loaded == study
+    assert (loaded.problems.names, loaded.problems.calls) == (tuple(problems), (3, 1, 1))
+    assert al.to_record(conv, CHIP, loaded.tilings[NASTY]["vendor"]) == al.to_record(conv, CHIP)
+
+
+def test_a_calibration_and_odd_values_survive(tmp_path):
+    batches = [al.CausalConv1d([tokens], 4096) for tokens in (4096, 8192, 16384)]
+    chip = al.calibrate(CHIP, list(zip(batches, (131, 246, 478), strict=True)))
+    loaded = round_trip(al.Study([al.Fill(8, value=np.nan), al.Fill(8, value=-np.inf)], chip), tmp_path)
+    assert loaded.chip == chip
+    assert loaded.chip.calibration == chip.calibration
+    assert np.isnan(loaded.problems[0].value)
+    assert loaded.problems[1].value == -np.inf
+
+
+def test_code_is_named_and_never_stored(tmp_path):
+    custom = copy.problem(x=al.TensorSpec((4, 16), "float16"), order=np.arange(4, dtype=np.int32))
+    problems = {"own": custom, "op": al.Elementwise(halve, 64, expected=halve)}
+    study = al.Study(problems, CHIP, {"own": {"long": al.plan(custom, CHIP, length=32)}})
+    with pytest.raises(al.FormatError, match=r"your own 'copy'.*kernels="):
+        round_trip(study, tmp_path)
+    assert round_trip(study, tmp_path, kernels=[copy, halve]) == study
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format_version = 1", "format_version = 2", "is 2.*Upgrade"),
+        ("format_version = 1", "", "no format_version"),
+        ("notes =", "note =", "'note'. Did you mean 'notes'"),
+        ("dim = 6144", "dmi = 6144", "prefill.*'dmi'"),
+        ("base_dim", "base_dmi", "'base_dmi'. Did you mean 'base_dim'"),
+        ("time_us = 101.5", "time_ms = 101.5", "measurement 1.*'time_ms'"),
+        ("vector_cores", "vector_core", "'vector_core'"),
+        ("dim = 6144", 'dim = "wide"', "prefill.*dim"),
+        ('op = "muls"', 'op = { function = "os.system" }', "your own 'os.system'"),
+        ("[[problem]]", "[[problem]", "not valid TOML"),
+    ],
+)
+def test_a_wrong_edit_is_named(old, new, cause, tmp_path):
+    text = VERSION_1.read_text("utf-8")
+    assert old in text
+    (path := tmp_path / "study.toml").write_text(text.replace(old, new, 1), "utf-8")
+    with pytest.raises(al.FormatError, match=cause):
+        al.Study.load(path)
+
+
+def test_a_study_cut_anywhere_is_refused(tmp_path):
+    text, path = VERSION_1.read_text("utf-8"), tmp_path / "study.toml"
+    for length in [index for index, letter in enumerate(text.rstrip()) if letter == "\n"]:
+        path.write_text(text[: length + 1], "utf-8")
+        with pytest.raises(al.FormatError):
+            al.Study.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "study.toml").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(al.ArgumentError, match="No space"):
+        al.Study(al.Fill(8), CHIP).save(path)
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
