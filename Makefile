@@ -5,9 +5,8 @@ INSTALLED := $(VENV)/.installed
 
 .PHONY: lab test lint bench
 
-# Root is allowed because CANN containers run as root; the server still asks for its token.
 lab: $(INSTALLED)
-	$(BIN)/jupyter lab --allow-root --ServerApp.root_dir=notebooks notebooks/01_causal_conv1d.ipynb $(LAB_FLAGS)
+	$(BIN)/ascend-lab lab $(LAB_FLAGS)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest

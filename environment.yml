@@ -4,7 +4,9 @@ channels:
 dependencies:
   - python>=3.11
   - ipywidgets>=8.1
+  - jinja2>=3.1
   - jupyterlab>=4.2
+  - lazy_loader>=0.4
   - matplotlib-base>=3.9
   - ml_dtypes>=0.5
   - netcdf4>=1.7
@@ -16,6 +18,7 @@ dependencies:
   - threadpoolctl>=3.5
   - tomli-w>=1.0
   - tqdm>=4.66
+  - typer>=0.16
   - xarray>=2025.1
   - pip
   - pip:

@@ -1,6 +1,7 @@
 """The TOML files that hold a chip or a study: versioned, strict about their keys, and free of code."""
 
 import contextlib
+import html
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
@@ -16,27 +17,36 @@ from ascend_lab.files import read_text, write_text
 FORMAT_VERSION = 1
 _MOST_BYTES = 2**26
 _FIRST_LINE, _LAST_LINE = "# Saved by ascend_lab. A whole file has the line '# end'.", "# end"
+_IN_A_REPORT = re.compile(r'<pre id="study" hidden>([^<]*)</pre>')
 _NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) *\]")
 
 
 def write_document(path: Path, document: Mapping[str, Any]) -> None:
     if path.suffix.lower() != ".toml":
         raise ArgumentError(f"The file's name must end in .toml, unlike {path.name!r}.")
+    write_text(path, document_text(document))
+
+
+def document_text(document: Mapping[str, Any]) -> str:
     document = {"format_version": FORMAT_VERSION, **document}
     try:
         plain = tomli_w.dumps(document)
         plain.encode()
     except (TypeError, UnicodeEncodeError) as error:
-        raise ArgumentError(f"Cannot write {path}: {error}.") from None
+        raise ArgumentError(f"This cannot be saved: {error}.") from None
     readable = tomli_w.dumps(document, multiline_strings=True)
     for _ in range(2):  # the writer gives each number its own line
         readable = _NUMBERS_IN_A_COLUMN.sub(lambda column: f"[{' '.join(column[1].split())[:-1]}]", readable)
     unchanged = tomli_w.dumps(tomllib.loads(readable)) == tomli_w.dumps(tomllib.loads(plain))  # text could be touched
-    write_text(path, f"{_FIRST_LINE}\n{readable if unchanged else plain}\n{_LAST_LINE}\n")
+    return f"{_FIRST_LINE}\n{readable if unchanged else plain}\n{_LAST_LINE}\n"
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
     text = read_text(path, _MOST_BYTES)
+    if path.suffix.lower() in (".html", ".htm"):
+        if not (embedded := _IN_A_REPORT.search(text)):
+            raise FormatError(f"{path} holds no {kind}. Is it a whole report?")
+        text = html.unescape(embedded[1])
     if text.startswith(_FIRST_LINE) and f"\n{_LAST_LINE}" not in text:  # what is left would pass for a typed file
         raise FormatError(f"{path} was cut short: it has lost its last line, {_LAST_LINE!r}.")
     try:

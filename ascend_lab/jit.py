@@ -13,6 +13,8 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from ascend_lab.progress import listened_to
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 
@@ -66,7 +68,7 @@ def in_parallel(work: Callable[[Item], object], items: Iterable[Item]) -> None:
         return
     pool = ThreadPoolExecutor(THREADS)
     try:
-        list(pool.map(work, items))
+        list(listened_to(pool.map(work, items), len(items), "Computing"))
     finally:
         pool.shutdown(cancel_futures=True)  # an interrupt must not wait for the whole queue
 

@@ -14,7 +14,19 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
 ]
-LAYERS = ["hardware", "runtime", "kernels", "analysis", "workloads", "formats", "plots", "widgets", "fit"]
+LAYERS = [
+    "hardware",
+    "runtime",
+    "kernels",
+    "analysis",
+    "workloads",
+    "formats",
+    "plots",
+    "reports",
+    "widgets",
+    "cli",
+    "fit",
+]
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)

@@ -39,7 +39,7 @@ def summarise(
     band, accuracy = accuracy_of(kernel, tiling)
     band = np.nan if np.isnan(load.score["time_us"]) else band
     variables = score_variables(kernel, (), np.asarray(load.score), reasons, band, accuracy)
-    variables |= _load_variables(load) | _buffer_variables(kernel, buffers)
+    variables |= _load_variables(load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
     if with_shares and kernel.is_defined(tiling):
         variables |= _share_variables(kernel.shares(tiling), kernel.cores)
     coords = {
@@ -66,6 +66,26 @@ def _load_variables(load: Load) -> dict[str, xr.Variable]:
     for name, (values, long_name, units) in load.quantities.items():
         variables[name] = variable(("core",)[: np.ndim(values)], defined(values), long_name, units)
     return variables
+
+
+def _roofline_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variable]:
+    """Where nothing tells a kernel's useful work from its padding, all that it issues counts."""
+    chip, cube = kernel.chip, kernel.core_kind == "cube"
+    name, factor = (
+        ("useful_work", 1)
+        if "useful_work" in load.quantities
+        else ("mmad_fractals", 16**3)
+        if cube
+        else ("vector_elems", 1)
+    )
+    work = factor * float(np.sum(load.quantities[name].values)) if name in load.quantities else 0.0
+    peak, units = kernel.peak_work_per_cycle * kernel.cores * chip.clock_mhz, "MAC" if cube else "elements"
+    return {
+        "rated_work": variable((), work, "work on the roofline", units),
+        "peak_work_per_us": variable((), peak, "peak rate of all cores", f"{units}/µs", "estimated"),
+        "l2_gbps": variable((), float(chip.l2_bandwidth_gbps), "L2 bandwidth", "GB/s", "estimated"),
+        "gm_gbps": variable((), float(chip.gm_bandwidth_gbps), "memory bandwidth", "GB/s", "estimated"),
+    }
 
 
 def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[Buffer]) -> dict[str, xr.Variable]:

@@ -18,6 +18,7 @@ from ascend_lab.arguments import one_of, plain
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
+from ascend_lab.kernels.custom.search import spread
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
@@ -25,6 +26,16 @@ from ascend_lab.progress import with_progress
 MAX_POINTS = 20_000_000
 MAX_SIMULATED_POINTS = 8000  # for a kernel that is simulated at each, and for tuning at each
 MAX_VARIANTS = 100_000  # of the chip and the problem, each of which is made and planned in Python
+
+
+def axes_around(kernel: Kernel[Any, Any], tiling: Tiling, names: Sequence[str] = ()) -> dict[str, Any]:
+    """The useful values of these fields, or of the two that matter most, with the tiling's own and the vendor's."""
+    usual, vendor = kernel.sweep_axes(tiling), kernel.vendor_tiling()
+    if names and set(names) != set(usual):
+        usual = {name: kernel.useful_values(name, tiling) for name in names}
+        if kernel.counts_by_simulation:
+            usual = {name: spread(values, 8) for name, values in usual.items()}
+    return {name: sorted({*usual[name], getattr(tiling, name), getattr(vendor, name)}) for name in names or usual}
 
 
 def sweep(

@@ -1,9 +1,9 @@
 """Getting, adjusting, checking and translating tilings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-from ascend_lab.arguments import a_type, flag, one_of
+from ascend_lab.arguments import a_type, flag, one_of, wholes
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
@@ -60,10 +60,17 @@ def plan(problem: Problem, chip: Chip | str, start: Tiling | None = None, **pinn
     return planned
 
 
-def check(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> list[Finding]:
-    """Every broken rule and hazard of this launch, errors first, each with its mend."""
+def check(
+    problem: Problem, chip: Chip | str, tiling: Tiling | None = None, *, live_slots: Iterable[int] | None = None
+) -> list[Finding]:
+    """Every broken rule and hazard of this launch, errors first, each with its mend.
+
+    `live_slots` are the state slots that requests outside this batch hold. Writing one of them is an error.
+    """
     kernel, tiling = resolve(problem, chip, tiling)
-    return errors_first(kernel.findings(tiling))
+    slots = list(live_slots) if isinstance(live_slots, Set) else live_slots
+    overwrites = () if slots is None else problem.overwrites(wholes("live_slots", slots))
+    return errors_first([*kernel.findings(tiling), *overwrites])
 
 
 def to_record(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> dict[str, int]:

@@ -15,6 +15,7 @@ from ascend_lab.analysis import searching
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.gains import trust_in_change
 from ascend_lab.analysis.simulate import simulate
+from ascend_lab.analysis.spot_check import slowest_core
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.arguments import positive, whole
@@ -159,7 +160,7 @@ class Tuning:
         tilings |= {f"shortlist {rank}": tiling for rank, tiling in enumerate(self.shortlist["tiling"])}
         times = []
         for tiling in with_progress(tilings.values(), len(tilings), "Simulating"):
-            slowest = [int(self._kernel.load(tiling).core_time_ns.argmax())]
+            slowest = [slowest_core(self._kernel, tiling)]
             cores = None if self._kernel.counts_by_simulation else slowest
             trace = simulate(self.problem, self.chip, tiling, cores=cores)
             times.append(trace.summary["time_us"].item())

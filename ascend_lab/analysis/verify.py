@@ -8,6 +8,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import xarray as xr
 
 from ascend_lab.analysis.inputs import tensors_by_name
 from ascend_lab.analysis.run import Execution
@@ -21,11 +22,15 @@ from ascend_lab.kernels.tiling import Tiling
 
 _REFERENCE_BYTES_PER_ELEMENT = 16  # its value, its allowance, its owner and a mask
 _PIECE_ELEMENTS = 2**17
+_WINDOW = (48, 96)
 
 
 @dataclass(frozen=True)
 class OutputError:
-    """How one output compares. The rest describes the element that uses the most of its tolerance."""
+    """How one output compares. The rest describes the element that uses the most of its tolerance.
+
+    `window` has the `value` and the `error`, as a share of the tolerance, of the elements around that one.
+    """
 
     checked: int
     failed: int
@@ -35,6 +40,7 @@ class OutputError:
     expected: float = np.nan
     position: Mapping[str, int] | None = None
     core: int | None = None
+    window: xr.Dataset | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         if self.position is None:
@@ -130,22 +136,12 @@ def _given_outputs(
 def _compare(
     spec: TensorSpec, box: Region, values: Array, expected: Array, allowance: Array, owners: Array | None
 ) -> OutputError:
-    integers, wanted = spec.numpy_dtype.kind in "iu", expected.ravel()
-    precision = ml_dtypes.finfo(float if integers else spec.numpy_dtype)  # type: ignore[no-untyped-call]
-    checked = failed = 0
+    wanted, checked, failed = expected.ravel(), 0, 0
     worst = (0.0, 0, 0.0, 0.0)  # share of its tolerance, index, error, tolerance
     for start in range(0, values.size, _PIECE_ELEMENTS):
         piece = slice(start, start + _PIECE_ELEMENTS)
-        value, want, allowed = values[piece].astype(float), wanted[piece], allowance[piece]
-        last_place = float(precision.eps) * np.abs(want) + float(precision.smallest_subnormal)
-        error, tolerance = np.abs(value - want), np.where(allowed > 0, allowed + last_place, 0)
-        if integers:  # float64 cannot tell large ones apart
-            error = np.maximum(error, values[piece] != want)
-        share = np.where((error == 0) | (allowed < 0), 0, error / tolerance)
-        odd = np.flatnonzero(~np.isfinite(error) & (allowed >= 0))
-        same = (value[odd] == want[odd].astype(spec.numpy_dtype)) | (np.isnan(value[odd]) & np.isnan(want[odd]))
-        share[odd] = np.where(same, 0, np.inf)
-        checked, failed = checked + int((allowed >= 0).sum()), failed + int((share > 1).sum())
+        share, error, tolerance = _misses(spec, values[piece], wanted[piece], allowance[piece])
+        checked, failed = checked + int((allowance[piece] >= 0).sum()), failed + int((share > 1).sum())
         # Among infinite shares, which exact outputs give, the largest error is the worst.
         at = int(
             np.argmax(
@@ -156,8 +152,48 @@ def _compare(
             worst = (float(share[at]), start + at, float(error[at]), float(tolerance[at]))
     share_of_tolerance, index, *sizes = worst
     if not share_of_tolerance:
-        return OutputError(checked, failed)
+        first = int(np.argmax(allowance >= 0)) if values.size else None
+        return OutputError(checked, failed, window=_window(spec, box, first, values, expected, allowance))
     place = np.unravel_index(index, expected.shape)
     position = {dim: int(part.start + at) for dim, part, at in zip(spec.dims, box, place, strict=True)}
     core = None if owners is None or owners[place] < 0 else int(owners[place])
-    return OutputError(checked, failed, sizes[0], sizes[1], float(values[index]), float(wanted[index]), position, core)
+    pair, window = (float(values[index]), float(wanted[index])), _window(spec, box, index, values, expected, allowance)
+    return OutputError(checked, failed, sizes[0], sizes[1], *pair, position, core, window)
+
+
+def _misses(spec: TensorSpec, values: Array, want: Array, allowed: Array) -> tuple[Array, Array, Array]:
+    """For flat elements: the error's share of the tolerance, the error, and the tolerance."""
+    integers, value = spec.numpy_dtype.kind in "iu", values.astype(float)
+    precision = ml_dtypes.finfo(float if integers else spec.numpy_dtype)  # type: ignore[no-untyped-call]
+    last_place = float(precision.eps) * np.abs(want) + float(precision.smallest_subnormal)
+    error, tolerance = np.abs(value - want), np.where(allowed > 0, allowed + last_place, 0)
+    if integers:  # float64 cannot tell large ones apart
+        error = np.maximum(error, values != want)
+    share = np.where((error == 0) | (allowed < 0), 0, error / tolerance)
+    odd = np.flatnonzero(~np.isfinite(error) & (allowed >= 0))
+    same = (value[odd] == want[odd].astype(spec.numpy_dtype)) | (np.isnan(value[odd]) & np.isnan(want[odd]))
+    share[odd] = np.where(same, 0, np.inf)
+    return share, error, tolerance
+
+
+def _window(
+    spec: TensorSpec, box: Region, index: int | None, values: Array, expected: Array, allowance: Array
+) -> xr.Dataset | None:
+    """Around one element, along the two longest axes. What was not compared has no error."""
+    if index is None or not (shape := expected.shape):
+        return None
+    cut: list[Any] = list(np.unravel_index(index, shape))
+    axes = sorted(np.argsort(shape, kind="stable")[-2:].tolist())
+    for axis, size in zip(axes, _WINDOW[-len(axes) :], strict=True):
+        start = max(min(cut[axis] - size // 2, shape[axis] - size), 0)
+        cut[axis] = slice(start, min(start + size, shape[axis]))
+    value, want, allowed = (array.reshape(shape)[tuple(cut)] for array in (values, expected, allowance))
+    share = _misses(spec, value.ravel(), want.ravel(), allowed.ravel())[0].reshape(value.shape)
+    dims = [spec.dims[axis] for axis in axes]
+    return xr.Dataset(
+        {"value": (dims, value.astype(float)), "error": (dims, np.where(allowed < 0, np.nan, share))},
+        {
+            dim: part.start + (np.arange(at.start, at.stop) if isinstance(at, slice) else at)
+            for dim, part, at in zip(spec.dims, box, cut, strict=True)
+        },
+    )

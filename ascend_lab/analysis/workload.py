@@ -1,5 +1,6 @@
 """Many problems, each with a name and a count of calls."""
 
+import itertools
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,14 @@ class Workload(Sequence[Problem]):
     def __add__(self, other: Any) -> "Workload":
         more = Workload.of(other)
         return Workload(self.problems + more.problems, self.names + more.names, self.calls + more.calls)
+
+    def named_apart(self) -> "Workload":
+        """With a count after each name that was used before."""
+        names: dict[str, None] = {}
+        for name in self.names:
+            labels = (name + f" ({count})" * (count > 1) for count in itertools.count(1))
+            names[next(label for label in labels if label not in names)] = None
+        return Workload(self.problems, tuple(names), self.calls)
 
     def to_frame(self) -> pd.DataFrame:
         described = [problem.describe() for problem in self.problems]

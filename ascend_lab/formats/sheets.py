@@ -85,7 +85,7 @@ def read_times(path: FilePath, chip: Chip | str, problems: Any = None) -> list[M
             measurements.append(
                 Measurement(
                     problem,
-                    times[row.line],
+                    float(times[row.line]),
                     plan(problem, chip, **pins) if pins else None,
                     l2=row.text("l2").lower() or None,  # type: ignore[arg-type]
                     host_timed=row.flag("host_timed", default=False),

@@ -18,6 +18,7 @@ from ascend_lab.hardware import Chip, chip_file
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 
+BASELINE = "baseline"
 _MEASUREMENT_KEYS = [field.name for field in dataclasses.fields(Measurement)]
 
 
@@ -45,9 +46,9 @@ class Study:
         title: str = "",
         notes: str = "",
     ) -> None:
-        workload, chip = Workload.of(problems), Chip.load(chip)
-        if not workload or len(set(workload.names)) < len(workload):
-            raise ArgumentError("A study needs at least one problem, and each needs a name of its own.")
+        workload, chip = Workload.of(problems).named_apart(), Chip.load(chip)
+        if not workload:
+            raise ArgumentError("A study needs at least one problem.")
         if not isinstance(title, str) or not isinstance(notes, str):
             raise ArgumentError("A study's title and notes must be text.")
         timings = tuple(measurements) if isinstance(measurements, Iterable) else (None,)
@@ -64,8 +65,19 @@ class Study:
             one_of("Study field", name, vars(self))
         return type(self)(**vars(self) | changes)
 
+    def baseline(self, name: str) -> Tiling | None:
+        """The problem's tiling that is named "baseline". None stands for the vendor's."""
+        return self.tilings.get(name, {}).get(BASELINE)
+
+    def candidate(self, name: str) -> Tiling | None:
+        """The last of the problem's other tilings."""
+        return next((each for key, each in reversed(self.tilings.get(name, {}).items()) if key != BASELINE), None)
+
     def save(self, path: FilePath) -> None:
         """Writes the file in one step, so that a failure leaves the old one whole."""
+        write_document(as_path(path), self.to_document())
+
+    def to_document(self) -> dict[str, Any]:
         workload = self.problems
         problems = [
             {"name": name, "calls": calls, **problem_tables.of_problem(problem)}
@@ -78,7 +90,7 @@ class Study:
         ]
         document = {"title": self.title, "notes": self.notes, "problem": problems}
         document |= {"measurement": list(map(self._measurement_table, self.measurements))} if self.measurements else {}
-        write_document(as_path(path), document | {"chip": chip_file.to_table(self.chip)})
+        return document | {"chip": chip_file.to_table(self.chip)}
 
     def _measurement_table(self, measurement: Measurement) -> dict[str, Any]:
         table, problem = {key: value for key, value in measurement.as_dict().items() if value}, measurement.problem
@@ -90,7 +102,10 @@ class Study:
 
     @classmethod
     def load(cls, path: FilePath, kernels: Iterable[Any] = ()) -> Self:
-        """Runs nothing from the file. It only names your own kernels and callbacks: pass those as `kernels`."""
+        """From a study's file or an HTML report.
+
+        It runs nothing from the file, which only names your own kernels and callbacks: pass those as `kernels`.
+        """
         path, code = as_path(path), problem_tables.by_name(kernels)
         document = read_document(path, "study")
         with reading(path):

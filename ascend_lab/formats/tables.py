@@ -108,6 +108,13 @@ def read_table(path: Path, kind: str, *required: Collection[str]) -> Table:
     return Table(path, cells.drop(columns="", errors="ignore"), delimiter)
 
 
+def has_column(path: Path, keys: Collection[str]) -> bool:
+    try:
+        return bool(_find_header(read_text(path, MOST_BYTES), [keys]))
+    except (StopIteration, csv.Error):
+        return False
+
+
 def read_column(path: Path, key: str) -> Table | None:
     """A file that is just one column, below any lines of text; or None if it is something else."""
     lines = {
@@ -116,6 +123,7 @@ def read_column(path: Path, key: str) -> Table | None:
     }
     cells = pd.Series({number: line for number, line in lines.items() if line}, dtype=object)
     numeric = cells.str.match(r"-?\d[\d.,\s]*$").astype(bool)
+    numeric |= cells.str.fullmatch(r"(?i)n/?a|nan|-?inf|#.*[!?A]").astype(bool)  # a lost number is no header
     if not numeric.any() or numeric.mean() < 0.5 or re.search(r"[,;\t]", "".join(cells[~numeric.cummax()].iloc[-1:])):
         return None
     return Table(path, cells.loc[numeric.idxmax() :].to_frame(key), ",")

@@ -1,5 +1,6 @@
 """A CANN platform .ini as a chip's fields."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def _sections(path: Path) -> dict[str, dict[str, str]]:
         if line.startswith("["):
             keys = {}
             sections.setdefault(line.strip("[] ").lower(), keys)
-        elif not line.startswith("#") and (value := line.partition("=")[2].strip()):
+        elif not line.startswith("#") and (value := re.split("[#;]", line.partition("=")[2])[0].strip()):
             keys.setdefault(line.partition("=")[0].strip().lower(), value)
     return sections
 

@@ -64,6 +64,10 @@ class Problem(Value, ABC):
         undefined get a negative one. Only `region` of `y` is computed.
         """
 
+    def overwrites(self, live_slots: Collection[int]) -> Iterator[Finding]:
+        """The states of other requests that this launch would write."""
+        raise ArgumentError(f"live_slots is for a kernel with cached states, not for {self.describe()}.")
+
     def require_values(self) -> None:
         """Refuses a problem whose values are not modelled."""
 
@@ -97,6 +101,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     pipes: ClassVar[tuple[str, ...]]
     rules: ClassVar[tuple[str, ...]]  # indexed by a score's `reason`; entry 0 is empty and means legal
     tiling_type: type[TilingT]
+    targets: ClassVar[tuple[str, ...]] = ()  # for `pins_for`
     fixed_memory: ClassVar[str] = ""  # in words, what no tuning can shrink
     stock: ClassVar[StockOperator[Any, Any] | None] = None  # the vendor's built operator, if there is one
     has_no_vendor_tiler: ClassVar[bool] = False  # `vendor_tiling` is then a plain default
@@ -119,6 +124,12 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @property
     def compulsory_bytes(self) -> int:
         return sum(self._distinct_bytes)
+
+    @property
+    def peak_work_per_cycle(self) -> float:
+        """Of one core, at best: a fractal product, or a repeat of the narrowest dtype; two in a 950's register loop."""
+        itemsize = min(spec.numpy_dtype.itemsize for spec in (self.problem.inputs | self.problem.outputs).values())
+        return 16**3 if self.core_kind == "cube" else 256 / itemsize * (2 if self.chip.arch == 3510 else 1)
 
     @cached_property
     def machine(self) -> Machine:

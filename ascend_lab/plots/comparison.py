@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -10,7 +11,7 @@ from ascend_lab.errors import ArgumentError
 from ascend_lab.plots import style
 from ascend_lab.units import format_bytes
 
-_MOST_NAMED = 40
+MOST_NAMED = 40
 
 
 def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -18,7 +19,7 @@ def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if not isinstance(comparison, pd.DataFrame) or not {"speedup", "within_error", "calls"} <= set(comparison):
         raise ArgumentError("This plot takes the result of ascend_lab.compare.")
     rows = comparison.dropna(subset="speedup").sort_values("speedup", kind="stable")
-    named, gains, doubtful = len(rows) <= _MOST_NAMED, rows["speedup"].to_numpy(), rows["within_error"].to_numpy(bool)
+    named, gains, doubtful = len(rows) <= MOST_NAMED, rows["speedup"].to_numpy(), rows["within_error"].to_numpy(bool)
     ax, handles = style.prepare(ax, 1.9 + 0.17 * len(rows) if named else 3.8), []
     for label, chosen, colour in (
         ("slower", (gains < 1) & ~doubtful, style.VERMILION),
@@ -32,7 +33,12 @@ def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.axvline(1, color=style.INK, linewidth=0.8)
     ax.set_ylim(max(len(rows), 1) - 0.5, -0.5)
     if named:
-        ax.set_yticks(range(len(rows)), rows["name"], fontsize=style.SMALL - 1, parse_math=False)
+        ax.set_yticks(
+            range(len(rows)),
+            [style.short(name, 44) for name in rows["name"]],
+            fontsize=style.SMALL - 1,
+            parse_math=False,
+        )
     else:
         ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     before, after = (rows["calls"] @ rows[f"{side}_time_us"] for side in ("baseline", "candidate"))
@@ -50,8 +56,11 @@ def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def pareto(tuning: Tuning, *, ax: Axes | None = None) -> Axes:
-    """The front of predicted time against on-chip memory, each point labelled with its traffic."""
+def pareto(tuning: Tuning, *, current: xr.Dataset | None = None, ax: Axes | None = None) -> Axes:
+    """The front of predicted time against on-chip memory, each point labelled with its traffic.
+
+    `current` is a result of `analyze` to mark too.
+    """
     if not isinstance(tuning, Tuning):
         raise ArgumentError("This plot takes the result of ascend_lab.tune.")
     front, ax = tuning.pareto, style.prepare(ax)
@@ -65,12 +74,17 @@ def pareto(tuning: Tuning, *, ax: Axes | None = None) -> Axes:
             ax.annotate(format_bytes(traffic), (x, y), (3, 6), textcoords="offset points", rotation=45, fontsize=7)
     if np.isfinite(tuning.baseline_time_us):
         handles.append(ax.axhline(tuning.baseline_time_us, color=style.VERMILION, linewidth=1, label="baseline's time"))
+    across, up = list(memory), [*times, tuning.baseline_time_us]
+    if current is not None and current["legal"]:
+        across.append(max(current["memory_used_bytes"].values[0], 1))
+        up.append(current["time_us"].item())
+        handles += ax.plot(across[-1], up[-1], "o", color=style.SKY, markeredgecolor=style.INK, label="current")
     ax.set_xscale("log", base=2)
-    ax.set(xlim=(memory.min() / 1.5, memory.max() * 1.8), ylim=(0, 1.3 * np.nanmax([*times, tuning.baseline_time_us])))
-    ax.xaxis.set_major_locator(LogLocator(2, numticks=12))
+    ax.set(xlim=(min(across) / 1.5, max(across) * 1.8), ylim=(0, 1.3 * np.nanmax(up)))
+    ax.xaxis.set_major_locator(LogLocator(2, numticks=8))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_bytes(value)))
     style.label(ax, "Time against memory and traffic", f"{front.attrs['memory']} used", "predicted time [µs]")
     style.note_accuracy(ax, front.attrs["accuracy"])
-    style.legend_below(ax, handles, 3)
+    style.legend_below(ax, handles, 4)
     return ax

@@ -37,7 +37,11 @@ def core_load(
     top = 1.08 * highest or 1.0
     busy, idle = cores[times > 0], cores[times == 0]
     bars = PolyCollection(
-        _bars(busy, times[busy]), facecolor=style.PALE, edgecolor="#BBBBBB", linewidth=0.4, label="core"
+        _bars(busy, times[busy]),
+        facecolor=style.PALE,
+        edgecolor=style.tint(style.GREY, 0.5),
+        linewidth=0.4,
+        label="core",
     )
     handles: list[Artist] = [ax.add_collection(bars, autolim=False)]
 
@@ -59,7 +63,7 @@ def core_load(
         hatched = PolyCollection(
             _bars(idle, top),
             facecolor="none",
-            edgecolor="#BBBBBB",
+            edgecolor="#999999",
             hatch="///",
             linewidth=0,
             label=f"{len(idle)} idle",
@@ -76,13 +80,14 @@ def core_load(
     title = (
         "Load on the simulated cores" if partial else f"Load on each core: {verdict}, {len(busy)} of {len(times)} busy"
     )
+    ax.yaxis.set_major_locator(MaxNLocator(5))
     style.label(ax, title, f"{result.attrs['core_kind']} core", "predicted time [µs]" if seen is None else "time [µs]")
     accuracy = result.attrs["accuracy"]
     if seen is not None and result["legal"]:
         predicted, actual = (format_time(each["time_us"].item()) for each in (result, seen))
         accuracy = f"{predicted} against {actual} measured; {accuracy}"
     style.note_accuracy(ax, accuracy)
-    style.legend_below(ax, handles, 7 if seen is None else 5)
+    style.legend_below(ax, handles, 8 if seen is None else 5)
     return ax
 
 

@@ -59,13 +59,13 @@ def footprint(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
             fontsize=style.SMALL,
             color=colour,
             fontweight=weight,
-            linespacing=0.95,
+            linespacing=1.1,
         )
 
     handles.append(Patch(color=style.tint(style.GREY, 0.25), linewidth=0, label="pale: allocated but unused"))
     ax.set(xlim=(0, reach * 1.3), ylim=(len(memories) - 0.5, -0.5))
     ax.set_yticks(
-        range(len(memories)), [f"{memory}\n{format_bytes(capacity[memory])}" for memory in memories], linespacing=0.95
+        range(len(memories)), [f"{memory}\n{format_bytes(capacity[memory])}" for memory in memories], linespacing=1.1
     )
     ax.set_xticks(range(0, int(reach) + 1, 25))
     ax.spines["bottom"].set_bounds(0, reach)

@@ -7,7 +7,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import to_rgba
+from matplotlib.image import AxesImage
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
@@ -23,16 +25,15 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, VERMILION = (
     "#F0E442",
     "#D55E00",
 )
-INK, GREY, PALE = "#222222", "#777777", "#E4E4E4"
+INK, FAINT, GREY, PALE = "#222222", "#555555", "#777777", "#77777733"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, "#882255")
 PIPE_COLOURS = {"S": INK, "MTE2": BLUE, "MTE1": SKY, "V": GREEN, "M": ORANGE, "FIX": VERMILION, "MTE3": PURPLE}
 SMALL, NORMAL = 8, 9
 
 
-def tint(colour: str, strength: float) -> tuple[float, float, float]:
-    """The colour mixed with white."""
-    red, green, blue = (1 - strength * (1 - channel) for channel in to_rgb(colour))
-    return red, green, blue
+def tint(colour: str, strength: float) -> tuple[float, float, float, float]:
+    """The colour, with the page showing through."""
+    return to_rgba(colour, strength)
 
 
 def rectangles(left: ArrayLike, bottom: ArrayLike, right: ArrayLike, top: ArrayLike) -> list[Array]:
@@ -58,8 +59,8 @@ def prepare(ax: Axes | None, height_inches: float = 3.4) -> Axes:
 
 def label(ax: Axes, title: str, x: str, y: str = "") -> None:
     ax.set_title(title, loc="left", fontsize=NORMAL + 1, y=1, parse_math=False)
-    ax.set_xlabel(x, fontsize=NORMAL)
-    ax.set_ylabel(y, fontsize=NORMAL)
+    ax.set_xlabel(x, fontsize=NORMAL, parse_math=False)
+    ax.set_ylabel(y, fontsize=NORMAL, parse_math=False)
 
 
 def note_accuracy(ax: Axes, accuracy: str) -> None:
@@ -67,13 +68,13 @@ def note_accuracy(ax: Axes, accuracy: str) -> None:
     ax.set_title(ax.get_title("left"), loc="left", fontsize=NORMAL + 1, y=1, pad=15, parse_math=False)
     place = ax.transAxes + _points_down(ax, -4)
     words = textwrap.shorten(f"Predicted time: {accuracy}", 115, placeholder=" …")
-    ax.text(0, 1, words, transform=place, fontsize=SMALL - 0.5, color="#555555", parse_math=False)
+    ax.text(0, 1, words, transform=place, fontsize=SMALL - 0.5, color=FAINT, parse_math=False)
 
 
 def legend_below(ax: Axes, handles: Sequence[Artist], columns: int) -> None:
     """Under the x label, so that it never covers data."""
     below_label = ax.transAxes + _points_down(ax, 30)
-    ax.legend(
+    legend = ax.legend(
         handles=handles,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
@@ -82,9 +83,25 @@ def legend_below(ax: Axes, handles: Sequence[Artist], columns: int) -> None:
         frameon=False,
         fontsize=SMALL,
         borderaxespad=0,
-        columnspacing=1.2,
+        columnspacing=1.1,
+        handlelength=1.6,
         handletextpad=0.5,
     )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def colour_bar(ax: Axes, image: AxesImage, extended: bool) -> Colorbar:
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend="max" if extended else "neither")
+    bar.ax.collections[-1].set_edgecolor("face")  # or a browser shows seams
+    bar.ax.tick_params(labelsize=SMALL)
+    return bar
+
+
+def short(name: str, letters: int = 28) -> str:
+    """A user's name for something, on one line of a figure."""
+    name = " ".join(str(name).split()).lstrip("_")
+    return name if len(name) <= letters else f"{name[: letters - 1]}…"
 
 
 def _points_down(ax: Axes, points: float) -> ScaledTranslation:
@@ -96,5 +113,7 @@ def explain_absence(ax: Axes, title: str, result: xr.Dataset) -> Axes:
     text = f"Undefined for this tiling ({reason})." if reason else "Not known for this result."
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color=GREY, fontsize=NORMAL)
     ax.set(xticks=[], yticks=[])
+    if legend := ax.get_legend():  # of what these axes showed before
+        legend.remove()
     label(ax, title, "")
     return ax

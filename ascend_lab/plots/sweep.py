@@ -92,13 +92,12 @@ def _heat_map(ax: Axes, values: Array, quantity: str) -> None:
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
     wide = 0 < _COLOUR_RANGE * low < high
     norm = LogNorm(low, _COLOUR_RANGE * low) if wide else Normalize(low, high)
-    image = ax.imshow(values.T, origin="lower", aspect="auto", cmap="viridis_r", norm=norm, interpolation="nearest")
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend="max" if wide else "neither")
+    image = ax.imshow(values.T, origin="lower", aspect="auto", cmap="viridis_r", norm=norm, interpolation="none")
+    bar = style.colour_bar(ax, image, wide)
     bar.set_label(quantity, fontsize=style.NORMAL)
     bar.ax.yaxis.set_major_locator(MaxNLocator(6))
     bar.ax.yaxis.set_minor_locator(NullLocator())
     bar.ax.yaxis.set_major_formatter("{x:,g}")
-    bar.ax.tick_params(labelsize=style.SMALL)
 
 
 def _hatch_illegal(ax: Axes, reasons: Array) -> list[Artist]:
@@ -110,8 +109,8 @@ def _hatch_illegal(ax: Axes, reasons: Array) -> list[Artist]:
         bottom, top = (row[::2] - 0.5, row[::2] + 0.5) if reasons.ndim == 2 else (0, 1)
         cells = PolyCollection(
             style.rectangles(left, bottom, right, top),
-            facecolor="#F2F2F2",
-            edgecolor="#AAAAAA",
+            facecolor="none",
+            edgecolor="#999999",
             linewidth=0,
             hatch=_HATCHES[index % len(_HATCHES)],
             label=f"illegal: {reason}",

@@ -44,7 +44,7 @@ def timeline(
         left, right = mine["start_us"].to_numpy(), mine["end_us"].to_numpy()
         # Alternating shades keep instructions apart, and hide none however narrow.
         shades = list(
-            itertools.islice(itertools.cycle(style.tint(style.PIPE_COLOURS[pipe], s) for s in (0.75, 0.5)), len(mine))
+            itertools.islice(itertools.cycle(style.tint(style.PIPE_COLOURS[pipe], s) for s in (0.65, 0.4)), len(mine))
         )
         corners = style.rectangles(left, row - 0.36, right, row + 0.36)
         ax.add_collection(PolyCollection(corners, facecolors=shades, edgecolors=shades, linewidth=0.3), autolim=False)

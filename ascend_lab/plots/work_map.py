@@ -54,7 +54,7 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     width_points, height_points = (pixels * 72 / ax.figure.dpi for pixels in (ax.bbox.width, ax.bbox.height))
     for core, x_spans, y_spans in zip(np.nonzero(real)[0].tolist(), across, up, strict=True):
         # Seven colours in three shades, so that neighbours along either side nearly always differ.
-        colour = style.tint(style.SERIES[core % 7], (0.55, 0.3, 0.75)[core // 7 % 3])
+        colour = style.tint(style.SERIES[core % 7], (0.5, 0.3, 0.65)[core // 7 % 3])
         for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
             room, text_points = (width * width_points, height * height_points), 4.6 * len(str(core))
             edge = "white" if min(room) > 2 else colour  # a white border would hide a thin part

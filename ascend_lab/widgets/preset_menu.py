@@ -14,7 +14,7 @@ _preset = functools.cache(presets.get)
 
 
 class PresetMenu:
-    """`on_choice` gets a function that makes the chosen problem. A problem given from code stays on the list."""
+    """`on_choice` gets a function that makes the chosen problem. The user's own problems stay on the list."""
 
     def __init__(self, on_choice: Callable[[Callable[[], Problem]], None]) -> None:
         channels = presets.models()
@@ -23,41 +23,46 @@ class PresetMenu:
             for model in channels.index
             for tp in presets.TP_SIZES
         }
-        narrow = {"description_width": "42px"}
-        self.preset = widgets.Dropdown(
-            options=presets.names(), description="preset", layout={"width": "230px"}, style=narrow
-        )
+        self.preset = widgets.Dropdown(options=presets.names(), description="problem", layout={"width": "250px"})
         self.model = widgets.Dropdown(
             options=list(self._models.items()),
             value=(presets.DEFAULT_MODEL, presets.DEFAULT_TP),
             description="model",
             tooltip="model, tensor-parallel size (channels on one rank)",
             layout={"width": "260px"},
-            style=narrow,
         )
         self.box = widgets.HBox([self.preset, self.model])
-        self._own: Problem | None = None
+        self._own: dict[str, Problem] = {}
         for menu in (self.preset, self.model):
             menu.observe(lambda _: on_choice(lambda: self._problem(self.preset.value, self.model.value)), "value")
+
+    def offer(self, name: str, problem: Problem) -> None:
+        if problem not in self._own.values():
+            labels = (name + f" ({count})" * (count > 1) for count in range(1, len(self._own) + 3))
+            self._own[next(label for label in labels if label not in (*self._own, *presets.names()))] = problem
 
     def show(self, problem: Problem) -> None:
         """Selects the entry that gives this problem, with as little change as will do."""
         selected = (self.preset.value, self.model.value)
         models = dict.fromkeys([self.model.value, *self._models.values()])
-        entries = [selected, *((name, model) for model in models for name in presets.names())]
-        name, model = next((entry for entry in entries if self._gives(*entry, problem)), (_OWN, self.model.value))
-        if name == _OWN:
-            self._own, self.preset.options = problem, [_OWN, *presets.names()]
+        entries = [(name, self.model.value) for name in self._own] + [selected]
+        entries += [(name, model) for model in models for name in presets.names()]
+        name, model = next((entry for entry in entries if self._gives(entry, problem)), (None, self.model.value))
+        if name is None:
+            self.offer(_OWN, problem)
+            name = next(reversed(self._own))
+        if self.preset.options != (options := (*self._own, *presets.names())):
+            self.preset.options = options
         self.preset.value, self.model.value = name, model
         self.model.layout.display = None if presets.takes_model(name) else "none"
 
-    def _gives(self, name: str, model: tuple[str, int], problem: Problem) -> bool:
+    def _gives(self, entry: tuple[str, tuple[str, int]], problem: Problem) -> bool:
         try:
-            return self._problem(name, model) == problem
+            return self._problem(*entry) == problem
         except ProblemError:  # not every model can take every batch
             return False
 
     def _problem(self, name: str, model: tuple[str, int]) -> Problem:
-        if self._own and name == _OWN:
-            return self._own
+        if name in self._own:
+            return self._own[name]
         return _preset(name, *model) if presets.takes_model(name) else _preset(name)

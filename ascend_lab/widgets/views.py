@@ -1,104 +1,89 @@
-"""The explorer's pictures. Each keeps its figure, and sends one PNG for each change."""
+"""The explorer's tabs that draw at once. The page waits for each frame before it sends the next move."""
 
-import io
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import ipywidgets as widgets
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+import pandas as pd
 
 from ascend_lab import plots
-from ascend_lab.analysis.sweep import sweep
+from ascend_lab.analysis import side_by_side
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.plots import svg
+from ascend_lab.reports.document import Table
+from ascend_lab.reports.html_page import table_html
+from ascend_lab.widgets.picture import HEIGHT_INCHES, WIDTH_INCHES, Picture
 from ascend_lab.widgets.session import Session
 
-_INCHES = (6.6, 5.4)
-_DPI = 150
-_NO_AXIS = "(none)"
 
+class View(Protocol):
+    title: str
+    box: Any
 
-class _Picture:
-    def __init__(self) -> None:
-        self.figure = Figure(_INCHES, _DPI)
-        FigureCanvasAgg(self.figure)
-        # Hidden until it is drawn, since a browser shows an empty image as broken.
-        layout = {"width": "100%", "max_width": "820px", "margin": "0", "visibility": "hidden"}
-        self.image = widgets.Image(format="png", layout=layout)
-
-    def draw(self, *panels: tuple[Callable[..., object], tuple[float, float, float, float]]) -> None:
-        """Each panel is a plot that takes `ax`, and its left, bottom, width and height in the figure."""
-        self.figure.clear()
-        for plot, rectangle in panels:
-            plot(ax=self.figure.add_axes(rectangle))
-        png = io.BytesIO()
-        self.figure.canvas.print_png(png, pil_kwargs={"compress_level": 1})  # type: ignore[attr-defined]
-        self.image.value, self.image.layout.visibility = png.getvalue(), "visible"
+    def show(self, session: Session) -> None: ...
 
 
 class LoadView:
-    title = "Footprint and load"
+    title = "Footprint, load"
 
     def __init__(self) -> None:
-        self.picture = _Picture()
-        self.box = self.picture.image
+        self.picture = Picture()
+        self.box = self.picture.box
+        self._screens: dict[bool, svg.Screen] = {}
 
     def show(self, session: Session) -> None:
         result = session.analysis
-        several = result.sizes["memory"] > 1
-        self.picture.draw(
-            (
-                lambda ax: plots.footprint(result, ax=ax),
-                (0.1, 0.66, 0.88, 0.29) if several else (0.1, 0.79, 0.88, 0.16),
-            ),
-            (lambda ax: plots.core_load(result, ax=ax), (0.1, 0.13, 0.88, 0.32 if several else 0.47)),
-        )
+        if (several := result.sizes["memory"] > 1) not in self._screens:
+            places = (
+                ((0.11, 0.66, 0.88, 0.29), (0.11, 0.13, 0.88, 0.27))
+                if several
+                else ((0.11, 0.81, 0.88, 0.14), (0.11, 0.13, 0.88, 0.43))
+            )
+            self._screens[several] = svg.Screen(self.picture.name, WIDTH_INCHES, HEIGHT_INCHES, places)
+        panels = (functools.partial(plot, result) for plot in (plots.footprint, plots.core_load))
+        self.picture.show(self._screens[several].frame(*panels))
 
 
-class WorkMapView:
-    title = "Work map"
-
-    def __init__(self) -> None:
-        self.picture = _Picture()
-        self.box = self.picture.image
-
-    def show(self, session: Session) -> None:
-        self.picture.draw((lambda ax: plots.work_map(session.analysis, ax=ax), (0.1, 0.13, 0.86, 0.81)))
-
-
-class SweepView:
-    """Any one or two tiling fields, swept around the current tiling."""
-
-    title = "Sweep"
-
-    def __init__(self) -> None:
-        self.picture = _Picture()
-        self.across, self.up = (
-            widgets.Dropdown(description=side, layout={"width": "240px"}) for side in ("across", "up")
-        )
-        self.box = widgets.VBox([widgets.HBox([self.across, self.up]), self.picture.image])
-        self._session: Session | None = None
-        for menu in (self.across, self.up):
-            menu.observe(self._redraw, "value")
+class PlotView:
+    def __init__(self, title: str, plot: Callable[..., object]) -> None:
+        self.title, self._plot, self.picture = title, plot, Picture()
+        self.box = self.picture.box
 
     def show(self, session: Session) -> None:
-        if self._session is None or self._session.kernel.problem != session.problem:
-            self._session = None  # silences the menus while they are refilled
-            self.across.options, self.up.options = session.kernel.fields, (_NO_AXIS, *session.kernel.fields)
-            self.across.value, self.up.value = [*session.kernel.sweep_axes(session.tiling), None, None][:2]
-        self._session = session
-        self._redraw()
+        self.picture.show(self.picture.draw(functools.partial(self._plot, session)).svg)
 
-    def _redraw(self, _: Any = None) -> None:
-        if (session := self._session) is None:
-            return
-        kernel, current = session.kernel, session.tiling.as_dict()
-        names = [name for name in dict.fromkeys((self.across.value, self.up.value)) if name not in (_NO_AXIS, None)]
-        if not names:
-            return
-        vendor, usual = kernel.vendor_tiling().as_dict(), kernel.sweep_axes(session.tiling)
-        usual = (
-            usual if set(usual) == set(names) else {name: kernel.useful_values(name, session.tiling) for name in names}
-        )
-        axes: dict[str, Any] = {name: sorted({*usual[name], current[name], vendor[name]}) for name in names}
-        result = sweep(session.problem, session.chip, session.tiling, **axes)
-        self.picture.draw((lambda ax: plots.sweep(result, current=current, ax=ax), (0.1, 0.19, 0.76, 0.75)))
+
+def work_map(session: Session, ax: Any) -> None:
+    plots.work_map(session.analysis, ax=ax)
+
+
+def roofline(session: Session, ax: Any) -> None:
+    plots.roofline({session.baseline_name: session.vendor_analysis, "current": session.analysis}, ax=ax)
+
+
+class PinnedView:
+    title = "Pinned"
+
+    def __init__(self, pinned: Callable[[], dict[str, Tiling]], on_recall: Callable[[Tiling], None]) -> None:
+        self._pinned, self._session = pinned, None
+        self.table, self.menu = widgets.HTML().add_class("al-table"), widgets.Dropdown()
+        self.recall_button, self.unpin_button = widgets.Button(description="Go to"), widgets.Button(description="Unpin")
+        self.recall_button.on_click(lambda _: on_recall(pinned()[self.menu.value]))
+        self.unpin_button.on_click(self._unpin)
+        self._tools = widgets.HBox([self.menu, self.recall_button, self.unpin_button])
+        self.box = widgets.VBox([self._tools, self.table])
+
+    def show(self, session: Session) -> None:
+        self._session, pinned, kernel = session, self._pinned(), session.kernel  # type: ignore[assignment]
+        if self.menu.options != tuple(pinned):
+            self.menu.options, self.menu.value = tuple(pinned), next(reversed(pinned), None)
+        self._tools.layout.display = None if pinned else "none"
+        columns = {session.baseline_name: kernel.vendor_tiling(), **pinned, "on the sliders": session.tiling}
+        rows = pd.concat([side_by_side.outcomes(kernel, columns), side_by_side.fields(kernel, columns)])
+        self.table.value = table_html(Table.of_tilings("", rows))
+
+    def _unpin(self, _: Any) -> None:
+        if self._session:
+            del self._pinned()[self.menu.value]
+            self.show(self._session)

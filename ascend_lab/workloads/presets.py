@@ -55,11 +55,14 @@ def get(name: str, model: str | None = None, tp: int | None = None) -> Problem:
     return CausalConv1d(**batch, **conv_of(model, tp))
 
 
+def network_names() -> list[str]:
+    return [*dict.fromkeys(part.rpartition("_")[0] for part in table("networks")), *table("networks")]
+
+
 def network(name: str) -> Workload:
     """Every Conv3d call of one of `networks()`, with its count. "wan21_vae" is its encoder and its decoder together."""
     known = table("networks")
-    wholes = dict.fromkeys(part.rpartition("_")[0] for part in known)
-    one_of("network", name, [*wholes, *known])
+    one_of("network", name, network_names())
     parts = [known[part] for part in known if name in (part, part.rpartition("_")[0])]
     return Workload.of(
         {

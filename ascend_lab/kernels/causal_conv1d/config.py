@@ -37,7 +37,7 @@ class _Config:
         found = {name: self.keys[name] for name in spellings if name in self.keys}
         if not found:
             raise FormatError(f"{self.source} has no {' or '.join(spellings)}, and it is not guessed.")
-        if any(value != next(iter(found.values())) for value in found.values()):
+        if any(value != next(iter(found.values())) for value in list(found.values())[1:]):
             raise FormatError(
                 f"{self.source} has {' and '.join(f'{k}={v!r}' for k, v in found.items())}, which disagree."
             )

@@ -78,6 +78,10 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
             "tokens in a chunk": np.minimum(tilings["token_block_size"], lengths.max()),
         }
 
+    @property
+    def peak_work_per_cycle(self) -> float:
+        return 64 * (2 if self.chip.arch == 3510 else 1)  # it computes in float32
+
     def vendor_tiling(self, bank: bool = True) -> CausalConv1dTiling:
         return planner.vendor_tiling(self.problem, self.chip)
 

@@ -112,6 +112,13 @@ def _offsets(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
 
 def _slots(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
     if problem.cache_indices is None:
+        if problem.num_cache_lines > problem.batch:
+            yield Finding(
+                "warning",
+                "implicit_slots",
+                f"There is no cache_indices, so sequence i writes slot i: slots 0 to {problem.batch - 1} of the "
+                f"{problem.num_cache_lines}, whoever holds them. Pass each sequence's own slot.",
+            )
         return
     slots = np.array(problem.cache_indices)
     lost = np.flatnonzero((sequences["slot"] == NONE) & (slots != problem.pad_slot_id) & (sequences["length"] > 0))

@@ -3,15 +3,17 @@
 import functools
 import inspect
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from ascend_lab.arguments import INT64_MAX, dtype_name, flag, one_of, plain, whole, wholes
 from ascend_lab.errors import ProblemError
 from ascend_lab.files import FilePath
+from ascend_lab.findings import Finding
 from ascend_lab.jit import Array
 from ascend_lab.kernels.causal_conv1d.config import conv_arguments
 from ascend_lab.kernels.causal_conv1d.reference import reference
@@ -190,6 +192,17 @@ class CausalConv1d(Problem):
         for name in options:
             one_of("keyword", name, inspect.signature(cls).parameters)
         return cls(seq_lens, **conv_arguments(path, whole("tp", tp)) | options)
+
+    def sequences(self) -> pd.DataFrame:
+        """What the kernel makes of each sequence: its rows, the slots read and written, and why it is skipped."""
+        from ascend_lab.kernels.causal_conv1d import slots
+
+        return slots.sequences(self)
+
+    def overwrites(self, live_slots: Collection[int]) -> Iterator[Finding]:
+        from ascend_lab.kernels.causal_conv1d import slots
+
+        return slots.overwrites(self, live_slots)
 
     @property
     def batch(self) -> int:

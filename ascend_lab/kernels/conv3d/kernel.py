@@ -41,6 +41,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     rules = rules.RULES
     tiling_type = Conv3dTiling
     stock = StockConv3d()
+    targets = ("knowledge_base",)
     fixed_memory = "The kernel claims the whole of L0A and L0B, whatever the tiling."
 
     def __init__(self, problem: Conv3d, chip: Chip) -> None:
@@ -74,6 +75,10 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         y = layer.batch * round_up(layer.cout, block) * layer.do * layer.pixels
         bias = layer.has_bias * layer.cout * layer.bias_element_bytes
         return (x + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias, y * layer.element_bytes
+
+    @property
+    def peak_work_per_cycle(self) -> float:
+        return 16 * self._layer.c0 * 16 / self._layer.fractal_cycles
 
     def vendor_tiling(self, bank: bool = True) -> Conv3dTiling:
         tuned = tuned_tilings().get((self.problem, self.cores)) if bank else None
@@ -137,7 +142,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         return explain(old, new, before, after)
 
     def pins_for(self, target: str) -> dict[str, int]:
-        one_of("target", target, ["knowledge_base"])
+        one_of("target", target, self.targets)
         layer = self._layer
         if self.problem.hf32:
             raise ProblemError(

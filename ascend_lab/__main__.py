@@ -1,0 +1,3 @@
+from ascend_lab.cli import main
+
+main()

@@ -1,0 +1,86 @@
+"""Tilings of one problem as columns of text, for the explorer and the report."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from ascend_lab.analysis.accuracy import format_band
+from ascend_lab.analysis.analyze import analysis_of
+from ascend_lab.analysis.variables import BOTTLENECK_WORDS
+from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.units import format_bytes, format_time
+
+Row = tuple[str, str, str]  # what, its basis, and its value
+
+
+def vendor_name(tiling: Tiling, field: str) -> str:
+    """A field that the vendor packs into another, or builds in, keeps ours."""
+    name: str = tiling.fields()[field].metadata["vendor_name"]
+    return name if name.isidentifier() else field
+
+
+def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
+    def rows(tiling: Tiling) -> Iterator[Row]:
+        yield from ((vendor_name(tiling, name), "exact", f"{getattr(tiling, name):d}") for name in kernel.fields)
+        quantities, defined = kernel.load(tiling).quantities, kernel.is_defined(tiling)
+        if defined and "pBufferFlag" in (record := kernel.to_record(tiling)):
+            yield "pBufferFlag", "exact", str(record["pBufferFlag"])
+        for name in ("block_count", "workspace_bytes"):
+            if defined and name in quantities:
+                values, long_name, units = quantities[name]
+                yield long_name, "exact", f"{int(values):,} {units}".strip()
+
+    return _table({name: list(rows(tiling)) for name, tiling in tilings.items()})
+
+
+def outcomes(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
+    return _table({name: list(_outcome(analysis_of(kernel, tiling))) for name, tiling in tilings.items()})
+
+
+def time_words(result: xr.Dataset) -> str:
+    if math.isnan(time_us := result["time_us"].item()):
+        return "not modelled" if result["legal"] else f"illegal ({result['reason'].item()})"
+    return format_time(time_us) + ("" if math.isnan(band := result["time_error"].item()) else f" {format_band(band)}")
+
+
+def fullest_memory(result: xr.Dataset) -> str:
+    """By what is really used, or by what is allocated where that overflows. A kernel may claim a memory whole."""
+    live = dict.fromkeys(result["memory"].values.tolist(), 0)
+    for memory, count, size in zip(
+        *(result[f"buffer_{each}"].values for each in ("memory", "count", "live_bytes")), strict=True
+    ):
+        live[memory] += int(count) * int(size)
+    sizes = zip(live, result["memory_used_bytes"].values, result["memory_capacity_bytes"].values, strict=True)
+    shares = {name: (used if used > room and live[name] else live[name]) / max(room, 1) for name, used, room in sizes}
+    fullest = max(shares, key=shares.__getitem__)
+    return f"{fullest} {100 * shares[fullest]:.0f} %"
+
+
+def _outcome(result: xr.Dataset) -> Iterator[Row]:
+    yield "predicted time", "estimated", time_words(result)
+    if not math.isnan(result["time_us"].item()):
+        yield "imbalance", "estimated", f"{result['imbalance'].item():.2f}"
+        yield "bottleneck", "estimated", BOTTLENECK_WORDS[result["bottleneck"].item()]
+    yield "fullest memory", "exact", fullest_memory(result)
+    if math.isnan(traffic := result["gm_traffic_bytes"].item()) or not result["active_cores"]:
+        return
+    yield "idle cores", "exact", f"{result.sizes['core'] - result['active_cores'].item():.0f} of {result.sizes['core']}"
+    yield "traffic", "exact", format_bytes(traffic)
+    yield "compulsory traffic", "exact", format_bytes(result["compulsory_bytes"].item())
+    if "useful_work" in result and (padded := result["padded_work"].item()):
+        yield "useful share of the work", "exact", f"{100 * result['useful_work'].item() / padded:.1f} %"
+    for name in ("mmad_fractals", "vector_elems"):
+        if name in result and result[name].any():
+            yield f"busiest core's {result[name].attrs['long_name']}", "exact", f"{result[name].max().item():,.0f}"
+
+
+def _table(columns: Mapping[str, list[Row]]) -> pd.DataFrame:
+    """Indexed by what a row is and its basis."""
+    index = dict.fromkeys((what, basis) for rows in sorted(columns.values(), key=len)[::-1] for what, basis, _ in rows)
+    cells = {name: {(what, basis): value for what, basis, value in rows} for name, rows in columns.items()}
+    rows = [[column.get(key, "") for column in cells.values()] for key in index]
+    return pd.DataFrame(rows, pd.MultiIndex.from_tuples(index, names=["what", "basis"]), list(columns), object)

@@ -1,0 +1,20 @@
+"""The `ascend-lab` command."""
+
+import sys
+import warnings
+
+from ascend_lab.errors import AscendLabError
+
+
+def main() -> None:
+    """Exits with 1 if a check fails, and with 2 if the command could not be carried out."""
+    from ascend_lab.cli.commands import app
+
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
+    try:
+        app(prog_name="ascend-lab")
+    except AscendLabError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

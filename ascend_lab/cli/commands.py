@@ -1,0 +1,229 @@
+"""The commands and their options. The work is imported only when one runs, so that help is instant."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import ascend_lab as al
+
+if TYPE_CHECKING:
+    from ascend_lab.cli.subject import Subject
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+What = Annotated[
+    str, typer.Argument(metavar="WHAT", help="A preset, network, study, report, config.json, layer CSV or log.")
+]
+Chip = Annotated[
+    str | None, typer.Option(help="A name, a platform .ini or a saved chip. [default: the study's, or 910B2]")
+]
+Model = Annotated[str | None, typer.Option(help="The model that gives a serving batch its channels.")]
+Ranks = Annotated[int | None, typer.Option(help="Tensor-parallel size.")]
+Only = Annotated[str | None, typer.Option("--problem", help="Just this problem of several.")]
+Named = Annotated[
+    str | None, typer.Option("--tiling", help="A study's tiling, 'vendor' or 'tuned'. [default: the study's last]")
+]
+Pins = Annotated[
+    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Pins a field; the others follow.")
+]
+Kernels = Annotated[Path | None, typer.Option(help="A Python file to run, for a study's own kernels.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")]
+
+
+def _subject(context: typer.Context) -> "Subject":
+    from ascend_lab.cli.subject import Subject
+
+    return Subject(**{name: value for name, value in context.params.items() if name in Subject.OPTIONS})
+
+
+@app.callback()
+def about() -> None:
+    """Try, tune and review tilings of Ascend NPU kernels, without a device. All times are predicted.
+
+    \b
+    ascend-lab report hunyuan_enc_down --chip 910B2 -o review.html
+    ascend-lab lab
+    """
+
+
+@app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+def lab(
+    context: typer.Context, folder: Annotated[Path, typer.Option(help="Where to work.")] = Path("ascend_lab_notebooks")
+) -> None:
+    """Copy the notebooks to a folder, and open JupyterLab there.
+
+    Files that are already there are kept. Other options go to JupyterLab.
+
+    \b
+    ascend-lab lab --folder tuning --port 8890
+    """
+    from ascend_lab.cli.lab import open_lab
+
+    open_lab(folder, context.args)
+
+
+@app.command()
+def chips(json: Json = False) -> None:
+    """List the chips.
+
+    \b
+    ascend-lab chips --json
+    """
+    from ascend_lab.cli import tables
+
+    tables.show(
+        al.Chip.catalogue().reset_index(),
+        json,
+        ["name", "cube_cores", "vector_cores", "clock_mhz", "ub_bytes", "l1_bytes", "l2_bytes"],
+    )
+
+
+@app.command()
+def workloads(json: Json = False) -> None:
+    """List the presets, networks and models.
+
+    \b
+    ascend-lab workloads | grep wan21
+    """
+    from ascend_lab.cli import tables
+
+    tables.show(tables.workloads(), json)
+
+
+@app.command()
+def analyze(
+    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
+) -> None:  # fmt: skip
+    """Show a tiling's time, load, memory and traffic.
+
+    \b
+    ascend-lab analyze chat_4k_a --model qwen3.5-27b --tp 2 --set base_dim=2560
+    """
+    from ascend_lab.cli import tables
+
+    tables.show_analysis(_subject(context), json)
+
+
+@app.command()
+def check(
+    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
+    max_regression: Annotated[float, typer.Option(min=0, help="Percent over the baseline's time.")] = 2,
+) -> None:  # fmt: skip
+    """Exit with 1 on an error finding or a predicted regression.
+
+    \b
+    ascend-lab check study.toml --max-regression 5
+    """
+    from ascend_lab.cli import tables
+
+    raise typer.Exit(0 if tables.show_check(_subject(context), max_regression, json) else 1)
+
+
+@app.command()
+def sweep(
+    context: typer.Context, what: What,
+    axes: Annotated[list[str] | None, typer.Argument(help="FIELD=A,B,C or FIELD=FIRST:LAST:STEP")] = None,
+    chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None, pins: Pins = None,
+    kernels: Kernels = None, json: Json = False,
+    others: Annotated[str, typer.Option(help="What the other fields do: follow, hold or tune.")] = "follow",
+    top: Annotated[int, typer.Option(min=0, help="How many of the fastest to print; 0 for all. JSON has all.")] = 20,
+) -> None:  # fmt: skip
+    """Score a grid of tilings, chips or shapes.
+
+    \b
+    ascend-lab sweep chat_4k_a base_dim=512:4096:256 vector_cores=40,48
+    """
+    from ascend_lab.cli import tables
+
+    tables.show_sweep(_subject(context), axes or [], others, top, json)
+
+
+@app.command()
+def tune(
+    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    target: Annotated[str | None, typer.Option(help="knowledge_base keeps to what a record can deliver.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the result as a study.")] = None,
+) -> None:  # fmt: skip
+    """Find the tiling with the least predicted time.
+
+    \b
+    ascend-lab tune wan21_vae_decoder --target knowledge_base -o wan.toml
+    """
+    from ascend_lab.cli import tables
+
+    _require_free(output, overwrite)
+    study = tables.show_tuning(_subject(context), target, json)
+    if output:
+        study.save(output)
+
+
+@app.command()
+def verify(
+    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
+    whole: Annotated[bool, typer.Option("--whole", help="Run every core, even of a large launch.")] = False,
+) -> None:  # fmt: skip
+    """Execute a tiling here; exit with 1 if its values are wrong.
+
+    \b
+    ascend-lab verify r3d18_down --tiling tuned
+    """
+    from ascend_lab.cli import tables
+
+    raise typer.Exit(0 if tables.show_verification(_subject(context), whole, json) else 1)
+
+
+@app.command()
+def export(
+    context: typer.Context, what: What,
+    output: Annotated[Path, typer.Option("--output", "-o", help="File or folder.")],
+    chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None, pins: Pins = None,
+    kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    format: Annotated[str | None, typer.Option(help="bytes, cpp, json, csv, msprof or knowledge_base.")] = None,
+) -> None:  # fmt: skip
+    """Write tilings for the vendor's operator. Without a tiling, the tuner's.
+
+    \b
+    ascend-lab export hunyuan_enc_down -o tiling.bin
+    ascend-lab export hunyuan_vae_decoder --format knowledge_base -o bank
+    """
+    from ascend_lab.cli import tables
+
+    subject = _subject(context)
+    for_bank = format == "knowledge_base" or output.name.endswith("_runtime_kb.json")
+    tilings = None if for_bank and not subject.has_tilings else subject.tilings(or_else="tuned")
+    done = al.export(subject.study.problems, subject.study.chip, tilings, to=output, format=format, overwrite=overwrite)
+    tables.say(vars(done), repr(done), json)
+
+
+@app.command()
+def report(
+    context: typer.Context, what: What,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .html or .md file.")] = Path("review.html"),
+    chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None, pins: Pins = None,
+    kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    title: Annotated[str | None, typer.Option(help="The heading.")] = None,
+    csv: Annotated[Path | None, typer.Option("--csv", help="A folder for the tables.")] = None,
+    thorough: Annotated[bool, typer.Option("--thorough", help="Verify and simulate large launches too.")] = False,
+) -> None:  # fmt: skip
+    """Write a design review. Without a tiling, of the tuner's against the vendor's.
+
+    \b
+    ascend-lab report hunyuan_enc_down --chip 910B2 -o review.html
+    """
+    from ascend_lab.cli import tables
+
+    _require_free(output, overwrite)
+    review = al.report(_subject(context).with_choice(), title=title, thorough=thorough)
+    paths = [review.save(output), *(review.save_tables(csv) if csv else [])]
+    tables.say({"paths": paths, "verdict": review.verdict}, f"{review!r}\nWrote {output}.", json)
+
+
+def _require_free(path: Path | None, overwrite: bool) -> None:
+    if path and path.exists() and not overwrite:
+        raise al.ArgumentError(f"{path} exists. Choose another name, or pass --overwrite.")

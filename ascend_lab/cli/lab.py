@@ -1,0 +1,31 @@
+"""`ascend-lab lab`: the notebooks in a working folder."""
+
+import getpass
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ascend_lab.files import make_folder, read_bytes, write_bytes
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def copy_examples(folder: Path) -> Path:
+    """Never replaces a file. Gives the first notebook."""
+    root = _PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent  # a wheel, or a checkout
+    sources = [*sorted(root.glob("notebooks/*.ipynb")), *root.glob("data/studies/*.toml")]
+    make_folder(folder)
+    for source in sources:
+        if not (folder / source.name).exists():
+            write_bytes(folder / source.name, read_bytes(source))
+    return folder / sources[0].name
+
+
+def open_lab(folder: Path, options: Sequence[str]) -> None:
+    """Root is allowed because CANN containers run as root. The server still asks for its token."""
+    from jupyterlab.labapp import main
+
+    first = copy_examples(folder := folder.expanduser().resolve())
+    start = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{first.name}"]
+    sys.argv = ["jupyter-lab", *start, *["--allow-root"] * (getpass.getuser() == "root"), *options]
+    main()

@@ -1,0 +1,118 @@
+"""What a command line names: the problems, the chip and the tilings."""
+
+import runpy
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ascend_lab.analysis.tilings import plan, vendor_tiling
+from ascend_lab.analysis.tune import tune
+from ascend_lab.arguments import one_of
+from ascend_lab.errors import ArgumentError
+from ascend_lab.files import as_path
+from ascend_lab.formats.opening import read_study
+from ascend_lab.formats.study import Study
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.progress import with_progress
+from ascend_lab.workloads import presets
+
+_FLAGS = {"true": True, "false": False}
+
+
+class Subject:
+    OPTIONS = ("what", "chip", "model", "tp", "only", "named", "pins", "kernels")
+
+    def __init__(
+        self,
+        what: str,
+        chip: str | None,
+        model: str | None,
+        tp: int | None,
+        only: str | None,
+        kernels: str | None,
+        named: str | None = None,
+        pins: Sequence[str] | None = None,
+    ) -> None:
+        study = _study(what, Chip.load(chip or "910B2"), model, tp, kernels)
+        if only is not None:
+            name = one_of("problem", only, study.problems.names)
+            at = study.problems.names.index(name)
+            study = study.replace(problems=study.problems[at : at + 1], tilings={name: study.tilings.get(name, {})})
+        self.study, self._named = study.replace(chip=chip or study.chip), named
+        self.pins = {name: scalar(text) for name, text in map(assignment, pins or ())}
+
+    @property
+    def has_tilings(self) -> bool:
+        return bool(self.study.tilings or self.pins or self._named not in (None, "tuned"))
+
+    def problems(self, activity: str) -> Iterator[tuple[str, Problem]]:
+        workload = self.study.problems
+        yield from with_progress(zip(workload.names, workload, strict=True), len(workload), activity)
+
+    def tilings(self, or_else: str = "vendor") -> dict[str, Tiling]:
+        """Each problem's: the one that was named, or the study's last, or else the vendor's or the tuner's."""
+        tilings, chip = {}, self.study.chip
+        for name, problem in self.problems("Planning"):
+            stored, start = self.study.tilings.get(name, {}), self.study.candidate(name)
+            choice = one_of("tiling", self._named or ("vendor" if self.pins else or_else), [*stored, "vendor", "tuned"])
+            if self._named in stored:
+                start = stored[choice]
+            elif self._named or start is None:
+                start = tune(problem, chip, **self.pins).tiling if choice == "tuned" else vendor_tiling(problem, chip)
+            tilings[name] = plan(problem, chip, start, **self.pins) if self.pins else start
+        return tilings
+
+    def with_choice(self) -> Study:
+        """The study, with what the options chose as each problem's candidate."""
+        if not (self._named or self.pins):
+            return self.study
+        return self.with_tilings("chosen" if self.pins else str(self._named), self.tilings())
+
+    def with_tilings(self, label: str, tilings: dict[str, Tiling]) -> Study:
+        kept = {name: {k: v for k, v in each.items() if k != label} for name, each in self.study.tilings.items()}
+        return self.study.replace(tilings={name: kept.get(name, {}) | {label: new} for name, new in tilings.items()})
+
+
+def _study(what: str, chip: Chip, model: str | None, tp: int | None, kernels: str | None) -> Study:
+    if what in presets.names():
+        return Study({what: presets.get(what, model, tp)}, chip)
+    path = as_path(what)
+    is_config = path.suffix.lower() == ".json" or path.is_dir()
+    if model is not None or (tp is not None and not is_config):
+        raise ArgumentError(f"--model and --tp apply to a serving batch's preset, and --tp to a config; not to {what}.")
+    if what in presets.network_names() or not (path.suffix or path.exists()):
+        return Study(presets.network(one_of("preset", what, [*presets.names(), *presets.network_names()])), chip)
+    return read_study(path, chip, tp=1 if tp is None else tp, kernels=_definitions(Path(kernels)) if kernels else ())
+
+
+def _definitions(path: Path) -> dict[str, Any]:
+    try:
+        return runpy.run_path(str(path))
+    except Exception as error:  # the user's own script
+        raise ArgumentError(f"{path} failed: {type(error).__name__}: {error}") from None
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise ArgumentError(f"{text!r} must be FIELD=VALUE, as in base_dim=3072.")
+    return name.strip(), value.strip()
+
+
+def scalar(text: str) -> Any:
+    try:
+        return int(text)
+    except ValueError:
+        return _FLAGS.get(text.lower(), text)
+
+
+def axis(text: str) -> Sequence[Any]:
+    if ":" not in text:
+        return [scalar(each) for each in text.split(",")]
+    try:
+        first, last, step = [*map(int, text.split(":")), 1][:3]
+        return range(first, last + 1, step)
+    except ValueError:
+        raise ArgumentError(f"{text!r} must be FIRST:LAST or FIRST:LAST:STEP, in whole numbers.") from None

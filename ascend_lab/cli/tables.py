@@ -1,0 +1,153 @@
+"""What the commands print, as tables or JSON."""
+
+import json
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from ascend_lab.analysis import side_by_side
+from ascend_lab.analysis.analyze import analysis_of
+from ascend_lab.analysis.spot_check import spot_check
+from ascend_lab.analysis.sweep import sweep
+from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.analysis.tune import tune
+from ascend_lab.cli.subject import Subject, assignment, axis
+from ascend_lab.errors import ArgumentError, TilingError
+from ascend_lab.formats.study import Study
+from ascend_lab.workloads import presets
+
+_WHOLE_WITHIN_SECONDS = 5
+
+
+def say(data: Any, text: str, as_json: bool) -> None:
+    print(json.dumps(_plain(data), indent=2, default=str) if as_json else text)
+
+
+def show(table: pd.DataFrame, as_json: bool, columns: Sequence[str] = ()) -> None:
+    if as_json:
+        say(table.to_dict("records"), "", as_json)
+        return
+    table = table[list(columns or table.columns)]
+    cells = [[str(name), *map(_cell, table[name])] for name in table]
+    for name, column in zip(table, cells, strict=True):
+        align, width = str.rjust if table[name].dtype.kind in "iuf" else str.ljust, max(map(len, column))
+        column[:] = [align(cell, width) for cell in column]
+    print("\n".join("  ".join(row).rstrip() for row in zip(*cells, strict=True)))
+
+
+def _cell(value: Any) -> str:
+    return "-" if pd.isna(value) else f"{value:,.2f}".removesuffix(".00") if isinstance(value, float) else str(value)
+
+
+def _plain(data: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(data, dict):
+        return {key: _plain(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(_plain, data))
+    return None if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def workloads() -> pd.DataFrame:
+    rows = [(name, "preset", text) for name, text in presets.catalogue()["problem"].items()]
+    rows += [(name, "network", f"{row['layers']} conv3d layers") for name, row in presets.networks().iterrows()]
+    rows += [(name, "model", f"{row['dim_tp1']} channels") for name, row in presets.models().iterrows()]
+    return pd.DataFrame(rows, columns=["name", "kind", "description"])
+
+
+def show_analysis(subject: Subject, as_json: bool) -> None:
+    rows, tilings = [], subject.tilings()
+    for name, problem in subject.problems("Analyzing"):
+        kernel = kernel_for(problem, subject.study.chip)
+        result = analysis_of(kernel, tilings[name])
+        values = {key: each.values.tolist() for key, each in result.variables.items() if "piece" not in each.dims}
+        rows.append({"name": name, **result.attrs, "tiling": tilings[name].as_dict(), **values})
+    if as_json or len(rows) > 1:
+        show(
+            pd.DataFrame(rows),
+            as_json,
+            ["name", "time_us", "imbalance", "active_cores", "bottleneck", "reason", "accuracy"],
+        )
+        return
+    columns = {result.attrs["baseline"]: kernel.vendor_tiling()}
+    columns |= {} if tilings[name] in columns.values() else {"chosen": tilings[name]}
+    print(f"{problem.describe()}, on the {kernel.chip.name}\nTime: {result.attrs['accuracy']}\n")
+    show(pd.concat([side_by_side.outcomes(kernel, columns), side_by_side.fields(kernel, columns)]).reset_index(), False)
+    for finding in kernel.findings(tilings[name]):
+        print(f"\n{finding!r}")
+
+
+def show_check(subject: Subject, most_percent: float, as_json: bool) -> bool:
+    rows, tilings = list[dict[str, Any]](), subject.tilings()
+    for name, problem in subject.problems("Checking"):
+        kernel = kernel_for(problem, subject.study.chip)
+        baseline = subject.study.baseline(name) or kernel.vendor_tiling()
+        before, after = (float(kernel.load(tiling).score["time_us"]) for tiling in (baseline, tilings[name]))
+        findings, change = [vars(each) for each in kernel.findings(tilings[name])], 100 * (after / before - 1)
+        has_error = any(finding["severity"] == "error" for finding in findings)
+        status = "ERROR" if has_error else "REGRESSION" if change > most_percent + 1e-9 else "ok"
+        times = {"predicted_baseline_us": before, "predicted_us": after, "change_percent": change}
+        rows.append({"name": name, "status": status, **times, "findings": findings})
+    show(pd.DataFrame(rows), as_json, list(rows[0])[:-1])
+    for row in [] if as_json else rows:
+        for finding in row["findings"]:
+            print("\n{name}: {severity} [{rule}]: {message}".format(name=row["name"], **finding))
+    return all(row["status"] == "ok" for row in rows)
+
+
+def show_sweep(subject: Subject, axes: Sequence[str], others: str, top: int, as_json: bool) -> None:
+    if len(problems := subject.study.problems) > 1:
+        raise ArgumentError(f"A sweep takes one problem. Choose it with --problem, such as {problems.names[0]!r}.")
+    grid = {name: axis(text) for name, text in map(assignment, axes)}
+    result = sweep(problems[0], subject.study.chip, *subject.tilings().values(), others, **grid)  # type: ignore[call-arg,arg-type]
+    table = result.drop_dims("memory").to_dataframe().reset_index()
+    if not as_json:
+        print(
+            f"{table['legal'].sum():,} of {len(table):,} points are legal. "
+            f"Predicted times: {result['time_us'].accuracy}\n"
+        )
+        table = table.sort_values("time_us", kind="stable").iloc[: top or None]
+    show(
+        table,
+        as_json,
+        [*map(str, result["legal"].dims), "time_us", "imbalance", "active_cores", "bottleneck", "reason"],
+    )
+
+
+def show_tuning(subject: Subject, target: str | None, as_json: bool) -> Study:
+    found = {
+        name: tune(problem, subject.study.chip, target, **subject.pins) for name, problem in subject.problems("Tuning")
+    }
+    names = ("baseline_time_us", "time_us", "speedup", "lower_bound_us", "within_error", "explanation")
+    table = pd.DataFrame(
+        {"name": name, "calls": calls, **{key: getattr(best, key) for key in names}, "tiling": best.tiling.as_dict()}
+        for (name, best), calls in zip(found.items(), subject.study.problems.calls, strict=True)
+    )
+    if len(found) == 1 and not as_json:
+        (best,) = found.values()
+        print(textwrap.fill(best.explanation, 100), end="\n\n")
+        columns = {"baseline": best.baseline, "tuned": best.tiling}
+        show(side_by_side.fields(kernel_for(best.problem, best.chip), columns).reset_index(), False)
+    else:
+        show(table, as_json, ["name", "calls", *names[:3], "within_error"])
+        timed = table.dropna(subset="speedup")
+        if not as_json and len(timed):
+            overall = (timed["calls"] @ timed["baseline_time_us"]) / (timed["calls"] @ timed["time_us"])
+            print(f"\nAll times are predicted. Weighted by calls, the speed-up is {overall:.2f}.")
+    return subject.with_tilings("tuned", {name: best.tiling for name, best in found.items()})
+
+
+def show_verification(subject: Subject, whole: bool, as_json: bool) -> bool:
+    rows, tilings = list[dict[str, Any]](), subject.tilings()
+    for name, problem in subject.problems("Verifying"):
+        try:
+            kernel = kernel_for(problem, subject.study.chip)
+            check = spot_check(kernel, tilings[name], math.inf if whole else _WHOLE_WITHIN_SECONDS)
+            rows.append({"name": name, "passed": bool(check.verification), "details": check.words})
+        except TilingError as refusal:
+            rows.append({"name": name, "passed": False, "details": str(refusal)})
+    say(rows, "\n".join(f"{row['name']}: {row['details']}" for row in rows), as_json)
+    return all(row["passed"] for row in rows)

@@ -1,0 +1,44 @@
+"""Any file that names problems, as a study. The explorer and the command line open files through this."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ascend_lab.errors import FormatError
+from ascend_lab.formats.logs import read_log
+from ascend_lab.formats.sheet_rows import OUT_CHANNELS
+from ascend_lab.formats.sheets import read_layers, read_lengths
+from ascend_lab.formats.study import Study
+from ascend_lab.formats.tables import has_column
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.causal_conv1d import CausalConv1d
+from ascend_lab.kernels.protocol import Problem
+
+STUDY_SUFFIXES = (".toml", ".html", ".htm")
+SUFFIXES = (*STUDY_SUFFIXES, ".json", ".csv", ".log", ".ini")
+
+
+def read_study(path: Path, chip: Chip, like: Problem | None = None, tp: int = 1, kernels: Iterable[Any] = ()) -> Study:
+    """What the file leaves open is taken from `like`: a config's batch, the channels for lengths, a chip's problem."""
+    suffix, causal = path.suffix.lower(), like if isinstance(like, CausalConv1d) else None
+    if suffix in STUDY_SUFFIXES:
+        return Study.load(path, kernels)
+    if suffix == ".json" or path.is_dir():
+        conv = CausalConv1d.from_config(path, tp)
+        model = {name: getattr(conv, name) for name in ("dim", "width", "dtype", "bias", "activation")}
+        return Study({f"{path.name}, tp {tp}": causal.replace(**model) if causal else conv}, chip)
+    if suffix == ".csv" and (causal is None or has_column(path, OUT_CHANNELS)):
+        return Study(read_layers(path), chip)
+    if suffix == ".csv" and causal:
+        model = {name: getattr(causal, name) for name in ("dim", "width", "dtype", "bias", "activation", "mode")}
+        return Study({path.name: CausalConv1d(read_lengths(path), **model)}, chip)
+    if suffix == ".ini" and like:
+        return Study({path.name: like}, Chip.load(path))
+    if suffix == ".log":
+        calls = read_log(path)
+        if not (whole := {call.problem: call for call in calls if call.problem and call.tiling}):
+            raise FormatError(f"{path} lacks {', '.join(calls[0].missing)}. Give those to ascend_lab.read_log.")
+        named = {call.place.rpartition(", ")[2]: call for call in whole.values()}
+        tilings = {name: {"logged": call.tiling} for name, call in named.items()}
+        return Study({name: call.problem for name, call in named.items()}, calls[0].chip or chip, tilings)
+    raise FormatError(f"{path} is not a study (.toml), a report (.html), a config (.json), a table (.csv) or a .log.")

@@ -1,0 +1,58 @@
+"""The roofline plot."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullLocator
+
+from ascend_lab.plots import style
+
+_MARKS = (("*", style.VERMILION, 14), ("o", style.SKY, 8), ("s", style.GREEN, 6), ("^", style.PURPLE, 7))
+
+
+def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None = None) -> Axes:
+    """Useful work a second against work for each byte moved, for one result of `analyze` or several by name.
+
+    All traffic passes L2. Memory's roof binds only what misses it, so a point may lie above that one.
+    """
+    named: dict[str, Any] = results if isinstance(results, dict) and results else {"this tiling": results}
+    for result in named.values():
+        style.require(result, {"core", "pipe"}, "analyze")
+    ax = style.prepare(ax, 4)
+    timed = {name: each for name, each in named.items() if each["time_us"] > 0 and each["rated_work"] > 0}
+    if not timed:
+        return style.explain_absence(ax, "Roofline", list(named.values())[-1])
+    last = list(timed.values())[-1]
+    peak, l2, memory = last["peak_work_per_us"].item() / 1000, last["l2_gbps"].item(), last["gm_gbps"].item()
+    points = {
+        name: (work / max(each["gm_traffic_bytes"].item(), 1), work / each["time_us"].item() / 1000)
+        for name, each in timed.items()
+        for work in [each["rated_work"].item()]
+    }
+    limit = last["rated_work"].item() / max(last["compulsory_bytes"].item(), 1)
+    across = [peak / l2, peak / memory, limit, *(x for x, _ in points.values())]
+    left, right, unit = min(across) / 4, max(across) * 4, last["rated_work"].attrs["units"]
+    handles: list[Artist] = []
+    for name, gbps, line in (("L2", l2, "-"), ("memory", memory, "--")):
+        roof = ([left, peak / gbps, right], [left * gbps, peak, peak])
+        handles += ax.plot(*roof, line, color=style.INK, linewidth=1, label=f"{name}, {gbps:,.0f} GB/s")
+    handles.append(ax.axvline(limit, color=style.GREY, linestyle=":", label="compulsory traffic only"))
+    for (name, (x, y)), (marker, colour, size) in zip(points.items(), itertools.cycle(_MARKS)):
+        look = {"color": colour, "markersize": size, "markeredgecolor": style.INK, "markeredgewidth": 0.6}
+        handles += ax.plot(x, y, marker, label=f"{style.short(name)}: {100 * y / peak:.0f} % of peak", **look)  # type: ignore[arg-type]
+    lowest = np.min([left * memory, *(y / 2 for _, y in points.values())])
+    ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 1.6 * peak))
+    for side in (ax.xaxis, ax.yaxis):
+        low, high = side.get_view_interval()
+        side.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
+        side.set_minor_locator(NullLocator())
+        side.set_major_formatter("{x:,g}")
+    style.label(ax, "Roofline", f"useful {unit} for each byte moved", f"predicted billion {unit} a second")
+    style.note_accuracy(ax, last.attrs["accuracy"])
+    style.legend_below(ax, handles, 3)
+    return ax

@@ -1,0 +1,141 @@
+"""Figures as SVG whose text is still text: sharp, in any script, and in the page's colours."""
+
+import functools
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.backends.backend_svg import RendererSVG
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import TextToPath
+
+from ascend_lab.jit import Array
+from ascend_lab.plots import style
+
+_ANCHORS = {"left": ("start", 0.0), "center": ("middle", 0.5), "right": ("end", 1.0)}
+_THEME = {
+    "#000000": "currentColor",
+    style.INK: "currentColor",
+    style.FAINT: f"var(--jp-ui-font-color2, {style.FAINT})",
+    "#ffffff": "var(--jp-layout-color1, #ffffff)",
+}
+_COLOUR = re.compile(rf"((?:fill|stroke): )({'|'.join(_THEME)})")
+_CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@functools.lru_cache(4096)
+def _measure(text: str, points: float, weight: str | int) -> tuple[float, float, float]:
+    """Letters that matplotlib's own font may lack are measured as Latin ones."""
+    latin = "".join(
+        letter if " " <= letter < "\u0250" else "W" if unicodedata.east_asian_width(letter) == "W" else "n"
+        for letter in text
+    )
+    font = FontProperties("DejaVu Sans", size=points, weight=weight)
+    return TextToPath().get_text_width_height_descent(latin, font, False)
+
+
+class _Renderer(RendererSVG):
+    def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> tuple[float, float, float]:
+        return _measure(s, prop.get_size_in_points(), prop.get_weight())
+
+    def draw_text(
+        self, gc: Any, x: float, y: float, s: str, prop: Any, angle: float, ismath: Any = False, mtext: Any = None
+    ) -> None:
+        """The browser's font may be narrower than ours, so text hangs from the point by which it is aligned."""
+        anchor, share = _ANCHORS["center" if angle % 180 == 90 else mtext.get_ha() if mtext else "left"]
+        along = share * self.get_text_width_height_descent(s, prop, ismath)[0]
+        look = f"fill: {to_hex(gc.get_rgb())}; font-size: {prop.get_size_in_points():g}px; text-anchor: {anchor}"
+        self.writer.element(  # type: ignore[no-untyped-call]
+            "text",
+            _CONTROL.sub(" ", s),
+            style=f"{look}; font-weight: {prop.get_weight()}",
+            transform=f"translate({x:.2f} {y:.2f}) rotate({-angle:g}) translate({along:.2f})",
+        )
+
+    def open_group(self, s: str, gid: str | None = None) -> None:
+        """Groups would only make the file longer."""
+
+    def close_group(self, s: str) -> None:
+        pass
+
+
+class _Canvas(FigureCanvasBase):
+    def get_renderer(self, stream: io.StringIO | None = None) -> _Renderer:
+        width, height = self.figure.bbox.size
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        return _Renderer(width, height, stream or io.StringIO(), image_dpi=72, metadata=no_metadata)  # type: ignore[no-untyped-call]
+
+
+class Drawing(NamedTuple):
+    """Places are shares of the figure's width and height, from the lower left."""
+
+    svg: str
+    ax: Axes
+
+    def data_at(self, across: float, up: float) -> Array | None:
+        pixel = np.multiply(self.ax.figure.bbox.size, (across, up))
+        return self.ax.transData.inverted().transform(pixel) if self.ax.bbox.fully_contains(*pixel) else None
+
+    def places_of(self, points: Array) -> Array:
+        return np.asarray(self.ax.transData.transform(points) / self.ax.figure.bbox.size)
+
+
+def draw(name: str, width_inches: float, height_inches: float, *plots: Callable[..., object]) -> Drawing:
+    """The plots, which take `ax`, one under another. `name` starts each id, and must be unique on the page."""
+    figure = _figure(width_inches, height_inches, "constrained")
+    for plot, ax in zip(plots, figure.subplots(len(plots), squeeze=False).flat, strict=True):
+        plot(ax=ax)
+    return Drawing(_to_svg(figure, name), figure.axes[0])
+
+
+class Screen:
+    """Axes at fixed places that are drawn on again and again. Making and arranging them is most of a figure's cost."""
+
+    def __init__(
+        self, name: str, width_inches: float, height_inches: float, places: Iterable[tuple[float, float, float, float]]
+    ) -> None:
+        self._name, self._figure = name, _figure(width_inches, height_inches, "none")
+        for place in places:
+            ax = self._figure.add_axes(place)
+            ax.xaxis.set_label_coords(0.5, -19 / ax.bbox.height)
+            ax.yaxis.set_label_coords(-38 / ax.bbox.width, 0.5)
+
+    def frame(self, *plots: Callable[..., object]) -> str:
+        for plot, ax in zip(plots, self._figure.axes, strict=True):
+            for artist in (*ax.collections, *ax.lines, *ax.patches, *ax.texts):
+                artist.remove()
+            plot(ax=ax)
+        return _to_svg(self._figure, self._name)
+
+
+def _figure(width_inches: float, height_inches: float, layout: Any) -> Figure:
+    return _Canvas(Figure((width_inches, height_inches), 72, frameon=False, layout=layout)).figure
+
+
+def _to_svg(figure: Figure, name: str) -> str:
+    assert isinstance(figure.canvas, _Canvas)
+    for ax in figure.axes:
+        ax.patch.set_visible(False)
+    renderer = figure.canvas.get_renderer(stream := io.StringIO())
+    figure.draw(renderer)
+    renderer.finalize()  # type: ignore[no-untyped-call]
+    ids: dict[str, int] = {}
+
+    def themed(tag: re.Match[str]) -> str:  # only tags, never the text between them
+        renamed = re.sub(r'(?<=[#"])(?:[hmp]|C\w+_|image)[0-9a-f]{10}\b', numbered, tag[0])
+        return _COLOUR.sub(lambda found: found[1] + _THEME[found[2]], renamed)
+
+    def numbered(found: re.Match[str]) -> str:
+        return f"{name}-{ids.setdefault(found[0], len(ids))}"
+
+    # Inside a page, the file's style sheet would apply to the whole page.
+    text = re.sub(r"<style.*?</style>", "", stream.getvalue(), count=1)
+    root = '<svg font-family="DejaVu Sans, Verdana, sans-serif" stroke-linejoin="round" fill="currentColor" '
+    return re.sub(r"<[^<>]+>", themed, root + text.partition("<svg ")[2])

@@ -1,0 +1,51 @@
+"""Executed values, and their error against the reference."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ascend_lab.analysis.verify import Verification
+from ascend_lab.arguments import one_of
+from ascend_lab.errors import ArgumentError
+from ascend_lab.plots import style
+
+
+def values(verification: Verification, output: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """An output around its worst element. By default it is the one that is most wrong."""
+    return _window(verification, output, "value", ax)
+
+
+def errors(verification: Verification, output: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The error in the same window, as a share of each element's tolerance. Past 1 it is wrong."""
+    return _window(verification, output, "error", ax)
+
+
+def _window(verification: Verification, output: str | None, what: str, ax: Axes | None) -> Axes:
+    if not isinstance(verification, Verification):
+        raise ArgumentError("This plot takes the result of ascend_lab.verify.")
+    found, ax = verification.errors, style.prepare(ax, 3)
+    name = max(found, key=lambda name: found[name].failed) if output is None else one_of("output", output, found)
+    if (window := found[name].window) is None:
+        raise ArgumentError(f"{name} is empty.")
+    shown = window[what]
+    ends = [(shown[dim].values[0] - 0.5, shown[dim].values[-1] + 0.5) for dim in shown.dims]
+    (top, bottom), (left, right) = [(-0.5, 0.5), *ends][-2:]
+    data, fixed = np.atleast_2d(shown.values), [f"{dim} {at.item()}" for dim, at in shown.coords.items() if not at.dims]
+    if what == "value":
+        reach = float(np.abs(data[np.isfinite(data)]).max(initial=0)) or 1.0
+        title, colours, low, high = ", ".join([name, *fixed]), "RdBu_r", -reach, reach
+    else:
+        wrong = (
+            f"{found[name].failed:,} of {found[name].checked:,} are wrong" if found[name].failed else "all within it"
+        )
+        title, colours, low, high, data = f"Error over its tolerance: {wrong}", "cividis", 0, 1, data.clip(max=2)
+    place = (left, right, bottom, top)
+    image = ax.imshow(data, colours, aspect="auto", interpolation="none", vmin=low, vmax=high, extent=place)
+    image.set_cmap(image.get_cmap().with_extremes(over=style.VERMILION))
+    style.colour_bar(ax, image, what == "error")
+    for side in (ax.xaxis, ax.yaxis):
+        side.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        side.set_major_formatter("{x:.0f}")
+    ax.yaxis.set_visible(shown.ndim == 2)
+    style.label(ax, title, *map(str, shown.dims[::-1]))
+    return ax

@@ -1,0 +1,58 @@
+"""The parts of a report, free of any markup. Every string in them is plain text."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+
+class Heading(NamedTuple):
+    text: str
+    level: int = 2
+
+
+class Text(NamedTuple):
+    text: str
+
+
+class Points(NamedTuple):
+    """Each point has a label and its text."""
+
+    points: list[tuple[str, str]]
+    is_verdict: bool = False
+
+
+class Picture(NamedTuple):
+    svg: str
+    caption: str
+
+
+class Table(NamedTuple):
+    """A `basis` column, or else each heading, says whether the numbers are exact, estimated or measured."""
+
+    title: str
+    frame: pd.DataFrame
+    marked_against: int | None = None  # later columns are marked where they differ from this one
+
+    @classmethod
+    def of_tilings(cls, title: str, columns: pd.DataFrame) -> "Table":
+        return cls(title, columns.reset_index(allow_duplicates=True), 2)
+
+    def rows(self) -> Iterator[list[tuple[str, bool]]]:
+        """Each cell's text, and whether it is marked."""
+        first = self.marked_against
+        for row in self.frame.to_numpy(object):
+            yield [
+                (cell_text(cell), first is not None and at > first and cell != row[first])
+                for at, cell in enumerate(row)
+            ]
+
+
+Part = Heading | Text | Points | Picture | Table
+
+
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else f"{cell:,.0f}" if cell.is_integer() and abs(cell) > 999 else f"{cell:,.2f}"
+    return f"{cell:,}" if type(cell) is int else "" if cell is None else str(cell)

@@ -1,0 +1,52 @@
+"""A report as Markdown with a folder of images, for a pull request."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from ascend_lab.files import make_folder, write_text
+from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+
+_MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)](?= )|:(?=//|\w+:)")
+_PAPER = '<rect width="100%" height="100%" fill="white"/>'  # the page may be dark
+
+
+def save(path: Path, title: str, byline: str, parts: Sequence[Part], study_text: str, flags: str) -> None:
+    """Files are named by their content and the page is written last, so an older page stays whole until then."""
+    folder = path.with_name(f"{path.stem}_files")
+
+    def attach(text: str, suffix: str) -> str:
+        name = hashlib.sha256(text.encode()).hexdigest()[:10] + suffix
+        write_text(folder / name, text)
+        return f"{folder.name}/{name}"
+
+    make_folder(folder)
+    command = f"ascend-lab report {shlex.quote('./' + attach(study_text, '.toml'))} -o again.md{flags}"
+    blocks = [f"# {_inert(title)}", _inert(byline), *(_block(part, attach) for part in parts)]
+    write_text(path, "\n\n".join([*blocks, "## Reproducing this report", f"    {command}"]) + "\n")
+
+
+def _block(part: Part, attach: Callable[[str, str], str]) -> str:
+    match part:
+        case Heading(text, level):
+            return f"{'#' * level} {_inert(text)}"
+        case Text(text):
+            return _inert(text)
+        case Points(points, _):
+            return "\n".join(f"- **{_inert(label)}:** {_inert(text)}" for label, text in points)
+        case Picture(svg, caption):
+            return f"{_inert(caption)}\n\n![]({quote(attach(svg.replace('>', f'>{_PAPER}', 1), '.svg'))})"
+        case Table(title, frame, _):
+            rows = [
+                [f"**{_inert(text)}**" if marked and text else _inert(text) for text, marked in row]
+                for row in part.rows()
+            ]
+            lines = [[_inert(str(name)) for name in frame], ["---"] * frame.shape[1], *rows]
+            return f"{_inert(title)}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _inert(text: str) -> str:
+    return "<br>".join(_MARKUP.sub(r"\\\g<0>", line.strip()) for line in text.splitlines())

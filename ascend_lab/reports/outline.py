@@ -1,0 +1,125 @@
+"""A study's report, part by part."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from ascend_lab import plots
+from ascend_lab.analysis.fitting import Trial, predict_us
+from ascend_lab.errors import TilingError
+from ascend_lab.formats.study import Study
+from ascend_lab.plots import svg
+from ascend_lab.progress import with_progress
+from ascend_lab.reports import verdict
+from ascend_lab.reports.case import Case
+from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+from ascend_lab.reports.sections import Sections
+from ascend_lab.units import format_bytes
+
+_IN_DETAIL = 3
+_NOT_MODELLED = (
+    "Each time is of one launch alone. It leaves out layout conversions, the host's time, other kernels that share "
+    "the chip or its L2, bank conflicts, instruction-cache misses and throttling. Another CANN release may tile "
+    "differently."
+)
+
+
+def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
+    workload = study.problems
+    cases = [Case(study, name, calls, thorough) for name, calls in zip(workload.names, workload.calls, strict=True)]
+    shown = sorted(cases, key=_interest)[:_IN_DETAIL]
+    details = [
+        list(Sections(case, number, 2 + (len(cases) > 1)))
+        for number, case in enumerate(with_progress(shown, len(shown), "Reporting"))
+    ]
+    yield verdict.of_one(cases[0]) if len(cases) == 1 else verdict.of_many(cases, shown)
+    if study.notes:
+        yield from (Heading("Notes"), Text(study.notes))
+    yield from _subject(study, cases)
+    if len(cases) > 1:
+        yield from _overview(cases, len(shown))
+    for case, parts in zip(shown, details, strict=True):
+        if len(cases) > 1:
+            yield from (Heading(f"In detail: {case.name}"), Text(case.kernel.problem.describe()))
+            yield verdict.of_one(case)._replace(is_verdict=False)
+        yield from parts
+    yield from (Heading("Measured times"), _measurements(study, cases))
+    yield from (Heading("What is not modelled"), Text(_NOT_MODELLED))
+
+
+def _interest(case: Case) -> tuple[bool, bool, float]:
+    """An illegal candidate, then a regression, then the largest change."""
+    change = 0 if math.isnan(case.speedup) else case.calls * abs(case.before_us - case.after_us)
+    return bool(case.after["legal"]), not case.speedup < 1 - 1e-9, -change
+
+
+def _subject(study: Study, cases: Sequence[Case]) -> Iterator[Part]:
+    chip, kernels = study.chip, {type(case.kernel): case.kernel for case in cases}.values()
+    memories = dict.fromkeys(memory for kernel in kernels for memory in kernel.memories)
+    sizes = ", ".join(f"{memory} {chip.capacity_bytes(memory):,} B" for memory in memories)
+    cores = f"{chip.cube_cores} cube and {chip.vector_cores} vector cores at {chip.clock_mhz:g} MHz"
+    what = f"{len(cases)} problems, called {sum(case.calls for case in cases):,.0f} times in all"
+    yield Heading("Problem and chip")
+    yield Points(
+        [
+            ("Problem", cases[0].kernel.problem.describe() if len(cases) == 1 else what),
+            ("Chip", f"Ascend {chip.name}: {cores}; {sizes}; L2 {format_bytes(chip.l2_bytes)}, taken as {chip.l2}"),
+            *([("Calibration", repr(chip.calibration).partition("\n")[0])] if chip.calibration else []),
+            ("Vendor code modelled", "; ".join(dict.fromkeys(kernel.vendor_revision for kernel in kernels)) or "none"),
+            ("Numbers", "Exact ones are counted from the kernel's loops, or given. Estimated ones, which include every "
+             "predicted time and speed-up, come from the time model. Measured ones were supplied by the author."),
+        ]
+    )  # fmt: skip
+
+
+def _overview(cases: Sequence[Case], in_detail: int) -> Iterator[Part]:
+    table = pd.DataFrame(
+        {
+            "name": case.name,
+            "calls": case.calls,
+            "baseline_time_us": case.before_us,
+            "candidate_time_us": case.after_us,
+            "speedup": case.speedup,
+            "within_error": case.trust.within_error,
+            "accuracy": case.after.attrs["accuracy"],
+        }
+        for case in cases
+    )
+    height = 1.5 + 0.15 * len(cases) if len(cases) <= plots.comparison.MOST_NAMED else 3.6
+    yield Heading("All problems")
+    yield Picture(
+        svg.draw("overview", 8, height, functools.partial(plots.speedups, table)).svg, "Speed-ups (estimated)"
+    )
+    estimated = {"baseline_time_us": "baseline µs", "candidate_time_us": "candidate µs", "speedup": "speed-up"}
+    table = table[["name", "calls", *estimated]].rename(
+        columns={key: f"{name} (estimated)" for key, name in estimated.items()}
+    )
+    table["traffic × (exact)"] = [
+        (case.after["gm_traffic_bytes"] / case.before["gm_traffic_bytes"]).item() for case in cases
+    ]
+    table["findings"] = [", ".join(finding.rule for finding in case.findings) for case in cases]
+    table.insert(1, "problem", [case.kernel.problem.describe() for case in cases])
+    yield Table(
+        "Every problem, regressions first", table.iloc[sorted(range(len(cases)), key=lambda at: _interest(cases[at]))]
+    )
+    yield Text(f"The first {in_detail} follow in detail. Only their values were verified.")
+
+
+def _measurements(study: Study, cases: Sequence[Case]) -> Part:
+    rows = []
+    for each in study.measurements:
+        case = next((case for case in cases if case.kernel.problem == each.problem), None)
+        named = {tiling: name for name, tiling in case.tilings.items()} if case else {}
+        try:
+            predicted_us = float(predict_us([Trial.of(each, study.chip)], {})[0])
+        except TilingError:
+            predicted_us = math.nan
+        label = each.name or (case.name if case and len(cases) > 1 else each.label)
+        tiling = "vendor" if each.tiling is None else named.get(each.tiling, "another")
+        rows.append((label, tiling, each.time_us, predicted_us, 100 * (predicted_us / each.time_us - 1)))
+    columns = ["launch", "tiling", "µs (measured)", "predicted µs (estimated)", "error % (estimated)"]
+    return (
+        Table("Measured against predicted", pd.DataFrame(rows, columns=columns)) if rows else Text("None were given.")
+    )

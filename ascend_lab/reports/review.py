@@ -1,0 +1,138 @@
+"""`report`: a design review of one problem, a workload, a comparison or a study."""
+
+import datetime
+import html
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.tilings import kernel_for, vendor_tiling
+from ascend_lab.analysis.tune import Tuning, tune
+from ascend_lab.analysis.workload import Workload
+from ascend_lab.arguments import flag
+from ascend_lab.documents import document_text
+from ascend_lab.errors import ArgumentError, ProblemError, TilingError
+from ascend_lab.files import FilePath, as_path, make_folder, write_text
+from ascend_lab.formats.study import BASELINE, Study
+from ascend_lab.formats.tables import csv_text
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.progress import with_progress
+from ascend_lab.reports import html_page, markdown, outline
+from ascend_lab.reports.document import Points, Table
+from ascend_lab.reports.verdict import FELL_BACK
+
+
+def report(
+    subject: Any,
+    chip: Chip | str | None = None,
+    tilings: Mapping[str, Any] | Tiling | Tuning | None = None,
+    *,
+    measurements: Iterable[Measurement] | None = None,
+    title: str | None = None,
+    notes: str | None = None,
+    thorough: bool = False,
+) -> "Report":
+    """`subject` is a problem, a workload, what `compare` gave, or a `Study`. `tilings` are named, as in a study.
+
+    The last one is the candidate, and a problem without any is tuned. The baseline is the vendor's tiling, or the one
+    named "baseline". `thorough` verifies and simulates launches that would take minutes instead of seconds.
+    """
+    if isinstance(tilings, Tiling | Tuning):
+        tilings = {"candidate": tilings}
+    if isinstance(subject, Study):
+        study = subject
+    elif chip is None:
+        raise ArgumentError("A report needs the chip, unless it is of a study.")
+    elif isinstance(subject, pd.DataFrame) and "candidate_tiling" in subject:
+        study = _of_comparison(subject, Chip.load(chip))
+    else:
+        study = Study(subject, chip)
+    given = {"chip": chip, "tilings": tilings, "measurements": measurements, "title": title, "notes": notes}
+    study = study.replace(**{name: value for name, value in given.items() if value is not None})
+    return Report(with_candidates(study), flag("thorough", thorough))
+
+
+def with_candidates(study: Study) -> Study:
+    """Tunes the problems that have no candidate. One that cannot be tuned keeps its baseline."""
+    tilings, lacking = dict(study.tilings), [name for name in study.problems.names if study.candidate(name) is None]
+    for name in with_progress(lacking, len(lacking), "Tuning"):
+        kernel_for(study.problems[name], study.chip)
+        try:
+            tilings[name] = tilings.get(name, {}) | {"tuned": tune(study.problems[name], study.chip).tiling}
+        except (ProblemError, TilingError):
+            continue
+    return study.replace(tilings=tilings)
+
+
+def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
+    table, tilings, failures = table.sort_index(), {}, []
+    workload = Workload.of(table).named_apart()
+    for name, problem, row in zip(workload.names, workload, table.to_dict("records"), strict=True):
+        baseline, candidate = (
+            row[side] if isinstance(row[side], Tiling) else None for side in ("baseline_tiling", "candidate_tiling")
+        )
+        vendors = vendor_tiling(problem, chip)
+        tilings[name] = {BASELINE: baseline} if baseline not in (None, vendors) else {}
+        tilings[name] |= {"candidate": candidate} if candidate else {FELL_BACK: baseline or vendors}
+        failures += [f"{name}: {row['message']}"] * (candidate is None or baseline is None)
+    return Study(workload, chip, tilings, notes="\n".join(failures))
+
+
+class Report:
+    """`study` is what it was made from, `verdict` its first three lines, and `tables` its tables by title."""
+
+    def __init__(self, study: Study, thorough: bool) -> None:
+        self.study, self._study_text = study, document_text(study.to_document())
+        self._parts, self._flags = list(outline.parts_of(study, thorough)), " --thorough" * thorough
+        name = study.problems.names[0]
+        about = study.problems[0].describe() if name == "0" else name
+        self.title = (
+            study.title or f"Tiling review: {about if len(study.problems) == 1 else f'{len(study.problems)} problems'}"
+        )
+        self._byline = f"Ascend {study.chip.name}. Made with ascend_lab on {datetime.date.today()}."
+
+    @property
+    def verdict(self) -> list[str]:
+        assert isinstance(self._parts[0], Points)
+        return [f"{label}: {text}" for label, text in self._parts[0].points]
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = [part for part in self._parts if isinstance(part, Table)]
+        return {f"{number}. {table.title}": table.frame for number, table in enumerate(tables, 1)}
+
+    def to_html(self) -> str:
+        return html_page.page(self.title, self._byline, self._parts, self._study_text, self._flags)
+
+    def save(self, path: FilePath) -> Path:
+        """As .html, one file that `Study.load` and the explorer can open again; or as .md, with a folder of images."""
+        path = as_path(path)
+        if path.suffix.lower() in (".html", ".htm"):
+            write_text(path, self.to_html())
+        elif path.suffix.lower() == ".md":
+            markdown.save(path, self.title, self._byline, self._parts, self._study_text, self._flags)
+        else:
+            raise ArgumentError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
+        return path
+
+    def save_tables(self, folder: FilePath) -> list[Path]:
+        """One CSV file for each table."""
+        make_folder(folder := as_path(folder))
+        paths = {
+            folder / f"{re.sub(r'[^0-9a-z]+', '_', title.lower())}.csv": table for title, table in self.tables.items()
+        }
+        for path, table in paths.items():
+            write_text(path, csv_text(table))
+        return list(paths)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, *self.verdict])
+
+    def _repr_html_(self) -> str:
+        look = "width:100%;height:640px;border:1px solid #8888;background:white"
+        return f'<iframe style="{look}" sandbox="allow-downloads" srcdoc="{html.escape(self.to_html())}"></iframe>'

@@ -1,0 +1,141 @@
+"""The sections that a report gives to one problem."""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+
+from ascend_lab import plots
+from ascend_lab.analysis import side_by_side
+from ascend_lab.analysis.simulate import simulate
+from ascend_lab.analysis.spot_check import slowest_core
+from ascend_lab.analysis.sweep import axes_around, sweep
+from ascend_lab.analysis.tune import tune
+from ascend_lab.errors import AscendLabError
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.plots import svg
+from ascend_lab.reports.case import Case
+from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+
+_MOST_INSTRUCTIONS = 120_000  # about a second
+_WIDTH_INCHES = 8.0
+
+
+class Sections:
+    def __init__(self, case: Case, number: int, level: int) -> None:
+        self._case, self._kernel, self._level = case, case.kernel, level
+        self._launch = (case.kernel.problem, case.kernel.chip, case.candidate)
+        self._ids = (f"figure{number}x{count}" for count in itertools.count())
+
+    def __iter__(self) -> Iterator[Part]:
+        for title, parts in (
+            ("Tilings", self._tilings),
+            ("Memory and load", self._memory_and_load),
+            ("Traffic and bottleneck", self._traffic),
+            ("Alternatives", self._alternatives),
+            ("Verification and findings", self._verification),
+        ):
+            yield Heading(title, self._level)
+            yield from parts()
+
+    def _picture(self, caption: str, height_inches: float, plot: Callable[..., object]) -> Picture:
+        return Picture(svg.draw(next(self._ids), _WIDTH_INCHES, height_inches, plot).svg, caption)
+
+    def _tilings(self) -> Iterator[Part]:
+        case, kernel = self._case, self._kernel
+        yield Table.of_tilings("Fields, under the vendor's names", side_by_side.fields(kernel, case.tilings))
+        if case.candidate != case.baseline and not math.isnan(case.speedup):
+            loads = (kernel.load(tiling) for tiling in (case.baseline, case.candidate))
+            yield Text(" ".join(["In exact counts:", *kernel.explain(case.baseline, case.candidate, *loads)]))
+
+    def _memory_and_load(self) -> Iterator[Part]:
+        case, rows = self._case, {}
+        for name, result in case.both.items():
+            column = {}
+            for memory in result["memory"].values:
+                here = result.isel(buffer=result["buffer_memory"].values == memory)
+                for buffer, count, size in zip(
+                    *(here[each].values for each in ("buffer", "buffer_count", "buffer_bytes")), strict=True
+                ):
+                    column[f"{memory}: {buffer}", "exact"] = f"{count} × {size:,}" if count else "none"
+                used, room = (result[f"memory_{each}_bytes"].sel(memory=memory).item() for each in ("used", "capacity"))
+                column[f"{memory} in all, of {room:,}", "exact"] = f"{used:,.0f}" + " (overflows)" * (used > room)
+            rows[name] = column
+        yield Table.of_tilings("Buffers, in bytes", pd.DataFrame(rows).fillna("").rename_axis(["what", "basis"]))
+        height = 1.7 + 0.33 * case.after.sizes["memory"]
+        yield self._picture(
+            f"Buffers of “{case.candidate_name}” (exact)", height, functools.partial(plots.footprint, case.after)
+        )
+        for name, result in case.both.items():
+            yield self._picture(f"Load under “{name}” (estimated)", 2.7, functools.partial(plots.core_load, result))
+        if self._kernel.is_defined(case.candidate):
+            yield self._picture(
+                f"Work map of “{case.candidate_name}” (exact)", 3, functools.partial(plots.work_map, case.after)
+            )
+
+    def _traffic(self) -> Iterator[Part]:
+        case = self._case
+        yield Table.of_tilings("Outcomes", side_by_side.outcomes(self._kernel, case.tilings))
+        if math.isnan(case.after_us):
+            return
+        if case.after["rated_work"] > 0:
+            yield self._picture(
+                "Roofline (exact work and traffic, estimated time)", 3.4, functools.partial(plots.roofline, case.both)
+            )
+        core = slowest_core(self._kernel, case.candidate)
+        if (count := self._kernel.instruction_counts(case.candidate)[core]) > min(
+            _MOST_INSTRUCTIONS * case.patience, 1e6
+        ):
+            yield Text(f"There is no timeline, as the slowest core issues about {count:,.0f} instructions.")
+        elif not (trace := simulate(*self._launch, cores=[core])).events.empty:
+            yield self._picture(
+                "The slowest core's first instructions (estimated)", 2.6, functools.partial(plots.timeline, trace)
+            )
+
+    def _alternatives(self) -> Iterator[Part]:
+        case, kernel = self._case, self._kernel
+        others = {name: tiling for name, tiling in case.tilings.items() if tiling != case.candidate}
+        axes = axes_around(kernel, case.candidate)
+        if not math.isnan(case.after_us):
+            around = functools.partial(plots.sweep, sweep(*self._launch, **axes), current=case.candidate.as_dict())
+            yield self._picture(f"Around “{case.candidate_name}”, which is marked as current (estimated)", 3.8, around)
+        with contextlib.suppress(AscendLabError):
+            shortlist = tune(kernel.problem, kernel.chip).shortlist["tiling"]
+            others |= {
+                f"tuner's no. {rank}": each
+                for rank, each in enumerate(shortlist, 1)
+                if each not in case.tilings.values()
+            }
+        for name, values in axes.items():
+            if larger := [value for value in values if value > getattr(case.candidate, name)]:
+                others[f"only a larger {name}"] = case.candidate.replace(**{name: larger[0]})
+        rows = [(name, *self._reasons(tiling)) for name, tiling in others.items()]
+        columns = ["alternative", "differs in", "predicted µs (estimated)", "why not"]
+        yield Table("Alternatives rejected", pd.DataFrame(rows, columns=columns))
+
+    def _reasons(self, other: Tiling) -> tuple[str, float, str]:
+        case, kernel = self._case, self._kernel
+        moved = [name for name in kernel.fields if getattr(other, name) != getattr(case.candidate, name)]
+        differs = ", ".join(f"{side_by_side.vendor_name(other, name)}={getattr(other, name):d}" for name in moved[:5])
+        time_us, known = float(kernel.load(other).score["time_us"]), {finding.rule for finding in case.findings}
+        faults = [f"{each.severity} {each.rule}" for each in kernel.findings(other) if each.rule not in known]
+        change = 100 * (time_us / case.after_us - 1)
+        timing = (
+            "no faster"
+            if abs(change) < 0.05
+            else f"predicted {abs(change):.1f} % {'slower' if change > 0 else 'FASTER'}"
+        )
+        reasons = [*faults[:2], *[timing] * (not math.isnan(change))]
+        return differs + f", and {len(moved) - 5} more" * (len(moved) > 5), time_us, "; ".join(reasons)
+
+    def _verification(self) -> Iterator[Part]:
+        yield Text(f"Computed on a CPU, not a device. {self._case.verification[1]}")
+        found = [
+            (f"{name}: {finding.severity} {finding.rule}", finding.message)
+            for name, tiling in self._case.tilings.items()
+            for finding in self._kernel.findings(tiling)
+        ]
+        yield Points(found) if found else Text("No tiling has a finding.")

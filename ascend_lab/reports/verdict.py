@@ -1,0 +1,71 @@
+"""The three lines with which a report starts."""
+
+import math
+from collections.abc import Sequence
+
+from ascend_lab.analysis.side_by_side import time_words
+from ascend_lab.reports.case import Case
+from ascend_lab.reports.document import Points
+from ascend_lab.units import counted, format_time
+
+FELL_BACK = "baseline, as the rule failed"
+
+
+def of_one(case: Case) -> Points:
+    theirs = {"vendor": "the vendor's tiling", "default": "the default tiling"}.get(case.baseline_name, "the baseline")
+    if case.candidate == case.baseline:
+        result = f"The candidate is {theirs}. Predicted time: {time_words(case.after)}."
+    else:
+        result = f"Predicted time of “{case.candidate_name}”: {time_words(case.after)}, against "
+        result += f"{time_words(case.before)} for {theirs}. {_ratio(case.speedup)}"
+    worse = "; ".join(case.drawbacks())
+    return _points(
+        result, f"{worse[0].upper()}{worse[1:]}." if worse else "", f"{case.trust.words} {_checked([case], 1)}"
+    )
+
+
+def of_many(cases: Sequence[Case], shown: Sequence[Case]) -> Points:
+    timed = [case for case in cases if not math.isnan(case.speedup)]
+    before, after = (sum(case.calls * getattr(case, side) for case in timed) for side in ("before_us", "after_us"))
+    result = "No problem has a predicted time under both tilings."
+    if timed:
+        result = f"Predicted total over {counted(len(timed), 'problem')}, weighted by calls: {format_time(after)}, "
+        result += f"against {format_time(before)} for the baseline. {_ratio(before / after)}"
+    troubles = {
+        "Predicted slower": [case for case in sorted(timed, key=lambda case: case.speedup) if case.speedup < 1 - 1e-9],
+        "With an error": [case for case in cases if any(finding.severity == "error" for finding in case.findings)],
+        "The rule failed on": [case for case in cases if case.candidate_name == FELL_BACK],
+        "Left out of the total": [case for case in cases if math.isnan(case.speedup)],
+        "More traffic": [
+            case for case in timed if case.after["gm_traffic_bytes"] > 1.02 * case.before["gm_traffic_bytes"]
+        ],
+    }
+    worse = " ".join(
+        f"{what}: {len(found)} ({', '.join(case.name for case in found[:2])}{', …' * (len(found) > 2)})."
+        for what, found in troubles.items()
+        if found
+    )
+    kinds = sorted({case.after.attrs["accuracy"].partition(":")[0] for case in timed})
+    doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in timed)
+    trust = f"The times are: {'; '.join(kinds)}. For {doubtful} of them the change is within the model's error. "
+    return _points(result, worse, trust * bool(timed) + _checked(shown, len(cases)))
+
+
+def _points(result: str, worse: str, trust: str) -> Points:
+    worse = worse or "Nothing that is counted."
+    return Points([("Result", result.strip()), ("What gets worse", worse), ("How far to trust it", trust)], True)
+
+
+def _ratio(speedup: float) -> str:
+    return "" if math.isnan(speedup) else f"That is {speedup:.2f}× as fast."
+
+
+def _checked(cases: Sequence[Case], total: int) -> str:
+    verdicts = [case.verification[0] for case in cases]
+    if False in verdicts:
+        return "The computed values are WRONG."
+    if True not in verdicts:
+        return "The values were not verified."
+    partly = any("only the share" in case.verification[1] for case in cases)
+    scope = f" for {verdicts.count(True)} of the {total} problems" * (total > 1) + ", on one core's share" * partly
+    return f"The values agree with the reference{scope}."

@@ -1,0 +1,63 @@
+"""The explorer's study: the problems that were opened, the pinned tilings, and the notes that came with them."""
+
+import itertools
+from collections import defaultdict
+from pathlib import Path
+
+from ascend_lab.errors import ArgumentError
+from ascend_lab.formats.opening import read_study
+from ascend_lab.formats.study import Study
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.widgets.session import Session
+
+
+class Desk:
+    def __init__(self) -> None:
+        self.opened: Study | None = None
+        self.pins: defaultdict[Problem, dict[str, Tiling]] = defaultdict(dict)
+
+    def adopt(self, study: Study) -> Session:
+        """The study's first problem, at its last tiling."""
+        session = Session.open(study.problems[0], study.chip, study.candidate(study.problems.names[0]))
+        self.opened = study
+        for name, tilings in study.tilings.items():
+            pins = self.pins[study.problems[name]]
+            earlier = [tiling for tiling in pins.values() if tiling not in tilings.values()]
+            pins.clear()
+            pins.update(
+                {_free_name(f"earlier {index}", tilings): each for index, each in enumerate(earlier, 1)} | tilings
+            )
+        return session
+
+    def read(self, path: Path, tp: int, session: Session) -> Session:
+        study = read_study(path, session.chip, like=session.problem, tp=tp, kernels=_own_code(session.problem))
+        return self.adopt(study)
+
+    def pin(self, session: Session) -> None:
+        pins, best = self.pins[session.problem], session.best.found
+        if session.tiling in pins.values():
+            raise ArgumentError("This tiling is pinned already.")
+        pins[_free_name("tuned" if best and best.tiling == session.tiling else "pin", pins)] = session.tiling
+
+    def study(self, session: Session, name: str) -> Study:
+        """All that was opened, and the present problem. The tiling on the sliders is last, and so the candidate."""
+        study = self.opened or Study({name: session.problem}, session.chip)
+        problems = study.problems
+        if session.problem not in problems:
+            problems = (problems + {name: session.problem}).named_apart()
+        tilings = {}
+        for key, problem in zip(problems.names, problems, strict=True):
+            tilings[key] = named = dict(self.pins[problem])
+            if problem == session.problem:
+                label = next((label for label, each in named.items() if each == session.tiling), None)
+                named[label or _free_name("chosen", named)] = named.pop(label or "", session.tiling)
+        return study.replace(problems=problems, chip=session.chip, tilings=tilings)
+
+
+def _own_code(problem: Problem) -> list[object]:
+    return [each for each in vars(problem).values() if hasattr(each, "tiling_type") or callable(each)]
+
+
+def _free_name(stem: str, taken: dict[str, Tiling]) -> str:
+    return next(name for n in itertools.count(1) if (name := stem + f" {n}" * (n > 1)) not in taken)

@@ -1,0 +1,72 @@
+"""A problem's arguments as people type them, and back."""
+
+import ast
+import contextlib
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ascend_lab.errors import ArgumentError
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tensors import TensorSpec
+
+_WORDS = {"": None, "none": None, "true": True, "yes": True, "false": False, "no": False}
+
+
+def as_texts(problem: Problem) -> dict[str, str]:
+    """Only what can be typed: no callback, and no tensor with values."""
+    return {
+        name: _text(value.shape if isinstance(value, TensorSpec) else value)
+        for name, value in problem.arguments().items()
+        if not (callable(value) or hasattr(value, "_fields") or name in problem.constants)
+    }
+
+
+def edited(problem: Problem, texts: Mapping[str, str]) -> Problem:
+    shown, old, changes = as_texts(problem), problem.arguments(), {}
+    for name, text in texts.items():
+        # One flag stands for each sequence's, however many there now are.
+        if text != shown[name] or text in ("True", "False"):
+            value = _value(name, text, old[name])
+            is_tensor = isinstance(old[name], TensorSpec)
+            changes[name] = dataclasses.replace(old[name], shape=value) if is_tensor else value
+    return problem.replace(**changes)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, tuple | list):
+        return "" if value is None else str(value)
+    if len(set(value)) == 1 and isinstance(value[0], bool):
+        return str(value[0])
+    return ", ".join(map(str, value))
+
+
+def _value(name: str, text: str, old: Any) -> Any:
+    text = text.strip().lower()
+    if text in _WORDS:
+        return _WORDS[text]
+    if re.search(r"\),|\],", text):  # pairs
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(text)
+    is_list = name.endswith("s") and not isinstance(old, int | str)  # a plural, not a shape
+    gaps = r"[\s,;\uff0c]+" if is_list else r"(?:[\s,;\uff0c×*]|(?<=[\d ])x(?=[\d ]))+"
+    if is_list and re.search(r"(?<![\d,])\d{1,3},\d{3}(?![\d,])", text) and re.search(r"\d,?\s+\d", text):
+        raise ArgumentError(f"{name} seems to have thousands marks. Remove them.")
+    items = [_item(name, part) for part in re.split(gaps, text.strip("[]() ,")) if part]
+    return (
+        items
+        if is_list or len(items) != 1
+        else items[0].upper()
+        if str(old).isupper() and isinstance(items[0], str)
+        else items[0]
+    )
+
+
+def _item(name: str, text: str) -> Any:
+    if re.fullmatch(r"0\d+|\d+\.\d00", text):
+        raise ArgumentError(f"{name} has {text!r}. Remove any thousands marks.")
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return _WORDS.get(text, text)

@@ -1,0 +1,82 @@
+"""A real JupyterLab, started by `ascend-lab lab`, and a browser to drive it."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import urllib.request
+import uuid
+from pathlib import Path
+
+import nbformat
+
+CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextlib.contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE)
+
+
+@contextlib.contextmanager
+def lab(folder: Path):
+    """Gives the server's own record of its address and token."""
+    home, places = folder / ".jupyter", ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR")
+    quiet = ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    command = [sys.executable, "-m", "ascend_lab", "lab", "--folder", folder, "--no-browser", "--ip=127.0.0.1", *quiet]
+    settings = home / "lab/user-settings/@jupyterlab"
+    for name, text in {
+        "apputils-extension/notification": '{"fetchNews": "false"}',
+        "apputils-extension/themes": '{"adaptive-theme": true}',
+    }.items():
+        (settings / name).parent.mkdir(parents=True, exist_ok=True)
+        (settings / f"{name}.jupyterlab-settings").write_text(text)
+    server = subprocess.Popen(command, env=os.environ | dict.fromkeys(places, str(home)), stderr=subprocess.DEVNULL)
+    try:
+        while True:
+            assert server.poll() is None, "JupyterLab did not start"
+            with contextlib.suppress(OSError, ValueError, StopIteration):
+                record = json.loads(next(home.glob("jpserver-*.json")).read_text())
+                urllib.request.urlopen(f"{record['url']}api", timeout=5).close()
+                break
+            time.sleep(0.2)
+        yield record
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+def run_notebook(browser, server, *cells, **options):
+    """A page that has run these cells, on a 1366-pixel laptop."""
+    name = uuid.uuid4().hex[:8]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells], metadata=kernel)
+    nbformat.write(notebook, Path(server["root_dir"]) / f"{name}.ipynb")
+    page = browser.new_page(**{"viewport": {"width": 1366, "height": 900}} | options)
+    page.set_default_timeout(90_000)
+    page.goto(f"{server['url']}lab/workspaces/{name}/tree/{name}.ipynb?token={server['token']}")
+    page.get_by_text("| Idle").wait_for()
+    page.get_by_role("menuitem", name="Run").click()
+    page.get_by_text("Run All Cells", exact=True).click()
+    return page
+
+
+def handle_of(explorer, field):
+    label = explorer.page.get_by_text(field, exact=True)
+    return explorer.locator(".widget-hslider", has=label).locator(".noUi-handle")
+
+
+def drag(explorer, field, pixels):
+    handle, mouse = handle_of(explorer, field), explorer.page.mouse
+    handle.hover()
+    box = handle.bounding_box()
+    mouse.down()
+    mouse.move(box["x"] + box["width"] / 2 + pixels, box["y"] + box["height"] / 2, steps=abs(pixels))
+    mouse.up()
