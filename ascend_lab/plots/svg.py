@@ -37,7 +37,7 @@ def _measure(text: str, points: float, weight: str | int) -> tuple[float, float,
         letter if " " <= letter < "\u0250" else "W" if unicodedata.east_asian_width(letter) == "W" else "n"
         for letter in text
     )
-    font = FontProperties("DejaVu Sans", size=points, weight=weight)
+    font = FontProperties(family="DejaVu Sans", size=points, weight=weight)
     return TextToPath().get_text_width_height_descent(latin, font, False)
 
 
