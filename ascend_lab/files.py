@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from ascend_lab.arguments import a_type
@@ -18,7 +19,11 @@ MAX_FILE_BYTES = 2**30
 def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"A file's path is needed here, not {a_type(path)}.")
-    return Path(path).expanduser()
+    try:
+        (full := Path(path).expanduser()).resolve().exists()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise ArgumentError(f"{str(path)!r:.200} is no usable path: {_cause(error).rstrip('.')}.") from None
+    return full
 
 
 def read_bytes(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
@@ -59,6 +64,11 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
+
+
+def require_new(paths: Iterable[Path], overwrite: bool) -> None:
+    if not overwrite and (existing := [path for path in paths if path.exists()]):
+        raise ArgumentError(f"{existing[0]} exists. Choose another name, or pass overwrite=True.")
 
 
 def make_folder(path: Path) -> None:

@@ -1,10 +1,9 @@
-"""Times a slider's move until the new picture is painted, in JupyterLab in Chromium, and prints a Markdown table.
-
-    python benchmarks/explorer.py
+"""The explorer in JupyterLab in Chromium: from a slider's move until the new picture is painted.
 
 The peer is the usual way to do it: ipywidgets' `interact`, building the same two panels anew at the same sharpness.
 """
 
+import gc
 import statistics
 import sys
 import tempfile
@@ -14,6 +13,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import jupyter_lab
+import psutil
+from timing import Score, row, span, table
+
+import ascend_lab as al
 
 CASES = {"chat_4k_a": "base_dim baseDim", "wan21_dec_mid": "m_l0 mL0", "wan22_dec_full_res": "m_l0 mL0"}
 OURS = "import ascend_lab as al\nexplorer = al.explore({preset!r})\nexplorer.wait()\nexplorer"
@@ -29,7 +32,8 @@ def draw(value):
     al.plots.footprint(result, ax=top)
     al.plots.core_load(result, ax=bottom)
     plt.show()
-ipywidgets.interactive(draw, value=ipywidgets.SelectionSlider(options=slider.options, value=slider.value, description={label!r}))
+control = ipywidgets.SelectionSlider(options=slider.options, value=slider.value, description={label!r})
+ipywidgets.interactive(draw, value=control)
 """
 # From the key's press to the frame after the picture changed.
 WATCH = """([root, selector]) => {
@@ -63,21 +67,33 @@ def latency_ms(browser, server, cell, label, picture):
     return statistics.median(times)
 
 
-def main():
-    print("| Problem | Explorer, ms | Rebuilding, ms | Times as fast |\n|---|---|---|---|")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        jupyter_lab.lab(Path(folder)) as server,
-        jupyter_lab.chromium() as web,
-    ):
+def sliders(*_):
+    table("Slider to pixels", "explorer, ms", "rebuilding, ms", "times as fast")
+    times = []
+    with tempfile.TemporaryDirectory() as folder, jupyter_lab.lab(Path(folder)) as server, jupyter_lab.chromium() as web:
         for preset, names in CASES.items():
             field, label = names.split()
             ours, peer = (
                 latency_ms(web, server, cell.format(preset=preset, field=field, label=label), label, picture)
                 for cell, picture in ((OURS, ".al-picture svg"), (REBUILT, ".jp-RenderedImage img"))
             )
-            print(f"| `{preset}` | {ours:.0f} | {peer:.0f} | {peer / ours:.1f} |", flush=True)
+            times.append((ours, peer / ours))
+            row(f"`{preset}`", ours, peer, peer / ours)
+    ours, gains = zip(*times, strict=True)
+    measured = f"{span(gains)}× ({span(ours, 0)} ms)"
+    yield Score("Slider to pixels, beside rebuilding the figure", "4× as fast", measured, min(gains) >= 4)
 
 
-if __name__ == "__main__":
-    main()
+def leaks(rng, _):
+    def resident_mib_after(moves):
+        for _ in range(moves):
+            slider = explorer.controls.by_field[rng.choice(["m_l0", "n_l0", "k_l0", "m_dim"])]
+            slider.value = rng.choice([value for value in slider.options if value != slider.value] or slider.options)
+        gc.collect()
+        return psutil.Process().memory_info().rss / 2**20
+
+    explorer = al.explore("wan21_dec_mid")
+    explorer.wait()
+    settled = resident_mib_after(300)  # the steps to undo and the caches have filled
+    grown = resident_mib_after(1000) - settled
+    yield Score("Memory after a thousand more moves", "no growth", f"{grown:+.1f} MiB", grown < 5)

@@ -85,10 +85,9 @@ def test_it_can_be_explored():
     explorer = al.explore(PROBLEM, CHIP)
     explorer.controls.by_field["tile_length"].value = 32768
     assert explorer.tiling.buffers == 1
-    for tab in (1, 2):
-        explorer.tabs.selected_index = tab
-    explorer.execute_button.click()
-    assert "Passed" in explorer.status.value
+    explorer.buttons["Execute"].click()
+    explorer.wait()
+    assert "Passed" in explorer.views["Values"].note.value
 
 
 def test_a_tensor_that_steers_the_kernel_belongs_to_the_problem():

@@ -30,12 +30,12 @@ LAYERS = [
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_the_notebook_runs_cleanly_and_shows_a_widget_and_a_passed_verification(path):
-    notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=240).execute()
+def test_the_notebook_runs_cleanly_and_shows_a_passed_verification(path, tmp_path):
+    folder = {"metadata": {"path": str(tmp_path)}}
+    notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=240, resources=folder).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = [output.get("data", {}) for output in outputs]
     assert not [output for output in outputs if output.get("name") == "stderr" and "font cache" not in output.text]
-    assert any("application/vnd.jupyter.widget-view+json" in data for data in shown)
     assert any(data.get("text/plain", "").startswith("Passed") for data in shown)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ascend_lab.analysis.measurement import Measurement
 from ascend_lab.analysis.tilings import resolve
-from ascend_lab.errors import TilingError
+from ascend_lab.errors import ArgumentError, TilingError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.parameters import with_values
 from ascend_lab.jit import Array
@@ -31,6 +31,8 @@ class Trial:
 
     @classmethod
     def of(cls, measurement: Measurement, chip: Chip) -> Self:
+        if measurement.chip and measurement.chip != chip.name:
+            raise ArgumentError(f"{measurement.label} was timed on a {measurement.chip}, not a {chip.name}.")
         chip = chip.replace(l2=measurement.l2) if measurement.l2 else chip
         trial = cls(measurement, *resolve(measurement.problem, chip, measurement.tiling))
         score = trial.kernel.load(trial.tiling).score

@@ -15,7 +15,8 @@ class Measurement(Value):
     """A problem's measured time under a tiling, by default the vendor's.
 
     `time_us` is the profiler's task duration, unless `host_timed` says that it is the wall time of a call in a loop.
-    `l2` is the state of the cache, if it differs from the chip's setting.
+    `l2` is the state of the cache, if it differs from the chip's setting. `chip` names the device; without it, it is
+    taken to be the chip at hand.
     """
 
     problem: Problem
@@ -25,6 +26,7 @@ class Measurement(Value):
     l2: Literal["warm", "cold"] | None = None
     host_timed: bool = False
     name: str = ""
+    chip: str = ""
 
     def __post_init__(self) -> None:
         require_problem(self.problem)
@@ -34,6 +36,7 @@ class Measurement(Value):
             time_us=float(positive("time_us", self.time_us)),
             host_timed=flag("host_timed", self.host_timed),
             name=str(self.name),
+            chip=str(getattr(self.chip, "name", self.chip)),
         )
 
     @property

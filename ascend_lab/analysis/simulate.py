@@ -92,8 +92,10 @@ class Trace:
                 )
                 for buffer, address in zip(known, lay_out(known), strict=True)
             ]
-        with_shares = recording.whole is not None
-        return summarise(kernel, tiling, recording.load(len(errors[:1])), buffers, ["", *errors[:1]], with_shares)
+        load = recording.load(len(errors[:1]))
+        if recording.whole is not None:  # no instruction says whether it is padding
+            load.quantities["useful_work"] = recording.whole.quantities["useful_work"]
+        return summarise(kernel, tiling, load, buffers, ["", *errors[:1]], recording.whole is not None)
 
     @cached_property
     def events(self) -> pd.DataFrame:

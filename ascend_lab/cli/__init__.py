@@ -6,6 +6,12 @@ import warnings
 from ascend_lab.errors import AscendLabError
 
 
+def _in_options(message: str) -> str:
+    return message.replace("overwrite=True", "--overwrite").replace(
+        "Study.load(path, kernels=[...])", "--kernels FILE.py"
+    )
+
+
 def main() -> None:
     """Exits with 1 if a check fails, and with 2 if the command could not be carried out."""
     from ascend_lab.cli.commands import app
@@ -16,5 +22,5 @@ def main() -> None:
     try:
         app(prog_name="ascend-lab")
     except AscendLabError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {_in_options(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -132,7 +132,7 @@ def sweep(
     others: Annotated[str, typer.Option(help="What the other fields do: follow, hold or tune.")] = "follow",
     top: Annotated[int, typer.Option(min=0, help="How many of the fastest to print; 0 for all. JSON has all.")] = 20,
 ) -> None:  # fmt: skip
-    """Score a grid of tilings, chips or shapes.
+    """Score a grid over fields of the tiling, chip or problem.
 
     \b
     ascend-lab sweep chat_4k_a base_dim=512:4096:256 vector_cores=40,48
@@ -156,7 +156,8 @@ def tune(
     """
     from ascend_lab.cli import tables
 
-    _require_free(output, overwrite)
+    if output:
+        _require_free(output, overwrite, ".toml")
     study = tables.show_tuning(_subject(context), target, json)
     if output:
         study.save(output)
@@ -218,12 +219,16 @@ def report(
     """
     from ascend_lab.cli import tables
 
-    _require_free(output, overwrite)
+    _require_free(output, overwrite, ".html", ".md")
     review = al.report(_subject(context).with_choice(), title=title, thorough=thorough)
-    paths = [review.save(output), *(review.save_tables(csv) if csv else [])]
+    paths = [*(review.save_tables(csv, overwrite) if csv else []), review.save(output)]
     tables.say({"paths": paths, "verdict": review.verdict}, f"{review!r}\nWrote {output}.", json)
 
 
-def _require_free(path: Path | None, overwrite: bool) -> None:
-    if path and path.exists() and not overwrite:
-        raise al.ArgumentError(f"{path} exists. Choose another name, or pass --overwrite.")
+def _require_free(path: Path, overwrite: bool, *suffixes: str) -> None:
+    """Before the work, which may be long."""
+    from ascend_lab.files import as_path, require_new
+
+    if path.suffix.lower() not in suffixes:
+        raise al.ArgumentError(f"The output's name must end in {' or '.join(suffixes)}, unlike {path.name!r}.")
+    require_new([as_path(path)], overwrite)

@@ -1,11 +1,12 @@
 """What a command line names: the problems, the chip and the tilings."""
 
+import contextlib
 import runpy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ascend_lab.analysis.tilings import plan, vendor_tiling
+from ascend_lab.analysis.tilings import kernel_for, plan, vendor_tiling
 from ascend_lab.analysis.tune import tune
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError
@@ -41,7 +42,9 @@ class Subject:
             at = study.problems.names.index(name)
             study = study.replace(problems=study.problems[at : at + 1], tilings={name: study.tilings.get(name, {})})
         self.study, self._named = study.replace(chip=chip or study.chip), named
-        self.pins = {name: scalar(text) for name, text in map(assignment, pins or ())}
+        self.pins = {name: scalar(text) for name, text in assignments(pins or ()).items()}
+        for name in self.pins:
+            one_of("tiling field", name, kernel_for(study.problems[0], self.study.chip).tiling_type.fields())
 
     @property
     def has_tilings(self) -> bool:
@@ -56,7 +59,9 @@ class Subject:
         tilings, chip = {}, self.study.chip
         for name, problem in self.problems("Planning"):
             stored, start = self.study.tilings.get(name, {}), self.study.candidate(name)
-            choice = one_of("tiling", self._named or ("vendor" if self.pins else or_else), [*stored, "vendor", "tuned"])
+            choice = one_of(
+                f"tiling of {name}:", self._named or ("vendor" if self.pins else or_else), [*stored, "vendor", "tuned"]
+            )
             if self._named in stored:
                 start = stored[choice]
             elif self._named or start is None:
@@ -94,18 +99,21 @@ def _definitions(path: Path) -> dict[str, Any]:
         raise ArgumentError(f"{path} failed: {type(error).__name__}: {error}") from None
 
 
-def assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals and value):
-        raise ArgumentError(f"{text!r} must be FIELD=VALUE, as in base_dim=3072.")
-    return name.strip(), value.strip()
+def assignments(texts: Sequence[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for text in texts:
+        name, _, value = map(str.strip, text.partition("="))
+        if not (name and value) or name in values:
+            raise ArgumentError(f"{text!r} must be FIELD=VALUE, as in base_dim=3072, and name each field once.")
+        values[name] = value
+    return values
 
 
 def scalar(text: str) -> Any:
-    try:
-        return int(text)
-    except ValueError:
-        return _FLAGS.get(text.lower(), text)
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return _FLAGS.get(text.lower(), text)
 
 
 def axis(text: str) -> Sequence[Any]:
@@ -113,6 +121,6 @@ def axis(text: str) -> Sequence[Any]:
         return [scalar(each) for each in text.split(",")]
     try:
         first, last, step = [*map(int, text.split(":")), 1][:3]
-        return range(first, last + 1, step)
+        return range(first, last + (1 if step > 0 else -1), step)
     except ValueError:
         raise ArgumentError(f"{text!r} must be FIRST:LAST or FIRST:LAST:STEP, in whole numbers.") from None

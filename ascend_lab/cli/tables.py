@@ -14,7 +14,7 @@ from ascend_lab.analysis.spot_check import spot_check
 from ascend_lab.analysis.sweep import sweep
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tune import tune
-from ascend_lab.cli.subject import Subject, assignment, axis
+from ascend_lab.cli.subject import Subject, assignments, axis
 from ascend_lab.errors import ArgumentError, TilingError
 from ascend_lab.formats.study import Study
 from ascend_lab.workloads import presets
@@ -89,6 +89,7 @@ def show_check(subject: Subject, most_percent: float, as_json: bool) -> bool:
         findings, change = [vars(each) for each in kernel.findings(tilings[name])], 100 * (after / before - 1)
         has_error = any(finding["severity"] == "error" for finding in findings)
         status = "ERROR" if has_error else "REGRESSION" if change > most_percent + 1e-9 else "ok"
+        status = "RULE FAILED" if subject.study.has_failed(name) else status
         times = {"predicted_baseline_us": before, "predicted_us": after, "change_percent": change}
         rows.append({"name": name, "status": status, **times, "findings": findings})
     show(pd.DataFrame(rows), as_json, list(rows[0])[:-1])
@@ -101,7 +102,9 @@ def show_check(subject: Subject, most_percent: float, as_json: bool) -> bool:
 def show_sweep(subject: Subject, axes: Sequence[str], others: str, top: int, as_json: bool) -> None:
     if len(problems := subject.study.problems) > 1:
         raise ArgumentError(f"A sweep takes one problem. Choose it with --problem, such as {problems.names[0]!r}.")
-    grid = {name: axis(text) for name, text in map(assignment, axes)}
+    grid = {name: axis(text) for name, text in assignments(axes).items()}
+    for name in grid.keys() & {"problem", "chip", "tiling", "others", "executor"}:
+        raise ArgumentError(f"{name} is no axis. An axis is a field of the tiling, chip or problem, like vector_cores.")
     result = sweep(problems[0], subject.study.chip, *subject.tilings().values(), others, **grid)  # type: ignore[call-arg,arg-type]
     table = result.drop_dims("memory").to_dataframe().reset_index()
     if not as_json:

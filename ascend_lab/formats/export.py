@@ -12,7 +12,7 @@ from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError, ProblemError, TilingError
-from ascend_lab.files import FilePath, as_path, make_folder, write_bytes
+from ascend_lab.files import FilePath, as_path, make_folder, require_new, write_bytes
 from ascend_lab.formats import knowledge_base, listings, profiler_case
 from ascend_lab.formats.listings import Item
 from ascend_lab.formats.tiling_bytes import built_fields, require_legal
@@ -110,15 +110,10 @@ def _items(workload: Workload, chip: Chip, given: Any) -> list[Item]:
 
 
 def _write(files: Mapping[Path, bytes], overwrite: bool) -> None:
-    _require_new(list(files), overwrite)
+    require_new(list(files), overwrite)
     for path, content in files.items():
         make_folder(path.parent)
         write_bytes(path, content)
-
-
-def _require_new(paths: Sequence[Path], overwrite: bool) -> None:
-    if not overwrite and (existing := [path for path in paths if path.exists()]):
-        raise ArgumentError(f"{existing[0]} exists. Choose another place, or pass overwrite=True.")
 
 
 def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, options: dict[str, Any]) -> Export:
@@ -135,10 +130,10 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
         )
         return Export(paths, "\n".join([*launches, _UNTRIED]))
     folders, paths = [path] if len(items) == 1 else [path / stem for stem in stems], []
-    _require_new([folder / "case.json" for folder in folders], overwrite)
+    require_new([folder / "case.json" for folder in folders], overwrite)
     for folder, item, each in zip(folders, items, built, strict=True):  # one at a time: the tensors can be large
         files = profiler_case.case_files(item.kernel, item.tiling, *each, **options)
-        _require_new([folder / name for name in files], overwrite)
+        require_new([folder / name for name in files], overwrite)
         make_folder(folder)
         profiler_case.write_case(folder, files)
         paths += [folder / name for name in files]

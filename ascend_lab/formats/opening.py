@@ -1,5 +1,6 @@
 """Any file that names problems, as a study. The explorer and the command line open files through this."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ascend_lab.formats.tables import has_column
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.protocol import Problem
+from ascend_lab.units import counted
 
 STUDY_SUFFIXES = (".toml", ".html", ".htm")
 SUFFIXES = (*STUDY_SUFFIXES, ".json", ".csv", ".log", ".ini")
@@ -38,7 +40,12 @@ def read_study(path: Path, chip: Chip, like: Problem | None = None, tp: int = 1,
         calls = read_log(path)
         if not (whole := {call.problem: call for call in calls if call.problem and call.tiling}):
             raise FormatError(f"{path} lacks {', '.join(calls[0].missing)}. Give those to ascend_lab.read_log.")
+        if len(chips := {call.chip or chip for call in whole.values()}) > 1:
+            raise FormatError(f"{path} has calls on {' and '.join(sorted(each.name for each in chips))}. Split it.")
+        if partial := [call for call in calls if call.missing]:
+            lacks = f"{partial[0].place} lacks {', '.join(partial[0].missing)}"
+            warnings.warn(f"Left out {counted(len(partial), 'call')}: {lacks}.", stacklevel=2)
         named = {call.place.rpartition(", ")[2]: call for call in whole.values()}
         tilings = {name: {"logged": call.tiling} for name, call in named.items()}
-        return Study({name: call.problem for name, call in named.items()}, calls[0].chip or chip, tilings)
+        return Study({name: call.problem for name, call in named.items()}, chips.pop(), tilings)
     raise FormatError(f"{path} is not a study (.toml), a report (.html), a config (.json), a table (.csv) or a .log.")

@@ -11,7 +11,7 @@ from ascend_lab.kernels.conv3d import Conv3d
 
 OUT_CHANNELS = ("cout", "out_channels", "c_out")
 _INPUT = (
-    ("n", "batch"),
+    ("n", "batch", "batch_size"),
     ("cin", "in_channels", "c_in", "c"),
     ("d", "di", "depth"),
     ("h", "hi", "height"),
@@ -19,8 +19,8 @@ _INPUT = (
 )
 _TRIPLES = {
     "kernel_size": ("kernel", "kernel_size", "k"),
-    "stride": ("stride", "strides"),
-    "padding": ("padding", "pad", "pads"),
+    "stride": ("stride", "strides", "s"),
+    "padding": ("padding", "pad", "pads", "p"),
     "dilation": ("dilation", "dilations"),
 }
 _PAD_SIDES = (
@@ -31,13 +31,14 @@ _PAD_SIDES = (
     ("pad_left",),
     ("pad_right",),
 )
+_DTYPE = ("dtype", "data_type", "precision")
 _BIAS = ("bias", "has_bias")
 
 CONV3D_COLUMNS = {
     *OUT_CHANNELS,
     *(key for keys in (*_INPUT, *_PAD_SIDES, _BIAS) for key in keys),
     *(f"{key}{axis}" for keys in _TRIPLES.values() for key in keys for axis in ("", "_d", "_h", "_w")),
-    *("input_shape", "groups", "dtype", "hf32", "layout", "pointwise"),
+    *("input_shape", "groups", "g", *_DTYPE, "hf32", "layout", "pointwise"),
 }
 CAUSAL_COLUMNS = {
     "dim",
@@ -122,9 +123,9 @@ def conv3d(row: Row) -> Conv3d:
         shape,
         row.whole(*OUT_CHANNELS),
         **options,
-        groups=row.whole("groups", default=1),
+        groups=row.whole("groups", "g", default=1),
         bias=row.flag(*_BIAS, default=True),
-        dtype=row.text("dtype") or "float16",
+        dtype=row.text(*_DTYPE) or "float16",
         hf32=row.flag("hf32", default=False),
         layout=row.text("layout").upper() or ("NCDHW" if row.flag("pointwise", default=False) else "NDC1HWC0"),
     )
@@ -134,13 +135,13 @@ def causal_conv1d(row: Row) -> CausalConv1d:
     if row.text("seq_lens"):
         lengths = row.wholes("seq_lens")
     else:
-        lengths = [row.whole("seq_len")] * min(row.whole("batch", default=1), 2**20 + 1)
+        lengths = [row.whole("seq_len")] * min(row.whole(*_INPUT[0], default=1), 2**20 + 1)
     activation = row.text("activation").lower() or "silu"
     return CausalConv1d(
         lengths,
         row.whole("dim"),
         row.whole("width", default=4),
-        row.text("dtype") or "bfloat16",
+        row.text(*_DTYPE) or "bfloat16",
         row.flag(*_BIAS, default=False),
         None if activation == "none" else activation,
         row.text("mode").lower() or "prefill",

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -29,6 +30,7 @@ _MICROSECONDS = {
     for name in ("time", "duration")
     for unit, factor in (("ns", 1e-3), ("us", 1), ("ms", 1e3), ("s", 1e6))
 }
+_REMARKS = ("id", "note", "notes", "comment", "source", "备注")
 _NAMES = ("name", "layer", "problem", "preset")
 
 
@@ -124,3 +126,5 @@ def _refuse_near_misses(table: Table, known: Collection[str]) -> None:
             raise FormatError(
                 f"{table.path} has a column {key!r}. Did you mean {spellings[near[0]]!r}? If not, rename it."
             )
+    if unused := [str(key) for key in table.cells if str(key).replace("_", "") not in (*spellings, *_REMARKS)]:
+        warnings.warn(f"{table.path}: these columns were not used: {', '.join(unused)}.", stacklevel=3)

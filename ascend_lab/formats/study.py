@@ -19,6 +19,7 @@ from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 
 BASELINE = "baseline"
+FELL_BACK = "none, as a rule failed"  # the name of a tiling that only stands in
 _MEASUREMENT_KEYS = [field.name for field in dataclasses.fields(Measurement)]
 
 
@@ -55,19 +56,27 @@ class Study:
         if not all(isinstance(each, Measurement) for each in timings):
             raise ArgumentError("measurements must be a list of ascend_lab.Measurement.")
         for each in timings:
-            resolve(each.problem, chip, each.tiling) if each.tiling is not None else None
+            if each.tiling is not None and not each.chip:
+                resolve(each.problem, chip, each.tiling)
         named = _named_tilings(workload, chip, {} if tilings is None else tilings)
         vars(self).update(problems=workload, chip=chip, tilings=named, measurements=timings, title=title, notes=notes)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with these fields changed."""
+        """A copy with these fields changed. Its measurements stay those of the chip that they were taken on."""
         for name in changes:
             one_of("Study field", name, vars(self))
+        if Chip.load(changes.get("chip", self.chip)).name != self.chip.name:
+            taken_here = [each.replace(chip=each.chip or self.chip.name) for each in self.measurements]
+            changes = {"measurements": taken_here} | changes
         return type(self)(**vars(self) | changes)
 
     def baseline(self, name: str) -> Tiling | None:
         """The problem's tiling that is named "baseline". None stands for the vendor's."""
         return self.tilings.get(name, {}).get(BASELINE)
+
+    def has_failed(self, name: str) -> bool:
+        """Whether the study is of a comparison in which a rule gave this problem no tiling."""
+        return list(self.tilings.get(name, {}))[-1:] == [FELL_BACK]
 
     def candidate(self, name: str) -> Tiling | None:
         """The last of the problem's other tilings."""

@@ -61,7 +61,8 @@ def core_load(
         )
     if len(idle):
         hatched = PolyCollection(
-            _bars(idle, top),
+            _bars(idle, 1),
+            transform=ax.get_xaxis_transform(),
             facecolor="none",
             edgecolor="#999999",
             hatch="///",
@@ -78,9 +79,11 @@ def core_load(
         f"imbalance {result['imbalance'].item():.2f}" if result["legal"] else f"illegal ({result['reason'].item()})"
     )
     title = (
-        "Load on the simulated cores" if partial else f"Load on each core: {verdict}, {len(busy)} of {len(times)} busy"
+        "Load on the simulated cores"
+        if partial
+        else f"Load on each core: {verdict}, {result['active_cores'].item()} of {len(times)} busy"
     )
-    ax.yaxis.set_major_locator(MaxNLocator(5))
+    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     style.label(ax, title, f"{result.attrs['core_kind']} core", "predicted time [µs]" if seen is None else "time [µs]")
     accuracy = result.attrs["accuracy"]
     if seen is not None and result["legal"]:

@@ -43,8 +43,10 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
         handles += ax.plot(*roof, line, color=style.INK, linewidth=1, label=f"{name}, {gbps:,.0f} GB/s")
     handles.append(ax.axvline(limit, color=style.GREY, linestyle=":", label="compulsory traffic only"))
     for (name, (x, y)), (marker, colour, size) in zip(points.items(), itertools.cycle(_MARKS)):
-        look = {"color": colour, "markersize": size, "markeredgecolor": style.INK, "markeredgewidth": 0.6}
-        handles += ax.plot(x, y, marker, label=f"{style.short(name)}: {100 * y / peak:.0f} % of peak", **look)  # type: ignore[arg-type]
+        look: dict[str, Any] = {"color": colour, "markersize": size, "markeredgecolor": style.INK, "markeredgewidth": 0.6}
+        handles += ax.plot(
+            x, y, marker, label=f"{style.short(name)}: {100 * y / peak:.{1 if y < peak / 10 else 0}f} % of peak", **look
+        )
     lowest = np.min([left * memory, *(y / 2 for _, y in points.values())])
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 1.6 * peak))
     for side in (ax.xaxis, ax.yaxis):

@@ -61,8 +61,8 @@ def sweep(
         mark([float(index) for index in least], f"least, {values[least]:,.4g}", "D", "white", 9)
     vendor = {str(name): axis.attrs["vendor"] for name, axis in result.coords.items() if "vendor" in axis.attrs}
     for point, name, look in (
-        (current, "current", ("o", style.SKY, 8)),
-        (vendor, f"{result.attrs['baseline']} point", ("*", style.VERMILION, 13)),
+        (vendor, f"{result.attrs['baseline']} point", ("*", style.VERMILION, 16)),
+        (current, "current", ("o", style.SKY, 7)),
     ):
         if point is not None:
             fixed = [axis for axis in point if axis in result.coords and axis not in dims]
@@ -83,7 +83,7 @@ def sweep(
     )
     if variable == "time_us":
         style.note_accuracy(ax, shown.attrs["accuracy"])
-    style.legend_below(ax, handles, 3)
+    style.legend_below(ax, handles, 3 + (len(handles) == 4))
     return ax
 
 

@@ -32,8 +32,10 @@ def _window(verification: Verification, output: str | None, what: str, ax: Axes 
     (top, bottom), (left, right) = [(-0.5, 0.5), *ends][-2:]
     data, fixed = np.atleast_2d(shown.values), [f"{dim} {at.item()}" for dim, at in shown.coords.items() if not at.dims]
     if what == "value":
-        reach = float(np.abs(data[np.isfinite(data)]).max(initial=0)) or 1.0
-        title, colours, low, high = ", ".join([name, *fixed]), "RdBu_r", -reach, reach
+        finite = data[np.isfinite(data)]
+        reach, same = float(np.abs(finite).max(initial=0)) or 1.0, np.unique(finite).size == 1
+        title = ", ".join([name, *fixed]) + (f": all {finite[0]:g} here" if same else "")
+        colours, low, high = "RdBu_r", -reach, reach
     else:
         wrong = (
             f"{found[name].failed:,} of {found[name].checked:,} are wrong" if found[name].failed else "all within it"

@@ -66,6 +66,9 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
                 ax.text(*centre, str(core), ha="center", va="center", fontsize=7, rotation=0 if upright else 90)
     if covered < 1 - 1e-9:
         unwritten = Rectangle((0, 0), 1, 1, fill=False, edgecolor=style.GREY, hatch="xxx", linewidth=0, zorder=0)
+        ax.add_collection(
+            PatchCollection(boxes, facecolor="white", edgecolor="none"), autolim=False
+        )  # the tints are see-through
         unwritten.set_label("never written")
         style.legend_below(ax, [ax.add_patch(unwritten)], 1)
     ax.add_collection(PatchCollection(boxes, match_original=True), autolim=False)

@@ -37,6 +37,9 @@ class Case:
         self.candidate = self.tilings[self.candidate_name]
         self.before, self.after = (analysis_of(kernel, tiling) for tiling in (self.baseline, self.candidate))
         self.before_us, self.after_us = (float(each["time_us"].item()) for each in (self.before, self.after))
+        self.failed = study.has_failed(name)
+        if self.failed:
+            self.before_us = self.after_us = math.nan
         self.speedup = self.before_us / self.after_us
 
     @property

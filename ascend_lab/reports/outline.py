@@ -8,8 +8,9 @@ import pandas as pd
 
 from ascend_lab import plots
 from ascend_lab.analysis.fitting import Trial, predict_us
-from ascend_lab.errors import TilingError
+from ascend_lab.errors import AscendLabError
 from ascend_lab.formats.study import Study
+from ascend_lab.hardware import Chip
 from ascend_lab.plots import svg
 from ascend_lab.progress import with_progress
 from ascend_lab.reports import verdict
@@ -29,12 +30,12 @@ _NOT_MODELLED = (
 def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
     workload = study.problems
     cases = [Case(study, name, calls, thorough) for name, calls in zip(workload.names, workload.calls, strict=True)]
-    shown = sorted(cases, key=_interest)[:_IN_DETAIL]
+    shown = sorted((case for case in cases if not case.failed), key=_interest)[:_IN_DETAIL]
     details = [
         list(Sections(case, number, 2 + (len(cases) > 1)))
         for number, case in enumerate(with_progress(shown, len(shown), "Reporting"))
     ]
-    yield verdict.of_one(cases[0]) if len(cases) == 1 else verdict.of_many(cases, shown)
+    yield verdict.of_one(cases[0]) if len(cases) == len(shown) == 1 else verdict.of_many(cases, shown)
     if study.notes:
         yield from (Heading("Notes"), Text(study.notes))
     yield from _subject(study, cases)
@@ -99,12 +100,15 @@ def _overview(cases: Sequence[Case], in_detail: int) -> Iterator[Part]:
     table["traffic × (exact)"] = [
         (case.after["gm_traffic_bytes"] / case.before["gm_traffic_bytes"]).item() for case in cases
     ]
-    table["findings"] = [", ".join(finding.rule for finding in case.findings) for case in cases]
+    table["findings"] = [
+        "a rule failed" if case.failed else ", ".join(each.rule for each in case.findings) for case in cases
+    ]
+    table = table if table["findings"].any() else table.drop(columns="findings")
     table.insert(1, "problem", [case.kernel.problem.describe() for case in cases])
     yield Table(
         "Every problem, regressions first", table.iloc[sorted(range(len(cases)), key=lambda at: _interest(cases[at]))]
     )
-    yield Text(f"The first {in_detail} follow in detail. Only their values were verified.")
+    yield Text(f"Of these, {in_detail} follow in detail. Only their values were verified.")
 
 
 def _measurements(study: Study, cases: Sequence[Case]) -> Part:
@@ -112,13 +116,22 @@ def _measurements(study: Study, cases: Sequence[Case]) -> Part:
     for each in study.measurements:
         case = next((case for case in cases if case.kernel.problem == each.problem), None)
         named = {tiling: name for name, tiling in case.tilings.items()} if case else {}
+        elsewhere = each.chip not in ("", study.chip.name)
         try:
-            predicted_us = float(predict_us([Trial.of(each, study.chip)], {})[0])
-        except TilingError:
+            predicted_us = float(predict_us([Trial.of(each, Chip.load(each.chip) if elsewhere else study.chip)], {})[0])
+        except AscendLabError:
             predicted_us = math.nan
         label = each.name or (case.name if case and len(cases) > 1 else each.label)
         tiling = "vendor" if each.tiling is None else named.get(each.tiling, "another")
-        rows.append((label, tiling, each.time_us, predicted_us, 100 * (predicted_us / each.time_us - 1)))
+        rows.append(
+            (
+                label + f", on a {each.chip}" * elsewhere,
+                tiling,
+                each.time_us,
+                predicted_us,
+                100 * (predicted_us / each.time_us - 1),
+            )
+        )
     columns = ["launch", "tiling", "µs (measured)", "predicted µs (estimated)", "error % (estimated)"]
     return (
         Table("Measured against predicted", pd.DataFrame(rows, columns=columns)) if rows else Text("None were given.")

@@ -16,15 +16,14 @@ from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import flag
 from ascend_lab.documents import document_text
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
-from ascend_lab.files import FilePath, as_path, make_folder, write_text
-from ascend_lab.formats.study import BASELINE, Study
+from ascend_lab.files import FilePath, as_path, make_folder, require_new, write_text
+from ascend_lab.formats.study import BASELINE, FELL_BACK, Study
 from ascend_lab.formats.tables import csv_text
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
 from ascend_lab.reports import html_page, markdown, outline
 from ascend_lab.reports.document import Points, Table
-from ascend_lab.reports.verdict import FELL_BACK
 
 
 def report(
@@ -78,7 +77,7 @@ def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
         )
         vendors = vendor_tiling(problem, chip)
         tilings[name] = {BASELINE: baseline} if baseline not in (None, vendors) else {}
-        tilings[name] |= {"candidate": candidate} if candidate else {FELL_BACK: baseline or vendors}
+        tilings[name] |= {"candidate": candidate} if candidate and baseline else {FELL_BACK: vendors}
         failures += [f"{name}: {row['message']}"] * (candidate is None or baseline is None)
     return Study(workload, chip, tilings, notes="\n".join(failures))
 
@@ -120,12 +119,13 @@ class Report:
             raise ArgumentError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
         return path
 
-    def save_tables(self, folder: FilePath) -> list[Path]:
+    def save_tables(self, folder: FilePath, overwrite: bool = False) -> list[Path]:
         """One CSV file for each table."""
         make_folder(folder := as_path(folder))
         paths = {
             folder / f"{re.sub(r'[^0-9a-z]+', '_', title.lower())}.csv": table for title, table in self.tables.items()
         }
+        require_new(paths, overwrite)
         for path, table in paths.items():
             write_text(path, csv_text(table))
         return list(paths)

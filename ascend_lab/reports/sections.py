@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Iterator
 
 import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
@@ -22,6 +24,11 @@ from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, T
 
 _MOST_INSTRUCTIONS = 120_000  # about a second
 _WIDTH_INCHES = 8.0
+
+
+def _load(result: xr.Dataset, top_us: float, ax: Axes) -> None:
+    """On the same scale as the other tiling's."""
+    plots.core_load(result, ax=ax).set_ylim(0, top_us or 1)
 
 
 class Sections:
@@ -69,8 +76,9 @@ class Sections:
         yield self._picture(
             f"Buffers of “{case.candidate_name}” (exact)", height, functools.partial(plots.footprint, case.after)
         )
+        top_us = 1.08 * max(each["core_time_us"].fillna(0).max().item() for each in case.both.values())
         for name, result in case.both.items():
-            yield self._picture(f"Load under “{name}” (estimated)", 2.7, functools.partial(plots.core_load, result))
+            yield self._picture(f"Load under “{name}” (estimated)", 2.7, functools.partial(_load, result, top_us))
         if self._kernel.is_defined(case.candidate):
             yield self._picture(
                 f"Work map of “{case.candidate_name}” (exact)", 3, functools.partial(plots.work_map, case.after)
@@ -113,7 +121,7 @@ class Sections:
             if larger := [value for value in values if value > getattr(case.candidate, name)]:
                 others[f"only a larger {name}"] = case.candidate.replace(**{name: larger[0]})
         rows = [(name, *self._reasons(tiling)) for name, tiling in others.items()]
-        columns = ["alternative", "differs in", "predicted µs (estimated)", "why not"]
+        columns = ["alternative", "differs in", "µs (estimated)", "why not"]
         yield Table("Alternatives rejected", pd.DataFrame(rows, columns=columns))
 
     def _reasons(self, other: Tiling) -> tuple[str, float, str]:

@@ -8,8 +8,6 @@ from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Points
 from ascend_lab.units import counted, format_time
 
-FELL_BACK = "baseline, as the rule failed"
-
 
 def of_one(case: Case) -> Points:
     theirs = {"vendor": "the vendor's tiling", "default": "the default tiling"}.get(case.baseline_name, "the baseline")
@@ -34,21 +32,25 @@ def of_many(cases: Sequence[Case], shown: Sequence[Case]) -> Points:
     troubles = {
         "Predicted slower": [case for case in sorted(timed, key=lambda case: case.speedup) if case.speedup < 1 - 1e-9],
         "With an error": [case for case in cases if any(finding.severity == "error" for finding in case.findings)],
-        "The rule failed on": [case for case in cases if case.candidate_name == FELL_BACK],
+        "A rule failed on": [case for case in cases if case.failed],
         "Left out of the total": [case for case in cases if math.isnan(case.speedup)],
         "More traffic": [
             case for case in timed if case.after["gm_traffic_bytes"] > 1.02 * case.before["gm_traffic_bytes"]
         ],
     }
     worse = " ".join(
-        f"{what}: {len(found)} ({', '.join(case.name for case in found[:2])}{', …' * (len(found) > 2)})."
+        f"{what}: {counted(len(found), 'problem')} ({_first_names(found)})."
         for what, found in troubles.items()
         if found
     )
     kinds = sorted({case.after.attrs["accuracy"].partition(":")[0] for case in timed})
     doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in timed)
-    trust = f"The times are: {'; '.join(kinds)}. For {doubtful} of them the change is within the model's error. "
+    trust = f"Times: {'; '.join(kinds)}. For {counted(doubtful, 'problem')} the change is within the error. "
     return _points(result, worse, trust * bool(timed) + _checked(shown, len(cases)))
+
+
+def _first_names(cases: Sequence[Case]) -> str:
+    return ", ".join(case.name for case in cases[:2]) + ", …" * (len(cases) > 2)
 
 
 def _points(result: str, worse: str, trust: str) -> Points:

@@ -4,8 +4,9 @@ import itertools
 from collections import defaultdict
 from pathlib import Path
 
+from ascend_lab.analysis.workload import Workload
 from ascend_lab.errors import ArgumentError
-from ascend_lab.formats.opening import read_study
+from ascend_lab.formats.opening import STUDY_SUFFIXES, read_study
 from ascend_lab.formats.study import Study
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
@@ -15,6 +16,7 @@ from ascend_lab.widgets.session import Session
 class Desk:
     def __init__(self) -> None:
         self.opened: Study | None = None
+        self._names: dict[Problem, str] = {}  # of those with pins
         self.pins: defaultdict[Problem, dict[str, Tiling]] = defaultdict(dict)
 
     def adopt(self, study: Study) -> Session:
@@ -31,28 +33,39 @@ class Desk:
         return session
 
     def read(self, path: Path, tp: int, session: Session) -> Session:
-        study = read_study(path, session.chip, like=session.problem, tp=tp, kernels=_own_code(session.problem))
-        return self.adopt(study)
+        """A study or a report takes the place of the one that is open. Any other file adds to it."""
+        before, study = self.opened, read_study(path, session.chip, session.problem, tp, _own_code(session.problem))
+        session = self.adopt(study)
+        if before and path.suffix.lower() not in STUDY_SUFFIXES:
+            self.opened = before.replace(problems=_joined(before.problems, study.problems))
+        return session
 
-    def pin(self, session: Session) -> None:
+    def pin(self, session: Session, name: str) -> None:
         pins, best = self.pins[session.problem], session.best.found
         if session.tiling in pins.values():
             raise ArgumentError("This tiling is pinned already.")
         pins[_free_name("tuned" if best and best.tiling == session.tiling else "pin", pins)] = session.tiling
+        self._names[session.problem] = name
 
     def study(self, session: Session, name: str) -> Study:
-        """All that was opened, and the present problem. The tiling on the sliders is last, and so the candidate."""
-        study = self.opened or Study({name: session.problem}, session.chip)
-        problems = study.problems
-        if session.problem not in problems:
-            problems = (problems + {name: session.problem}).named_apart()
-        tilings = {}
+        """All that was opened or pinned, and the present problem, whose candidate is the tiling on the sliders."""
+        study, tilings = self.opened or Study({name: session.problem}, session.chip), {}
+        others = {problem: label for problem, label in self._names.items() if self.pins[problem]} | {
+            session.problem: name
+        }
+        problems = _joined(study.problems, Workload(tuple(others), tuple(others.values()), (1,) * len(others)))
         for key, problem in zip(problems.names, problems, strict=True):
             tilings[key] = named = dict(self.pins[problem])
             if problem == session.problem:
                 label = next((label for label, each in named.items() if each == session.tiling), None)
                 named[label or _free_name("chosen", named)] = named.pop(label or "", session.tiling)
         return study.replace(problems=problems, chip=session.chip, tilings=tilings)
+
+
+def _joined(old: Workload, more: Workload) -> Workload:
+    for at, problem in enumerate(more):
+        old += () if problem in old else more[at : at + 1]
+    return old.named_apart()
 
 
 def _own_code(problem: Problem) -> list[object]:

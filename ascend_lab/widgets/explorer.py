@@ -55,7 +55,11 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         session = session if tiling is None else session.at(tiling)
         super().__init__()
         self._lock, self._showing, self._own_chips = threading.RLock(), False, dict[str, Chip]()
-        self._session, self._history, self._last_dragged = session, deque[Session](maxlen=_UNDO_STEPS), ""
+        self._session, self._history, self._last_dragged = (
+            session,
+            deque[tuple[Session, Study | None]](maxlen=_UNDO_STEPS),
+            "",
+        )
         self._search = Lane(self._lock, self._give_up_search)
         self.tuning, self.writing = Lane(self._lock, self._refuse), Lane(self._lock, self._refuse)
         self._build()
@@ -167,7 +171,11 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         return session.at(next(reversed(self._desk.pins[problem].values()), None))
 
     def _open_file(self, path: Path, tp: int) -> None:
-        self._go(self._desk.read(path, tp, self._session))
+        before = self._session, self._desk.opened
+        session = self._desk.read(path, tp, self._session)
+        self._history.append(before)
+        self._last_dragged = ""
+        self._switch(session)
 
     def _pins(self) -> dict[str, Tiling]:
         return self._desk.pins[self.problem]
@@ -200,13 +208,14 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         with self._lock:
             session.findings  # noqa: B018 (a refusal must come before anything changes)
             if dragged != self._last_dragged and session.launch != self._session.launch:
-                self._history.append(self._session)
+                self._history.append((self._session, self._desk.opened))
             self._last_dragged = dragged or ""
             self._switch(session, dragged)
 
     def _undo(self) -> None:
         self._last_dragged = ""
-        self._switch(self._history.pop())
+        session, self._desk.opened = self._history.pop()
+        self._switch(session)
 
     def _switch(self, session: Session, dragged: str | None = None) -> None:
         searched = self._session.best
@@ -276,7 +285,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         self.tuning.start("Tuning. The first search after installing compiles for about 20 s", best.tuning, show)
 
     def _pin(self) -> None:
-        self._desk.pin(self._session)
+        self._desk.pin(self._session, self.preset_menu.preset.value)
         self._turn_to(self._pinned)
 
     def _save(self, offer: Callable[[Any, str], saving.Saving], subject: Study | Session) -> None:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tensors import TensorSpec
@@ -29,8 +31,10 @@ def edited(problem: Problem, texts: Mapping[str, str]) -> Problem:
         # One flag stands for each sequence's, however many there now are.
         if text != shown[name] or text in ("True", "False"):
             value = _value(name, text, old[name])
-            is_tensor = isinstance(old[name], TensorSpec)
-            changes[name] = dataclasses.replace(old[name], shape=value) if is_tensor else value
+            if isinstance(spec := old[name], TensorSpec):
+                same_axes = np.size(value) == len(spec.dims)
+                value = dataclasses.replace(spec, shape=value, dims=spec.dims if same_axes else ())
+            changes[name] = value
     return problem.replace(**changes)
 
 
@@ -51,8 +55,10 @@ def _value(name: str, text: str, old: Any) -> Any:
             return ast.literal_eval(text)
     is_list = name.endswith("s") and not isinstance(old, int | str)  # a plural, not a shape
     gaps = r"[\s,;\uff0c]+" if is_list else r"(?:[\s,;\uff0c×*]|(?<=[\d ])x(?=[\d ]))+"
-    if is_list and re.search(r"(?<![\d,])\d{1,3},\d{3}(?![\d,])", text) and re.search(r"\d,?\s+\d", text):
-        raise ArgumentError(f"{name} seems to have thousands marks. Remove them.")
+    if is_list and (doubtful := re.search(r"(?<![\d,])\d{1,2},\d{3}(?!,?\d)", text)):
+        raise ArgumentError(
+            f"{name} has {doubtful[0]}. Remove the comma if that is one number, or put a space after it."
+        )
     items = [_item(name, part) for part in re.split(gaps, text.strip("[]() ,")) if part]
     return (
         items

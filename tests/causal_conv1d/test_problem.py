@@ -115,3 +115,23 @@ def test_each_metadata_mistake_is_found_and_its_twin_is_clean(rule, words, fault
         with pytest.raises(al.TilingError, match=rule):
             al.run(faulty, CHIP)
     assert al.verify(faulty, CHIP, outputs=al.run(faulty, CHIP, strict=False)).passed
+
+
+def test_the_table_of_sequences_says_what_each_reads_and_writes():
+    flags, slots = [True, False, True, True, True], [4, 2, 3, -1, 9]
+    batch = al.CausalConv1d([3, 2, 0, 1, 1], 16, has_initial_state=flags, cache_indices=slots, num_cache_lines=5)
+    assert batch.sequences().fillna(-1).to_numpy().tolist() == [
+        [0, 3, 4, 4, ""],
+        [3, 2, -1, 2, ""],
+        [5, 0, -1, -1, "it has no tokens"],
+        [5, 1, -1, -1, "it has the pad slot"],
+        [6, 1, -1, -1, "its slot is out of range"],
+    ]
+
+
+def test_check_names_the_other_requests_slots_that_a_batch_would_write():
+    step = al.CausalConv1d([1, 1, 1], 16, mode="decode", num_cache_lines=8)
+    error, warning = al.check(step, "910B2", live_slots={1, 2, 7})
+    assert (error.severity, warning.rule) == ("error", "implicit_slots")
+    assert "slot 1 by sequence 1, slot 2 by sequence 2. Without cache_indices" in error.message
+    assert al.check(step.replace(cache_indices=[0, 3, -1]), "910B2", live_slots=[1, 2, 7]) == []

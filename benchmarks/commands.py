@@ -1,0 +1,75 @@
+"""New processes: starting up, the command line, and reports."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from timing import Score, row, table
+
+import ascend_lab as al
+
+FIRST_ANALYSIS = "import ascend_lab as al; al.analyze(al.workloads.get({!r}), '910B2')"
+
+
+def once(arguments, folder, environment):
+    """Seconds, and the peak resident MiB."""
+    start, peak = time.perf_counter(), 0
+    child = psutil.Popen([sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while child.poll() is None:
+        peak = max(peak, child.memory_info().rss)
+        time.sleep(0.004)
+    assert child.returncode == 0, arguments
+    return time.perf_counter() - start, peak // 2**20
+
+
+def timed(name, arguments, folder=None, repeats=3, **environment):
+    runs = [once(arguments, folder, os.environ | environment) for _ in range(repeats)]
+    row(name, seconds := statistics.median(each for each, _ in runs), runs[-1][1])
+    return seconds
+
+
+def startup(*_):
+    table("A new process", "s", "peak MiB")
+    floor, warm, cold = timed("`import xarray`", ["-c", "import xarray"], repeats=5), [], []
+    for name in ("chat_4k_a", "wan21_dec_mid"):
+        warm.append(timed(f"first `analyze` of `{name}`", script := ["-c", FIRST_ANALYSIS.format(name)], repeats=5))
+        with tempfile.TemporaryDirectory() as empty:
+            cold.append(timed("the same, compiling", script, repeats=1, NUMBA_CACHE_DIR=empty))
+    measured = f"{max(warm) / floor:.1f}× ({max(warm):.2f} s)"
+    yield Score("New process to first analysis", "2.5× importing xarray", measured, max(warm) <= 2.5 * floor)
+    yield Score("The same, with no compile cache", "15 s", f"{max(cold):.1f} s", max(cold) <= 15)
+    seconds = timed("`ascend-lab --help`", ["-m", "ascend_lab", "--help"], repeats=5)
+    yield Score("`ascend-lab --help`", "0.3 s", f"{seconds:.2f} s", seconds <= 0.3)
+
+
+def commands(rng, _):
+    def command(line, repeats=1):
+        return timed(f"`{line}`", ["-m", "ascend_lab", *line.split()], folder, repeats)
+
+    def reported(what):
+        seconds = command(f"report {what} -o review.html --overwrite")
+        return seconds, Path(folder, "review.html").stat().st_size / 1e6
+
+    table("`ascend-lab`", "s", "peak MiB")
+    with tempfile.TemporaryDirectory() as folder:
+        layers = {name: each for name in al.workloads.names() if isinstance(each := al.workloads.get(name), al.Conv3d)}
+        drawn = al.Conv3d((1, rng.randint(64, 256), 5, rng.randint(60, 200), rng.randint(60, 200)), 128, 3, padding=1)
+        for name, problems in {"layers": layers, "drawn": drawn}.items():
+            al.Study(problems, "910B2").save(Path(folder, f"{name}.toml"))
+        for what in ("chat_4k_a", "r3d18_stem"):  # so that nothing below compiles
+            al.report(al.workloads.get(what), "910B2")
+        lines = ["chips", *(f"{verb} drawn.toml" for verb in ("analyze", "check", "sweep", "tune", "verify"))]
+        lines += ["export drawn.toml -o tiling.bin --overwrite", "tune layers.toml"]
+        slowest = max(command(line, 3) for line in lines)
+        yield Score("The other commands, 30 layers included", "", f"{slowest:.1f} s at worst")
+        ones = ("chat_4k_a", "hunyuan_enc_down", "wan21_dec_full_res", "cogvideox_dec_full_res", "drawn.toml")
+        seconds, megabytes = map(max, zip(*map(reported, ones), strict=True))
+        measured = f"{seconds:.1f} s, {megabytes:.2f} MB at worst"
+        yield Score("`ascend-lab report`, one problem", "5 s, 2 MB", measured, seconds <= 5 and megabytes <= 2)
+        seconds, megabytes = reported("layers.toml")
+        yield Score("`ascend-lab report`, 30 layers", "60 s", f"{seconds:.1f} s, {megabytes:.2f} MB", seconds <= 60)

@@ -1,0 +1,155 @@
+"""`run` beside PyTorch. The two sides' values are compared before anything is timed."""
+
+import itertools
+import statistics
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import torch
+from timing import CHIP, Score, median_ms, peak_bytes, row, span, table
+from torch.nn import functional
+
+import ascend_lab as al
+
+CONV3D_LAYERS = [
+    "wan21_dec_mid",
+    "wan21_enc_in",
+    "wan21_dec_time_up",
+    "wan21_dec_shortcut",
+    "wan21_dec_out",
+    "wan22_dec_mid",
+    "hunyuan_enc_down",
+    "hunyuan_dec_mid",
+    "qwen2vl_patch",
+    "wan21_dit_patch",
+    "c3d_conv1",
+    "c3d_conv3b",
+    "r3d18_stem",
+    "r3d18_down",
+    "r3d18_last",
+    "x3dm_stem_temporal",
+    "x3dm_depthwise",
+    "unet3d_first",
+    "highresnet_dilated",
+]
+
+
+def tensor(array, dtype=torch.float32):
+    return torch.from_numpy(array.values.astype(np.float32)).to(dtype)
+
+
+def causal_formulations(problem, inputs):
+    """PyTorch's ways to the same y for equal sequences without history. None of them writes the state."""
+    dtype, taps = getattr(torch, problem.dtype), problem.width
+    x = tensor(inputs.x, dtype).reshape(problem.batch, -1, problem.dim)
+    weight, length = tensor(inputs.weight, dtype), x.shape[1]
+    filters = weight.T.reshape(problem.dim, 1, taps).contiguous()
+    filters_2d = filters[:, :, None].contiguous(memory_format=torch.channels_last)
+
+    def channels_last_conv2d():
+        y = functional.conv2d(x[:, None].permute(0, 3, 1, 2), filters_2d, padding=(0, taps - 1), groups=problem.dim)
+        return functional.silu(y, inplace=True).permute(0, 2, 3, 1)[:, 0, :length]
+
+    def conv1d():
+        y = functional.conv1d(x.transpose(1, 2), filters, padding=taps - 1, groups=problem.dim)
+        return functional.silu(y, inplace=True).transpose(1, 2)[:, :length]
+
+    def shifted_sums():
+        y = x * weight[-1]
+        for shift in range(1, taps):
+            y[:, shift:].addcmul_(x[:, :-shift], weight[-1 - shift])
+        return functional.silu(y, inplace=True)
+
+    return [channels_last_conv2d, conv1d, shifted_sums]
+
+
+def causal_row(lengths, dim, width, dtype):
+    problem = al.CausalConv1d(lengths, dim, width, dtype)
+    inputs = al.example_inputs(problem)
+    ours = tensor(al.run(problem, CHIP, inputs=inputs).y)
+    theirs = {}
+    for formulation in causal_formulations(problem, inputs):
+        torch.testing.assert_close(formulation().float().reshape(ours.shape), ours, atol=0.05, rtol=0.05)
+        theirs[formulation.__name__.replace("_", " ")] = median_ms(formulation)
+    fastest = min(theirs, key=theirs.get)
+    ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 15)
+    name = f"{len(lengths)} × {lengths[0]} tokens × {dim}, width {width}, {dtype}"
+    return name, ms, theirs[fastest], fastest, theirs[fastest] / ms, median_ms(inputs.x.values.copy)
+
+
+def prefill(rng, _):
+    table("Causal prefill", "ours, ms", "PyTorch's fastest, ms", "which", "times as fast", "plain copy, ms")
+    drawn = ([rng.randint(1100, 2000)] * 4, 256 * rng.randint(12, 24), 3)
+    rows = []
+    # A process for each, since both sides' times depend on what the allocator holds from earlier work.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for shape, dtype in itertools.product([([8192], 4096, 4), ([512] * 8, 6144, 2), drawn], ("bfloat16", "float16")):
+            rows.append(pool.submit(causal_row, *shape, dtype).result())
+            row(*rows[-1])
+    gains, copies = [each[4] for each in rows], [each[1] / each[5] for each in rows]
+    job = "Causal `run`, prefill"
+    yield Score(f"{job}, beside PyTorch's fastest", "2.5× as fast", f"{span(gains)}×", min(gains) >= 2.5)
+    yield Score(f"{job}, beside a plain copy", "within 2.5×", f"{span(copies)}×", max(copies) <= 2.5)
+
+
+def decode_row(dim, dtype, slots):
+    """PyTorch gathers the states, and returns them updated beside y without touching its inputs, as `run` does."""
+    problem = al.CausalConv1d([1] * 128, dim, dtype=dtype, mode="decode", cache_indices=slots)
+    inputs, index = al.example_inputs(problem), torch.tensor(slots)
+    x, weight, state = (tensor(inputs[name], getattr(torch, dtype)) for name in ("x", "weight", "state"))
+
+    def theirs():
+        window = torch.cat([state[index], x[:, None]], 1)
+        y = window[:, 0] * weight[0]
+        for tap in range(1, 4):
+            y.addcmul_(window[:, tap], weight[tap])
+        return functional.silu(y, inplace=True), state.index_copy(0, index, window[:, 1:])
+
+    ours = al.run(problem, CHIP, inputs=inputs)
+    for got, wanted in zip((ours.y, ours.state), theirs(), strict=True):
+        torch.testing.assert_close(tensor(got), wanted.float(), atol=0.05, rtol=0.05)
+    ms, peer_ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 31), median_ms(theirs, 31)
+    return f"{dim} channels, {dtype}", ms, peer_ms, peer_ms / ms
+
+
+def decode(rng, _):
+    table("Causal decode of 128", "ours, ms", "PyTorch, ms", "times as fast")
+    rows = []
+    for dim, dtype in itertools.product((6144, 256 * rng.randint(8, 48)), ("bfloat16", "float16")):
+        rows.append(decode_row(dim, dtype, rng.sample(range(128), 128)))
+        row(*rows[-1])
+    gains = [each[3] for each in rows]
+    yield Score("Causal `run`, decode of 128, beside PyTorch", "2× as fast", f"{span(gains)}×", min(gains) >= 2)
+
+
+def conv3d_row(problem, dtype=torch.float32):
+    inputs = al.example_inputs(problem)
+    operands = [tensor(inputs[name], dtype) if name in inputs else None for name in ("x", "weight", "bias")]
+    options = (problem.stride, [before for before, _ in problem.padding], problem.dilation, problem.groups)
+    ours = al.run(problem, CHIP, inputs=inputs).y
+    torch.testing.assert_close(functional.conv3d(*operands, *options).float(), tensor(ours), atol=0.02, rtol=0.02)
+    theirs = median_ms(lambda: functional.conv3d(*operands, *options), 3, 0.2)
+    ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 3, 0.2)
+    return ms, theirs, ms / theirs, peak_bytes(lambda: al.run(problem, CHIP, inputs=inputs)) / (inputs.nbytes + ours.nbytes)
+
+
+def conv3d(rng, _):
+    table("Conv3d `run`", "dtype", "ours, ms", "PyTorch float32, ms", "ours over PyTorch's", "memory over the tensors'")
+    dense = al.Conv3d((1, 192, 4, 60, 104), 192, 3, padding=1)
+    problems = [("192 to 192, 3×3×3, 4×60×104", dense.replace(dtype=dtype)) for dtype in ("fp16", "bf16", "fp32")]
+    problems.append(("pointwise 512 to 512", al.Conv3d((4, 512, 10, 16, 16), 512, 1, layout="NCDHW")))
+    for dtype in ("fp16", "bf16", "fp32"):
+        shape = (1, rng.randint(24, 200), rng.randint(3, 8), rng.randint(30, 70), rng.randint(30, 70))
+        problems.append(("drawn", al.Conv3d(shape, rng.randint(24, 200), 3, rng.randint(1, 2), 1, dtype=dtype)))
+    rows = []
+    for name, problem in problems + [(f"`{name}`", al.workloads.get(name)) for name in CONV3D_LAYERS]:
+        rows.append(conv3d_row(problem))
+        row(name, problem.dtype, *rows[-1])
+    _, _, ratios, memory = zip(*rows, strict=True)
+    mean, job = statistics.geometric_mean(ratios), f"Conv3d `run`, {len(rows)} layers"
+    met = mean <= 1.3 and max(ratios) <= 2.5
+    yield Score(f"{job}, over PyTorch float32's time", "mean 1.3×, worst 2.5×", f"{mean:.2f}×, {max(ratios):.2f}×", met)
+    yield Score(f"{job}, memory over the tensors'", "3×", f"{span(memory)}×", max(memory) <= 3)
+    gain = 1 / conv3d_row(al.Conv3d((1, 96, 4, 30, 52), 96, 3, padding=1), torch.float16)[2]
+    yield Score("Conv3d `run`, beside PyTorch float16", "20× as fast", f"{gain:,.1f}×", gain >= 20)

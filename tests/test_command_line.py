@@ -1,0 +1,99 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import ascend_lab as al
+from ascend_lab import cli
+from ascend_lab.cli.lab import copy_examples
+
+CONV = al.workloads.get("short_chunks")
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["ascend-lab", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        out, err = capsys.readouterr()
+        assert stop.value.code == status, err
+        return err if status == 2 else json.loads(out, parse_constant=pytest.fail) if "--json" in line else out
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.showwarning", None)
+    return run
+
+
+def test_help_loads_no_numerical_library():
+    trace = subprocess.run(
+        [sys.executable, "-Ximporttime", "-m", "ascend_lab", "--help"], capture_output=True, text=True
+    )
+    assert "ascend-lab report hunyuan_enc_down" in trace.stdout
+    assert "numpy" not in trace.stderr
+
+
+def test_lists(command):
+    assert {chip["name"]: chip["ub_bytes"] for chip in command("chips --json")}["910B2"] == 196352
+    assert "wan21_vae_decoder" in command("workloads")
+
+
+def test_analyze_sweep_and_tune_give_the_numbers_of_the_verbs(command):
+    mine = al.analyze(CONV, "910B3", al.plan(CONV, "910B3", base_dim=3072))
+    (row,) = command("analyze short_chunks --chip 910B3 --set base_dim=3072 --json")
+    assert (row["time_us"], row["core_time_us"]) == (mine.time_us.item(), mine.core_time_us.values.tolist())
+    assert f"{mine.time_us.item():.1f} µs" in command("analyze short_chunks --chip 910B3 --set base_dim=3072")
+    rows = command("sweep short_chunks base_dim=3072:5120:2048 --chip 910B3 --json")
+    assert [(row["time_us"], row["reason"]) for row in rows] == [(mine.time_us.item(), ""), (None, "row_overrun")]
+    assert command("tune short_chunks --json")[0]["tiling"] == al.tune(CONV, "910B2").tiling.as_dict()
+
+
+def test_a_tuned_study_checks_verifies_exports_and_reports(command, tmp_path):
+    command("tune short_chunks -o best.toml")
+    assert command("check best.toml --json")[0]["change_percent"] < -5
+    assert command("verify best.toml --json")[0]["passed"]
+    command("export best.toml -o tiling.bin")
+    assert al.from_bytes(CONV, tmp_path / "tiling.bin") == al.tune(CONV, "910B2").tiling
+    command("report best.toml -o review.html")
+    command("report review.html -o again.html")
+    assert (tmp_path / "review.html").read_bytes() == (tmp_path / "again.html").read_bytes()
+    assert "--overwrite" in command("report best.toml -o review.html", 2)
+
+
+def test_check_fails_on_an_illegal_tiling_or_a_regression(command):
+    assert "row_overrun" in command("check short_chunks --set base_dim=6144", 1)
+    assert "REGRESSION" in command("check chat_4k_a --set base_dim=256", 1)
+    assert "ok" in command("check chat_4k_a --set base_dim=256 --max-regression 500")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("analyze wan21_dec_mdi", "Did you mean 'wan21_dec_mid'"),
+        ("analyze absent.toml", "Cannot read"),
+        ("analyze short_chunks --chip 910Z", "910Z"),
+        ("analyze short_chunks --set base_dim", "FIELD=VALUE"),
+        ("analyze short_chunks --set problem=3", "problem"),
+        ("tune short_chunks --set target=3", "target"),
+        ("analyze r3d18_down --tp 2", "tp apply"),
+        ("sweep short_chunks chip=910B2,910B4", "no axis"),
+        ("analyze ~nobody_at_all/x.toml", "no usable path"),
+        ("sweep short_chunks base_dim=1:9:0", "FIRST:LAST"),
+        ("sweep wan21_vae", "--problem"),
+        ("export short_chunks --set base_dim=6144 -o t.bin", "illegal"),
+        ("report short_chunks -o review.pdf", ".html or .md"),
+    ],
+)
+def test_an_error_is_one_message(line, cause, command):
+    message = command(line, 2)
+    assert message.startswith("Error: ")
+    assert cause in message
+
+
+def test_the_users_notebooks_are_never_replaced(tmp_path):
+    copy_examples(tmp_path).write_text("mine")
+    (tmp_path / "05_your_own_kernel.ipynb").unlink()
+    assert copy_examples(tmp_path).read_text() == "mine"
+    assert len(list(tmp_path.glob("*.ipynb"))) == 6
