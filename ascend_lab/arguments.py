@@ -7,7 +7,6 @@ import reprlib
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ascend_lab.errors import ArgumentError, AscendLabError
@@ -84,7 +83,17 @@ def dtype_name(dtype: Any) -> str:
 def numpy_dtype(dtype: Any, refuse: Refuse = ArgumentError) -> np.dtype[Any]:
     """One of the element types that an AI core knows."""
     name = one_of("dtype", dtype_name(dtype), _DTYPES, refuse)
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    if name == "bfloat16":
+        import ml_dtypes  # it takes longer to load than xarray, and counting never needs it
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def float_limits(dtype: Any) -> Any:
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def scalar_for(name: str, value: object, dtype: str, refuse: Refuse) -> float:

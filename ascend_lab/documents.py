@@ -51,7 +51,7 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
         raise FormatError(f"{path} was cut short: it has lost its last line, {_LAST_LINE!r}.")
     try:
         document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is not valid TOML: {error}.") from None
     version = document.pop("format_version", None)
     if version is None:

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from ascend_lab.arguments import a_type
+from ascend_lab.arguments import a_type, flag
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.units import format_bytes
 
@@ -67,7 +67,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def require_new(paths: Iterable[Path], overwrite: bool) -> None:
-    if not overwrite and (existing := [path for path in paths if path.exists()]):
+    if not flag("overwrite", overwrite) and (existing := [path for path in paths if path.exists()]):
         raise ArgumentError(f"{existing[0]} exists. Choose another name, or pass overwrite=True.")
 
 

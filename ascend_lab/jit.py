@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from ascend_lab.progress import listened_to
+from ascend_lab.progress import LISTENER, listened_to
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -38,6 +40,24 @@ def fused(function: Function) -> Function:
 def compiled(function: Function) -> Function:
     """Compiles an entry point on first use. It releases the GIL, so threads run it side by side."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(_named_by_content(function)))
+
+
+class _SaysWhenCompiling(event.Listener):  # type: ignore[misc]
+    """Once in a process, since a first call that takes seconds looks like a hang."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("ascend_lab"):
+            self.said = True
+            if LISTENER.get() is None and not os.environ.get("TQDM_DISABLE"):
+                print("ascend_lab is compiling for its first use. This takes seconds, and is cached.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _SaysWhenCompiling())
 
 
 def _named_by_content(function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""Prints AccelForge's warm seconds to its best mapping of one conv3d layer's GEMM. Run by tuning.py, in Python 3.12."""
+"""Prints AccelForge's warm seconds to its best mapping of one conv3d layer's GEMM. Run by speed.py, in Python 3.12."""
 
 import statistics
 import tempfile

@@ -19,7 +19,9 @@ FIRST_ANALYSIS = "import ascend_lab as al; al.analyze(al.workloads.get({!r}), '9
 def once(arguments, folder, environment):
     """Seconds, and the peak resident MiB."""
     start, peak = time.perf_counter(), 0
-    child = psutil.Popen([sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    child = psutil.Popen(
+        [sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     while child.poll() is None:
         peak = max(peak, child.memory_info().rss)
         time.sleep(0.004)

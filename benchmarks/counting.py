@@ -23,7 +23,9 @@ def peer_figure(python, script):
 
 def drawn_layer(rng):
     shape = (rng.choice([1, 1, 2, 8]), rng.randint(3, 512), rng.randint(3, 24), *(rng.randint(8, 300) for _ in "hw"))
-    return al.Conv3d(shape, rng.randint(3, 512), rng.choice([1, 3, (1, 3, 3)]), rng.choice([1, 1, 2]), rng.randint(0, 1))
+    return al.Conv3d(
+        shape, rng.randint(3, 512), rng.choice([1, 3, (1, 3, 3)]), rng.choice([1, 1, 2]), rng.randint(0, 1)
+    )
 
 
 def ragged(rng, sequences=256):
@@ -68,7 +70,10 @@ def tune(rng, peers):
         times[name] = list(map(once_ms, problems))
         row(name, len(problems), statistics.median(times[name]), max(times[name]))
     layers = times["conv3d presets"] + times["drawn layers"]
-    median, peer = statistics.median(layers), peers.accelforge and 1000 * peer_figure(peers.accelforge, "accelforge_peer.py")
+    median, peer = (
+        statistics.median(layers),
+        peers.accelforge and 1000 * peer_figure(peers.accelforge, "accelforge_peer.py"),
+    )
     measured = f"median {median:.0f} ms, worst {max(layers):.0f} ms" + (f"; AccelForge {peer:,.0f} ms" if peer else "")
     yield Score("`tune`, a conv3d layer", "a twentieth of AccelForge", measured, peer and 20 * median <= peer)
     worst = max(times["prefill"] + times["decode"])
@@ -98,7 +103,9 @@ def simulate(rng, _):
         count, ms = simulated(problem, cores)[0], median_ms(partial(simulated, problem, cores), 3, 0)
         rates.append(count / ms)
         row(name, f"{count:,}", ms, round(rates[-1]))
-    yield Score("`simulate`, checks on", "100,000 instructions a second", f"{span(rates, 0)} thousand", min(rates) >= 100)
+    yield Score(
+        "`simulate`, checks on", "100,000 instructions a second", f"{span(rates, 0)} thousand", min(rates) >= 100
+    )
 
 
 def growth(rng, _):
@@ -110,7 +117,10 @@ def growth(rng, _):
     for name, (size, make) in {
         "tokens in `run`": (8192, run),
         "sequences in `analyze`": (256, lambda count: partial(al.analyze, ragged(rng, count), CHIP)),
-        "points in `sweep`": (2, lambda count: partial(al.sweep, get("wan21_dec_mid"), CHIP, m_dim=range(1, count + 1), **TILES, **FLAGS)),
+        "points in `sweep`": (
+            2,
+            lambda count: partial(al.sweep, get("wan21_dec_mid"), CHIP, m_dim=range(1, count + 1), **TILES, **FLAGS),
+        ),
         "instructions in `simulate`": (4096, lambda rows: partial(simulated, al.Elementwise("add", (rows, 8192)))),
         "problems in `compare`": (50, lambda count: partial(al.compare, [ragged(rng, 8) for _ in range(count)], CHIP)),
     }.items():

@@ -84,7 +84,9 @@ def prefill(rng, _):
     rows = []
     # A process for each, since both sides' times depend on what the allocator holds from earlier work.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for shape, dtype in itertools.product([([8192], 4096, 4), ([512] * 8, 6144, 2), drawn], ("bfloat16", "float16")):
+        for shape, dtype in itertools.product(
+            [([8192], 4096, 4), ([512] * 8, 6144, 2), drawn], ("bfloat16", "float16")
+        ):
             rows.append(pool.submit(causal_row, *shape, dtype).result())
             row(*rows[-1])
     gains, copies = [each[4] for each in rows], [each[1] / each[5] for each in rows]
@@ -131,7 +133,12 @@ def conv3d_row(problem, dtype=torch.float32):
     torch.testing.assert_close(functional.conv3d(*operands, *options).float(), tensor(ours), atol=0.02, rtol=0.02)
     theirs = median_ms(lambda: functional.conv3d(*operands, *options), 3, 0.2)
     ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 3, 0.2)
-    return ms, theirs, ms / theirs, peak_bytes(lambda: al.run(problem, CHIP, inputs=inputs)) / (inputs.nbytes + ours.nbytes)
+    return (
+        ms,
+        theirs,
+        ms / theirs,
+        peak_bytes(lambda: al.run(problem, CHIP, inputs=inputs)) / (inputs.nbytes + ours.nbytes),
+    )
 
 
 def conv3d(rng, _):

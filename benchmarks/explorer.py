@@ -70,7 +70,11 @@ def latency_ms(browser, server, cell, label, picture):
 def sliders(*_):
     table("Slider to pixels", "explorer, ms", "rebuilding, ms", "times as fast")
     times = []
-    with tempfile.TemporaryDirectory() as folder, jupyter_lab.lab(Path(folder)) as server, jupyter_lab.chromium() as web:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        jupyter_lab.lab(Path(folder)) as server,
+        jupyter_lab.chromium() as web,
+    ):
         for preset, names in CASES.items():
             field, label = names.split()
             ours, peer = (

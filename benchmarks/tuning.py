@@ -1,16 +1,9 @@
 """Prints the tables of docs/tuning.md.
 
-    python benchmarks/tuning.py [gains] [planner] [random] [speed] [--accelforge PYTHON]
-
-PYTHON is an interpreter that has AccelForge, which needs Python 3.12.
+python benchmarks/tuning.py [gains] [planner] [random]
 """
 
 import argparse
-import random
-import subprocess
-import sys
-import time
-from pathlib import Path
 
 import numpy as np
 
@@ -125,56 +118,10 @@ def random_rivals():
     )
 
 
-def fresh_layer(rng):
-    cin, cout = (rng.choice([3, 16, 48, 64, 96, 128, 200, 256, 512, 1024]) for _ in range(2))
-    kernel = rng.choice([3, 3, 1, (1, 3, 3), (3, 1, 1), (3, 7, 7)])
-    shape = (rng.choice([1, 1, 2, 8]), cin, rng.randint(3, 24), rng.randint(7, 300), rng.randint(7, 500))
-    layout = "NCDHW" if kernel == 1 and rng.random() < 0.5 else "NDC1HWC0"
-    stride = 1 if layout == "NCDHW" else rng.choice([1, 1, 2])
-    return al.Conv3d(shape, cout, kernel, stride, dtype=rng.choice(["float16", "float32"]), layout=layout)
-
-
-def speed(accelforge):
-    def row(name, problems):
-        al.tune(problems[0], CHIP)
-        times = []
-        for problem in problems:
-            start = time.perf_counter()
-            al.tune(problem, CHIP)
-            times.append(1000 * (time.perf_counter() - start))
-        return name, len(times), f"{np.median(times):.1f}", f"{max(times):.0f}"
-
-    rng, steps = random.Random(time.time()), {"steps": 100, "seed": int(time.time())}
-    cases = {
-        "Conv3d presets": list(LAYERS.values()),
-        "The three VAEs' layers": [
-            each for name in al.workloads.networks().index for each in al.workloads.network(name)
-        ],
-        "Conv3d, freshly drawn": [fresh_layer(rng) for _ in range(200)],
-        "Causal prefill": al.workloads.traffic(budget=16384, **steps),
-        "Causal prefill of 256 sequences": al.workloads.traffic(
-            prompts=range(1, 60), max_seqs=256, budget=8192, **steps
-        ),
-        "Causal decode of up to 256": al.workloads.traffic(mode="decode", max_seqs=256, **steps),
-        "Causal speculative decode": al.workloads.traffic(mode="decode", speculative=3, **steps),
-        "Fill and elementwise presets": [
-            each for each in PRESETS.values() if isinstance(each, al.Fill | al.Elementwise)
-        ],
-    }
-    rows = [row(*case) for case in cases.items()]
-    if accelforge:
-        printed = subprocess.check_output(
-            [accelforge, Path(__file__).with_name("accelforge_peer.py")], stderr=sys.stderr
-        )
-        rows.append(("AccelForge 1.0.467, one layer's GEMM", 1, f"{1000 * float(printed.split()[-1]):,.0f}", ""))
-    table("Problems|Count|Median, ms|Worst, ms", rows)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--accelforge", metavar="PYTHON")
     given = parser.parse_args()
-    parts = {"gains": gains, "planner": planner, "random": random_rivals, "speed": lambda: speed(given.accelforge)}
+    parts = {"gains": gains, "planner": planner, "random": random_rivals}
     for part in given.parts or parts:
         parts[part]()

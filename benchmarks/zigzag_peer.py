@@ -10,6 +10,7 @@ from zigzag.api import get_hardware_performance_zigzag
 from zigzag.stages.evaluation.cost_model_evaluation import CostModelStage
 
 SECONDS = 8
+# Its registers hold only 8-bit operands.
 LAYER = """
 - id: 0
   operator_type: Conv
@@ -17,7 +18,7 @@ LAYER = """
   dimension_relations: [ix=1*ox+1*fx, iy=1*oy+1*fy, iz=1*oz+1*fz]
   loop_dims: [B, K, C, OZ, OY, OX, FZ, FY, FX]
   loop_sizes: [1, 192, 192, 4, 60, 104, 3, 3, 3]
-  operand_precision: {W: 16, I: 16, O: 32, O_final: 16}
+  operand_precision: {W: 8, I: 8, O: 16, O_final: 8}
   operand_source: {W: 0, I: 0}
 """
 scored_at, score = [], CostModelStage.run

@@ -10,6 +10,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import ascend_lab as al
+
 ROOT = Path(__file__).parents[1]
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
@@ -35,7 +37,8 @@ def test_the_notebook_runs_cleanly_and_shows_a_passed_verification(path, tmp_pat
     notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=240, resources=folder).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = [output.get("data", {}) for output in outputs]
-    assert not [output for output in outputs if output.get("name") == "stderr" and "font cache" not in output.text]
+    complaints = [output.text for output in outputs if output.get("name") == "stderr"]
+    assert not [text for text in complaints if not re.search("font cache|is compiling", text)]
     assert any(data.get("text/plain", "").startswith("Passed") for data in shown)
 
 
@@ -46,8 +49,13 @@ def test_the_examples_on_the_page_hold(page):
     assert "al" in names
 
 
+def test_the_api_page_lists_exactly_the_public_names():
+    assert set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text("utf-8"))) == set(al.__all__)
+    assert all(getattr(al, name) for name in al.__all__)
+
+
 def test_importing_loads_neither_matplotlib_nor_jupyter():
-    script = "import sys, ascend_lab; print(*{'matplotlib', 'ipywidgets', 'IPython'} & sys.modules.keys())"
+    script = "import sys; from ascend_lab import run, tune, Study; print(*{'matplotlib', 'ipywidgets', 'IPython'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
 
 

@@ -120,3 +120,18 @@ def test_a_tiling_without_a_meaning_is_refused_even_when_not_strict():
     with pytest.raises(al.TilingError, match="undefined") as refusal:
         al.run(CONV, CHIP, al.vendor_tiling(CONV, CHIP).replace(base_dim=0), strict=False)
     assert [finding.rule for finding in refusal.value.findings] == ["base_dim_align"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("kind", ["causal", "add", "mul", "exp", "relu", "sigmoid"])
+def test_nan_infinities_subnormals_and_overflow_propagate_as_in_the_reference(kind, dtype):
+    problem = al.CausalConv1d([40, 24], 32, dtype=dtype) if kind == "causal" else al.Elementwise(kind, 2048, dtype)
+    inputs, rng = (
+        {name: each.values.copy() for name, each in al.example_inputs(problem).items()},
+        np.random.default_rng(0),
+    )
+    for name, array in inputs.items():
+        if name != "weight":
+            array.flat[rng.choice(array.size, 48)] = [np.nan, np.inf, -np.inf, 6e4, -6e4, 2e-7] * 8
+    assert np.isnan(al.run(problem, "910B2", inputs=inputs).y.values.astype(float)).any()
+    assert al.verify(problem, "910B2", inputs=inputs).passed

@@ -1,6 +1,6 @@
 """Where a run's inputs come from: the user's tensors, or seeded examples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
 def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec]) -> xr.Dataset:
     def variable(name: str) -> xr.Variable:
         encoding = {"dtype": "float32"} if specs[name].dtype.endswith("float16") else {}  # netCDF has no 16-bit floats
-        return xr.Variable(specs[name].dims, arrays[name], labels(name), encoding)
+        return xr.Variable(specs[name].dims, arrays[name], labels(name), encoding, fastpath=True)
 
     return xr.Dataset({name: variable(name) for name in arrays})
 
@@ -50,7 +50,11 @@ def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec])
     if not isinstance(tensors, Mapping):
         raise ArgumentError(f"{what} must map names ({', '.join(specs)}) to tensors, not be {a_type(tensors)}.")
     arrays = {}
-    for name, tensor in tensors.items():
+    # A dataset's variables are much quicker to take out than its data arrays.
+    pairs: Iterable[tuple[Any, Any]] = (
+        ((name, tensors.variables[name]) for name in tensors) if isinstance(tensors, xr.Dataset) else tensors.items()
+    )
+    for name, tensor in pairs:
         if tensor is None:
             continue
         if name not in specs:

@@ -101,7 +101,7 @@ def sweep(
 
 def _axis_values(name: str, given: Any) -> Sequence[Any]:
     given = plain(given)
-    if isinstance(given, str) or not isinstance(given, Iterable):
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         given = [given]
     values = given if isinstance(given, Sequence) else list(itertools.islice(given, MAX_POINTS + 1))
     if not values or values[MAX_POINTS:]:

@@ -32,7 +32,7 @@ def labels(long_name: str, units: str = "", basis: Basis = "exact") -> dict[str,
 def variable(
     dims: tuple[str, ...], values: Any, long_name: str, units: str = "", basis: Basis = "exact"
 ) -> xr.Variable:
-    return xr.Variable(dims, np.asarray(values), labels(long_name, units, basis))
+    return xr.Variable(dims, np.asarray(values), labels(long_name, units, basis), fastpath=True)
 
 
 def score_variables(

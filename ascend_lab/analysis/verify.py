@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import xarray as xr
 
 from ascend_lab.analysis.inputs import tensors_by_name
 from ascend_lab.analysis.run import Execution
 from ascend_lab.analysis.tilings import resolve
+from ascend_lab.arguments import float_limits
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
@@ -164,7 +164,7 @@ def _compare(
 def _misses(spec: TensorSpec, values: Array, want: Array, allowed: Array) -> tuple[Array, Array, Array]:
     """For flat elements: the error's share of the tolerance, the error, and the tolerance."""
     integers, value = spec.numpy_dtype.kind in "iu", values.astype(float)
-    precision = ml_dtypes.finfo(float if integers else spec.numpy_dtype)  # type: ignore[no-untyped-call]
+    precision = float_limits(float if integers else spec.numpy_dtype)
     last_place = float(precision.eps) * np.abs(want) + float(precision.smallest_subnormal)
     error, tolerance = np.abs(value - want), np.where(allowed > 0, allowed + last_place, 0)
     if integers:  # float64 cannot tell large ones apart

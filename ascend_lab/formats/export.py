@@ -65,13 +65,14 @@ def export(
     """
     workload, chip, path = Workload.of(problems), Chip.load(chip), as_path(to)
     guess = "knowledge_base" if path.name.endswith("_runtime_kb.json") else _BY_SUFFIX.get(path.suffix.lower())
-    if (format or guess) is None or not workload:
+    format = guess if format is None else format
+    if format is None or not workload:
         raise ArgumentError(
             f"Say which format {path.name!r} is to have: {', '.join(_OPTIONS)}."
             if workload
             else "There is no problem to export."
         )
-    kind = one_of("format", format or guess, _OPTIONS)
+    kind = one_of("format", format, _OPTIONS)
     for name in options:
         one_of(f"option of {kind}:", name, _OPTIONS[kind])
     if kind == "knowledge_base":
@@ -106,6 +107,8 @@ def _items(workload: Workload, chip: Chip, given: Any) -> list[Item]:
         except AscendLabError as error:
             error.args = (f"{name}: {error}",) if len(workload) > 1 else error.args
             raise
+        except Exception as error:  # the user's rule
+            raise ArgumentError(f"The rule failed on {name}: {type(error).__name__}: {error}") from error
     return items
 
 

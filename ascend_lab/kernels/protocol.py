@@ -128,7 +128,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @property
     def peak_work_per_cycle(self) -> float:
         """Of one core, at best: a fractal product, or a repeat of the narrowest dtype; two in a 950's register loop."""
-        itemsize = min(spec.numpy_dtype.itemsize for spec in (self.problem.inputs | self.problem.outputs).values())
+        itemsize = min(spec.itemsize for spec in (self.problem.inputs | self.problem.outputs).values())
         return 16**3 if self.core_kind == "cube" else 256 / itemsize * (2 if self.chip.arch == 3510 else 1)
 
     @cached_property

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import ml_dtypes
 import numpy as np
 
-from ascend_lab.arguments import dtype_name, numpy_dtype, wholes
+from ascend_lab.arguments import a_type, dtype_name, float_limits, numpy_dtype, wholes
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
 from ascend_lab.runtime.launch import Argument
@@ -28,12 +27,18 @@ class TensorSpec:
 
     def __post_init__(self) -> None:
         shape = wholes("shape", [self.shape] if isinstance(self.shape, int) else self.shape, ProblemError)
+        if not isinstance(self.dims, tuple | list):
+            raise ProblemError(f"dims must be a tuple of names, not {a_type(self.dims)}.")
         dims = tuple(self.dims) or tuple(f"dim_{axis}" for axis in range(len(shape)))
         self.__dict__.update(shape=shape, dtype=dtype_name(self.dtype), dims=dims)
 
     @property
     def numpy_dtype(self) -> np.dtype[Any]:
         return numpy_dtype(self.dtype, ProblemError)
+
+    @property
+    def itemsize(self) -> int:
+        return 2 if self.dtype == "bfloat16" else self.numpy_dtype.itemsize
 
     @property
     def size(self) -> int:
@@ -44,7 +49,7 @@ class TensorSpec:
         return tuple(slice(0, extent) for extent in self.shape)
 
     def bytes_in(self, region: Region) -> int:
-        return math.prod(region_shape(region)) * self.numpy_dtype.itemsize
+        return math.prod(region_shape(region)) * self.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -71,10 +76,13 @@ def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
         tensor = tensor.transpose(*dims)
     if torch := sys.modules.get("torch"):
         if isinstance(tensor, torch.Tensor) and tensor.dtype == torch.bfloat16:
-            tensor = tensor.detach().cpu().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+            tensor = tensor.detach().cpu().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
         elif isinstance(tensor, torch.Tensor):
             tensor = tensor.detach().cpu().numpy()
-    values = np.asarray(tensor)
+    try:
+        values = np.asarray(tensor)
+    except ValueError as error:
+        raise ArgumentError(f"{name} is no tensor: {error}") from None
     if values.ndim != len(dims):
         raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.")
     return values
@@ -103,7 +111,7 @@ def users_expectation(
     if dtype.kind in "iu":
         return values.astype(dtype), np.zeros(shape, np.float32)
     size = np.nan_to_num(np.abs(values.astype(float)), nan=0.0, posinf=0.0)
-    epsilon = float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
+    epsilon = float(float_limits(dtype).eps)
     # float32's own last place is too fine for sums that a kernel takes in another order.
     relative = tolerance or max(epsilon, 1e-5)
     return values.astype(float), (relative * (size + size.mean() if size.size else size)).astype(np.float32)

@@ -43,7 +43,12 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
         handles += ax.plot(*roof, line, color=style.INK, linewidth=1, label=f"{name}, {gbps:,.0f} GB/s")
     handles.append(ax.axvline(limit, color=style.GREY, linestyle=":", label="compulsory traffic only"))
     for (name, (x, y)), (marker, colour, size) in zip(points.items(), itertools.cycle(_MARKS)):
-        look: dict[str, Any] = {"color": colour, "markersize": size, "markeredgecolor": style.INK, "markeredgewidth": 0.6}
+        look: dict[str, Any] = {
+            "color": colour,
+            "markersize": size,
+            "markeredgecolor": style.INK,
+            "markeredgewidth": 0.6,
+        }
         handles += ax.plot(
             x, y, marker, label=f"{style.short(name)}: {100 * y / peak:.{1 if y < peak / 10 else 0}f} % of peak", **look
         )

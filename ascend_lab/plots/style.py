@@ -73,6 +73,8 @@ def note_accuracy(ax: Axes, accuracy: str) -> None:
 
 def legend_below(ax: Axes, handles: Sequence[Artist], columns: int) -> None:
     """Under the x label, so that it never covers data."""
+    if (old := ax.get_legend()) and [text.get_text() for text in old.get_texts()] == [h.get_label() for h in handles]:
+        return  # axes that are drawn on again
     below_label = ax.transAxes + _points_down(ax, 30)
     legend = ax.legend(
         handles=handles,

@@ -14,6 +14,7 @@ from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
 from matplotlib.textpath import TextToPath
 
 from ascend_lab.jit import Array
@@ -58,6 +59,13 @@ class _Renderer(RendererSVG):
             style=f"{look}; font-weight: {prop.get_weight()}",
             transform=f"translate({x:.2f} {y:.2f}) rotate({-angle:g}) translate({along:.2f})",
         )
+
+    def draw_path_collection(self, gc: Any, transform: Any, paths: Any, *rest: Any, **options: Any) -> None:  # type: ignore[override]
+        """Shapes that look alike become one path, which is much quicker to write and to paint."""
+        transforms, offsets, _, faces, edges = rest[:5]
+        if len(paths) > 1 and max(map(len, (transforms, offsets, faces, edges))) <= 1:
+            paths = [Path.make_compound_path(*paths)]
+        super().draw_path_collection(gc, transform, paths, *rest, **options)  # type: ignore[no-untyped-call]
 
     def open_group(self, s: str, gid: str | None = None) -> None:
         """Groups would only make the file longer."""

@@ -102,7 +102,7 @@ class Core:
         log.instructions += 1
         if log.instructions > log.max_instructions:
             raise LimitReached
-        log.entries.extend((op, pipe, self.block_idx, log.site(), amount, count, work))
+        log.entries.fromlist([op, pipe, self.block_idx, log.site(), amount, count, work])
         log.count += 1
 
     def order(self, op: int, pipe: int, amount: int = 0, count: int = 0, work: int = 0, site: int = 0) -> None:
@@ -110,7 +110,7 @@ class Core:
         log = self.log
         if log.count > log.max_entries:
             raise LimitReached
-        log.entries.extend((op, pipe, self.block_idx, site, amount, count, work))
+        log.entries.fromlist([op, pipe, self.block_idx, site, amount, count, work])
         log.count += 1
 
     def take_buffer(self) -> None:
@@ -159,7 +159,7 @@ class Core:
             self._complain(tensor, end, mode, aligned)
         if stride == length:
             length, repeats = length * repeats, 1
-        log.accesses.extend((log.count, buffer.index, address, length, repeats, stride, mode))
+        log.accesses.fromlist([log.count, buffer.index, address, length, repeats, stride, mode])
 
     def _complain(self, tensor: "Tensor", end: int, mode: int, aligned: bool) -> None:
         buffer, verb = tensor.buffer, "read" if mode == READ else "write"

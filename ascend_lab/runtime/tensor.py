@@ -36,6 +36,8 @@ class Tensor:
         return self.buffer.space.memory
 
     def __getitem__(self, index: int | slice) -> Self:
+        if type(index) is int and index >= 0:  # nearly every view, so it skips the checks
+            return type(self)(self.core, self.buffer, self.dtype, self.address + index * self.itemsize, self.end)
         start, stop = (index.start or 0, index.stop) if isinstance(index, slice) else (index, None)
         start = operator.index(start)
         if start < 0 or (isinstance(index, slice) and (index.step not in (None, 1) or (stop or 0) < 0)):

@@ -11,7 +11,8 @@ CHIP = al.Chip.load("910B2")
 
 
 def from_offsets(offsets, x_shape, run_mode, **more):
-    tensors = shaped(x_shape, "bf16"), shaped((4, 32), "bf16"), None, shaped((4, 3, 32), "bf16")
+    state = shaped((len(offsets) - 1, 3, 32), "bf16")
+    tensors = shaped(x_shape, "bf16"), shaped((4, 32), "bf16"), None, state
     return al.CausalConv1d.from_tensors(*tensors, np.int32(offsets), activation_mode=1, run_mode=run_mode, **more)
 
 

@@ -77,6 +77,14 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
             total += taps[4] * widen(rows[3])
         return narrow(silu(total) if activation else total)
 
+    @fused
+    def z(source: tuple[Any, ...], row: int) -> Any:
+        """A chunk's channels in one row of its history, which the tokens follow."""
+        x, old_state, zeros, start, slot, history_row, low, high = source
+        if row >= history:
+            return x[start + row - history, low:high]
+        return zeros[low:high] if history_row == NONE else old_state[slot, history_row + row, low:high]
+
     @compiled
     def convolve(
         sequences: Array,
@@ -90,36 +98,31 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
         state: Array,
         chunks: Array,
     ) -> None:
-        edge = np.empty((2 * history, x.shape[1]), np.uint16)
+        zeros = np.zeros(x.shape[1], np.uint16)
         for chunk in chunks:
             sequence = sequences[chunk.sequence]
             low, high = chunk.channel_start, chunk.channel_stop
             start, end = sequence.start - x_first_row, chunk.position + chunk.tokens
-            # Rows of z, the history followed by the tokens, that are not simply consecutive rows of x.
-            for row in range(chunk.position, min(end, history) + history if chunk.position < history else 0):
-                target = edge[row, low:high]
-                if row >= history:
-                    _copy(x[start + row - history, low:high], target)
-                elif sequence.history_row == NONE:
-                    target.fill(0)
-                else:
-                    _copy(old_state[sequence.slot, sequence.history_row + row, low:high], target)
-
+            source = (x, old_state, zeros, start, sequence.slot, sequence.history_row, low, high)
             b, w0, w1 = bias[low:high], weight[0, low:high], weight[1, low:high]
             w2, w3 = weight[min(2, history), low:high], weight[history, low:high]
             token = chunk.position
             while token < end:
-                together = 4 if history <= token <= end - 4 else 1  # four share their loads of weights and rows
-                z = edge[token:] if token < history else x[start + token - history :]
-                out, last = y[sequence.start + token - y_first_row :], history + together - 1
-                z0, z1, z2, z3 = (z[0, low:high], z[1, low:high], z[min(2, last), low:high], z[min(3, last), low:high])
+                together = 4 if token <= end - 4 else 1  # four share their loads of weights and rows
+                out, last = y[sequence.start + token - y_first_row :], token + history + together - 1
+                z0, z1, z2, z3 = (
+                    z(source, token),
+                    z(source, token + 1),
+                    z(source, min(token + 2, last)),
+                    z(source, min(token + 3, last)),
+                )
                 y0 = out[0, low:high]
                 token += together
                 if together == 1:
                     for c in range(len(y0)):
                         y0[c] = output((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c]))
                     continue
-                z4, z5, z6 = z[4, low:high], z[min(5, last), low:high], z[last, low:high]
+                z4, z5, z6 = z(source, token), z(source, min(token + 1, last)), z(source, last)
                 y1, y2, y3 = out[1, low:high], out[2, low:high], out[3, low:high]
                 for c in range(len(y0)):
                     taps, rows = ((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c], z4[c], z5[c], z6[c]))
@@ -129,8 +132,7 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
             if end == sequence.length:
                 first_kept = 1 if sequence.keeps_drafts else end
                 for row in range(first_kept, end + history):
-                    kept = edge[row, low:high] if row < history else x[start + row - history, low:high]
-                    _copy(kept, state[sequence.slot, row - first_kept, low:high])
+                    _copy(z(source, row), state[sequence.slot, row - first_kept, low:high])
 
     return convolve
 

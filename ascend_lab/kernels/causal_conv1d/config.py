@@ -144,9 +144,10 @@ def conv_arguments(config: FilePath | Mapping[str, Any], tp: int) -> dict[str, A
 
 def _read(given: FilePath) -> _Config:
     path = as_path(given) / "config.json" if as_path(given).is_dir() else as_path(given)
+    text = read_text(path, _MOST_BYTES)
     try:
-        keys = json.loads(read_text(path, _MOST_BYTES))
-    except (json.JSONDecodeError, RecursionError) as error:
+        keys = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is not JSON: {error}.") from None
     if not isinstance(keys, dict):
         raise FormatError(f"{path} is not a model's config, which is a JSON object.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ascend_lab.arguments import INT64_MAX, dtype_name, flag, one_of, plain, whole, wholes
+from ascend_lab.arguments import INT64_MAX, a_type, dtype_name, flag, one_of, plain, whole, wholes
 from ascend_lab.errors import ProblemError
 from ascend_lab.files import FilePath
 from ascend_lab.findings import Finding
@@ -92,6 +92,8 @@ class CausalConv1d(Problem):
         batched: bool = False,
         index_format: IndexFormat = IndexFormat(),  # noqa: B008 (immutable)
     ) -> None:
+        if not isinstance(index_format, IndexFormat):
+            raise ProblemError(f"index_format must be an ascend_lab.IndexFormat, not {a_type(index_format)}.")
         lengths = wholes("seq_lens", seq_lens, ProblemError)
         flags = plain(has_initial_state)
         one_flag = isinstance(flags, int)
@@ -109,7 +111,7 @@ class CausalConv1d(Problem):
             num_accepted_tokens=_optional("num_accepted_tokens", num_accepted_tokens),
             first_token=whole("first_token", first_token, ProblemError),
             batched=flag("batched", batched, ProblemError),
-            index_format=IndexFormat(*index_format),
+            index_format=index_format,
         )
         sizes = {"num_cache_lines": num_cache_lines, "state_len": state_len, "num_tokens": num_tokens}
         for name, default in self._least_sizes().items():
@@ -221,14 +223,14 @@ class CausalConv1d(Problem):
         """The vendor's inputMode: 0 reads the offsets, 1 is a 3-D x, 2 takes each row as a sequence."""
         return self._call().input_mode
 
-    @property
+    @functools.cached_property
     def inputs(self) -> dict[str, TensorSpec]:
         x, state = self.outputs.values()
         weight = TensorSpec((self.width, self.dim), self.dtype, ("tap", "channel"))
         bias = {"bias": TensorSpec((self.dim,), self.dtype, ("channel",))} if self.bias else {}
         return {"x": x, "weight": weight, **bias, "state": state}
 
-    @property
+    @functools.cached_property
     def outputs(self) -> dict[str, TensorSpec]:
         rows = (self.batch, self.num_tokens // max(self.batch, 1)) if self.batched else (self.num_tokens,)
         lines = (self.num_cache_lines, self.state_len)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ascend_lab.arguments import wholes
 from ascend_lab.errors import FormatError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d, IndexFormat
@@ -65,7 +66,7 @@ class StockCausalConv1d(StockOperator[CausalConv1d, CausalConv1dTiling]):
             stand_ins |= {name: indices[name] for name, key in _INDEX_TENSORS.items() if record[key]}
             known |= _struct_arguments(record)
         chosen = known | stand_ins | {name: given[name] for name in self.problem_keywords if name in given}
-        if "cuSeqlen" in record and "seq_lens" in given and sum(chosen["seq_lens"]) < tokens:
+        if "cuSeqlen" in record and "seq_lens" in given and sum(wholes("seq_lens", chosen["seq_lens"])) < tokens:
             chosen["num_tokens"] = tokens  # the rest of x is padding
         return Reading(CausalConv1d(**chosen), tuple(name for name in stand_ins if name not in given))
 

@@ -191,7 +191,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def _writes(self, recording: Recording, name: str) -> Shares:
         accesses, spec = recording.writes_to(name), self.problem.outputs[name]
         access, start, stop = runs_of(accesses)
-        size, core = spec.numpy_dtype.itemsize, recording.core_of[accesses["entry"][access]]
+        size, core = spec.itemsize, recording.core_of[accesses["entry"][access]]
         rows = np.stack([core, start // size, np.minimum(-(-stop // size), spec.size)], 1)
         return Shares.from_rows({"element": spec.size}, rows[rows[:, 1] < rows[:, 2]]).joined(axis=0)
 

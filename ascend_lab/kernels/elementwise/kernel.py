@@ -42,8 +42,8 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
 
     @cached_property
     def stream(self) -> Stream:
-        problem, out_bytes = self.problem, self.y.numpy_dtype.itemsize
-        in_bytes, scratch_rows = next(iter(problem.inputs.values())).numpy_dtype.itemsize, problem.callback()[1]
+        problem, out_bytes = self.problem, self.y.itemsize
+        in_bytes, scratch_rows = next(iter(problem.inputs.values())).itemsize, problem.callback()[1]
         sizes = (problem.num_inputs, in_bytes, out_bytes, problem.num_inputs * in_bytes + out_bytes, 4 * scratch_rows)
         return Stream(self.y.size, 32 // min(in_bytes, out_bytes), *sizes, self.cores, self._whole_ub_bytes)
 

@@ -1,5 +1,6 @@
 """The element-wise problem."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -56,6 +57,11 @@ class Elementwise(Problem):
     ) -> None:
         dtype = numpy_dtype(dtype, ProblemError).name
         operator = None if callable(op) else OPERATORS[one_of("op", op, OPERATORS, ProblemError)]
+        if callable(op):
+            try:
+                inspect.signature(op).bind("y", "inputs", "scratch", "count")
+            except (TypeError, ValueError):
+                raise ProblemError("A callback as op must take (y, inputs, scratch, count).") from None
         usual_inputs = (operator.inputs or 2) if operator else 1
         if scalar is None and operator and isinstance(operator.scalar, float):
             scalar = operator.scalar
@@ -77,9 +83,11 @@ class Elementwise(Problem):
             raise ProblemError(f"num_inputs must be 1 to {_MAX_INPUTS}, and scratch_rows 0 to {_MAX_INPUTS}.")
         if (self.scalar is None) != (operator is None or operator.scalar is None):
             raise ProblemError(f"{self.name} {'needs a' if self.scalar is None else 'takes no'} scalar.")
+        if not (expected is None or callable(expected)):
+            raise ProblemError("expected must be a function of the inputs.")
         if operator is None:
             return
-        if expected or tolerance:
+        if expected or tolerance is not None:
             raise ProblemError(f"expected and tolerance are for your own callback; {op} has its own reference.")
         if self.num_inputs != operator.inputs and (operator.inputs or self.num_inputs < 2):
             raise ProblemError(f"{op} takes {operator.inputs or 'at least 2'} inputs, not {self.num_inputs}.")

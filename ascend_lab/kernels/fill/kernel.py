@@ -27,7 +27,7 @@ class FillKernel(StreamKernel[Fill]):
 
     @cached_property
     def stream(self) -> Stream:
-        size = self.y.numpy_dtype.itemsize
+        size = self.y.itemsize
         return Stream(self.y.size, 32 // size, 0, 0, size, size, 0, self.cores, self._whole_ub_bytes)
 
     @property

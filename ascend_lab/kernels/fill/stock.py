@@ -43,7 +43,7 @@ class StockFill(StockOperator[Fill, StreamTiling]):
 
     def read_tiling(self, problem: Fill, record: Record, given: Mapping[str, int]) -> StreamTiling:
         unit, y = _unit(record), problem.outputs["y"]
-        require_same({"element size": 32 // unit}, {"element size": y.numpy_dtype.itemsize})
+        require_same({"element size": 32 // unit}, {"element size": y.itemsize})
         blocks, each = ceil_div(y.size, unit), record["smallCoreDataNum"] // unit
         if blocks and not each and "block_dim" not in given:
             raise LackError(

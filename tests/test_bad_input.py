@@ -1,0 +1,179 @@
+"""Any argument may be nonsense, and any file damaged: the answer is a result or an `AscendLabError`."""
+
+import contextlib
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import ascend_lab as al
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+QUICK = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+NONSENSE = [
+    *(0, -1, 2**31, 2**63, -(2**63), 10**30, 1.5, math.nan, math.inf, None, True, "", "x", b"\0", 1j, object(), len),
+    *(
+        [],
+        [0],
+        [-1, 5],
+        [2**62] * 3,
+        [1.5],
+        [None],
+        [[1, 2], [3]],
+        ["x"],
+        {},
+        {"x": 1},
+        {1},
+        np.zeros((2, 2)),
+        np.array([]),
+    ),
+]
+CONV, LAYER = al.CausalConv1d([5, 9], 64), al.Conv3d((1, 16, 3, 8, 8), 16, 3)
+ADD = al.Elementwise("add", 256)
+X, WEIGHT, STATE = (np.zeros(shape, np.float16) for shape in ((2, 16), (4, 16), (2, 3, 16)))
+TIMES = [(al.CausalConv1d([tokens], 4096), tokens / 30) for tokens in (4096, 8192, 16384)]
+CONFIG = {"model_type": "lfm2", "hidden_size": 64, "conv_L_cache": 3, "conv_bias": False}
+
+
+def calls():
+    """Each function with good arguments. One that is given just by name is None in the good call."""
+
+    def call(function, names="", **arguments):
+        label = f"{getattr(function, '__name__', '')}-{type(arguments.get('problem')).__name__}"
+        return pytest.param(function, arguments, [*arguments, *names.split()], id=label)
+
+    chip = al.Chip.load("910B2")
+    yield call(al.Chip.load, name="910B2")
+    yield call(chip.replace, " ".join(chip.as_dict()))
+    yield call(CONV.replace, " ".join(CONV.as_dict()))
+    yield call(CONV.replace(mode="decode").replace, "seq_lens cache_indices num_accepted_tokens state_len num_tokens")
+    yield call(LAYER.replace, " ".join(LAYER.as_dict()))
+    yield call(al.Fill, "dtype value", shape=64)
+    yield call(al.Elementwise, "dtype out_dtype scalar num_inputs scratch_rows expected tolerance", op="add", shape=64)
+    yield call(al.TensorSpec, "dims scale", shape=(4,), dtype="float16")
+    yield call(al.kernel, "space reference workspace core_kind tolerance", outputs=lambda x: {"y": x})
+    optional = "bias query_start_loc cache_indices initial_state_mode num_accepted_tokens activation_mode pad_slot_id"
+    yield call(al.CausalConv1d.from_tensors, optional, x=X, weight=WEIGHT, conv_states=STATE, run_mode=1)
+    yield call(al.CausalConv1d.from_config, "tp seq_lens mode", path=CONFIG)
+    for problem in (CONV, LAYER, ADD):
+        on, tiling = {"problem": problem, "chip": chip}, al.vendor_tiling(problem, chip)
+        fields = " ".join(list(tiling.as_dict())[:10])
+        yield call(tiling.replace, fields)
+        yield call(al.plan, f"start {fields}", **on)
+        yield call(al.sweep, f"tiling others vector_cores {fields}", **on)
+        yield call(al.tune, f"target max_cores max_memory_bytes budget {fields}", **on)
+        yield call(al.from_record, problem=problem, mapping=al.to_record(**on))
+        yield call(al.run, "tiling inputs cores strict", **on)
+    on = {"problem": CONV, "chip": chip}
+    for verb, names in {
+        al.vendor_tiling: "bank",
+        al.analyze: "tiling",
+        al.to_record: "tiling",
+        al.check: "tiling live_slots",
+        al.verify: "tiling inputs outputs cores",
+        al.simulate: "tiling inputs cores",
+        al.to_bytes: "tiling struct",
+        al.even_tiling: "",
+    }.items():
+        yield call(verb, names, **on)
+    yield call(al.example_inputs, "seed", problem=CONV)
+    yield call(al.from_bytes, "block_dim", problem=CONV, data=al.to_bytes(**on))
+    for problem in (CONV, LAYER, al.Fill(999)):
+        stock = problem.kernel.stock
+        yield call(
+            al.read_tiling,
+            " ".join(["chip", *stock.problem_keywords, *stock.tiling_keywords]),
+            data=al.to_bytes(problem, chip),
+        )
+    yield call(al.compare, "candidate baseline executor", problems=[CONV], chip=chip)
+    yield call(al.calibrate, chip=chip, measurements=TIMES)
+    yield call(al.Measurement, "tiling l2 host_timed name chip", problem=CONV, time_us=5)
+    yield call(al.Study, "tilings measurements title notes", problems=CONV, chip=chip)
+    yield call(al.export, "tiling format struct", problems=CONV, chip=chip, to="t.h", overwrite=True)
+    yield call(al.workloads.get, "model tp", name="chat_4k_a")
+    yield call(al.workloads.network, name="wan21_vae")
+    yield call(al.workloads.traffic, "model tp mode prompts budget max_seqs speculative seed dim", steps=2)
+    yield call(al.read_output, problem=CONV, path="y.bin")
+    yield call(al.read_times, "problems", path="t.csv", chip=chip)
+    yield call(al.read_log, "strict", log="a.log")
+    yield call(al.profile_problems, "chip", profile="p.csv")
+    yield call(al.Study.load, "kernels", path="s.toml")
+    for reader in (al.read_lengths, al.read_layers, al.read_knowledge_base, al.read_profile):
+        yield call(reader, path="absent.csv")
+    yield call(al.layouts.pack_ndc1hwc0, x=np.zeros((1, 3, 1, 2, 2), np.float16))
+
+
+def use(made):
+    """What was accepted must also work."""
+    launch = {
+        al.Chip: (CONV, made),
+        al.CausalConv1dTiling: (CONV, "910B2", made),
+        al.StreamTiling: (ADD, "910B2", made),
+    }
+    launch |= {al.Conv3dTiling: (LAYER, "910B2", made)}
+    if isinstance(made, al.CausalConv1d | al.Conv3d | al.Fill | al.Elementwise) or type(made) in launch:
+        arguments = launch.get(type(made), (made, "910B2"))
+        result, errors = al.analyze(*arguments), [each for each in al.check(*arguments) if each.severity == "error"]
+        assert result.legal or errors
+        assert not result.time_us <= 0
+    repr(made)
+
+
+@pytest.mark.parametrize(("function", "arguments", "names"), list(calls()))
+@settings(QUICK, max_examples=25)
+@given(data=st.data())
+def test_nonsense_is_refused_or_harmless(function, arguments, names, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wrong = {data.draw(st.sampled_from(names)): data.draw(st.sampled_from(NONSENSE))}
+    with contextlib.suppress(al.AscendLabError):
+        use(function(**arguments | wrong))
+
+
+def good_files(folder):
+    chip = al.calibrate("910B2", TIMES)
+    chip.save(folder / "chip.toml")
+    texts = {
+        "config.json": (al.CausalConv1d.from_config, json.dumps(CONFIG)),
+        "lengths.csv": (al.read_lengths, "id,prompt_len\n1,374\n2,12\n"),
+        "layers.csv": (al.read_layers, "name,cin,d,h,w,cout,kernel,stride\na,16,4,8,8,32,3x3x3,1\n"),
+        "times.csv": (lambda path: al.read_times(path, chip), "dim,seq_len,base_dim,time_us\n64,9,32,12.5\n"),
+        "kernel_details.csv": (
+            lambda path: al.profile_problems(path, chip),
+            "Name,Type,Start Time(us),Duration(us),Block Dim,Input Shapes,Input Data Types,Output Shapes,"
+            'Output Data Types,aiv_time(us)\na,Add,17.5,3.2,8,"8,64;8,64",FLOAT;FLOAT,"8,64",FLOAT,2.1\n',
+        ),
+        "a.log": (
+            al.read_log,
+            "FnHostPlan(case=a): inputMode[0], cuSeqlen[96].\nTiling result: mode[a], batch[1], dim[64], baseDim[64], "
+            "blockDim[48], coreNum[48], tokenTiling[2,48], hasActivation[1], hasBias[0], fnPlan[1].\n",
+        ),
+    }
+    for name, (_, text) in texts.items():
+        (folder / name).write_text(text)
+    (bank,) = al.export(LAYER, chip, al.plan(LAYER, chip, bl1_bypass=False), to=folder, format="knowledge_base").paths
+    (folder / "study.toml").write_bytes((Path(__file__).parent / "files/study_version_1.toml").read_bytes())
+    readers = {bank.name: al.read_knowledge_base, "study.toml": al.Study.load, "chip.toml": al.Chip.load}
+    readers |= {name: reader for name, (reader, _) in texts.items()}
+    return [(folder / name, (folder / name).read_bytes(), reader) for name, reader in readers.items()]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return good_files(tmp_path_factory.mktemp("good"))
+
+
+DAMAGE = [b"", b"\0", b"\xff", b"\n", b'"', b",", b"-", b"0", b".5", b"e99", b"9" * 30, b"9" * 5000, b"[", b"nan", b"x"]
+
+
+@settings(QUICK, max_examples=400)
+@given(st.randoms(use_true_random=True))
+def test_damaged_files_are_refused_or_read(files, rng):
+    path, content, read = rng.choice(files)
+    at = rng.randrange(len(content))
+    path.write_bytes(content[:at] + rng.choice(DAMAGE) + content[at + rng.choice([0, 0, 1, 1, 3, 10**6]) :])
+    with contextlib.suppress(al.AscendLabError):
+        use(read(path))
