@@ -86,7 +86,7 @@ def numpy_dtype(dtype: Any, refuse: Refuse = ArgumentError) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes  # it takes longer to load than xarray, and counting never needs it
 
-        return np.dtype(ml_dtypes.bfloat16)
+        name = ml_dtypes.bfloat16.__name__  # loading it has taught NumPy this name
     return np.dtype(name)
 
 

@@ -64,7 +64,7 @@ def run_notebook(browser, server, *cells, **options):
     page.goto(f"{server['url']}lab/workspaces/{name}/tree/{name}.ipynb?token={server['token']}")
     page.get_by_text("| Idle").wait_for()
     page.get_by_role("menuitem", name="Run").click()
-    page.get_by_text("Run All Cells", exact=True).click()
+    page.locator("#jp-mainmenu-run").get_by_text("Run All Cells", exact=True).click()
     return page
 
 

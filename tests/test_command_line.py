@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -23,7 +24,7 @@ def command(monkeypatch, capsys, tmp_path):
         return err if status == 2 else json.loads(out, parse_constant=pytest.fail) if "--json" in line else out
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("warnings.showwarning", None)
+    monkeypatch.setattr("warnings.showwarning", warnings.showwarning)  # restores it afterwards
     return run
 
 

@@ -55,7 +55,8 @@ def test_the_api_page_lists_exactly_the_public_names():
 
 
 def test_importing_loads_neither_matplotlib_nor_jupyter():
-    script = "import sys; from ascend_lab import run, tune, Study; print(*{'matplotlib', 'ipywidgets', 'IPython'} & sys.modules.keys())"
+    script = "import sys; from ascend_lab import run, tune, Study; "
+    script += "print(*{'matplotlib', 'ipywidgets', 'IPython'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
 
 

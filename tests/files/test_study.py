@@ -23,6 +23,10 @@ def halve(x):
     return x / 2
 
 
+def scale(y, inputs, scratch, count):
+    rt.muls(y, inputs[0], 0.5, count)
+
+
 def round_trip(study, tmp_path, **options):
     study.save(tmp_path / "研究.toml")
     return al.Study.load(tmp_path / "研究.toml", **options)
@@ -78,11 +82,11 @@ def test_a_calibration_and_odd_values_survive(tmp_path):
 
 def test_code_is_named_and_never_stored(tmp_path):
     custom = copy.problem(x=al.TensorSpec((4, 16), "float16"), order=np.arange(4, dtype=np.int32))
-    problems = {"own": custom, "op": al.Elementwise(halve, 64, expected=halve)}
+    problems = {"own": custom, "op": al.Elementwise(scale, 64, expected=halve)}
     study = al.Study(problems, CHIP, {"own": {"long": al.plan(custom, CHIP, length=32)}})
     with pytest.raises(al.FormatError, match=r"your own 'copy'.*kernels="):
         round_trip(study, tmp_path)
-    assert round_trip(study, tmp_path, kernels=[copy, halve]) == study
+    assert round_trip(study, tmp_path, kernels=[copy, halve, scale]) == study
 
 
 @pytest.mark.parametrize(

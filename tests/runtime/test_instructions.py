@@ -151,3 +151,20 @@ def test_a_matmul_on_a_cube_core():
     assert al.verify(problem, "910B2").passed
     result = al.analyze(problem, "910B2")
     assert (result.mmad_fractals.sum(), result.memory_used_bytes.sel(memory="L1")) == (1, 1024)
+
+
+def test_block_numbers_scalar_writes_and_atomics_that_are_switched_off():
+    @al.kernel(space={"block_dim": [3]}, outputs=lambda x: {"y": x})
+    def number(core, x, y):
+        rt.TPipe(core).init_buffer(queue := rt.TQue(rt.VECOUT), 1, 32)
+        tile = queue.alloc_tensor("float32")
+        for index in range(8):
+            tile.set_value(index, 10 * rt.get_block_num() + rt.get_block_idx())
+        rt.set_atomic_add()
+        rt.set_atomic_none()
+        rt.pipe_barrier("ALL")
+        rt.data_copy(y[8 * core.block_idx :], tile, 8)
+        queue.free_tensor(tile)
+
+    y = al.run(number.problem(x=al.TensorSpec((24,), "float32")), "910B2").y
+    assert y.values.tolist() == [30] * 8 + [31] * 8 + [32] * 8
