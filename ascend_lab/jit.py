@@ -1,5 +1,6 @@
 """Numba as this package uses it: rules that run both interpreted and compiled, cached on disk."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -39,7 +40,10 @@ def fused(function: Function) -> Function:
 
 def compiled(function: Function) -> Function:
     """Compiles an entry point on first use. It releases the GIL, so threads run it side by side."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(_named_by_content(function)))
+    entry = numba.njit(nogil=True, error_model="numpy")(_named_by_content(function))
+    with contextlib.suppress(RuntimeError):  # with no folder to write to, each process compiles anew
+        entry.enable_caching()
+    return cast(Function, entry)
 
 
 class _SaysWhenCompiling(event.Listener):  # type: ignore[misc]

@@ -135,3 +135,12 @@ def test_nan_infinities_subnormals_and_overflow_propagate_as_in_the_reference(ki
             array.flat[rng.choice(array.size, 48)] = [np.nan, np.inf, -np.inf, 6e4, -6e4, 2e-7] * 8
     assert np.isnan(al.run(problem, "910B2", inputs=inputs).y.values.astype(float)).any()
     assert al.verify(problem, "910B2", inputs=inputs).passed
+
+
+def test_a_containers_memory_limit_refuses_runs_and_sweeps(monkeypatch):
+    monkeypatch.setattr("ascend_lab.analysis.memory._container_bytes", lambda: 2**26)
+    problem = al.CausalConv1d([8192], 4096)
+    with pytest.raises(al.ProblemError, match="This run would take"):
+        al.run(problem, "910B2")
+    with pytest.raises(al.ProblemError, match="This sweep would take"):
+        al.sweep(problem, "910B2", base_dim=range(1000), token_block_size=range(1000))

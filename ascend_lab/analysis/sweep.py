@@ -11,6 +11,7 @@ import xarray as xr
 
 from ascend_lab.analysis.accuracy import sweep_accuracy
 from ascend_lab.analysis.grid import Grid, legality, score_grid
+from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuned_grid import tune_grid
 from ascend_lab.analysis.variables import labels, provenance, score_variables, variable
@@ -75,6 +76,7 @@ def sweep(
             f"over at most {MAX_VARIANTS:,} chips and problems: use coarser steps."
         )
 
+    require_memory("This sweep", math.prod(shape) * (150 + 8 * len(start.fields())), lambda: "Use coarser steps.")
     grid, reasons = Grid.allocate(kernel, start, variants, math.prod(shape[len(outer) :])), list(kernel.rules)
     to_tune = {}
     for index, point in enumerate(with_progress(itertools.product(*outer.values()), variants, "Sweeping")):
