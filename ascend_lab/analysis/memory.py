@@ -18,8 +18,8 @@ def usable_bytes() -> int:
     free, process = psutil.virtual_memory().available, psutil.Process()
     if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         free = min(free, cap - process.memory_info().vms)
-    if cap := _container_bytes():
-        free = min(free, cap - process.memory_info().rss)
+    if limit := _container_bytes():
+        free = min(free, limit - process.memory_info().rss)
     return int(0.9 * max(free, 0))
 
 

@@ -19,7 +19,7 @@ def main() -> None:
     """Exits with 1 if a check fails, and with 2 if the command could not be carried out."""
     from ascend_lab.cli.commands import app
 
-    codecs.register_error("plain", lambda error: (_ASCII.get(error.object[error.start], "?"), error.start + 1))  # type: ignore[attr-defined]
+    codecs.register_error("plain", lambda error: (_ASCII.get(str(error.object[error.start]), "?"), error.start + 1))
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="plain")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)

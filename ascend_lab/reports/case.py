@@ -16,7 +16,7 @@ from ascend_lab.formats.study import BASELINE, Study
 from ascend_lab.units import format_bytes
 
 # So that a report takes seconds.
-_WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 2.0, 100
+_WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 1.4, 100
 _NOTABLE = 1.02
 
 

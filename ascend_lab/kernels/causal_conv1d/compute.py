@@ -108,22 +108,21 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
             w2, w3 = weight[min(2, history), low:high], weight[history, low:high]
             token = chunk.position
             while token < end:
-                together = 4 if token <= end - 4 else 1  # four share their loads of weights and rows
-                out, last = y[sequence.start + token - y_first_row :], token + history + together - 1
-                z0, z1, z2, z3 = (
-                    z(source, token),
-                    z(source, token + 1),
-                    z(source, min(token + 2, last)),
-                    z(source, min(token + 3, last)),
-                )
+                out = y[sequence.start + token - y_first_row :]
                 y0 = out[0, low:high]
-                token += together
-                if together == 1:
+                if not history <= token <= end - 4:
+                    z0, z1 = z(source, token), z(source, token + 1)
+                    z2, z3 = z(source, token + min(2, history)), z(source, token + history)
                     for c in range(len(y0)):
                         y0[c] = output((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c]))
+                    token += 1
                     continue
-                z4, z5, z6 = z(source, token), z(source, min(token + 1, last)), z(source, last)
+                # Four tokens share their loads of weights and rows.
+                run, last = x[start + token - history :], history + 3
+                z0, z1, z2, z3 = run[0, low:high], run[1, low:high], run[2, low:high], run[3, low:high]
+                z4, z5, z6 = run[4, low:high], run[min(5, last), low:high], run[last, low:high]
                 y1, y2, y3 = out[1, low:high], out[2, low:high], out[3, low:high]
+                token += 4
                 for c in range(len(y0)):
                     taps, rows = ((b[c], w0[c], w1[c], w2[c], w3[c]), (z0[c], z1[c], z2[c], z3[c], z4[c], z5[c], z6[c]))
                     y0[c], y1[c] = output(taps, rows[0:4]), output(taps, rows[1:5])
