@@ -24,7 +24,11 @@ class Case:
     """`tilings` starts with the baseline and ends with the candidate, which may be one and the same."""
 
     def __init__(self, study: Study, name: str, calls: float = 1, thorough: bool = False) -> None:
-        self.name, self.calls, self.patience = name, calls, _THOROUGH_FACTOR if thorough else 1
+        self.name, self.calls, self.patience = (
+            name,
+            calls,
+            _THOROUGH_FACTOR if thorough else min(len(study.problems), 3),
+        )
         self.kernel = kernel = kernel_for(study.problems[name], study.chip)
         named = dict(study.tilings.get(name, {}))
         usual = "default" if kernel.has_no_vendor_tiler else "vendor"
@@ -63,7 +67,7 @@ class Case:
             check = spot_check.spot_check(self.kernel, self.candidate, _WHOLE_WITHIN_SECONDS * self.patience)
         except AscendLabError as refusal:
             return None, f"Not run. {refusal}"
-        return None if check.verification is None else check.verification.passed, check.words
+        return None if check.verification is None else check.verification.passed, f"On a CPU: {check.words}"
 
     def drawbacks(self) -> Iterator[str]:
         before, after = self.before, self.after

@@ -108,7 +108,7 @@ def _overview(cases: Sequence[Case], in_detail: int) -> Iterator[Part]:
     yield Table(
         "Every problem, regressions first", table.iloc[sorted(range(len(cases)), key=lambda at: _interest(cases[at]))]
     )
-    yield Text(f"Of these, {in_detail} follow in detail. Only their values were verified.")
+    yield Text(f"Of these, {in_detail} follow in detail. The others' values were not verified.")
 
 
 def _measurements(study: Study, cases: Sequence[Case]) -> Part:

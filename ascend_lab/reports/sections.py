@@ -140,7 +140,7 @@ class Sections:
         return differs + f", and {len(moved) - 5} more" * (len(moved) > 5), time_us, "; ".join(reasons)
 
     def _verification(self) -> Iterator[Part]:
-        yield Text(f"Computed on a CPU, not a device. {self._case.verification[1]}")
+        yield Text(self._case.verification[1])
         found = [
             (f"{name}: {finding.severity} {finding.rule}", finding.message)
             for name, tiling in self._case.tilings.items()
