@@ -1,6 +1,5 @@
 """Executing and verifying as much of a launch as a waiting user can afford."""
 
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,6 @@ class SpotCheck(NamedTuple):
     outputs: xr.Dataset
     verification: Verification | None  # None if the kernel has no reference
     words: str
-    seconds: float
 
 
 def slowest_core(kernel: Kernel[Any, Any], tiling: Tiling) -> int:
@@ -38,14 +36,13 @@ def estimated_seconds(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, 
 
 def spot_check(kernel: Kernel[Any, Any], tiling: Tiling, whole_within_seconds: float) -> SpotCheck:
     """On example inputs: the whole launch if it is quick, or else the slowest core's share."""
-    launch, started = (kernel.problem, kernel.chip, tiling), time.perf_counter()
+    launch = kernel.problem, kernel.chip, tiling
     quick = kernel.load(tiling).score["reason"] or estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
     cores = None if quick else [slowest_core(kernel, tiling)]
     scope = f"only the share of core {cores[0]}, the slowest, as the launch is large," if cores else "the whole launch"
     outputs = run(*launch, cores=cores)
-    seconds = time.perf_counter() - started
     try:
         verification = verify(*launch, outputs=outputs, cores=cores)
     except ProblemError as refusal:
-        return SpotCheck(outputs, None, f"Executed {scope} on example inputs. Not verified: {refusal}", seconds)
-    return SpotCheck(outputs, verification, f"Executed {scope} on example inputs. {verification!r}", seconds)
+        return SpotCheck(outputs, None, f"Executed {scope} on example inputs. Not verified: {refusal}")
+    return SpotCheck(outputs, verification, f"Executed {scope} on example inputs. {verification!r}")

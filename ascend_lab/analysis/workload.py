@@ -2,7 +2,7 @@
 
 import itertools
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -12,6 +12,12 @@ from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.arguments import positive
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.protocol import Problem
+
+
+def free_name(name: str, taken: Container[str], numbered: str = "{} ({})") -> str:
+    """The name itself, or else with the first count from 2 that is not taken."""
+    labels = itertools.chain([name], (numbered.format(name, count) for count in itertools.count(2)))
+    return next(label for label in labels if label not in taken)
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,8 +76,7 @@ class Workload(Sequence[Problem]):
         """With a count after each name that was used before."""
         names: dict[str, None] = {}
         for name in self.names:
-            labels = (name + f" ({count})" * (count > 1) for count in itertools.count(1))
-            names[next(label for label in labels if label not in names)] = None
+            names[free_name(name, names)] = None
         return Workload(self.problems, tuple(names), self.calls)
 
     def to_frame(self) -> pd.DataFrame:

@@ -17,18 +17,15 @@ from ascend_lab.units import format_bytes
 
 # So that a report takes seconds.
 _WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 1.4, 100
-_NOTABLE = 1.02
+NOTABLE_RISE = 1.02
 
 
 class Case:
     """`tilings` starts with the baseline and ends with the candidate, which may be one and the same."""
 
     def __init__(self, study: Study, name: str, calls: float = 1, thorough: bool = False) -> None:
-        self.name, self.calls, self.patience = (
-            name,
-            calls,
-            _THOROUGH_FACTOR if thorough else min(len(study.problems), 3),
-        )
+        self.name, self.calls = name, calls
+        self.patience = _THOROUGH_FACTOR if thorough else min(len(study.problems), 3)
         self.kernel = kernel = kernel_for(study.problems[name], study.chip)
         named = dict(study.tilings.get(name, {}))
         usual = "default" if kernel.has_no_vendor_tiler else "vendor"
@@ -83,7 +80,7 @@ class Case:
         used = zip(before["memory_used_bytes"].values, after["memory_used_bytes"].values, strict=True)
         sizes |= {f"{memory} use": list(pair) for memory, pair in zip(self.kernel.memories, used, strict=True)}
         for what, (was, now) in sizes.items():
-            if now > _NOTABLE * was:
+            if now > NOTABLE_RISE * was:
                 yield f"{what} rises from {format_bytes(was)} to {format_bytes(now)}"
         if not math.isnan(self.speedup) and (fewer := (before["active_cores"] - after["active_cores"]).item()) > 0:
             yield f"{fewer:.0f} more of the cores are idle"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ascend_lab.analysis.side_by_side import time_words
-from ascend_lab.reports.case import Case
+from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
 from ascend_lab.units import counted, format_time
 
@@ -35,7 +35,7 @@ def of_many(cases: Sequence[Case], shown: Sequence[Case]) -> Points:
         "A rule failed on": [case for case in cases if case.failed],
         "Left out of the total": [case for case in cases if math.isnan(case.speedup)],
         "More traffic": [
-            case for case in timed if case.after["gm_traffic_bytes"] > 1.02 * case.before["gm_traffic_bytes"]
+            case for case in timed if case.after["gm_traffic_bytes"] > NOTABLE_RISE * case.before["gm_traffic_bytes"]
         ],
     }
     worse = " ".join(

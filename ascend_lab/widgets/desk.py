@@ -1,10 +1,9 @@
 """The explorer's study: the problems that were opened, the pinned tilings, and the notes that came with them."""
 
-import itertools
 from collections import defaultdict
 from pathlib import Path
 
-from ascend_lab.analysis.workload import Workload
+from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.errors import ArgumentError
 from ascend_lab.formats.opening import STUDY_SUFFIXES, read_study
 from ascend_lab.formats.study import Study
@@ -73,4 +72,4 @@ def _own_code(problem: Problem) -> list[object]:
 
 
 def _free_name(stem: str, taken: dict[str, Tiling]) -> str:
-    return next(name for n in itertools.count(1) if (name := stem + f" {n}" * (n > 1)) not in taken)
+    return free_name(stem, taken, "{} {}")

@@ -67,7 +67,7 @@ class OpenPanel(Panel):
     def __init__(self, on_open: Callable[[Path, int], None], suffixes: Sequence[str]) -> None:
         super().__init__("Open", self._choose)
         self._on_open, self._suffixes = on_open, suffixes
-        hint = "a model's config.json, a study, a report, a CSV of lengths or layers, a CANN log, a platform .ini"
+        hint = "config.json, a study or report, a CSV, a CANN log or a platform .ini"
         self.path = widgets.Combobox(description="file", placeholder=hint).add_class("al-path")
         self.tp = widgets.BoundedIntText(1, min=1, max=1024, description="tensor-parallel size")
         self.tp.layout.width = "200px"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import ipywidgets as widgets
 
+from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.workloads import presets
@@ -38,8 +39,7 @@ class PresetMenu:
 
     def offer(self, name: str, problem: Problem) -> None:
         if problem not in self._own.values():
-            labels = (name + f" ({count})" * (count > 1) for count in range(1, len(self._own) + 3))
-            self._own[next(label for label in labels if label not in (*self._own, *presets.names()))] = problem
+            self._own[free_name(name, {*self._own, *presets.names()})] = problem
 
     def show(self, problem: Problem) -> None:
         """Selects the entry that gives this problem, with as little change as will do."""
