@@ -5,8 +5,7 @@ import functools
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
 
@@ -16,15 +15,12 @@ from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from ascend_lab.progress import LISTENER, listened_to
+from ascend_lab.progress import LISTENER
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
 
 Array = NDArray[Any]
 Record = Any  # one element of a structured array; compiled code reads and writes its fields as attributes
-
-THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def jitable(function: Function) -> Function:
@@ -83,18 +79,6 @@ def _source_digest(folder: Path) -> bytes:
     folders = {folder, package, package / "hardware", package / "kernels"}
     sources = sorted(path for each in folders for path in each.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
-
-
-def in_parallel(work: Callable[[Item], object], items: Iterable[Item]) -> None:
-    items = list(items)
-    if len(items) == 1:
-        work(items[0])
-        return
-    pool = ThreadPoolExecutor(THREADS)
-    try:
-        list(listened_to(pool.map(work, items), len(items), "Computing"))
-    finally:
-        pool.shutdown(cancel_futures=True)  # an interrupt must not wait for the whole queue
 
 
 def int_fields(names: str) -> np.dtype[np.void]:

@@ -15,13 +15,13 @@ LISTENER: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("liste
 def with_progress(items: Iterable[Item], total: int, what: str) -> Iterable[Item]:
     """The bar appears only once the work has proved long, and goes when it is done. TQDM_DISABLE=1 hides it."""
     if total < 2 or LISTENER.get():
-        return listened_to(items, total, what)
+        return _listened_to(items, total, what)
     from tqdm.auto import tqdm  # in a notebook this loads the widgets
 
     return tqdm(items, what, total, leave=False, delay=_QUIET_SECONDS)
 
 
-def listened_to(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
+def _listened_to(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
     listener = LISTENER.get()
     for done, item in enumerate(items):
         if listener:

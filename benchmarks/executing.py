@@ -7,7 +7,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import torch
-from timing import CHIP, Score, median_ms, peak_bytes, row, span, table
+from timing import CHIP, Score, peak_bytes, row, side_by_side_ms, span, table
 from torch.nn import functional
 
 import ascend_lab as al
@@ -68,14 +68,15 @@ def causal_row(lengths, dim, width, dtype):
     problem = al.CausalConv1d(lengths, dim, width, dtype)
     inputs = al.example_inputs(problem)
     ours = tensor(al.run(problem, CHIP, inputs=inputs).y)
-    theirs = {}
-    for formulation in causal_formulations(problem, inputs):
+    formulations = causal_formulations(problem, inputs)
+    for formulation in formulations:
         torch.testing.assert_close(formulation().float().reshape(ours.shape), ours, atol=0.05, rtol=0.05)
-        theirs[formulation.__name__.replace("_", " ")] = median_ms(formulation)
-    fastest = min(theirs, key=theirs.get)
-    ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 15)
+    ms, copy_ms, *theirs = side_by_side_ms(
+        lambda: al.run(problem, CHIP, inputs=inputs), inputs.x.values.copy, *formulations
+    )
+    fastest = formulations[np.argmin(theirs)].__name__.replace("_", " ")
     name = f"{len(lengths)} × {lengths[0]} tokens × {dim}, width {width}, {dtype}"
-    return name, ms, theirs[fastest], fastest, theirs[fastest] / ms, median_ms(inputs.x.values.copy)
+    return name, ms, min(theirs), fastest, min(theirs) / ms, copy_ms
 
 
 def prefill(rng, _):
@@ -111,7 +112,7 @@ def decode_row(dim, dtype, slots):
     ours = al.run(problem, CHIP, inputs=inputs)
     for got, wanted in zip((ours.y, ours.state), theirs(), strict=True):
         torch.testing.assert_close(tensor(got), wanted.float(), atol=0.05, rtol=0.05)
-    ms, peer_ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 31), median_ms(theirs, 31)
+    ms, peer_ms = side_by_side_ms(lambda: al.run(problem, CHIP, inputs=inputs), theirs, repeats=31)
     return f"{dim} channels, {dtype}", ms, peer_ms, peer_ms / ms
 
 
@@ -131,8 +132,9 @@ def conv3d_row(problem, dtype=torch.float32):
     options = (problem.stride, [before for before, _ in problem.padding], problem.dilation, problem.groups)
     ours = al.run(problem, CHIP, inputs=inputs).y
     torch.testing.assert_close(functional.conv3d(*operands, *options).float(), tensor(ours), atol=0.02, rtol=0.02)
-    theirs = median_ms(lambda: functional.conv3d(*operands, *options), 3, 0.2)
-    ms = median_ms(lambda: al.run(problem, CHIP, inputs=inputs), 3, 0.2)
+    ms, theirs = side_by_side_ms(
+        lambda: al.run(problem, CHIP, inputs=inputs), lambda: functional.conv3d(*operands, *options), repeats=3
+    )
     return (
         ms,
         theirs,
@@ -148,7 +150,8 @@ def conv3d(rng, _):
     problems.append(("pointwise 512 to 512", al.Conv3d((4, 512, 10, 16, 16), 512, 1, layout="NCDHW")))
     for dtype in ("fp16", "bf16", "fp32"):
         shape = (1, rng.randint(24, 200), rng.randint(3, 8), rng.randint(30, 70), rng.randint(30, 70))
-        problems.append(("drawn", al.Conv3d(shape, rng.randint(24, 200), 3, rng.randint(1, 2), 1, dtype=dtype)))
+        problem = al.Conv3d(shape, rng.randint(24, 200), 3, rng.randint(1, 2), 1, dtype=dtype)
+        problems.append((f"drawn: {problem.describe()}", problem))
     rows = []
     for name, problem in problems + [(f"`{name}`", al.workloads.get(name)) for name in CONV3D_LAYERS]:
         rows.append(conv3d_row(problem))

@@ -29,6 +29,12 @@ def median_ms(call, repeats=7, warm_seconds=0.5):
     return 1000 * statistics.median(times)
 
 
+def side_by_side_ms(*calls, repeats=7):
+    """Each call's best median of three turns. A virtual machine's host can take seconds to back fresh memory."""
+    turns = [[median_ms(call, repeats, 0.25) for call in calls] for _ in range(3)]
+    return [min(times) for times in zip(*turns, strict=True)]
+
+
 def peak_bytes(call):
     """Of Python's and NumPy's allocations."""
     tracemalloc.start()

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ascend_lab.analysis.accuracy import time_errors
-from ascend_lab.jit import Array, compiled, in_parallel
+from ascend_lab.jit import Array, compiled
 from ascend_lab.kernels.launch import score_type
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.threads import in_parallel
 
 _BATCH_POINTS = 8192  # the tilings of one batch stay in a core's cache
 

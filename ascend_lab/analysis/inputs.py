@@ -24,12 +24,12 @@ def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
     return labelled({name: examples[name][spec.everything] for name, spec in problem.inputs.items()}, problem.inputs)
 
 
-def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec]) -> xr.Dataset:
+def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec], **extras: Any) -> xr.Dataset:
     def variable(name: str) -> xr.Variable:
         encoding = {"dtype": "float32"} if specs[name].dtype.endswith("float16") else {}  # netCDF has no 16-bit floats
         return xr.Variable(specs[name].dims, arrays[name], labels(name), encoding, fastpath=True)
 
-    return xr.Dataset({name: variable(name) for name in arrays})
+    return xr.Dataset({name: variable(name) for name in arrays}, **extras)
 
 
 def sources(problem: Problem, inputs: Mapping[str, Any] | None, seed: int = 0) -> "dict[str, Example | Supplied]":

@@ -48,11 +48,9 @@ def run(
     if region != spec.everything and spec.nbytes <= MAX_PADDED_OUTPUT_BYTES:
         part, arrays[name] = arrays[name], unwritten(spec.shape, spec.numpy_dtype)
         arrays[name][region], region = part, spec.everything
-    result = labelled(arrays, problem.outputs).assign_attrs(provenance(kernel))
-    cropped = zip(spec.dims, region, spec.everything, strict=True)
-    return result.assign_coords(
-        {dim: np.arange(part.start, part.stop) for dim, part, whole in cropped if part != whole}
-    )
+    extents = zip(spec.dims, region, spec.everything, strict=True)
+    cropped = {dim: np.arange(part.start, part.stop) for dim, part, whole in extents if part != whole}
+    return labelled(arrays, problem.outputs, coords=cropped or None, attrs=provenance(kernel))
 
 
 class Execution:

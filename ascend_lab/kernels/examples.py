@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 from numpy import float32, int32, uint64
 
-from ascend_lab.jit import THREADS, Array, compiled, in_parallel
+from ascend_lab.jit import Array, compiled
 from ascend_lab.kernels.floats import FORMATS
 from ascend_lab.kernels.tensors import Region, TensorSpec, region_shape
+from ascend_lab.threads import THREADS, in_parallel
 
 
 class Example:

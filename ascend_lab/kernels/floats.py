@@ -1,14 +1,16 @@
 """Floating-point formats as compiled loops handle them.
 
 Numba has no 16-bit floats, so loops work on bit patterns. Each conversion is branch-free integer and
-float32 arithmetic: it vectorises, and gives the same bits on every processor, with or
-without conversion instructions.
+float32 arithmetic, which vectorises. A processor with float16 conversion instructions uses those, for the same values.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 from numpy import float32, int32, uint16, uint32
 
 from ascend_lab.jit import Array, fused, jitable
@@ -36,7 +38,21 @@ def _narrow_bfloat16(value: Any) -> Any:
     return uint16(rounded >> uint32(16)) if value == value else uint16(0x7FC0)
 
 
-@jitable
+def _natively(signature: Any, emit: Callable[[Any, Any], Any], portable: Callable[[Any], Any]) -> Any:
+    """Without the instructions, LLVM would call a library that Numba does not load."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if "+f16c" in context.codegen().magic_tuple()[2]:
+            return emit(builder, *arguments)
+        return context.compile_internal(builder, portable, signature, arguments)
+
+    def convert(_: Any, operand: Any) -> Any:
+        return signature, generate
+
+    convert.__qualname__ = portable.__qualname__
+    return intrinsic(convert)
+
+
 def _widen_float16(bits: Any) -> Any:
     # Sign extension and the mask leave float16's fields in float32's places, with the exponent 112 too low.
     moved = uint32(int32(np.int16(bits)) << int32(13)) & uint32(0x8FFFE000)
@@ -44,7 +60,6 @@ def _widen_float16(bits: Any) -> Any:
     return _float(moved | uint32(0x7F800000)) if special else _float(moved) * float32(2.0**112)
 
 
-@jitable
 def _narrow_float16(value: Any) -> Any:
     # Adding a power of two 13 binades up makes the adder round to float16's precision, subnormals included.
     magnitude = min(abs(value), float32(65536.0))
@@ -82,7 +97,19 @@ class Format(NamedTuple):
 
 FORMATS = {
     "bfloat16": Format("uint16", _widen_bfloat16, _narrow_bfloat16),
-    "float16": Format("uint16", _widen_float16, _narrow_float16),
+    "float16": Format(
+        "uint16",
+        _natively(
+            types.float32(types.uint16),
+            lambda code, bits: code.fpext(code.bitcast(bits, ir.HalfType()), ir.FloatType()),
+            _widen_float16,
+        ),
+        _natively(
+            types.uint16(types.float32),
+            lambda code, value: code.bitcast(code.fptrunc(value, ir.HalfType()), ir.IntType(16)),
+            _narrow_float16,
+        ),
+    ),
     "float32": Format("float32", _keep, _keep),
     "hf32": Format("float32", _round_to_hf32, _keep),
 }

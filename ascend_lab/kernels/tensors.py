@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -32,7 +33,7 @@ class TensorSpec:
         dims = tuple(self.dims) or tuple(f"dim_{axis}" for axis in range(len(shape)))
         self.__dict__.update(shape=shape, dtype=dtype_name(self.dtype), dims=dims)
 
-    @property
+    @cached_property
     def numpy_dtype(self) -> np.dtype[Any]:
         return numpy_dtype(self.dtype, ProblemError)
 
@@ -44,7 +45,7 @@ class TensorSpec:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def everything(self) -> Region:
         return tuple(slice(0, extent) for extent in self.shape)
 
@@ -80,7 +81,7 @@ def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
         elif isinstance(tensor, torch.Tensor):
             tensor = tensor.detach().cpu().numpy()
     try:
-        values = np.asarray(tensor)
+        values = np.asarray(tensor.values if labels else tensor)
     except ValueError as error:
         raise ArgumentError(f"{name} is no tensor: {error}") from None
     if values.ndim != len(dims):

@@ -1,17 +1,19 @@
 """The compute view of the causal conv: the values of each chunk, at native speed."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ascend_lab.jit import THREADS, Array, compiled, fused, in_parallel, jitable
+from ascend_lab.jit import Array, compiled, fused, jitable
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.split import NONE
 from ascend_lab.kernels.floats import FORMATS, silu
+from ascend_lab.threads import THREADS, in_parallel
 
-_ELEMENTS_PER_THREAD = 2**20  # below this a second thread costs more than it saves
+_ELEMENTS_PER_THREAD = 2**18  # below this a second thread costs more than it saves
 
 
 def compute(
@@ -30,7 +32,7 @@ def compute(
     """
     stored = FORMATS[problem.dtype]
     x = inputs["x"].reshape(-1, problem.dim)
-    y, state = np.empty((len(y_rows), problem.dim), x.dtype), inputs["state"].copy()
+    y, state = np.empty((len(y_rows), problem.dim), x.dtype), np.empty_like(inputs["state"])
     bias = inputs["bias"].astype(np.float32) + np.float32(0) if problem.bias else np.full(problem.dim, -0.0, np.float32)
     convolve = functools.partial(
         _convolver(problem.dtype, problem.width, problem.activation is not None),
@@ -49,15 +51,18 @@ def compute(
     bad_offsets = (sequences["length"] != problem.seq_lens).any()
     if elements != y.size or bad_offsets:
         y.fill(np.nan)  # otherwise the chunks, which never overlap, cover y
-    slots = sequences["slot"][sequences["live"] == 1]
+    slots, first_kept_row = sequences["slot"][sequences["live"] == 1], np.zeros(len(state), np.int64)
+    if not racy and elements == sequences["length"] @ sequences["live"] * problem.dim:
+        first_kept_row[slots] = problem.width - 1  # every live sequence ends here, and rewrites its history
+    _copy_rows(stored.view(inputs["state"]), stored.view(state, writable=True), first_kept_row)
     if racy:
         convolve(chunks[np.argsort(-chunks["core"], kind="stable")])
-    elif bad_offsets or len(np.unique(slots)) < len(slots):
+    elif bad_offsets or len(set(slots.tolist())) < len(slots):
         convolve(chunks)  # in one thread, so that the same writer wins each time
     else:
         parts = min(THREADS, 1 + elements // _ELEMENTS_PER_THREAD)
-        cuts = np.searchsorted(written, np.arange(1, parts) * elements // parts)
-        in_parallel(convolve, np.split(chunks, cuts))
+        cuts = [0, *written.searchsorted([part * elements // parts for part in range(1, parts)]), None]
+        in_parallel(convolve, (chunks[start:stop] for start, stop in itertools.pairwise(cuts)))
     return y, state
 
 
@@ -134,6 +139,12 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
                     _copy(z(source, row), state[sequence.slot, row - first_kept, low:high])
 
     return convolve
+
+
+@compiled
+def _copy_rows(source: Array, target: Array, first_row: Array) -> None:
+    for slot in range(len(source)):
+        _copy(source[slot, first_row[slot] :].ravel(), target[slot, first_row[slot] :].ravel())
 
 
 @jitable

@@ -1,6 +1,5 @@
 """Findings for the causal conv: the tiling's broken rules, then the hazards in the batch's metadata."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -130,11 +129,10 @@ def _slots(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
             f"{problem.num_cache_lines - 1}, so the kernel skips it{_and_others(lost)}. To skip a sequence on "
             f"purpose, give it pad_slot_id ({problem.pad_slot_id}).",
         )
-    users = defaultdict(list)
-    for index in np.flatnonzero(sequences["live"]).tolist():
-        users[problem.cache_indices[index]].append(index)
-    if shared := [slot for slot, indices in users.items() if len(indices) > 1]:
-        first, second, *_ = users[shared[0]]
+    live = sequences["live"] == 1
+    used = np.sort(slots[live])
+    if shared := sorted(set(used[1:][used[1:] == used[:-1]].tolist())):
+        first, second, *_ = np.flatnonzero(live & (slots == shared[0]))
         more = f" {len(shared) - 1} more slots are shared." if len(shared) > 1 else ""
         yield Finding(
             "error",

@@ -11,13 +11,14 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ascend_lab.integers import ceil_div
-from ascend_lab.jit import THREADS, Array, as_record, in_parallel
+from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels.conv3d.layer import Layer
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.unroll import Box, loops, row_runs
 from ascend_lab.kernels.floats import FORMATS
 from ascend_lab.kernels.launch import Shares
 from ascend_lab.kernels.tensors import Region, region_shape
+from ascend_lab.threads import THREADS, in_parallel
 
 _BLOCK_ELEMENTS = 2**19  # of one unrolled block, so that it stays in cache until it is multiplied
 _LEAST_POSITIONS = 1536  # of one block, so that BLAS does not spend its time packing weights

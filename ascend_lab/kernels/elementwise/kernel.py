@@ -11,7 +11,7 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.integers import ceil_div, clamp, round_up
-from ascend_lab.jit import Array, in_parallel
+from ascend_lab.jit import Array
 from ascend_lab.kernels.elementwise.problem import Elementwise
 from ascend_lab.kernels.launch import Buffer
 from ascend_lab.kernels.stream_counts import Stream, block_range
@@ -21,6 +21,7 @@ from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.architecture import V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Program
+from ascend_lab.threads import in_parallel
 
 _DEFAULT_TILE = 8192
 _BYTES_PER_CORE = 4096  # of the widest tensor: profiles show CANN's stock operators launching a core for each
