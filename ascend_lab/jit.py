@@ -24,12 +24,15 @@ Record = Any  # one element of a structured array; compiled code reads and write
 
 
 def jitable(function: Function) -> Function:
-    """Leaves a function as plain Python, and lets compiled code call it too."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    """Leaves a function as plain Python, and lets compiled code call it too.
+
+    It is always inlined, since Numba passes a tuple or an array as all its fields, which costs more than most rules.
+    """
+    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
 
 
 def fused(function: Function) -> Function:
-    """Like `jitable`, for the body of a vector loop: always inlined, and with fused multiply-adds."""
+    """Like `jitable`, for the body of a vector loop, with fused multiply-adds."""
     register = register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
     return cast(Function, register(_named_by_content(function)))
 

@@ -106,7 +106,7 @@ class Conv3d(Problem):
         """Multiply-adds of the convolution as defined, before any channel or tile padding."""
         return math.prod(self.output_shape) * math.prod(self.weight_shape[1:])
 
-    @property
+    @functools.cached_property
     def inputs(self) -> dict[str, TensorSpec]:
         scale = 2 / math.sqrt(math.prod(self.weight_shape[1:]))  # keeps y near 1 whatever the fan-in
         bias = {"bias": TensorSpec((self.out_channels,), self.bias_dtype, WEIGHT_DIMS[:1])} if self.bias else {}
@@ -116,7 +116,7 @@ class Conv3d(Problem):
             **bias,
         }
 
-    @property
+    @functools.cached_property
     def outputs(self) -> dict[str, TensorSpec]:
         return {"y": TensorSpec(self.output_shape, "float16" if self.dtype == "int8" else self.dtype, ACTIVATION_DIMS)}
 
