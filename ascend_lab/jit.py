@@ -31,6 +31,11 @@ def jitable(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
 
 
+def outlined(function: Function) -> Function:
+    """Like `jitable`, for a long function: inlining it would only slow the compiler."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
+
+
 def fused(function: Function) -> Function:
     """Like `jitable`, for the body of a vector loop, with fused multiply-adds."""
     register = register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)

@@ -56,6 +56,9 @@ class DataCopyPadExtParams(NamedTuple):
     padding_value: float = 0
 
 
+_NO_PADDING = DataCopyPadExtParams()
+
+
 class Nd2NzParams(NamedTuple):
     """One matrix of `n_value` rows and `d_value` columns, whose rows are `src_d_value` elements apart.
 
@@ -101,15 +104,15 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
 def data_copy_pad(dst: Tensor, src: Tensor, params: DataCopyExtParams, pad: DataCopyPadExtParams | None = None) -> None:
     """Copies exact byte counts. On the chip each block starts on a 32-byte boundary, and is padded to the next."""
     core, (count, length, src_gap, dst_gap), size = dst.core, params, src.itemsize
-    is_pad, left, right, value = pad or DataCopyPadExtParams()
+    is_pad, left, right, value = pad or _NO_PADDING
     if core.arch.number not in (220, 300):
         core.fault("misuse", f"Arch {core.arch.number} has no DataCopyPad.")
-    if not (0 <= count <= MAX_BLOCK_COUNT and 0 <= length < 2**21 and min(src_gap, dst_gap) >= 0) or length % size:
+    if not (0 <= count <= MAX_BLOCK_COUNT and 0 <= length < 2**21 and src_gap >= 0 <= dst_gap) or length % size:
         core.fault(
             "field_limit",
             f"DataCopyPad takes 0 to {MAX_BLOCK_COUNT} blocks of whole elements, under 2 MiB each, not {params}.",
         )
-    if not 0 <= min(left, right) <= max(left, right) <= BLOCK_BYTES // size or (size == 8 and value):
+    if pad and (not 0 <= min(left, right) <= max(left, right) <= BLOCK_BYTES // size or (size == 8 and value)):
         core.fault("field_limit", f"A padding is at most 32 B, and of value 0 for 8-byte types, not {pad}.")
     if not (count and length):
         return None

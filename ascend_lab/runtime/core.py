@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _SET, _WAIT = define("SetFlag", Kind.SET), define("WaitFlag", Kind.WAIT)
 _BUFFER_TRIP = define("AllocTensor", Kind.BUFFER_TRIP)
 _EVENTS = {name: (index, *map(PIPES.index, name.split("_"))) for index, name in enumerate(EVENTS)}
+_Flag = tuple[int, int, int, list[tuple[int, int]]]  # kind, the two pipes, and the entry and site of each pending set
 _MAX_POLLS = 100_000
 _current: ContextVar["Core"] = ContextVar("core")
 
@@ -70,7 +71,7 @@ class Core:
         self.vector_costs = vector_table(costs) if costs else defaultdict(lambda: (0, 0))  # a lone core is not timed
         self.has_register_loops = costs is None or costs.register_loop_share > 0
         self.pad_value: float | None = None
-        self._pending: dict[tuple[str, int], list[tuple[int, int]]] = {}  # entry and site of each set
+        self._flags: dict[tuple[str, int], _Flag] = {}
         self._polls = (0, 0)
         self._token: Token[Core] | None = None
 
@@ -118,29 +119,28 @@ class Core:
         self.order(_BUFFER_TRIP, S)
 
     def set_flag(self, event: str, event_id: int) -> None:
-        kind, source, _ = self._event(event, event_id)
-        pending, site = self._pending.setdefault((event, event_id), []), self.log.site()
+        kind, source, _, pending = self._flags.get((event, event_id)) or self._new_flag(event, event_id)
+        site = self.log.site()
         if pending:
             self.log.report("error", "flag_set_twice", f"{event} {event_id} is set again before anything waits on it.")
         pending.append((self.log.count, site))
         self.order(_SET, source, event_id, kind, 0, site)
 
     def wait_flag(self, event: str, event_id: int) -> None:
-        kind, _, destination = self._event(event, event_id)
-        pending = self._pending.get((event, event_id))
+        kind, _, destination, pending = self._flags.get((event, event_id)) or self._new_flag(event, event_id)
         if not pending:
             self.fault(
                 "deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}: no earlier set is pending."
             )
         self.order(_WAIT, destination, event_id, kind, pending.pop(0)[0])
 
-    def _event(self, event: str, event_id: int) -> tuple[int, ...]:
-        kind = _EVENTS.get(event) or _EVENTS[one_of("event", event, EVENTS, KernelFault)]
+    def _new_flag(self, event: str, event_id: int) -> _Flag:
+        kind, source, destination = _EVENTS[one_of("event", event, EVENTS, KernelFault)]
         if not 0 <= event_id < self.arch.event_ids:
             self.fault("event_id", f"{event} id {event_id} is outside 0 to {self.arch.event_ids - 1}.")
-        if kind[1] not in self.pipes or kind[2] not in self.pipes:
+        if source not in self.pipes or destination not in self.pipes:
             self.fault("wrong_core", f"A {self.kind} core of arch 220 has no {event} events.")
-        return kind
+        return self._flags.setdefault((event, event_id), (kind, source, destination, []))
 
     def poll(self) -> None:
         """Notes a query of a queue. Nothing but the kernel changes the answer, so a loop of them never ends."""
@@ -204,7 +204,7 @@ class Core:
     def _finish(self) -> None:
         if self.pipe is not None:
             self.pipe.destroy()
-        for (event, event_id), pending in self._pending.items():
+        for (event, event_id), (*_, pending) in self._flags.items():
             for _, site in pending[:1]:
                 message = (
                     f"{event} {event_id} is set and never waited on, which the next kernel on this core would meet."

@@ -129,6 +129,7 @@ class Log:
         self.buffers: list[Buffer] = []
         self.allocations: list[Allocation] = []
         self.sites: dict[tuple[str, int], int] = {}
+        self._calls: dict[tuple[str, int, int], int] = {}
         self._findings: dict[tuple[str, int], Finding] = {}
 
     def site(self) -> int:
@@ -136,7 +137,11 @@ class Log:
         frame = sys._getframe(2)
         while frame.f_code.co_filename in _OWN_FILES and frame.f_back:
             frame = frame.f_back
-        return self.sites.setdefault((frame.f_code.co_filename, frame.f_lineno), len(self.sites))
+        code = frame.f_code
+        call = (code.co_filename, code.co_firstlineno, frame.f_lasti)  # a line number takes long to work out
+        if (site := self._calls.get(call)) is None:
+            site = self._calls[call] = self.sites.setdefault((code.co_filename, frame.f_lineno), len(self.sites))
+        return site
 
     def site_of(self, error: BaseException) -> int:
         """The line of the kernel's own code at which an error was raised."""

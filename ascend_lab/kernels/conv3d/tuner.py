@@ -9,8 +9,9 @@ from ascend_lab.integers import ceil_div, divisors
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels.conv3d import counts, rules
 from ascend_lab.kernels.conv3d.buffers import MEMORIES
+from ascend_lab.kernels.conv3d.candidates import EVERY_CHOICE, SCOUTING, UNDOMINATED, Scratch, Space
 from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes
-from ascend_lab.kernels.conv3d.search import EVERY_CHOICE, SCOUTING, UNDOMINATED, Scratch, Space, search
+from ascend_lab.kernels.conv3d.search import search
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 from ascend_lab.kernels.launch import score_type
 from ascend_lab.kernels.search import Limits, Quest, rows_of
