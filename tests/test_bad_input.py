@@ -1,37 +1,22 @@
 """Any argument may be nonsense, and any file damaged: the answer is a result or an `AscendLabError`."""
 
 import contextlib
+import functools
 import json
-import math
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+import xarray as xr
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from nonsense import NONSENSE, QUICK
 
 import ascend_lab as al
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-QUICK = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-NONSENSE = [
-    *(0, -1, 2**31, 2**63, -(2**63), 10**30, 1.5, math.nan, math.inf, None, True, "", "x", b"\0", 1j, object(), len),
-    *(
-        [],
-        [0],
-        [-1, 5],
-        [2**62] * 3,
-        [1.5],
-        [None],
-        [[1, 2], [3]],
-        ["x"],
-        {},
-        {"x": 1},
-        {1},
-        np.zeros((2, 2)),
-        np.array([]),
-    ),
-]
 CONV, LAYER = al.CausalConv1d([5, 9], 64), al.Conv3d((1, 16, 3, 8, 8), 16, 3)
 ADD = al.Elementwise("add", 256)
 X, WEIGHT, STATE = (np.zeros(shape, np.float16) for shape in ((2, 16), (4, 16), (2, 3, 16)))
@@ -42,7 +27,7 @@ CONFIG = {"model_type": "lfm2", "hidden_size": 64, "conv_L_cache": 3, "conv_bias
 def calls():
     """Each function with good arguments. One that is given just by name is None in the good call."""
 
-    def call(function, names="", **arguments):
+    def call(function, names="", /, **arguments):
         label = f"{getattr(function, '__name__', '')}-{type(arguments.get('problem')).__name__}"
         return pytest.param(function, arguments, [*arguments, *names.split()], id=label)
 
@@ -104,7 +89,49 @@ def calls():
     yield call(al.Study.load, "kernels", path="s.toml")
     for reader in (al.read_lengths, al.read_layers, al.read_knowledge_base, al.read_profile):
         yield call(reader, path="absent.csv")
-    yield call(al.layouts.pack_ndc1hwc0, x=np.zeros((1, 3, 1, 2, 2), np.float16))
+    tensor, layouts = np.zeros((2, 3, 1, 2, 2), np.float16), al.layouts
+    yield call(layouts.pack_ndc1hwc0, x=tensor)
+    yield call(layouts.unpack_ndc1hwc0, packed=layouts.pack_ndc1hwc0(tensor), channels=3)
+    yield call(layouts.pack_fractal_z_3d, "groups", weight=tensor)
+    yield call(
+        layouts.unpack_fractal_z_3d, "groups", packed=layouts.pack_fractal_z_3d(tensor), weight_shape=tensor.shape
+    )
+    yield call(al.workloads.from_module, "dtype call", module=None, input_shape=tensor.shape)
+    yield call(al.kernel(outputs=lambda x: {"y": x}), function=lambda core, x, y: None)
+    yield call(al.kernel(outputs=lambda x: {"y": x})(lambda core, x, y: None).problem, x=X)
+    yield call(chip.save, path="chip.toml")
+    yield call(al.Study(CONV, chip).save, path="study.toml")
+    yield call(al.Study(CONV, chip).replace, "problems chip tilings measurements title notes")
+
+
+@functools.cache
+def showing_calls():
+    """Each as (function, good arguments, further names)."""
+    on = {"problem": CONV, "chip": "910B2"}
+    analysis, trace, plots, review = al.analyze(**on), al.simulate(**on), al.plots, al.report(CONV, "910B2")
+    return [
+        (plots.core_load, {"result": analysis}, "measured ax"),
+        *((plot, {"result": analysis}, "ax") for plot in (plots.footprint, plots.work_map)),
+        (plots.roofline, {"results": analysis}, "ax"),
+        (plots.sweep, {"result": al.sweep(**on)}, "variable current ax"),
+        (plots.timeline, {"trace": trace}, "core start_us end_us ax"),
+        *((plot, {"verification": al.verify(**on)}, "output ax") for plot in (plots.values, plots.errors)),
+        (plots.pareto, {"tuning": al.tune(**on)}, "current ax"),
+        (plots.speedups, {"comparison": al.compare([CONV], "910B2")}, "ax"),
+        (trace.to_chrome_trace, {"path": "trace.json"}, ""),
+        (review.save, {"path": "review.html"}, ""),
+        (review.save_tables, {"folder": "tables", "overwrite": True}, ""),
+        (al.report, {"subject": CONV, "chip": "910B2"}, "tilings measurements title notes thorough"),
+        (lambda **given: al.explore(**given).wait(), on, "tiling"),
+    ]
+
+
+def parts_of(value):
+    """What a user may cut from a result before passing it on."""
+    if isinstance(value, xr.Dataset):
+        cuts = [value.isel({dim: part}) for dim in value.dims for part in (0, slice(1, None), slice(0))]
+        return [*cuts, value["time_us"], value[["time_us"]], value.drop_vars("legal"), xr.concat([value] * 2, "run")]
+    return [value[:0], value[["speedup"]], value.drop(columns="name")] if isinstance(value, pd.DataFrame) else []
 
 
 def use(made):
@@ -131,6 +158,18 @@ def test_nonsense_is_refused_or_harmless(function, arguments, names, data, tmp_p
     wrong = {data.draw(st.sampled_from(names)): data.draw(st.sampled_from(NONSENSE))}
     with contextlib.suppress(al.AscendLabError):
         use(function(**arguments | wrong))
+
+
+@settings(QUICK, max_examples=150)
+@given(rng=st.randoms(use_true_random=True))
+def test_nonsense_is_refused_or_shown(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    function, arguments, names = rng.choice(showing_calls())
+    name = rng.choice([*arguments, *names.split()])
+    wrong = rng.choice(NONSENSE + parts_of(arguments.get(name)))
+    with contextlib.suppress(al.AscendLabError):
+        function(**arguments | {name: wrong})
+    plt.close("all")
 
 
 def good_files(folder):

@@ -75,18 +75,22 @@ def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
         if set(labels) != set(dims):
             raise ArgumentError(f"{name} has dimensions {labels}; it needs {dims}, in any order.")
         tensor = tensor.transpose(*dims)
+    values = as_array(name, tensor)
+    if values.ndim != len(dims):
+        raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.")
+    return values
+
+
+def as_array(name: str, tensor: Any) -> Array:
     if torch := sys.modules.get("torch"):
         if isinstance(tensor, torch.Tensor) and tensor.dtype == torch.bfloat16:
             tensor = tensor.detach().cpu().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
         elif isinstance(tensor, torch.Tensor):
             tensor = tensor.detach().cpu().numpy()
     try:
-        values = np.asarray(tensor.values if labels else tensor)
+        return np.asarray(tensor.values if hasattr(tensor, "dims") else tensor)
     except ValueError as error:
         raise ArgumentError(f"{name} is no tensor: {error}") from None
-    if values.ndim != len(dims):
-        raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.")
-    return values
 
 
 def unwritten(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -16,7 +16,7 @@ MOST_NAMED = 40
 
 def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Each problem's predicted speed-up, from the worst to the best. A bar inside the model's error is pale."""
-    if not isinstance(comparison, pd.DataFrame) or not {"speedup", "within_error", "calls"} <= set(comparison):
+    if not isinstance(comparison, pd.DataFrame) or not {"name", "speedup", "within_error", "calls"} <= set(comparison):
         raise ArgumentError("This plot takes the result of ascend_lab.compare.")
     rows = comparison.dropna(subset="speedup").sort_values("speedup", kind="stable")
     named, gains, doubtful = len(rows) <= MOST_NAMED, rows["speedup"].to_numpy(), rows["within_error"].to_numpy(bool)
@@ -63,6 +63,8 @@ def pareto(tuning: Tuning, *, current: xr.Dataset | None = None, ax: Axes | None
     """
     if not isinstance(tuning, Tuning):
         raise ArgumentError("This plot takes the result of ascend_lab.tune.")
+    if current is not None:
+        style.require_analysis(current)
     front, ax = tuning.pareto, style.prepare(ax)
     memory, times = front["memory_bytes"].clip(lower=1), front["time_us"]
     handles = ax.plot(memory, times, "o", color=style.BLUE, label="front, with its traffic")

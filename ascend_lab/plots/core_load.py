@@ -25,7 +25,7 @@ def core_load(
     `measured` is one kernel's rows of `read_profile`. Its times are drawn on top: as dots, or as dotted lines if
     the profile has only the mean of the cores.
     """
-    style.require(result, {"core", "pipe"}, "analyze")
+    style.require_analysis(result)
     ax = style.prepare(ax)
     times = result["core_time_us"].values
     if np.isnan(times).all():

@@ -18,7 +18,7 @@ _FARTHEST_PERCENT = 200  # an overflow is drawn this far, and its true size is w
 
 def footprint(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """One core's buffers at their addresses in each memory: allocated, really used, and past capacity."""
-    style.require(result, {"buffer", "memory"}, "analyze")
+    style.require_analysis(result)
     ax = style.prepare(ax, 1.9 + 0.3 * result.sizes["memory"])
     memories = result["memory"].values.tolist()
     capacity = dict(zip(memories, result["memory_capacity_bytes"].values.tolist(), strict=True))

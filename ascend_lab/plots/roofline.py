@@ -22,7 +22,7 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
     """
     named: dict[str, Any] = results if isinstance(results, dict) and results else {"this tiling": results}
     for result in named.values():
-        style.require(result, {"core", "pipe"}, "analyze")
+        style.require_analysis(result)
     ax = style.prepare(ax, 4)
     timed = {name: each for name, each in named.items() if each["time_us"] > 0 and each["rated_work"] > 0}
     if not timed:

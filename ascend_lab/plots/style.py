@@ -13,6 +13,7 @@ from matplotlib.image import AxesImage
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
+from ascend_lab.arguments import a_type
 from ascend_lab.errors import ArgumentError
 from ascend_lab.jit import Array
 
@@ -42,9 +43,17 @@ def rectangles(left: ArrayLike, bottom: ArrayLike, right: ArrayLike, top: ArrayL
     return list(np.stack(sides, 1).reshape(-1, 4, 2))
 
 
-def require(result: object, dims_or_attrs: set[str], verb: str) -> None:
-    if not isinstance(result, xr.Dataset) or not dims_or_attrs <= {*result.dims, *result.attrs}:
-        raise ArgumentError(f"This plot takes the whole result of ascend_lab.{verb}.")
+def require_analysis(result: object) -> None:
+    """A selection would be drawn as if it were the whole launch."""
+    if not (
+        isinstance(result, xr.Dataset)
+        and {"core", "pipe", "buffer", "memory"} <= set(result.dims)
+        and {"legal", "core_time_us", "buffer_memory"} <= set(result)
+        and result["legal"].ndim == 0
+        and result["core"].values[:1].tolist() == [0]
+        and set(result["buffer_memory"].values) <= set(result["memory"].values)
+    ):
+        raise ArgumentError("This plot takes the whole result of ascend_lab.analyze.")
 
 
 def prepare(ax: Axes | None, height_inches: float = 3.4) -> Axes:
@@ -52,6 +61,8 @@ def prepare(ax: Axes | None, height_inches: float = 3.4) -> Axes:
         import matplotlib.pyplot as plt  # widgets bring their own figure, and need no pyplot
 
         _, ax = plt.subplots(figsize=(8, height_inches), layout="constrained")
+    elif not isinstance(ax, Axes):
+        raise ArgumentError(f"ax must be one matplotlib Axes, not {a_type(ax)}.")
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=SMALL)
     return ax

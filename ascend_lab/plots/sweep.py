@@ -12,7 +12,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from ascend_lab.arguments import one_of
+from ascend_lab.arguments import a_type, one_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.integers import ceil_div
 from ascend_lab.jit import Array
@@ -30,7 +30,10 @@ def sweep(
 
     Illegal points are hatched by their reason. `current` maps the axes to a further point to mark.
     """
-    style.require(result, {"others"}, "sweep")
+    if not (isinstance(result, xr.Dataset) and "others" in result.attrs and "legal" in result and result["legal"].size):
+        raise ArgumentError("This plot takes the result of ascend_lab.sweep, or some of its points.")
+    if not isinstance(current, Mapping | None):
+        raise ArgumentError(f"current maps the axes to values, as tiling.as_dict() does; it is {a_type(current)}.")
     ax = style.prepare(ax, 4.4)
     numeric = [str(name) for name, v in result.data_vars.items() if v.dtype.kind in "iuf" and "memory" not in v.dims]
     dims = [str(dim) for dim in result["legal"].dims]

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from ascend_lab.analysis.simulate import Trace
+from ascend_lab.arguments import positive, whole
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots import style
 
@@ -22,10 +23,12 @@ def timeline(
     """
     if not isinstance(trace, Trace):
         raise ArgumentError("This plot takes the result of ascend_lab.simulate.")
+    start_us = 0.0 if isinstance(start_us, int | float) and start_us == 0 else float(positive("start_us", start_us))
+    end_us = None if end_us is None else float(positive("end_us", end_us))
     events, ax = trace.events, style.prepare(ax, 3.0)
     if events.empty:
         return style.explain_absence(ax, "Pipeline timeline", trace.summary)
-    core = int(events["core"].to_numpy()[events["end_us"].to_numpy().argmax()]) if core is None else core
+    core = int(events["core"].to_numpy()[events["end_us"].to_numpy().argmax()]) if core is None else whole("core", core)
     if (events := events[events["core"] == core]).empty:
         raise ArgumentError(
             f"Core {core} issued nothing in this trace; these did: {trace.events['core'].unique().tolist()}."

@@ -29,7 +29,7 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
     An output with four axes nests two along each side. What no core writes is hatched.
     """
-    style.require(result, {"core"}, "analyze")
+    style.require_analysis(result)
     ax = style.prepare(ax, 4)
     title = "Which core computes which output"
     stops = sorted(

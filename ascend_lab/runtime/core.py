@@ -24,6 +24,8 @@ _BUFFER_TRIP = define("AllocTensor", Kind.BUFFER_TRIP)
 _EVENTS = {name: (index, *map(PIPES.index, name.split("_"))) for index, name in enumerate(EVENTS)}
 _Flag = tuple[int, int, int, list[tuple[int, int]]]  # kind, the two pipes, and the entry and site of each pending set
 _MAX_POLLS = 100_000
+_MAX_REPEATS = 65535
+_MAX_GM_OVERRUN_BYTES = 2**26  # the overrun is given memory, so that the kernel can go on
 _current: ContextVar["Core"] = ContextVar("core")
 
 
@@ -155,6 +157,12 @@ class Core:
         """Records that the next instruction reads or writes `repeats` runs of `length` bytes."""
         buffer, address, log = tensor.buffer, tensor.address, self.log
         end = address + (repeats - 1) * stride + length
+        if length < 1 or (repeats != 1 and not (0 < repeats <= _MAX_REPEATS and stride >= 0)):
+            self.fault(
+                "field_limit",
+                f"An access to {buffer.name} is {repeats} runs of {length} B, {stride} B apart. It needs 1 to "
+                f"{_MAX_REPEATS} runs of 1 B or more, and no stride below 0.",
+            )
         if end > tensor.end or buffer.state or (aligned and address % ALIGNMENT[buffer.space.memory]):
             self._complain(tensor, end, mode, aligned)
         if stride == length:
@@ -168,8 +176,8 @@ class Core:
         if end > tensor.end:
             beyond = f"runs {end - tensor.end} B past its end at {tensor.end - buffer.address}"
             self.log.report("error", f"out_of_bounds_{verb}", f"{access} {beyond}, on block {self.block_idx}.")
-            if memory != "GM" and end > 64 * self.capacities[memory]:
-                raise KernelFault(f"{access} is far outside {memory}.", f"out_of_bounds_{verb}")
+            if end > (buffer.length + _MAX_GM_OVERRUN_BYTES if memory == "GM" else 64 * self.capacities[memory]):
+                raise KernelFault(f"{access} is far outside it.", f"out_of_bounds_{verb}")
         if buffer.state:
             self.log.report("error", "queue_misuse", f"{access} comes while the buffer is {buffer.state}.")
         if aligned and tensor.address % ALIGNMENT[memory]:

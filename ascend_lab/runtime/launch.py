@@ -142,7 +142,7 @@ class Launch:
         except KernelFault as fault:
             self.log.report("error", fault.rule, str(fault), self.log.site_of(fault))
             raise
-        except (TypeError, AttributeError, ValueError, OverflowError) as error:
+        except (TypeError, AttributeError, ValueError, ArithmeticError, LookupError) as error:
             if not self.log.raised_inside(error):
                 raise
             message = f"An argument is of the wrong kind, such as a float count or a number for a tensor: {error}."

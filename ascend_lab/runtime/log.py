@@ -5,6 +5,7 @@ import traceback
 from array import array
 from enum import IntEnum
 from pathlib import Path
+from types import FrameType
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ ENTRY = int_fields("op pipe block site amount count work")
 ACCESS = int_fields("entry buffer address length repeats stride mode")
 READ, WRITE, ATOMIC = range(3)
 
-_OWN_FILES = frozenset(map(str, [*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "arguments.py"]))
+_OWN_FILES = frozenset(map(str, [*Path(__file__).parent.glob("*.py"), *Path(__file__).parents[1].glob("*.py")]))
 
 
 class Kind(IntEnum):
@@ -67,6 +68,10 @@ def define(name: str, kind: Kind) -> int:
 
 def kinds_of(entries: Array) -> Array:
     return np.asarray(np.array([op.kind for op in OPS], np.int64)[entries["op"]])
+
+
+def _is_numpys(frame: FrameType) -> bool:
+    return bool(frame.f_globals.get("__name__", "").partition(".")[0] == "numpy")
 
 
 class KernelFault(AscendLabError):  # noqa: N818 (the vendor's word)
@@ -152,7 +157,8 @@ class Log:
     @staticmethod
     def raised_inside(error: BaseException) -> bool:
         """Whether an error came from the runtime's own code, which means that it was given something unusable."""
-        return [*traceback.walk_tb(error.__traceback__)][-1][0].f_code.co_filename in _OWN_FILES
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if not _is_numpys(frame)]
+        return frames[-1].f_code.co_filename in _OWN_FILES
 
     def places(self) -> list[str]:
         """Each site as `file:line`. A notebook cell's file has only a number for a name."""

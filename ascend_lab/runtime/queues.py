@@ -27,7 +27,7 @@ class Holder:
     site: int  # of its `init_buffer`
 
     def __init__(self, name: str | None) -> None:
-        self.name = name
+        self.name = None if name is None else str(name)
         self.buffers: list[Buffer] = []
 
     def _misuse(self, message: str) -> NoReturn:

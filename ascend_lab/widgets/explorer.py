@@ -36,10 +36,11 @@ def explore(
     problem: Problem | Study | FilePath | None = None, chip: Chip | str | None = None, tiling: Tiling | None = None
 ) -> "Explorer":
     """A widget for tuning a problem, a study, a saved study or report, or a preset. End a notebook cell with it."""
+    chip = None if chip is None else Chip.load(chip)
     if problem is None or (isinstance(problem, str) and problem in presets.names()):
         problem = presets.get(problem or presets.names()[0])
     elif not isinstance(problem, Problem | Study):
-        problem = opening.read_study(as_path(problem), Chip.load(chip or "910B2"))
+        problem = opening.read_study(as_path(problem), chip or Chip.load("910B2"))
     return Explorer(problem, chip, tiling)
 
 

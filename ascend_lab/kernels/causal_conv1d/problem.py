@@ -5,9 +5,8 @@ import inspect
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 
 from ascend_lab.arguments import INT64_MAX, a_type, dtype_name, flag, one_of, plain, whole, wholes
@@ -16,28 +15,16 @@ from ascend_lab.files import FilePath
 from ascend_lab.findings import Finding
 from ascend_lab.jit import Array
 from ascend_lab.kernels.causal_conv1d.config import conv_arguments
+from ascend_lab.kernels.causal_conv1d.operator_call import IndexFormat, problem_arguments
 from ascend_lab.kernels.causal_conv1d.reference import reference
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
-from ascend_lab.kernels.causal_conv1d.validation import DENSE, VARLEN, Call, Operand
+from ascend_lab.kernels.causal_conv1d.validation import VARLEN, Call, Operand, bad_attribute
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tensors import Region, Source, TensorSpec
 from ascend_lab.kernels.tiling import record_value
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
-
-
-class IndexFormat(NamedTuple):
-    """How the index tensors are stored. It shows in the tiling record and changes no value."""
-
-    query_start_loc: str | None = "int32"  # None: not passed
-    cache_indices: str = "int32"
-    cache_columns: int = 1
-    initial_state_mode: str = "bool"
-    num_accepted_tokens: str = "int32"
-
-
-_attr = functools.partial(ProblemError, code="attr")
 
 
 @dataclass(frozen=True, init=False)
@@ -103,8 +90,8 @@ class CausalConv1d(Problem):
             width=whole("width", width, ProblemError),
             dtype=dtype_name(dtype),
             bias=flag("bias", bias, ProblemError),
-            activation=None if activation is None else one_of("activation", activation, ["silu"], _attr),
-            mode=one_of("mode", mode, ("prefill", "decode"), _attr),
+            activation=None if activation is None else one_of("activation", activation, ["silu"], bad_attribute),
+            mode=one_of("mode", mode, ("prefill", "decode"), bad_attribute),
             has_initial_state=_flags([flags] * len(lengths) if one_flag else flags),
             cache_indices=_optional("cache_indices", cache_indices),
             pad_slot_id=whole("pad_slot_id", pad_slot_id, ProblemError),
@@ -139,49 +126,17 @@ class CausalConv1d(Problem):
 
         Of x, weight, bias and conv_states only shape and dtype are read.
         """
-        call = Call(
-            _operand("x", x, ("sequence", "token", "channel")),
-            _operand("weight", weight, ("tap", "channel")),
-            _present("bias", bias),
-            _operand("conv_states", conv_states, ("slot", "history", "channel")),
-            _present("query_start_loc", query_start_loc),
-            _present("cache_indices", cache_indices),
-            _present("initial_state_mode", initial_state_mode),
-            _present("num_accepted_tokens", num_accepted_tokens),
-            whole("activation_mode", activation_mode, _attr),
-            whole("run_mode", run_mode, _attr),
+        tensors = (
+            x,
+            weight,
+            bias,
+            conv_states,
+            query_start_loc,
+            cache_indices,
+            initial_state_mode,
+            num_accepted_tokens,
         )
-        call.validate()
-        offsets = plain(query_start_loc) if call.offsets else range(0, call.tokens + 1, call.tokens // call.batch)
-        slots = np.array(plain(cache_indices)).reshape(call.batch, -1) if call.slots else None
-        lengths = [end - start for start, end in itertools.pairwise(offsets)]
-        fills_x = offsets[0] == 0 and offsets[-1] == call.tokens and min(lengths) >= 0
-        implied = fills_x and (call.input_mode != DENSE or len(set(lengths)) == 1)
-        return cls(
-            lengths,
-            dim=call.x.shape[-1],
-            width=call.weight.shape[0],
-            dtype=call.x.dtype,
-            bias=call.bias is not None,
-            activation="silu" if call.activation_mode else None,
-            mode="decode" if call.run_mode else "prefill",
-            has_initial_state=initial_state_mode if call.flags else None,
-            cache_indices=None if slots is None else slots[:, 0],
-            pad_slot_id=pad_slot_id,
-            num_cache_lines=call.state.shape[0],
-            state_len=call.state.shape[1],
-            num_accepted_tokens=num_accepted_tokens if call.accepted else None,
-            num_tokens=None if implied else call.tokens,
-            first_token=offsets[0],
-            batched=call.input_mode == DENSE,
-            index_format=IndexFormat(
-                call.offsets.dtype if call.offsets else None,
-                call.slots.dtype if call.slots else "int32",
-                1 if slots is None else slots.shape[1],
-                call.flags.dtype if call.flags else "bool",
-                call.accepted.dtype if call.accepted else "int32",
-            ),
-        )
+        return cls(**problem_arguments(*tensors, activation_mode, run_mode), pad_slot_id=pad_slot_id)
 
     @classmethod
     def from_config(
@@ -334,21 +289,3 @@ def _optional(name: str, values: object) -> tuple[int, ...] | None:
 def _flags(values: object) -> tuple[bool, ...] | None:
     numbers = _optional("has_initial_state", values)
     return None if numbers is None else tuple(map(bool, numbers))
-
-
-def _operand(name: str, tensor: Any, dims: tuple[str, ...] = ()) -> Operand:
-    if isinstance(tensor, list | tuple | range):
-        try:
-            tensor = np.array(tensor)
-        except ValueError:
-            raise ProblemError(f"{name} has rows of different lengths.") from None
-    if not (hasattr(tensor, "shape") and hasattr(tensor, "dtype")):
-        raise ProblemError(f"{name} must be a NumPy, xarray or PyTorch tensor, not {type(tensor).__name__}.")
-    if set(getattr(tensor, "dims", [None])) <= set(dims):
-        tensor = tensor.transpose(*dims, missing_dims="ignore")
-    return Operand(tuple(map(int, tensor.shape)), dtype_name(tensor.dtype))
-
-
-def _present(name: str, tensor: Any) -> Operand | None:
-    operand = None if tensor is None else _operand(name, tensor)
-    return None if operand is None or operand.shape in ((), (0,)) else operand

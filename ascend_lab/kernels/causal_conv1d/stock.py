@@ -8,7 +8,8 @@ import numpy as np
 from ascend_lab.arguments import wholes
 from ascend_lab.errors import FormatError
 from ascend_lab.jit import Array
-from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d, IndexFormat
+from ascend_lab.kernels.causal_conv1d.operator_call import IndexFormat
+from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import ROW_CAPACITY, CausalConv1dTiling
 from ascend_lab.kernels.causal_conv1d.validation import DENSE
 from ascend_lab.kernels.protocol import Kernel

@@ -1,5 +1,6 @@
 """The operator's host-side checks. They see shapes and dtypes, never values, and the first failure wins."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ MAX_TOKENS = 2**31 - 1
 MAX_SEQUENCES = 2**20  # this model's limit, not the operator's
 
 _INDEX_DTYPES = ("int32", "int64")
+
+bad_attribute = functools.partial(ProblemError, code="attr")
 
 
 class Operand(NamedTuple):

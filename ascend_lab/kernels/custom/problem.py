@@ -14,7 +14,7 @@ from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.flat import flat_shape
 from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import Region, Source, TensorSpec, exact, in_order, users_expectation
+from ascend_lab.kernels.tensors import Region, Source, TensorSpec, as_array, exact, users_expectation
 from ascend_lab.kernels.tiling import Tiling, choice, record_value
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class KernelFunction:
     ) -> None:
         if not callable(outputs) or not all(callable(make) for make in (reference, workspace) if make is not None):
             raise ArgumentError('outputs, workspace and reference are functions, such as lambda x: {"y": x}.')
+        if not inspect.isfunction(function):
+            raise ArgumentError(f"ascend_lab.kernel decorates a function, not {a_type(function)}.")
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
         self.__doc__ = function.__doc__
         self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
@@ -103,7 +105,7 @@ class CustomProblem(Problem):
         for name, given in inputs.items():
             one_of(f"tensor of {function.name}:", name, function.tensors, ProblemError)
             if not isinstance(given, TensorSpec):
-                array = in_order(name, given, getattr(given, "dims", ("",) * np.ndim(given)))
+                array = as_array(name, given)
                 given, values[name] = (
                     TensorSpec(array.shape, array.dtype.name, getattr(given, "dims", ())),
                     array.tobytes(),
