@@ -12,33 +12,33 @@ import tomli_w
 
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError, FormatError
-from ascend_lab.files import read_text, write_text
+from ascend_lab.files import read_text, require_replaceable, write_text
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 2**26
 _FIRST_LINE, _LAST_LINE = "# Saved by ascend_lab. A whole file has the line '# end'.", "# end"
+_HAS_PROBLEMS = r".*^(\[\[problem\]\]|problem =)"
+_MARKS = {kind: rf"(?ms)\A({test}{_HAS_PROBLEMS}).*?format_version" for kind, test in (("study", "?="), ("chip", "?!"))}
 _IN_A_REPORT = re.compile(r'<pre id="study" hidden>([^<]*)</pre>')
 _NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) *\]")
 
 
-def write_document(path: Path, document: Mapping[str, Any]) -> None:
+def write_document(path: Path, kind: str, document: Mapping[str, Any], overwrite: bool) -> None:
     if path.suffix.lower() != ".toml":
         raise ArgumentError(f"The file's name must end in .toml, unlike {path.name!r}.")
+    require_replaceable(path, kind, _MARKS[kind], overwrite)
     write_text(path, document_text(document))
 
 
 def document_text(document: Mapping[str, Any]) -> str:
-    document = {"format_version": FORMAT_VERSION, **document}
     try:
-        plain = tomli_w.dumps(document)
-        plain.encode()
+        text = tomli_w.dumps({"format_version": FORMAT_VERSION, **document})
+        text.encode()
     except (TypeError, UnicodeEncodeError) as error:
         raise ArgumentError(f"This cannot be saved: {error}.") from None
-    readable = tomli_w.dumps(document, multiline_strings=True)
-    for _ in range(2):  # the writer gives each number its own line
-        readable = _NUMBERS_IN_A_COLUMN.sub(lambda column: f"[{' '.join(column[1].split())[:-1]}]", readable)
-    unchanged = tomli_w.dumps(tomllib.loads(readable)) == tomli_w.dumps(tomllib.loads(plain))  # text could be touched
-    return f"{_FIRST_LINE}\n{readable if unchanged else plain}\n{_LAST_LINE}\n"
+    for _ in range(2):  # the writer gives each number its own line; no string has a line break
+        text = _NUMBERS_IN_A_COLUMN.sub(lambda column: f"[{' '.join(column[1].split())[:-1]}]", text)
+    return f"{_FIRST_LINE}\n{text}\n{_LAST_LINE}\n"
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Reading and writing users' files, with errors that name the file."""
 
-import io
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import AnyStr
 
 from ascend_lab.arguments import a_type, flag
 from ascend_lab.errors import ArgumentError, FormatError
@@ -27,25 +28,30 @@ def as_path(path: object) -> Path:
 
 
 def read_bytes(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
+    return _read(path, limit_bytes, path.read_bytes)
+
+
+def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
+    """Every line ends in a plain newline."""
+    return _read(path, limit_bytes, lambda: path.read_text("utf-8-sig"))
+
+
+def _read(path: Path, limit_bytes: int, read: Callable[[], AnyStr]) -> AnyStr:
     try:
         if (size := path.stat().st_size) <= limit_bytes:
-            return path.read_bytes()
+            return read()
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
         raise FormatError(f"Cannot read {path}: {_cause(error)}.") from None
     raise FormatError(f"{path} has {format_bytes(size)}, and the limit is {format_bytes(limit_bytes)}.")
 
 
-def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
-    """Every line ends in a plain newline."""
-    try:
-        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit_bytes)), "utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        raise FormatError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
-
-
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
     """The file is replaced in one step, so that a failure leaves the old one whole."""
     target = path.resolve()  # a link stays a link
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):  # a rename would get past both
+        raise ArgumentError(f"Cannot write {path}: it is {'read-only' if target.is_file() else 'not a plain file'}.")
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
@@ -69,6 +75,14 @@ def write_text(path: Path, text: str) -> None:
 def require_new(paths: Iterable[Path], overwrite: bool) -> None:
     if not flag("overwrite", overwrite) and (existing := [path for path in paths if path.exists()]):
         raise ArgumentError(f"{existing[0]} exists. Choose another name, or pass overwrite=True.")
+
+
+def require_replaceable(path: Path, kind: str, mark: str, overwrite: bool) -> None:
+    """Saving again needs no leave, so that a cell can be run again. `mark` matches a file of this `kind`."""
+    if flag("overwrite", overwrite) or not path.is_file():
+        return
+    if (old := read_bytes(path)).strip() and not re.search(mark.encode(), old):
+        raise ArgumentError(f"{path} exists, and is no saved {kind}. Choose another name, or pass overwrite=True.")
 
 
 def make_folder(path: Path) -> None:

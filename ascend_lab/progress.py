@@ -8,7 +8,8 @@ Item = TypeVar("Item")
 
 _QUIET_SECONDS = 1.5
 
-# Gets what is being done, the items finished and their total, in place of the bar. It stops the work by raising.
+# Gets what is being done, the items finished and their total (0 if unknown), in place of the bar.
+# It stops the work by raising.
 LISTENER: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 
 

@@ -98,3 +98,18 @@ def test_the_users_notebooks_are_never_replaced(tmp_path):
     (tmp_path / "05_your_own_kernel.ipynb").unlink()
     assert copy_examples(tmp_path).read_text() == "mine"
     assert len(list(tmp_path.glob("*.ipynb"))) == 6
+
+
+def test_every_command_takes_the_studys_baseline(command):
+    best = al.tune(CONV, "910B2").tiling
+    al.Study(CONV, "910B2", {"baseline": best, "slow": al.plan(CONV, "910B2", base_dim=256)}).save("a.toml")
+    assert command("tune a.toml --json")[0]["speedup"] == 1
+    assert "baseline" in command("analyze a.toml")
+    assert "The candidate is the baseline" in command("report a.toml --tiling baseline")
+    al.Study(CONV, "910B2", {"baseline": best.replace(base_dim=6144), "new": best}).save("b.toml")
+    assert "ILLEGAL BASELINE" in command("check b.toml", 1)
+
+
+def test_a_failed_rules_stand_in_is_not_exported(command):
+    al.report(al.compare([CONV], "910B2", lambda problem, chip: None), "910B2").study.save("failed.toml")
+    assert "no tiling" in command("export failed.toml -o t.bin", 2)

@@ -1,3 +1,4 @@
+import contextvars
 import gc
 import json
 import random
@@ -11,7 +12,7 @@ from matplotlib.artist import Artist
 import ascend_lab as al
 from ascend_lab import runtime as rt
 from ascend_lab.formats.python_source import python_source
-from ascend_lab.progress import with_progress
+from ascend_lab.progress import LISTENER, with_progress
 from ascend_lab.widgets import problem_text
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.session import Session
@@ -285,3 +286,15 @@ def test_moves_leave_no_artists_or_widgets_behind():
     explorer = al.explore()
     explorer.wait()
     assert count_after(4) >= count_after(20)
+
+
+def test_a_listener_can_stop_one_cores_simulation():
+    def give_up(*_):
+        heard.append(None)
+        if len(heard) > 1:
+            raise KeyboardInterrupt
+
+    heard, context = [], contextvars.copy_context()
+    context.run(LISTENER.set, give_up)
+    with pytest.raises(KeyboardInterrupt):
+        context.run(al.simulate, al.workloads.get("cogvideox_dec_full_res"), "910B2", cores=[0])

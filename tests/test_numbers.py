@@ -1,5 +1,9 @@
 """The integer and floating-point helpers, against Python's and NumPy's own arithmetic."""
 
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
@@ -29,3 +33,9 @@ def test_conversions_equal_numpys_at_and_around_every_value_and_tie(name):
         values = np.concatenate([values, np.nextafter(values, np.float32(0)), np.nextafter(values, 2 * values)])
         narrowed = numba.vectorize(lambda value: narrow(value))(values).view(dtype)
         np.testing.assert_array_equal(narrowed.astype(np.float32), values.astype(dtype).astype(np.float32))
+
+
+def test_the_conversions_also_hold_on_a_processor_without_the_instructions():
+    test = f"{__file__}::{test_conversions_equal_numpys_at_and_around_every_value_and_tie.__name__}[float16]"
+    done = subprocess.run([sys.executable, "-m", "pytest", test], env=os.environ | {"NUMBA_CPU_NAME": "generic"})
+    assert done.returncode == 0

@@ -11,7 +11,7 @@ import ascend_lab as al
 CHIP = al.Chip.load("910B2")
 CONV = al.CausalConv1d([200, 312], 6144)
 EVEN = al.plan(CONV, CHIP, base_dim=3072)
-NAMES = ["</script><b>卷积", "$x$ | `y` *z* [a](b) _c_", "=1+1", "- 1. #\\"]
+NAMES = ["</script><b>卷积", "$x$ | `y` *z* [a](b) _c_", "=1+1", "- 1. #\\", "10. x"]
 
 
 @pytest.fixture(scope="module")
@@ -51,14 +51,14 @@ def test_names_stay_text_in_markdown_svg_and_csv(review, tmp_path):
     assert any(NAMES[1] in each for each in drawn)
     assert al.Study.load(*tmp_path.glob("my review_files/*.toml")) == review.study
     with review.save_tables(tmp_path / "tables")[0].open(encoding="utf-8-sig", newline="") as file:
-        assert next(csv.reader(file))[3:6] == [f"'{NAMES[3]}", "'=1+1", NAMES[1]]
+        assert next(csv.reader(file))[4:7] == [f"'{NAMES[3]}", "'=1+1", NAMES[1]]
 
 
 def test_a_failed_save_leaves_the_old_page_whole(review, tmp_path):
     (tmp_path / "review.md").write_text("old")
     (tmp_path / "review_files").write_text("in the way")
     with pytest.raises(al.ArgumentError, match="review_files"):
-        review.save(tmp_path / "review.md")
+        review.save(tmp_path / "review.md", overwrite=True)
     assert (tmp_path / "review.md").read_text() == "old"
 
 
@@ -95,3 +95,12 @@ def test_each_example_study_has_legal_candidates_that_gain(path):
     totals = al.compare(study.problems, study.chip, lambda problem, _: candidates[problem]).attrs
     assert totals["speedup"] > 1.02
     assert totals["failures"] == totals["regressions"] == 0
+
+
+def test_the_verdict_opens_with_an_error_in_the_metadata():
+    assert al.report(CONV.replace(cache_indices=[1, 1]), CHIP).verdict[0].startswith("Result: This launch has an ERROR")
+
+
+def test_a_comparison_is_not_reported_on_another_chip():
+    with pytest.raises(al.ArgumentError, match="for the 910B3"):
+        al.report(al.compare([CONV], "910B3"), CHIP)

@@ -82,7 +82,7 @@ def accuracy_of(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, str]:
         ] + ["costs set by you"] * _has_own_costs(kernel.chip)
         share = "90 % of" if evidence.timings >= LEAST_FOR_PERCENTILE else "only"
         if unlike:
-            words = f"extrapolated: no device timing has {', '.join(unlike)}"
+            words = f"extrapolated: no device timing has {' or '.join(unlike)}"
         else:
             band, words = evidence.band, f"{format_band(evidence.band)} on {share} {evidence.timings} device timings"
     if (calibration := kernel.chip.calibration) and not _has_own_costs(kernel.chip):

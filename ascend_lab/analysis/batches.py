@@ -42,8 +42,10 @@ def finished_results(
         warnings.warn(
             f"Interrupted: the result has the {len(results)} of {len(distinct)} that had finished.", stacklevel=3
         )
-    except (PicklingError, BrokenExecutor) as error:
-        raise ArgumentError(f"The executor failed: {error}. Processes need a rule made by def.") from error
+    except (PicklingError, AttributeError, BrokenExecutor) as error:  # pickle raises the second for a local function
+        if executor is None:
+            raise
+        raise ArgumentError(f"The executor failed: {error}. Processes need a def at a module's top level.") from error
     finally:
         for future in futures:
             future.cancel()

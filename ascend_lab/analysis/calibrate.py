@@ -10,7 +10,7 @@ import pandas as pd
 
 from ascend_lab.analysis.fitting import Trial, fit, log_errors, predict_us, sensitivities
 from ascend_lab.analysis.measurement import Measurement
-from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.analysis.tilings import kernel_for, plan, require_problem
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError
 from ascend_lab.hardware import Chip
@@ -36,7 +36,7 @@ _CANDIDATES = (
     "gm_to_l1.sustained_gbps",
     "l2_dirty_share",
 )
-_ROW_KEYS = ("problem", "time_us", "tiling", "l2", "host_timed", "name", "block_dim", "lacks")
+_ROW_KEYS = ("problem", "time_us", "tiling", "l2", "host_timed", "name", "chip", "block_dim", "lacks")
 _LEAST_EFFECT = 0.04  # doubling a figure must move the times, in a way that the fitted ones cannot, by about 3 %
 _MOST_UNCERTAINTY = 0.15  # of a fitted figure, given the timings' scatter
 _OUTLIER_FACTOR = 1.25
@@ -47,8 +47,9 @@ def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> C
     """`chip` with its timing figures fitted to three or more timings from your device.
 
     Each is a `Measurement`, a `(problem, time_us)` or `(problem, tiling, time_us)` tuple, or a row with those
-    names, as `profile_problems` gives. The result's `calibration` says which figures were fitted, which stay at
-    their defaults and why, and which timings were set aside as outliers. Keep it with `save`.
+    names, as `profile_problems` gives; a row's tiling fields are pinned as in `plan`. The result's `calibration` says
+    which figures were fitted, which stay at their defaults and why, and which timings were set aside as outliers. Keep
+    it with `save`.
     """
     chip = Chip.load(chip)
     trials = _trials(chip, measurements)
@@ -112,7 +113,7 @@ def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Tria
         if not {"problem", "time_us"} <= set(measurements):
             raise ArgumentError("A table of timings needs problem and time_us columns. profile_problems makes one.")
         measurements = [
-            {name: value for name, value in row.items() if name in _ROW_KEYS and not pd.isna(value)}
+            {name: value for name, value in row.items() if name in _keys_of(row) and not pd.isna(value)}
             for row in measurements.dropna(subset="problem").to_dict("records")
         ]
     if isinstance(measurements, str | Mapping) or not isinstance(measurements, Iterable):
@@ -136,17 +137,32 @@ def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Tria
     return trials
 
 
+def _keys_of(row: Mapping[Any, Any]) -> dict[str, str]:
+    """What a row may hold, by each of its spellings: also the fields of its tiling, which are pinned."""
+    fields = require_problem(row["problem"]).tiling_type.fields()
+    vendors = {field.metadata["vendor_name"]: name for name, field in fields.items()}
+    return {key: name for key, name in vendors.items() if key.isidentifier()} | {
+        name: name for name in (*_ROW_KEYS, *fields)
+    }
+
+
 def _measurement(given: Any, chip: Chip) -> Measurement:
     if isinstance(given, Measurement):
         return given
     if isinstance(given, Mapping) and {"problem", "time_us"} <= given.keys():
-        fields = {one_of("key", key, _ROW_KEYS): value for key, value in given.items()}
+        keys = _keys_of(given)
+        fields = {keys[one_of("key", key, keys)]: value for key, value in given.items()}
+        pins = {name: fields.pop(name) for name in list(fields) if name not in _ROW_KEYS}
         blocks, lacks, measurement = fields.pop("block_dim", None), fields.pop("lacks", ""), Measurement(**fields)
         if lacks:
             raise ArgumentError(f"Its profile lacks {lacks}. Give those to profile_problems, or leave the row out.")
         if blocks and measurement.tiling is None:
-            return measurement.replace(tiling=kernel_for(measurement.problem, chip).tiling_with_blocks(blocks))
-        return measurement
+            measurement = measurement.replace(tiling=kernel_for(measurement.problem, chip).tiling_with_blocks(blocks))
+        return (
+            measurement.replace(tiling=plan(measurement.problem, chip, measurement.tiling, **pins))
+            if pins
+            else measurement
+        )
     if isinstance(given, tuple | list) and len(given) in (2, 3):
         return Measurement(given[0], given[-1], *given[1:-1])
     raise ArgumentError(f"It must be (problem, time_us) or (problem, tiling, time_us), not {reprlib.repr(given)}.")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.batches import finished_results
-from ascend_lab.analysis.gains import trust_in_change
+from ascend_lab.analysis.gains import SLOWER_BELOW, totals, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve, vendor_tiling
 from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
@@ -22,8 +22,6 @@ from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 
 Rule = Callable[[Problem, Chip], Tiling | Tuning]
-
-_SAME = 1e-9
 
 
 class _Row(NamedTuple):
@@ -74,15 +72,15 @@ def compare(
     )
     table.insert(5, "saved_us", table["calls"] * (table["baseline_time_us"] - table["candidate_time_us"]))
 
-    regressed, timed = table["speedup"] < 1 - _SAME, table[table["speedup"].notna()]
+    regressed, timed = table["speedup"] < SLOWER_BELOW, table[table["speedup"].notna()]
     rank = np.where(table["reason"] != "", -1, np.where(regressed, table["speedup"], 1))
     table = table.iloc[np.argsort(rank, kind="stable")]
-    totals = [float(timed["calls"] @ timed[f"{side}_time_us"]) for side in ("baseline", "candidate")]
+    total = totals(table["calls"], table["baseline_time_us"], table["candidate_time_us"])
     table.attrs = {
         "chip": chip.name,
-        "baseline_time_us": totals[0],
-        "candidate_time_us": totals[1],
-        "speedup": totals[0] / totals[1] if totals[1] else math.nan,
+        "baseline_time_us": total.before_us,
+        "candidate_time_us": total.after_us,
+        "speedup": total.speedup,
         "regressions": int(regressed.sum()),
         "failures": len(table) - len(timed),
         "unfinished": len(workload) - len(table),

@@ -1,6 +1,7 @@
-"""Whether a predicted change of time is larger than the model's error."""
+"""Predicted changes of time: their total, and whether one is larger than the model's error."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ascend_lab.analysis.accuracy import accuracy_of, format_band
@@ -8,6 +9,20 @@ from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.tiling import Tiling
 
 UNVALIDATED_NOISE = 0.10  # the model misranks one of the vendor's tuned conv3d tilings by about this much
+SLOWER_BELOW = 1 - 1e-9  # a speed-up that is under 1 by more than rounding
+
+
+class Totals(NamedTuple):
+    before_us: float
+    after_us: float
+    speedup: float
+
+
+def totals(calls: Iterable[float], before_us: Iterable[float], after_us: Iterable[float]) -> Totals:
+    """Weighted by calls, over the problems that have both times."""
+    rows = [row for row in zip(calls, before_us, after_us, strict=True) if not math.isnan(sum(row))]
+    before, after = (math.fsum(row[0] * row[side] for row in rows) for side in (1, 2))
+    return Totals(before, after, before / after if after else math.nan)
 
 
 class Trust(NamedTuple):

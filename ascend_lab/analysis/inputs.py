@@ -1,5 +1,6 @@
 """Where a run's inputs come from: the user's tensors, or seeded examples."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -62,13 +63,25 @@ def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec])
         spec = specs[name]
         array = arrays[name] = in_order(name, tensor, spec.dims)
         if array.shape != spec.shape:
-            swapped = " Transpose it, or label its dimensions." if sorted(array.shape) == sorted(spec.shape) else ""
+            swapped = _reordering(name, array.shape, spec.shape)
             raise ArgumentError(
                 f"{name} has shape {array.shape}; the problem needs {spec.shape}, as {spec.dims}.{swapped}"
+            )
+        if array.dtype.kind in "iu" and array.itemsize == 2 and spec.dtype.endswith("float16"):
+            raise ArgumentError(
+                f"{name} is {array.dtype}, not {spec.dtype}. If it holds the bits, pass {name}.view({spec.dtype!r}); "
+                f"if the numbers, {name}.astype({spec.dtype!r})."
             )
         if not np.can_cast(array.dtype, np.float64):
             raise ArgumentError(f"{name} holds {array.dtype}; the problem needs {spec.dtype}.")
     return arrays
+
+
+def _reordering(name: str, given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
+    for order in itertools.permutations(range(len(given))) if len(given) <= 6 else ():
+        if tuple(given[axis] for axis in order) == wanted:
+            return f" Transpose it, as {name}.transpose{order}, or label its dimensions."
+    return ""
 
 
 class Supplied:

@@ -75,7 +75,9 @@ class Execution:
             return
         if errors := [finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error"]:
             advice = (
-                "run(..., strict=False) runs it anyway." if self.defined else "What the kernel would do is undefined."
+                "Only run(..., strict=False) goes on anyway."
+                if self.defined
+                else "What the kernel would do is undefined."
             )
             causes = "".join(f"\n- [{finding.rule}] {finding.message}" for finding in errors)
             raise TilingError(f"This launch would not fit or would compute wrong values.{causes}\n{advice}", errors)

@@ -27,8 +27,13 @@ def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFr
     def rows(tiling: Tiling) -> Iterator[Row]:
         yield from ((vendor_name(tiling, name), "exact", f"{getattr(tiling, name):d}") for name in kernel.fields)
         quantities, defined = kernel.load(tiling).quantities, kernel.is_defined(tiling)
-        if defined and "pBufferFlag" in (record := kernel.to_record(tiling)):
-            yield "pBufferFlag", "exact", str(record["pBufferFlag"])
+        record, names = kernel.to_record(tiling) if defined else {}, tiling.fields().values()
+        packed = {
+            field.metadata["vendor_name"].partition(" & ")[0]
+            for field in names
+            if " & " in field.metadata["vendor_name"]
+        }
+        yield from ((name, "exact", str(value)) for name, value in record.items() if name in packed)
         for name in ("block_count", "workspace_bytes"):
             if defined and name in quantities:
                 values, long_name, units = quantities[name]

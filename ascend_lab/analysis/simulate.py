@@ -15,7 +15,7 @@ from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.run import core_numbers
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
-from ascend_lab.files import FilePath, as_path, write_text
+from ascend_lab.files import FilePath, as_path, require_replaceable, write_text
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.launch import lay_out
@@ -142,8 +142,12 @@ class Trace:
             provenance(kernel)
         )
 
-    def to_chrome_trace(self, path: FilePath) -> None:
-        """Writes the timeline as JSON for Perfetto or chrome://tracing, with a track for each pipe of each core."""
+    def to_chrome_trace(self, path: FilePath, overwrite: bool = False) -> None:
+        """Writes the timeline as JSON for Perfetto or chrome://tracing, with a track for each pipe of each core.
+
+        An earlier predicted trace is replaced. Any other file needs `overwrite`.
+        """
+        require_replaceable(path := as_path(path), "predicted trace", '"times": "predicted', overwrite)
         events, records = self.events, []
 
         def track(phase: str, core: int, pipe: str) -> dict[str, Any]:
@@ -166,7 +170,7 @@ class Trace:
                 ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
             )
         about = {"times": f"predicted; {self.summary.attrs['accuracy']}"}
-        write_text(as_path(path), json.dumps({"traceEvents": records, "displayTimeUnit": "ns", "otherData": about}))
+        write_text(path, json.dumps({"traceEvents": records, "displayTimeUnit": "ns", "otherData": about}))
 
     def __repr__(self) -> str:
         time_us = self.summary["time_us"].item()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-from ascend_lab.arguments import a_type, flag, one_of, wholes
+from ascend_lab.arguments import a_type, flag, one_of, plain, wholes
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
@@ -32,7 +32,7 @@ def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[
     if not isinstance(tiling, kernel.tiling_type):
         raise ArgumentError(
             f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not {a_type(tiling)}. "
-            "ascend_lab.plan(problem, chip, field=value) makes one."
+            + ("Pass its .tiling." if hasattr(tiling, "tiling") else "plan(problem, chip, field=value) makes one.")
         )
     return kernel, tiling
 
@@ -71,6 +71,8 @@ def check(
     """
     kernel, tiling = resolve(problem, chip, tiling)
     slots = list(live_slots) if isinstance(live_slots, Set) else live_slots
+    if isinstance(listed := plain(slots), list | tuple) and any(isinstance(each, bool) for each in listed):
+        raise ArgumentError("live_slots is a list of slot numbers, not a mask. Pass np.flatnonzero(mask).")
     overwrites = () if slots is None else problem.overwrites(wholes("live_slots", slots))
     return errors_first([*kernel.findings(tiling), *overwrites])
 

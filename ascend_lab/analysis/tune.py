@@ -16,7 +16,7 @@ from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.gains import trust_in_change
 from ascend_lab.analysis.simulate import simulate
 from ascend_lab.analysis.spot_check import slowest_core
-from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.arguments import positive, whole
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
@@ -107,23 +107,34 @@ class Tuning:
     ) -> None:
         assert found.tiling is not None
         self._kernel, self._limits, self._found, self._limited = kernel, limits, found, limited
+        self._unrestricted_us = unrestricted_us
         self.problem: Problem = kernel.problem
         self.chip, self.target, self.tiling = kernel.chip, target, found.tiling
         self.time_us, self.lower_bound_us = found.time_us, found.lower_bound_us
-        self.baseline: Tiling = kernel.vendor_tiling()
-        self.baseline_time_us = float(kernel.load(self.baseline).score["time_us"])
-        self.speedup = self.baseline_time_us / self.time_us
         self.restriction_cost = self.time_us / unrestricted_us - 1
-        self.within_error, self._trust = trust_in_change(kernel, self.baseline, self.tiling, self.speedup)
+        self._compare_with(kernel.vendor_tiling(), kernel.baseline_words)
+
+    def _compare_with(self, baseline: Tiling, words: str) -> None:
+        self.baseline, self._baseline_words = baseline, words
+        self.baseline_time_us = float(self._kernel.load(baseline).score["time_us"])
+        self.speedup = self.baseline_time_us / self.time_us
+        self.within_error, self._trust = trust_in_change(self._kernel, baseline, self.tiling, self.speedup)
+
+    def against(self, baseline: Tiling | None) -> "Tuning":
+        """This result with another tiling as its baseline. None is the vendor's."""
+        other = Tuning(self._kernel, self._limits, self._found, self.target, self._unrestricted_us, self._limited)
+        if baseline is not None:
+            other._compare_with(resolve(self.problem, self.chip, baseline)[1], "baseline")
+        return other
 
     @cached_property
     def explanation(self) -> str:
         """The gain, its causes in the counts, what binds now, and how far to trust it."""
         kernel, time = self._kernel, format_time(self.time_us)
         before, after = kernel.load(self.baseline), kernel.load(self.tiling)
-        theirs = "the default tiling" if kernel.has_no_vendor_tiler else "the vendor's tiling"
+        theirs = f"the {self._baseline_words} tiling"
         if self.tiling == self.baseline:
-            sentences = [f"Nothing beats {theirs}, at a predicted {time}."]
+            sentences = [f"Nothing{' within the limits' * self._limited} beats {theirs}, at a predicted {time}."]
         elif math.isnan(self.speedup):
             sentences = [f"Predicted {time}; {theirs} is illegal ({kernel.rules[before.score['reason']]})."]
         else:
@@ -131,7 +142,7 @@ class Tuning:
             sentences = [f"Predicted {time} against {format_time(self.baseline_time_us)} for {theirs}: {verdict}."]
             sentences += kernel.explain(self.baseline, self.tiling, before, after)
         was, now = self._bottleneck(before), self._bottleneck(after)
-        sentences.append(f"Bottleneck: {now}" + f"; before, {was}" * bool(was and was != now) + ".")
+        sentences.append(f"Bottleneck: {now}." + f" It was: {was}." * bool(was and was != now))
         if self.target is not None:
             cost = f"{100 * self.restriction_cost:.1f} % more time" if self.restriction_cost else "nothing"
             sentences.append(f"Keeping to target={self.target!r} costs {cost}.")
@@ -210,8 +221,7 @@ class Tuning:
             f"<tr><th>{html.escape(name)}</th>{cell(old[name], False)}{cell(new[name], new[name] != old[name])}</tr>"
             for name in self._kernel.fields
         )
-        theirs = "default" if self._kernel.has_no_vendor_tiler else "vendor's"
         return (
             f"<p style='max-width:52em'>{html.escape(self.explanation)}</p>"
-            f"<table><tr><th></th><th>{theirs}</th><th>tuned</th></tr>{rows}</table>"
+            f"<table><tr><th></th><th>{self._baseline_words}</th><th>tuned</th></tr>{rows}</table>"
         )

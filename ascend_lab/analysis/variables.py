@@ -14,7 +14,7 @@ Basis = Literal["exact", "estimated", "measured"]
 BOTTLENECK_WORDS = {
     "launch": "launch cost",
     "bandwidth": "shared bandwidth",
-    "latency": "waiting, no pipe half busy",
+    "latency": "latency (no pipe is half busy)",
     "S": "scalar unit (S)",
     "V": "vector unit (V)",
     "M": "cube unit (M)",
@@ -72,6 +72,6 @@ def provenance(kernel: Kernel[Any, Any]) -> dict[str, str]:
         "problem": kernel.problem.describe(),
         "chip": kernel.chip.name,
         "core_kind": kernel.core_kind,
-        "baseline": "default" if kernel.has_no_vendor_tiler else "vendor's",
+        "baseline": kernel.baseline_words,
         "vendor_revision": kernel.vendor_revision,
     }

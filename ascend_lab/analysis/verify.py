@@ -14,6 +14,7 @@ from ascend_lab.analysis.run import Execution
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.arguments import float_limits
 from ascend_lab.errors import ArgumentError
+from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Problem
@@ -60,10 +61,14 @@ class OutputError:
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """The result of `verify`. `cores` is None if the whole launch was compared."""
+    """The result of `verify`. `cores` is None if the whole launch was compared.
+
+    `faults` are the launch's errors. The reference does what the operator would, so outputs can agree in spite of them.
+    """
 
     errors: Mapping[str, OutputError]
     cores: tuple[int, ...] | None
+    faults: tuple[Finding, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -74,7 +79,8 @@ class Verification:
 
     def __repr__(self) -> str:
         scope = "" if self.cores is None else f", for the shares of cores {list(self.cores)} only"
-        lines = (f"\n  {name}: {output}" for name, output in self.errors.items())
+        lines = [f"\n  The launch itself is WRONG [{fault.rule}]: {fault.message}" for fault in self.faults]
+        lines += [f"\n  {name}: {output}" for name, output in self.errors.items()]
         return f"{'Passed' if self.passed else 'FAILED'} against the float64 reference{scope}.{''.join(lines)}"
 
     def _repr_html_(self) -> str:
@@ -118,7 +124,8 @@ def verify(
                 allowance[owners[name] < 0] = -1
             box = region if name == main else spec.everything
             errors[name] = _compare(spec, box, actual.ravel(), expected, allowance.ravel(), owners.get(name))
-    return Verification(errors, tuple(execution.cores) if execution.partial else None)
+    faults = tuple(finding for finding in execution.kernel.findings(tiling) if finding.severity == "error")
+    return Verification(errors, tuple(execution.cores) if execution.partial else None, faults)
 
 
 def _given_outputs(

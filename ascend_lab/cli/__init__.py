@@ -1,12 +1,9 @@
 """The `ascend-lab` command."""
 
-import codecs
 import sys
 import warnings
 
 from ascend_lab.errors import AscendLabError
-
-_ASCII = {"µ": "u", "×": "x", "±": "+-", "→": "->", "…": "...", "“": '"', "”": '"'}  # for a terminal without them
 
 
 def _in_options(message: str) -> str:
@@ -19,9 +16,8 @@ def main() -> None:
     """Exits with 1 if a check fails, and with 2 if the command could not be carried out."""
     from ascend_lab.cli.commands import app
 
-    codecs.register_error("plain", lambda error: (_ASCII.get(str(error.object[error.start]), "?"), error.start + 1))
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="plain")  # type: ignore[union-attr]
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
     try:
         app(prog_name="ascend-lab")

@@ -160,7 +160,7 @@ def tune(
         _require_free(output, overwrite, ".toml")
     study = tables.show_tuning(_subject(context), target, json)
     if output:
-        study.save(output)
+        study.save(output, overwrite)
 
 
 @app.command()
@@ -187,19 +187,21 @@ def export(
     kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     format: Annotated[str | None, typer.Option(help="bytes, cpp, json, csv, msprof or knowledge_base.")] = None,
 ) -> None:  # fmt: skip
-    """Write tilings for the vendor's operator. Without a tiling, the tuner's.
+    """Write tilings for the vendor's operator. Without a tiling or --set, the tuner's.
 
     \b
     ascend-lab export hunyuan_enc_down -o tiling.bin
     ascend-lab export hunyuan_vae_decoder --format knowledge_base -o bank
     """
     from ascend_lab.cli import tables
+    from ascend_lab.formats.export import format_of
 
     subject = _subject(context)
-    for_bank = format == "knowledge_base" or output.name.endswith("_runtime_kb.json")
+    subject.require_no_failures()
+    for_bank = format_of(output, format) == "knowledge_base"
     tilings = None if for_bank and not subject.has_tilings else subject.tilings(or_else="tuned")
     done = al.export(subject.study.problems, subject.study.chip, tilings, to=output, format=format, overwrite=overwrite)
-    tables.say(vars(done), repr(done), json)
+    tables.say(vars(done), repr(done).replace("overwrite=True", "--overwrite"), json)
 
 
 @app.command()
@@ -212,16 +214,17 @@ def report(
     csv: Annotated[Path | None, typer.Option("--csv", help="A folder for the tables.")] = None,
     thorough: Annotated[bool, typer.Option("--thorough", help="Verify and simulate large launches too.")] = False,
 ) -> None:  # fmt: skip
-    """Write a design review. Without a tiling, of the tuner's against the vendor's.
+    """Write a design review. Without a tiling or --set, of the tuner's against the vendor's.
 
     \b
     ascend-lab report hunyuan_enc_down --chip 910B2 -o review.html
     """
     from ascend_lab.cli import tables
+    from ascend_lab.reports.review import SUFFIXES
 
-    _require_free(output, overwrite, ".html", ".md")
+    _require_free(output, overwrite, *SUFFIXES)
     review = al.report(_subject(context).with_choice(), title=title, thorough=thorough)
-    paths = [*(review.save_tables(csv, overwrite) if csv else []), review.save(output)]
+    paths = [*(review.save_tables(csv, overwrite) if csv else []), review.save(output, overwrite)]
     tables.say({"paths": paths, "verdict": review.verdict}, f"{review!r}\nWrote {output}.", json)
 
 

@@ -1,6 +1,5 @@
 """`ascend-lab lab`: the notebooks in a working folder."""
 
-import getpass
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,5 +26,5 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
 
     first = copy_examples(folder := folder.expanduser().resolve())
     start = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{first.name}"]
-    sys.argv = ["jupyter-lab", *start, *["--allow-root"] * (getpass.getuser() == "root"), *options]
+    sys.argv = ["jupyter-lab", *start, "--allow-root", *options]
     main()

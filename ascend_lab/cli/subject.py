@@ -11,8 +11,8 @@ from ascend_lab.analysis.tune import tune
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.files import as_path
-from ascend_lab.formats.opening import read_study
-from ascend_lab.formats.study import Study
+from ascend_lab.formats.opening import is_config, read_study
+from ascend_lab.formats.study import BASELINE, Study
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
@@ -42,6 +42,7 @@ class Subject:
             at = study.problems.names.index(name)
             study = study.replace(problems=study.problems[at : at + 1], tilings={name: study.tilings.get(name, {})})
         self.study, self._named = study.replace(chip=chip or study.chip), named
+        self._tunes_afresh = named == "tuned" and self.study.chip != study.chip
         self.pins = {name: scalar(text) for name, text in assignments(pins or ()).items()}
         for name in self.pins:
             one_of("tiling field", name, kernel_for(study.problems[0], self.study.chip).tiling_type.fields())
@@ -49,6 +50,10 @@ class Subject:
     @property
     def has_tilings(self) -> bool:
         return bool(self.study.tilings or self.pins or self._named not in (None, "tuned"))
+
+    def require_no_failures(self) -> None:
+        if not self._named and (failed := list(filter(self.study.has_failed, self.study.problems.names))):
+            raise ArgumentError(f"A rule gave {failed[0]} no tiling. Name one with --tiling, or choose a --problem.")
 
     def problems(self, activity: str) -> Iterator[tuple[str, Problem]]:
         workload = self.study.problems
@@ -62,7 +67,7 @@ class Subject:
             choice = one_of(
                 f"tiling of {name}:", self._named or ("vendor" if self.pins else or_else), [*stored, "vendor", "tuned"]
             )
-            if self._named in stored:
+            if self._named in stored and not self._tunes_afresh:
                 start = stored[choice]
             elif self._named or start is None:
                 start = tune(problem, chip, **self.pins).tiling if choice == "tuned" else vendor_tiling(problem, chip)
@@ -73,7 +78,7 @@ class Subject:
         """The study, with what the options chose as each problem's candidate."""
         if not (self._named or self.pins):
             return self.study
-        return self.with_tilings("chosen" if self.pins else str(self._named), self.tilings())
+        return self.with_tilings("chosen" if self.pins or self._named == BASELINE else str(self._named), self.tilings())
 
     def with_tilings(self, label: str, tilings: dict[str, Tiling]) -> Study:
         kept = {name: {k: v for k, v in each.items() if k != label} for name, each in self.study.tilings.items()}
@@ -84,8 +89,7 @@ def _study(what: str, chip: Chip, model: str | None, tp: int | None, kernels: st
     if what in presets.names():
         return Study({what: presets.get(what, model, tp)}, chip)
     path = as_path(what)
-    is_config = path.suffix.lower() == ".json" or path.is_dir()
-    if model is not None or (tp is not None and not is_config):
+    if model is not None or (tp is not None and not is_config(path)):
         raise ArgumentError(f"--model and --tp apply to a serving batch's preset, and --tp to a config; not to {what}.")
     if what in presets.network_names() or not (path.suffix or path.exists()):
         return Study(presets.network(one_of("preset", what, [*presets.names(), *presets.network_names()])), chip)

@@ -3,6 +3,7 @@
 import json
 import math
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,13 +11,14 @@ import pandas as pd
 
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.analyze import analysis_of
+from ascend_lab.analysis.gains import totals
 from ascend_lab.analysis.spot_check import spot_check
 from ascend_lab.analysis.sweep import sweep
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tune import tune
 from ascend_lab.cli.subject import Subject, assignments, axis
 from ascend_lab.errors import ArgumentError, TilingError
-from ascend_lab.formats.study import Study
+from ascend_lab.formats.study import BASELINE, Study
 from ascend_lab.workloads import presets
 
 _WHOLE_WITHIN_SECONDS = 5
@@ -33,9 +35,14 @@ def show(table: pd.DataFrame, as_json: bool, columns: Sequence[str] = ()) -> Non
     table = table[list(columns or table.columns)]
     cells = [[str(name), *map(_cell, table[name])] for name in table]
     for name, column in zip(table, cells, strict=True):
-        align, width = str.rjust if table[name].dtype.kind in "iuf" else str.ljust, max(map(len, column))
-        column[:] = [align(cell, width) for cell in column]
+        align, width = str.rjust if table[name].dtype.kind in "iuf" else str.ljust, max(map(_width, column))
+        column[:] = [align(cell, width + len(cell) - _width(cell)) for cell in column]
     print("\n".join("  ".join(row).rstrip() for row in zip(*cells, strict=True)))
+
+
+def _width(text: str) -> int:
+    """On a terminal, where a Chinese character takes two columns."""
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
 
 
 def _cell(value: Any) -> str:
@@ -73,6 +80,7 @@ def show_analysis(subject: Subject, as_json: bool) -> None:
         )
         return
     columns = {result.attrs["baseline"]: kernel.vendor_tiling()}
+    columns |= {BASELINE: baseline} if (baseline := subject.study.baseline(name)) else {}
     columns |= {} if tilings[name] in columns.values() else {"chosen": tilings[name]}
     print(f"{problem.describe()}, on the {kernel.chip.name}\nTime: {result.attrs['accuracy']}\n")
     show(pd.concat([side_by_side.outcomes(kernel, columns), side_by_side.fields(kernel, columns)]).reset_index(), False)
@@ -89,6 +97,8 @@ def show_check(subject: Subject, most_percent: float, as_json: bool) -> bool:
         findings, change = [vars(each) for each in kernel.findings(tilings[name])], 100 * (after / before - 1)
         has_error = any(finding["severity"] == "error" for finding in findings)
         status = "ERROR" if has_error else "REGRESSION" if change > most_percent + 1e-9 else "ok"
+        uncompared = subject.study.baseline(name) and math.isnan(before) and not math.isnan(after)
+        status = "ILLEGAL BASELINE" if uncompared and not has_error else status
         status = "RULE FAILED" if subject.study.has_failed(name) else status
         times = {"predicted_baseline_us": before, "predicted_us": after, "change_percent": change}
         rows.append({"name": name, "status": status, **times, "findings": findings})
@@ -122,7 +132,8 @@ def show_sweep(subject: Subject, axes: Sequence[str], others: str, top: int, as_
 
 def show_tuning(subject: Subject, target: str | None, as_json: bool) -> Study:
     found = {
-        name: tune(problem, subject.study.chip, target, **subject.pins) for name, problem in subject.problems("Tuning")
+        name: tune(problem, subject.study.chip, target, **subject.pins).against(subject.study.baseline(name))
+        for name, problem in subject.problems("Tuning")
     }
     names = ("baseline_time_us", "time_us", "speedup", "lower_bound_us", "within_error", "explanation")
     table = pd.DataFrame(
@@ -136,9 +147,8 @@ def show_tuning(subject: Subject, target: str | None, as_json: bool) -> Study:
         show(side_by_side.fields(kernel_for(best.problem, best.chip), columns).reset_index(), False)
     else:
         show(table, as_json, ["name", "calls", *names[:3], "within_error"])
-        timed = table.dropna(subset="speedup")
-        if not as_json and len(timed):
-            overall = (timed["calls"] @ timed["baseline_time_us"]) / (timed["calls"] @ timed["time_us"])
+        overall = totals(table["calls"], table["baseline_time_us"], table["time_us"]).speedup
+        if not as_json and not math.isnan(overall):
             print(f"\nAll times are predicted. Weighted by calls, the speed-up is {overall:.2f}.")
     return subject.with_tilings("tuned", {name: best.tiling for name, best in found.items()})
 

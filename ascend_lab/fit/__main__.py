@@ -9,6 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from ascend_lab.analysis import accuracy
+from ascend_lab.files import write_text
 from ascend_lab.fit import document, validation
 from ascend_lab.fit.published import read_rows
 from ascend_lab.hardware import catalogue
@@ -25,14 +26,13 @@ def main() -> None:
         (catalogue, "fitted.toml", fitted),
         (accuracy, "accuracy.toml", {"evidence": validation.evidence(checked)}),
     ):
-        Path(str(module.__file__)).with_name(file).write_text(_HEADER + tomli_w.dumps(content), encoding="utf-8")
+        write_text(Path(str(module.__file__)).with_name(file), _HEADER + tomli_w.dumps(content))
 
     page = Path("docs/accuracy.md")
     text = page.read_text(encoding="utf-8")
     for name, table in document.tables(rows, checked, fitted).items():
         text = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", table, text, count=1, flags=re.DOTALL)
-        print(table)
-    page.write_text(text, encoding="utf-8")
+    write_text(page, text)
     document.scatter(checked).savefig(page.with_suffix(".png"))
 
 

@@ -1,15 +1,19 @@
 """`export`: tilings in each form that a kernel accepts, for one problem or many."""
 
+import itertools
+import operator
 import re
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from ascend_lab.analysis.gains import SLOWER_BELOW
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.tune import Tuning, tune
-from ascend_lab.analysis.workload import Workload
+from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError, ProblemError, TilingError
 from ascend_lab.files import FilePath, as_path, make_folder, require_new, write_bytes
@@ -18,6 +22,7 @@ from ascend_lab.formats.listings import Item
 from ascend_lab.formats.tiling_bytes import built_fields, require_legal
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
 
 _BY_SUFFIX = {".bin": "bytes", ".h": "cpp", ".hpp": "cpp", ".cpp": "cpp", ".inc": "cpp", ".json": "json", ".csv": "csv"}
@@ -34,17 +39,22 @@ _UNTRIED = "This route follows the vendor's source, and was not tried on a devic
 
 @dataclass(frozen=True, repr=False)
 class Export:
-    """The files that were written, what to do with them, and the problems that were left out, with the reasons."""
+    """The files that were written, what to do with them, and the problems that were left out, with the reasons.
+
+    `slower` has the predicted speed-up of each tiling that is slower than the vendor's.
+    """
 
     paths: list[Path]
     instructions: str
     skipped: dict[str, str] = field(default_factory=dict)
+    slower: dict[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
+        slower = [f"{name}: predicted SLOWER, at {gain:.2f}× the vendor's speed." for name, gain in self.slower.items()]
         more = f" and {len(self.paths) - 1} more" * (len(self.paths) > 1)
         wrote = f"Wrote {self.paths[-1]}{more}." if self.paths else "Wrote nothing."
-        return "\n".join(filter(None, [wrote, self.instructions, *left_out]))
+        return "\n".join(filter(None, [wrote, *slower, self.instructions, *left_out]))
 
 
 def export(
@@ -59,20 +69,16 @@ def export(
 ) -> Export:
     """Writes "bytes", "cpp", "json" or "csv" to a file, by its suffix; "msprof" or "knowledge_base" to a folder.
 
-    `tiling` is one tiling or `Tuning`, one for each problem, or a rule such as `tune`. Without it, a knowledge base
-    gets tuned tilings and the other formats the vendor's. Nothing is written if any tiling is illegal, and nothing is
-    replaced without `overwrite`.
+    `tiling` is one tiling or `Tuning`, one for each problem, or a rule such as `tune`. Without it, a result of
+    `compare` gives its candidates; or else a knowledge base gets tuned tilings and the other formats the vendor's.
+    Nothing is written if any tiling is illegal, and nothing is replaced without `overwrite`.
     """
     workload, chip, path = Workload.of(problems), Chip.load(chip), as_path(to)
-    guess = "knowledge_base" if path.name.endswith("_runtime_kb.json") else _BY_SUFFIX.get(path.suffix.lower())
-    format = guess if format is None else format
-    if format is None or not workload:
-        raise ArgumentError(
-            f"Say which format {path.name!r} is to have: {', '.join(_OPTIONS)}."
-            if workload
-            else "There is no problem to export."
-        )
-    kind = one_of("format", format, _OPTIONS)
+    kind = format_of(path, format)
+    if not workload:
+        raise ArgumentError("There is no problem to export.")
+    if tiling is None and isinstance(problems, pd.DataFrame) and "candidate_tiling" in problems:
+        tiling = _candidates(problems)
     for name in options:
         one_of(f"option of {kind}:", name, _OPTIONS[kind])
     if kind == "knowledge_base":
@@ -82,10 +88,30 @@ def export(
         return _to_launch_files(items, kind, path, overwrite, options)
     writers: dict[str, Callable[..., str]] = {"cpp": listings.as_cpp, "json": listings.as_json, "csv": listings.as_csv}
     _write({path: writers[kind](items, **options).encode()}, overwrite)
-    return Export(
-        [path],
-        f"Call SetTiling on the struct in the host code, and launch with its constants. {_UNTRIED}" * (kind == "cpp"),
-    )
+    has_struct = kind == "cpp" and any(item.kernel.stock for item in items)
+    use = f"Call SetTiling on the struct in the host code, and launch with its constants. {_UNTRIED}" * has_struct
+    return Export([path], use, slower=_slower(items))
+
+
+def format_of(path: Path, format: str | None) -> str:
+    guess = "knowledge_base" if path.name.endswith("_runtime_kb.json") else _BY_SUFFIX.get(path.suffix.lower())
+    if format is None and guess is None:
+        raise ArgumentError(f"Say which format {path.name!r} is to have: {', '.join(_OPTIONS)}.")
+    return one_of("format", guess if format is None else format, _OPTIONS)
+
+
+def _candidates(comparison: pd.DataFrame) -> list[Tiling]:
+    for row in comparison[comparison["candidate_tiling"].isna()].to_dict("records"):
+        raise ArgumentError(f"{row['name']} has no candidate. Leave its row out. {row['message']}")
+    return list(comparison["candidate_tiling"])
+
+
+def _slower(items: Iterable[Item]) -> dict[str, float]:
+    def speedup(item: Item) -> float:
+        theirs, ours = (item.kernel.load(each).score["time_us"] for each in (item.kernel.vendor_tiling(), item.tiling))
+        return float(theirs / ours)
+
+    return {item.name: gain for item in items if item.kernel.stock and (gain := speedup(item)) < SLOWER_BELOW}
 
 
 def _items(workload: Workload, chip: Chip, given: Any) -> list[Item]:
@@ -131,13 +157,12 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
             f"{fields['workspaceBytes']} B of workspace."
             for file, (_, fields) in zip(paths, built, strict=True)
         )
-        return Export(paths, "\n".join([*launches, _UNTRIED]))
+        return Export(paths, "\n".join([*launches, _UNTRIED]), slower=_slower(items))
     folders, paths = [path] if len(items) == 1 else [path / stem for stem in stems], []
     require_new([folder / "case.json" for folder in folders], overwrite)
     for folder, item, each in zip(folders, items, built, strict=True):  # one at a time: the tensors can be large
         files = profiler_case.case_files(item.kernel, item.tiling, *each, **options)
         require_new([folder / name for name in files], overwrite)
-        make_folder(folder)
         profiler_case.write_case(folder, files)
         paths += [folder / name for name in files]
     command = "msprof op" + " simulator" * bool(options.get("simulator"))
@@ -146,6 +171,7 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
         f"In the case's folder, with the built kernel at case.json's kernel_path: "
         f"{command} --config=case.json --output=out\n"
         f"Then verify(problem, chip, outputs=read_output(problem, path)) checks the y that it saved. {_UNTRIED}",
+        slower=_slower(items),
     )
 
 
@@ -163,18 +189,13 @@ def _to_knowledge_base(workload: Workload, chip: Chip, given: Any, path: Path, o
     if not items:
         return Export([], "", skipped)
     make_folder(file.parent)
-    for item, held in zip(items, knowledge_base.merge(file, entries, overwrite), strict=True):
-        skipped |= {} if held else {item.name: "the file has another record for it, which overwrite=True replaces."}
-    if any(item.kernel.problem.dtype == "float32" for item in items):
-        warnings.warn(
-            "A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=3
+    held = knowledge_base.merge(file, entries, overwrite)
+    for item in itertools.compress(items, map(operator.not_, held)):
+        skipped[item.name] = (
+            "the file has another record for it" + ", which overwrite=True replaces" * (not overwrite) + "."
         )
-    return Export(
-        [file],
-        f"Put it, writable, in $TUNE_BANK_PATH/Ascend{chip.name}/unified_bank/, and restart the process. With "
-        f"ASCEND_GLOBAL_LOG_LEVEL=0 a hit logs `Conv3D AscendC: get tiling from knowledge_tiling.` {_UNTRIED}",
-        skipped,
-    )
+    use = knowledge_base.instructions(chip, (item.kernel.problem for item in items))
+    return Export([file] * any(held), f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))
 
 
 def _worth_recording(workload: Workload, chip: Chip, skipped: dict[str, str]) -> tuple[Workload, list[Tuning]]:
@@ -187,10 +208,12 @@ def _worth_recording(workload: Workload, chip: Chip, skipped: dict[str, str]) ->
         except ProblemError as refusal:
             refusals.append(skipped.setdefault(name, str(refusal)))
             continue
-        if best.speedup < 1:
+        if knowledge_base.catches_hf32(problem, workload):
+            skipped[name] = "its record would also match the workload's HF32 layer of this shape, and turn HF32 off."
+        elif best.speedup < 1:
             skipped[name] = "the vendor's own tiling, with its bypass, is predicted to be faster than any record."
         else:
-            kept[name if name not in kept else f"{name} ({len(kept)})"] = problem
+            kept[free_name(name, kept)] = problem
             tunings.append(best)
     if len(refusals) == len(workload):
         raise TilingError(refusals[0])

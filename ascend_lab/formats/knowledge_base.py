@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.conv3d.stock import PADS, StockConv3d, problem_fields
-from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling, record_value
 
 Entry = dict[str, Any]
@@ -89,16 +90,34 @@ def merge(path: Path, entries: Sequence[Entry], overwrite: bool) -> list[bool]:
     """Adds the entries to the file, whose own lines stay as they are. Says for each whether the file now holds it."""
     old = list(_entries(path)) if path.exists() and read_text(path, _MOST_BYTES).strip() else []
     lines, by_problem = [text for _, text, _ in old], {_key(entry): index for index, (*_, entry) in enumerate(old)}
-    taken, held = {entry["id"] for *_, entry in old}, []
+    taken = {entry["id"] for *_, entry in old}
     free_ids = (number for number in range(1, 2**32) if number not in taken)
+
+    def holds(entry: Entry) -> bool:
+        return bool(entry["knowledge"].items() <= json.loads(lines[by_problem[_key(entry)]])["knowledge"].items())
+
     for entry in entries:
         index, line = by_problem.setdefault(_key(entry), len(lines)), json.dumps(entry | {"id": next(free_ids)})
-        same = index < len(lines) and entry["knowledge"].items() <= json.loads(lines[index])["knowledge"].items()
-        if not same and (overwrite or index == len(lines)):
+        if index == len(lines) or (overwrite and not holds(entry)):
             lines[index : index + 1] = [line]
-        held.append(same or lines[index] == line)
     write_text(path, "".join(f"{line}\n" for line in lines))
-    return held
+    return list(map(holds, entries))
+
+
+def catches_hf32(problem: Problem, others: Container[Problem]) -> bool:
+    """A record does not say whether HF32 is on, and turns it off for every call that it matches."""
+    return isinstance(problem, Conv3d) and problem.dtype == "float32" and problem.replace(hf32=True) in others
+
+
+def instructions(chip: Chip, problems: Iterable[Conv3d]) -> str:
+    if any(problem.dtype == "float32" for problem in problems):
+        warnings.warn(
+            "A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=4
+        )
+    return (
+        f"Put it, writable, in $TUNE_BANK_PATH/Ascend{chip.name}/unified_bank/, and restart the process. With "
+        "ASCEND_GLOBAL_LOG_LEVEL=0 a hit logs `Conv3D AscendC: get tiling from knowledge_tiling.`"
+    )
 
 
 def read_knowledge_base(path: FilePath) -> list[Call]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from ascend_lab.arguments import wholes
 from ascend_lab.errors import ProblemError
 from ascend_lab.formats.stock_operators import ELEMENTWISE, FILLS, stock_problem
 from ascend_lab.integers import ceil_div, divisors, round_up
@@ -27,12 +28,12 @@ class Launch(NamedTuple):
     hf32: bool
 
 
-class Reading(NamedTuple):
+class Guess(NamedTuple):
     problem: Problem
     assumed: dict[str, Any]  # what neither the profile nor the user gave
 
 
-def _stock(launch: Launch, given: Mapping[str, Any]) -> Reading:
+def _stock(launch: Launch, given: Mapping[str, Any]) -> Guess:
     shape, out_dtype = launch.output_shapes[0] or (1,), launch.output_dtypes[0]
     sizes = [math.prod(each) for each in launch.input_shapes]
     full = [dtype for size, dtype in zip(sizes, launch.input_dtypes, strict=False) if size == math.prod(shape)]
@@ -41,10 +42,10 @@ def _stock(launch: Launch, given: Mapping[str, Any]) -> Reading:
             raise ProblemError("Broadcasting is not modelled.")
         if launch.op_type != "Cast" and set(full) != {out_dtype}:
             raise ProblemError("Mixed dtypes are not modelled.")
-    return Reading(stock_problem(launch.op_type, shape, [*full, out_dtype][0], out_dtype, len(full)), {})
+    return Guess(stock_problem(launch.op_type, shape, [*full, out_dtype][0], out_dtype, len(full)), {})
 
 
-def _causal_conv1d(launch: Launch, given: Mapping[str, Any]) -> Reading:
+def _causal_conv1d(launch: Launch, given: Mapping[str, Any]) -> Guess:
     shapes = [() if shape == (0,) else shape for shape in (*launch.input_shapes, *[()] * 8)]
     x, weight, bias, state, offsets, slots, flags, accepted = shapes[:8]
     if len(x) not in (2, 3) or len(weight) != 2 or len(state) != 3 or 0 in x:
@@ -56,6 +57,7 @@ def _causal_conv1d(launch: Launch, given: Mapping[str, Any]) -> Reading:
     guesses: dict[str, Any] = {"seq_lens": lengths, "mode": mode, "activation": "silu", "has_initial_state": True}
     known = {"seq_lens": batched or batch in (1, tokens), "mode": flags or accepted, "has_initial_state": not flags}
     chosen = guesses | {name: given[name] for name in guesses if name in given and not known.get(name)}
+    chosen["seq_lens"] = wholes("seq_lens", chosen["seq_lens"])
     if len(chosen["seq_lens"]) != batch or sum(chosen["seq_lens"]) > tokens:
         raise ProblemError(f"The given seq_lens do not fit its {batch} sequences of {tokens} tokens in all.")
     if not flags:
@@ -74,14 +76,14 @@ def _causal_conv1d(launch: Launch, given: Mapping[str, Any]) -> Reading:
         batched=batched,
     )
     assumed = {name: value for name, value in guesses.items() if name not in given and not known.get(name)}
-    return Reading(problem, assumed | ({"seq_lens": "equal"} if "seq_lens" in assumed else {}))
+    return Guess(problem, assumed | ({"seq_lens": "equal"} if "seq_lens" in assumed else {}))
 
 
-def _conv3d(launch: Launch, given: Mapping[str, Any]) -> Reading:
+def _conv3d(launch: Launch, given: Mapping[str, Any]) -> Guess:
     (x, weight, bias), y = (*launch.input_shapes, (), ())[:3], launch.output_shapes[0]
     common: dict[str, Any] = {"bias": bool(bias), "dtype": launch.input_dtypes[0], "hf32": launch.hf32}
-    if len(x) == len(weight) == len(y) == 5 and weight[2:] == (1, 1, 1) and x[2:] == y[2:]:
-        return Reading(Conv3d(x, weight[0], 1, layout="NCDHW", **common), {})
+    if len(x) == len(weight) == len(y) == 5 and weight[1:] == (x[1], 1, 1, 1) and x[2:] == y[2:]:
+        return Guess(Conv3d(x, weight[0], 1, layout="NCDHW", **common), {})
     if (len(x), len(weight), len(y)) != (6, 4, 6) or 0 in (*x, *weight, *y):
         raise ProblemError("Its tensors are not stored as NDC1HWC0 and FRACTAL_Z_3D, and it is not pointwise.")
     sizes, outputs, out_channels = (x[1], *x[3:5]), (y[1], *y[3:5]), bias[0] if bias else y[2] * y[5]
@@ -100,7 +102,7 @@ def _conv3d(launch: Launch, given: Mapping[str, Any]) -> Reading:
     ):
         tried = ", ".join(f"{name}={value}" for name, value in chosen.items())
         raise ProblemError(f"Its shapes do not follow from {tried}. Give the right ones.")
-    return Reading(problem, {name: value for name, value in guesses.items() if name not in given})
+    return Guess(problem, {name: value for name, value in guesses.items() if name not in given})
 
 
 def _least_stride_and_padding(size: int, outputs: int, span: int) -> tuple[int, tuple[int, int]]:
@@ -116,7 +118,7 @@ def _kernel_size(taps: int) -> Shape:
     return taps // side**2, side, side
 
 
-READERS: dict[str, Callable[[Launch, Mapping[str, Any]], Reading]] = {
+READERS: dict[str, Callable[[Launch, Mapping[str, Any]], Guess]] = {
     **dict.fromkeys((*FILLS, *ELEMENTWISE), _stock),
     "CausalConv1d": _causal_conv1d,
     "Conv3D": _conv3d,

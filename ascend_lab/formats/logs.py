@@ -18,6 +18,7 @@ from ascend_lab.kernels.causal_conv1d.stock import StockCausalConv1d
 from ascend_lab.kernels.conv3d.stock import StockConv3d
 
 _THREAD = re.compile(r"\((\d+),[^)]*\):(?:.*?\[(\d+)\] OpName:)?")
+_HAS_FIELD = re.compile(r"\w\w(: ?|\[)\d")  # which tells a pasted line from a file's name
 _PREFIX = re.compile(r"^.*?(?:OpName:\[[^]]*\]|ASCENDCKERNEL\(.*?\]\[[^]]*\]) *")
 
 
@@ -32,7 +33,7 @@ def read_log(log: FilePath, *, strict: bool = True, **missing: Any) -> list[Call
     ]
     for name in missing:
         one_of("keyword", name, dict.fromkeys(known))
-    if isinstance(log, str) and ("\n" in log or log_messages.LABELS.search(log)):
+    if isinstance(log, str) and ("\n" in log or (log_messages.LABELS.search(log) and _HAS_FIELD.search(log))):
         source, text = "The pasted log", log
     else:  # other programs write to the same log, in any encoding
         source, text = str(as_path(log)), read_bytes(as_path(log)).decode("utf-8-sig", "replace")

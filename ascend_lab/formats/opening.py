@@ -1,6 +1,7 @@
 """Any file that names problems, as a study. The explorer and the command line open files through this."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def read_study(path: Path, chip: Chip, like: Problem | None = None, tp: int = 1,
     suffix, causal = path.suffix.lower(), like if isinstance(like, CausalConv1d) else None
     if suffix in STUDY_SUFFIXES:
         return Study.load(path, kernels)
-    if suffix == ".json" or path.is_dir():
+    if is_config(path):
         conv = CausalConv1d.from_config(path, tp)
         model = {name: getattr(conv, name) for name in ("dim", "width", "dtype", "bias", "activation")}
         return Study({f"{path.name}, tp {tp}": causal.replace(**model) if causal else conv}, chip)
@@ -37,15 +38,29 @@ def read_study(path: Path, chip: Chip, like: Problem | None = None, tp: int = 1,
     if suffix == ".ini" and like:
         return Study({path.name: like}, Chip.load(path))
     if suffix == ".log":
-        calls = read_log(path)
-        if not (whole := {call.problem: call for call in calls if call.problem and call.tiling}):
-            raise FormatError(f"{path} lacks {', '.join(calls[0].missing)}. Give those to ascend_lab.read_log.")
-        if len(chips := {call.chip or chip for call in whole.values()}) > 1:
-            raise FormatError(f"{path} has calls on {' and '.join(sorted(each.name for each in chips))}. Split it.")
-        if partial := [call for call in calls if call.missing]:
-            lacks = f"{partial[0].place} lacks {', '.join(partial[0].missing)}"
-            warnings.warn(f"Left out {counted(len(partial), 'call')}: {lacks}.", stacklevel=2)
-        named = {call.place.rpartition(", ")[2]: call for call in whole.values()}
-        tilings = {name: {"logged": call.tiling} for name, call in named.items()}
-        return Study({name: call.problem for name, call in named.items()}, chips.pop(), tilings)
+        return _of_log(path, chip)
     raise FormatError(f"{path} is not a study (.toml), a report (.html), a config (.json), a table (.csv) or a .log.")
+
+
+def is_config(path: Path) -> bool:
+    return path.suffix.lower() == ".json" or path.is_dir()
+
+
+def _of_log(path: Path, chip: Chip) -> Study:
+    """A problem for each distinct pair of a layer and a tiling, named by its first line."""
+    calls, alike = read_log(path), defaultdict(list)
+    for call in calls:
+        if not call.missing:
+            alike[call.problem, call.tiling].append(call)
+    if not alike:
+        raise FormatError(f"{path} lacks {', '.join(calls[0].missing)}. Give those to ascend_lab.read_log.")
+    chips = {call.chip or chip.replace(**call.platform) for same in alike.values() for call in same}
+    if len(chips) > 1:
+        described = sorted(f"a {each.name} with {each.cube_cores} cube cores" for each in chips)
+        raise FormatError(f"{path} has calls on {' and on '.join(described)}. Split it.")
+    if partial := [call for call in calls if call.missing]:
+        lacks = f"{partial[0].place} lacks {', '.join(partial[0].missing)}"
+        warnings.warn(f"Left out {counted(len(partial), 'call')}: {lacks}.", stacklevel=3)
+    named = {same[0].place.rpartition(", ")[2]: same for same in alike.values()}
+    problems = {name: (same[0].problem, len(same)) for name, same in named.items()}
+    return Study(problems, chips.pop(), {name: {"logged": same[0].tiling} for name, same in named.items()})

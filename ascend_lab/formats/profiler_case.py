@@ -13,7 +13,7 @@ from ascend_lab.analysis.inputs import labelled
 from ascend_lab.analysis.run import Execution
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.errors import ArgumentError, FormatError
-from ascend_lab.files import FilePath, as_path, read_bytes, write_bytes
+from ascend_lab.files import FilePath, as_path, make_folder, read_bytes, write_bytes
 from ascend_lab.formats.tiling_bytes import stock_of
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel, Problem
@@ -72,11 +72,13 @@ def case_files(
 
 
 def write_case(folder: Path, files: Mapping[str, bytes | Array]) -> None:
+    made = [folder] * (not folder.exists())
+    make_folder(folder)
     for name, content in files.items():
         write_bytes(
             folder / name, content if isinstance(content, bytes) else np.ascontiguousarray(content).view(np.uint8).data
         )
-    for path in (folder, *(folder / name for name in files)):  # the profiler refuses what others can write to
+    for path in (*made, *(folder / name for name in files)):  # the profiler refuses what others can write to
         path.chmod(path.stat().st_mode & ~(stat.S_IWGRP | stat.S_IWOTH))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import ascend_lab as al
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
 from ascend_lab.kernels.custom.problem import CustomProblem
@@ -47,10 +48,12 @@ def _keywords(values: Mapping[str, Any]) -> str:
 
 
 def _source(value: Any) -> str:
-    if type(value).__name__ == "IndexFormat":
+    if isinstance(value, tuple) and hasattr(al, type(value).__name__):
         return f"al.{value!r}"
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_source, value))}{',' * (len(value) == 1)})"
     if isinstance(value, float | np.floating) and not math.isfinite(value):
         return f"float('{value}')"
-    return getattr(value, "__name__", "your_function") if callable(value) else repr(value)
+    if callable(value):
+        return name if (name := getattr(value, "__name__", "")).isidentifier() else "your_function"
+    return repr(value)

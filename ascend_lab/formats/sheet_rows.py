@@ -1,7 +1,7 @@
 """A spreadsheet's row as a problem."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ascend_lab.errors import FormatError
@@ -63,13 +63,33 @@ class Row:
 
     def __init__(self, place: str, line: int, cells: dict[str, str]) -> None:
         self.place, self.line = place, line
-        self._cells = {key.replace("_", ""): cell for key, cell in cells.items() if cell}
+        self._cells: dict[str, str] = {}
+        self._read: set[str] = set()
+        for key, cell in cells.items():
+            if cell and self._cells.setdefault(key.replace("_", ""), cell) != cell:
+                raise FormatError(f"{place}: Two of its columns are {key}, and they disagree.")
+
+    def _found(self, keys: Iterable[str]) -> dict[str, str]:
+        found = {key: self._cells[bare] for key in keys if (bare := key.replace("_", "")) in self._cells}
+        self._read.update(key.replace("_", "") for key in found)
+        return found
+
+    def first(self, *keys: str) -> str:
+        return next(iter(self._found(keys).values()), "")
 
     def text(self, *keys: str) -> str:
-        found = {key: self._cells[bare] for key in keys if (bare := key.replace("_", "")) in self._cells}
-        if len(set(found.values())) > 1 and keys[0] != "name":
+        """The keys are names for one thing."""
+        if len(set((found := self._found(keys)).values())) > 1:
             raise FormatError(f"Its {' and '.join(found)} disagree.")
         return next(iter(found.values()), "")
+
+    def require_read(self, keys: Iterable[str]) -> None:
+        """Refuses a cell that describes a problem and has had no effect."""
+        if unread := sorted(key for key in keys if key.replace("_", "") in self._cells.keys() - self._read):
+            raise FormatError(
+                f"Its {unread[0]} would be ignored, as its other cells give the problem. Give a name or a whole shape, "
+                "each in one way only."
+            )
 
     def wholes(self, *keys: str) -> list[int]:
         """Such as 3x3x3, "1,2,2" or (0, 1, 1)."""
@@ -102,23 +122,38 @@ def rows(table: Table) -> Iterator[Row]:
         yield Row(f"{table.path}, line {line}", line, {key: column[line] for key, column in columns.items()})
 
 
+def _triple(row: Row, keys: tuple[str, ...]) -> Any:
+    """From one cell, or from a column for each axis; or None."""
+    text, by_axis = row.text(*keys).lower(), [[f"{key}_{axis}" for key in keys] for axis in "dhw"]
+    forms: list[Any] = [[row.whole(*each) for each in by_axis]] if any(row.text(*each) for each in by_axis) else []
+    if text in ("same", "valid"):
+        forms.append(text)
+    elif text:
+        forms.append(numbers * 3 if len(numbers := row.wholes(*keys)) == 1 else numbers)
+    if forms[:1] != forms[-1:]:
+        raise FormatError(f"Its {keys[0]} and its columns for each axis disagree.")
+    return forms[0] if forms else None
+
+
 def conv3d(row: Row) -> Conv3d:
-    options: dict[str, Any] = {}
-    for name, keys in _TRIPLES.items():
-        by_axis = [[f"{key}_{axis}" for key in keys] for axis in "dhw"]
-        if row.text(*keys).lower() in ("same", "valid"):
-            options[name] = row.text(*keys).lower()
-        elif any(row.text(*each) for each in by_axis):
-            options[name] = [row.whole(*each) for each in by_axis]
-        elif row.text(*keys) or name == "kernel_size":
-            options[name] = numbers[0] if len(numbers := row.wholes(*keys)) == 1 else numbers
+    options: dict[str, Any] = {name: value for name, keys in _TRIPLES.items() if (value := _triple(row, keys))}
+    if "kernel_size" not in options:
+        raise FormatError("It has no kernel.")
     if any(row.text(*side) for side in _PAD_SIDES):
         pads = [row.whole(*side) for side in _PAD_SIDES]
+        if "padding" in options and not options["padding"] == pads[::2] == pads[1::2]:
+            raise FormatError("Its padding and its columns for each side disagree.")
         options["padding"] = [pads[0:2], pads[2:4], pads[4:6]]
     if row.text("input_shape"):
         shape = row.wholes("input_shape")
+        for keys, size in zip(_INPUT, shape, strict=False):
+            if row.whole(*keys, default=size) != size:
+                raise FormatError(f"Its input_shape and its {keys[0]} disagree.")
     else:
         shape = [row.whole(*_INPUT[0], default=1), *(row.whole(*keys) for keys in _INPUT[1:])]
+    layout = row.text("layout").upper() or ("NCDHW" if row.flag("pointwise", default=False) else "NDC1HWC0")
+    if row.flag("pointwise", default=layout == "NCDHW") != (layout == "NCDHW"):
+        raise FormatError("Its layout and its pointwise disagree.")
     return Conv3d(
         shape,
         row.whole(*OUT_CHANNELS),
@@ -127,15 +162,22 @@ def conv3d(row: Row) -> Conv3d:
         bias=row.flag(*_BIAS, default=True),
         dtype=row.text(*_DTYPE) or "float16",
         hf32=row.flag("hf32", default=False),
-        layout=row.text("layout").upper() or ("NCDHW" if row.flag("pointwise", default=False) else "NDC1HWC0"),
+        layout=layout,
     )
 
 
 def causal_conv1d(row: Row) -> CausalConv1d:
-    if row.text("seq_lens"):
-        lengths = row.wholes("seq_lens")
-    else:
-        lengths = [row.whole("seq_len")] * min(row.whole(*_INPUT[0], default=1), 2**20 + 1)
+    keys = ("seq_lens", "seq_len")
+    if re.search(r"[xX×*]|^\d{1,3},\d{3}$|\d,0\d", row.text(*keys)):
+        raise FormatError(
+            f"seq_lens is {row.text(*keys)!r:.60}, which could be one length or several. Use no thousands marks, put "
+            "a space between lengths, and give a count of equal ones as batch."
+        )
+    lengths = row.wholes(*keys) if row.text("seq_lens") else [row.whole("seq_len")]
+    batch = row.whole(*_INPUT[0], default=len(lengths))
+    if len(lengths) not in (1, batch):
+        raise FormatError(f"Its batch is {batch}, and it has {len(lengths)} seq_lens.")
+    lengths *= min(batch // len(lengths), 2**20 + 1)
     activation = row.text("activation").lower() or "silu"
     return CausalConv1d(
         lengths,

@@ -46,6 +46,9 @@ def read_lengths(path: FilePath, column: str | None = None) -> list[int]:
     lengths = table.wholes(*keys)
     if (wrong := lengths < 1).any():
         table.refuse(wrong.idxmax(), keys, "is no length")
+    last = table.cells.index[-1]
+    if len(lengths) > 2 and 2 * lengths[last] == lengths.sum() and (table.cells.loc[last].str.strip() == "").any():
+        table.refuse(last, keys, "looks like a total. Remove that row")
     return list(lengths.tolist())
 
 
@@ -57,9 +60,10 @@ def read_layers(path: FilePath) -> Workload:
     for row in sheet_rows.rows(table):
         with reading(row.place):
             layers.append(
-                (row.text(*_NAMES) or f"line {row.line}", sheet_rows.conv3d(row), row.whole("calls", default=1))
+                (row.first(*_NAMES) or f"line {row.line}", sheet_rows.conv3d(row), row.whole("calls", default=1))
             )
             Workload.of([layers[-1][1:]])
+            row.require_read(sheet_rows.CONV3D_COLUMNS)
     names, problems, calls = zip(*layers, strict=True)
     return Workload(problems, names, calls)
 
@@ -84,6 +88,7 @@ def read_times(path: FilePath, chip: Chip | str, problems: Any = None) -> list[M
                 name: row.whole_or_flag(*spellings) for name, spellings in columns.items() if row.text(*spellings)
             }
             known.update(*columns.values())
+            row.require_read({*sheet_rows.CONV3D_COLUMNS, *sheet_rows.CAUSAL_COLUMNS})
             measurements.append(
                 Measurement(
                     problem,
@@ -91,7 +96,7 @@ def read_times(path: FilePath, chip: Chip | str, problems: Any = None) -> list[M
                     plan(problem, chip, **pins) if pins else None,
                     l2=row.text("l2").lower() or None,  # type: ignore[arg-type]
                     host_timed=row.flag("host_timed", default=False),
-                    name=row.text(*_NAMES),
+                    name=row.first(*_NAMES),
                 )
             )
     _refuse_near_misses(table, known)
@@ -103,7 +108,7 @@ def _problem(row: Row, own: Workload) -> Problem:
         return sheet_rows.conv3d(row)
     if row.text("dim"):
         return sheet_rows.causal_conv1d(row)
-    if not (name := row.text(*_NAMES)):
+    if not (name := row.first(*_NAMES)):
         raise FormatError("It needs a problem's name, or a shape: cout for conv3d, or dim for the causal conv.")
     return (
         own[name] if name in own.names else presets.get(one_of("problem", name.lower(), [*own.names, *presets.names()]))

@@ -82,14 +82,14 @@ class Study:
         """The last of the problem's other tilings."""
         return next((each for key, each in reversed(self.tilings.get(name, {}).items()) if key != BASELINE), None)
 
-    def save(self, path: FilePath) -> None:
-        """Writes the file in one step, so that a failure leaves the old one whole."""
-        write_document(as_path(path), self.to_document())
+    def save(self, path: FilePath, overwrite: bool = False) -> None:
+        """Replaces an earlier study in one step, so that a failure leaves it whole. Other files need `overwrite`."""
+        write_document(as_path(path), "study", self.to_document(), overwrite)
 
     def to_document(self) -> dict[str, Any]:
-        workload = self.problems
+        workload, code = self.problems, dict[str, Any]()
         problems = [
-            {"name": name, "calls": calls, **problem_tables.of_problem(problem)}
+            {"name": name, "calls": calls, **problem_tables.of_problem(problem, code)}
             | (
                 {"tilings": {key: problem_tables.of_tiling(t) for key, t in self.tilings[name].items()}}
                 if name in self.tilings
@@ -98,14 +98,18 @@ class Study:
             for name, problem, calls in zip(workload.names, workload, workload.calls, strict=True)
         ]
         document = {"title": self.title, "notes": self.notes, "problem": problems}
-        document |= {"measurement": list(map(self._measurement_table, self.measurements))} if self.measurements else {}
+        document |= (
+            {"measurement": [self._measurement_table(each, code) for each in self.measurements]}
+            if self.measurements
+            else {}
+        )
         return document | {"chip": chip_file.to_table(self.chip)}
 
-    def _measurement_table(self, measurement: Measurement) -> dict[str, Any]:
+    def _measurement_table(self, measurement: Measurement, code: dict[str, Any]) -> dict[str, Any]:
         table, problem = {key: value for key, value in measurement.as_dict().items() if value}, measurement.problem
         listed = problem in self.problems
         table["problem"] = (
-            self.problems.names[self.problems.index(problem)] if listed else problem_tables.of_problem(problem)
+            self.problems.names[self.problems.index(problem)] if listed else problem_tables.of_problem(problem, code)
         )
         return table | ({} if measurement.tiling is None else {"tiling": problem_tables.of_tiling(measurement.tiling)})
 

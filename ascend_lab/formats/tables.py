@@ -18,8 +18,9 @@ from ascend_lab.files import read_text
 MOST_BYTES = 2**28
 _HEADER_WITHIN_LINES = 30
 WHOLE = re.compile(r"-?\d{1,18}(\.0{1,2})?")  # 374.0 is from a spreadsheet, but 1.000 may be a thousand
-_TOTALS = ("total", "totals", "sum", "合计", "总计")
-_MISSING = ("", "N/A", "NA", "n/a", "na", "#N/A")
+_TOTALS = re.compile(r"((grand|sub)[ -]?)?totals?|sum|合计|总计|小计")
+_FORMULA_START = re.compile(r"(?:^|(?<=[;\t]))(?=\s*[-=+@])")  # some locales cut a line at semicolons
+_MISSING = ("", "N/A", "NA", "n/a", "na")
 
 
 def column_key(header: str) -> str:
@@ -95,7 +96,7 @@ def read_table(path: Path, kind: str, *required: Collection[str]) -> Table:
         for row in reader:
             if not any(map(str.strip, row)):
                 continue
-            if row[0].strip().lower().rstrip(":") in _TOTALS:
+            if _TOTALS.fullmatch(row[0].strip().lower().rstrip(":")):
                 raise csv.Error("it is a row of totals. Remove it.")
             if len(row) < width or any(map(str.strip, row[len(header) :])):
                 raise csv.Error(f"{len(row)} cells, where the header has {width}. Was the file cut short or edited?")
@@ -122,7 +123,7 @@ def read_column(path: Path, key: str) -> Table | None:
         for number, line in enumerate(read_text(path, MOST_BYTES).split("\n"), 1)
     }
     cells = pd.Series({number: line for number, line in lines.items() if line}, dtype=object)
-    numeric = cells.str.match(r"-?\d[\d.,\s]*$").astype(bool)
+    numeric = cells.str.match(r"[-+]?\d([\d.,\s]*|[^\s,;]*)$").astype(bool)
     numeric |= cells.str.fullmatch(r"(?i)n/?a|nan|-?inf|#.*[!?A]").astype(bool)  # a lost number is no header
     if not numeric.any() or numeric.mean() < 0.5 or re.search(r"[,;\t]", "".join(cells[~numeric.cummax()].iloc[-1:])):
         return None
@@ -133,7 +134,7 @@ def csv_text(table: pd.DataFrame) -> str:
     """With a byte-order mark, by which Excel knows UTF-8. Text that a spreadsheet would run gets a leading quote."""
 
     def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
 
     safe = pd.DataFrame(
         [list(map(inert, row)) for row in table.to_numpy(object)], columns=list(map(inert, table)), dtype=object

@@ -95,11 +95,14 @@ class Chip(Value):
             return chip_file.load(as_path(name))
         return _from_catalogue(catalogue.catalogue_name(name))
 
-    def save(self, path: FilePath) -> None:
-        """Writes every figure, and the calibration if there is one, to a .toml file that `load` reads."""
+    def save(self, path: FilePath, overwrite: bool = False) -> None:
+        """Writes every figure, and the calibration if there is one, to a .toml file that `load` reads.
+
+        An earlier saved chip is replaced. Any other file needs `overwrite`.
+        """
         from ascend_lab.hardware import chip_file
 
-        chip_file.save(self, as_path(path))
+        chip_file.save(self, as_path(path), overwrite)
 
     @staticmethod
     def catalogue() -> pd.DataFrame:

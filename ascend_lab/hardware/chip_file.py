@@ -13,10 +13,11 @@ from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.parameters import MEANINGS
 
 Row = TypeVar("Row", Figure, Timing)
+_UNKNOWN = "unknown"  # TOML has no null, and an absent key means the catalogue's
 
 
-def save(chip: Chip, path: Path) -> None:
-    write_document(path, {"chip": to_table(chip)})
+def save(chip: Chip, path: Path, overwrite: bool) -> None:
+    write_document(path, "chip", {"chip": to_table(chip)}, overwrite)
 
 
 def load(path: Path) -> Chip:
@@ -28,6 +29,7 @@ def load(path: Path) -> Chip:
 def to_table(chip: Chip) -> dict[str, Any]:
     """Every figure is written, so that a later release's defaults do not change a saved chip."""
     table = {name: value for name, value in chip.as_dict().items() if value is not None}
+    table["gm_bytes"] = _UNKNOWN if chip.gm_bytes is None else chip.gm_bytes
     if chip.costs:
         table["costs"] = chip.costs._asdict()
     if chip.calibration:
@@ -43,6 +45,8 @@ def from_table(given: object) -> Chip:
     """Figures that are left out are those of the catalogue's chip of that name."""
     names = list(Chip.load("910B2").as_dict())
     table = table_of("chip", {"name": given} if isinstance(given, str) else given, [*names, "calibration"], ["name"])
+    if table.get("gm_bytes") == _UNKNOWN:
+        table["gm_bytes"] = None
     if "calibration" in table:
         rows = table_of("calibration", table["calibration"], ("figure", "timing"))
         table["calibration"] = Calibration(_rows(Figure, rows.get("figure")), _rows(Timing, rows.get("timing")))

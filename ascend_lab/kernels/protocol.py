@@ -1,11 +1,13 @@
 """What a kernel gives the verbs. Nothing outside a kernel's folder knows more about it than this."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
+from ascend_lab.documents import table_of
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
@@ -32,6 +34,10 @@ class Problem(Value, ABC):
     @abstractmethod
     def kernel(self) -> "type[Kernel[Any, Any]]":
         """The kernel that computes it."""
+
+    @property
+    def tiling_type(self) -> type[Tiling]:
+        return self.kernel.tiling_type
 
     @abstractmethod
     def describe(self) -> str:
@@ -67,6 +73,17 @@ class Problem(Value, ABC):
     def overwrites(self, live_slots: Collection[int]) -> Iterator[Finding]:
         """The states of other requests that this launch would write."""
         raise ArgumentError(f"live_slots is for a kernel with cached states, not for {self.describe()}.")
+
+    def to_table(self) -> dict[str, Any]:
+        """For a study: values that TOML can hold, and the user's functions. A None is left out."""
+        return self.arguments()
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        """The inverse of `to_table`, for a table that the user may have typed."""
+        parameters = inspect.signature(cls).parameters
+        required = [name for name, each in parameters.items() if each.default is each.empty]
+        return cls(**table_of(cls.__name__, table, parameters, required))
 
     def require_values(self) -> None:
         """Refuses a problem whose values are not modelled."""
@@ -104,7 +121,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     targets: ClassVar[tuple[str, ...]] = ()  # for `pins_for`
     fixed_memory: ClassVar[str] = ""  # in words, what no tuning can shrink
     stock: ClassVar[StockOperator[Any, Any] | None] = None  # the vendor's built operator, if there is one
-    has_no_vendor_tiler: ClassVar[bool] = False  # `vendor_tiling` is then a plain default
+    baseline_name: ClassVar[str] = "vendor"  # or "default", if `vendor_tiling` is not a vendor's
     counts_by_simulation: ClassVar[bool] = False  # if so, a score takes milliseconds, not microseconds
 
     def __init__(self, problem: ProblemT, chip: Chip) -> None:
@@ -114,6 +131,11 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @property
     def cores(self) -> int:
         return int(getattr(self.chip, f"{self.core_kind}_cores"))
+
+    @property
+    def baseline_words(self) -> str:
+        """To go before "tiling"."""
+        return "vendor's" if self.baseline_name == "vendor" else self.baseline_name
 
     @cached_property
     def _distinct_bytes(self) -> tuple[int, int]:

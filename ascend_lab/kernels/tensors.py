@@ -77,7 +77,8 @@ def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
         tensor = tensor.transpose(*dims)
     values = as_array(name, tensor)
     if values.ndim != len(dims):
-        raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.")
+        mend = " Drop its axis of 1, and mind the order." * (values.ndim == len(dims) + 1 and 1 in values.shape)
+        raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.{mend}")
     return values
 
 

@@ -6,6 +6,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from ascend_lab.analysis.gains import totals
 from ascend_lab.analysis.tune import Tuning
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots import style
@@ -28,7 +29,12 @@ def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ("faster", (gains > 1) & ~doubtful, style.BLUE),
     ):
         if chosen.any():
-            look = {"height": 0.8 if named else 1, "left": 1, "color": colour, "label": f"{chosen.sum()} {label}"}
+            look = {
+                "height": 0.8 if named else 1,
+                "left": 1,
+                "color": colour,
+                "label": f"{label}: {chosen.sum()} of {len(rows)}",
+            }
             handles.append(ax.barh(np.flatnonzero(chosen), gains[chosen] - 1, **look))  # type: ignore[arg-type]
     ax.axvline(1, color=style.INK, linewidth=0.8)
     ax.set_ylim(max(len(rows), 1) - 0.5, -0.5)
@@ -41,12 +47,8 @@ def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         )
     else:
         ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    before, after = (rows["calls"] @ rows[f"{side}_time_us"] for side in ("baseline", "candidate"))
-    title = (
-        f"{before / after:.2f}× over {len(rows)} problems, weighted by calls"
-        if len(rows)
-        else "No problem has both times"
-    )
+    overall = totals(rows["calls"], rows["baseline_time_us"], rows["candidate_time_us"]).speedup
+    title = f"{overall:.2f}× over {len(rows)} problems, weighted by calls" if len(rows) else "No problem has both times"
     failed = f"; {len(comparison) - len(rows)} more failed" * (len(rows) < len(comparison))
     style.label(ax, title + failed, "predicted speed-up", "" if named else "problems, worst first")
     kinds = sorted({words.partition(":")[0] for words in rows["accuracy"]})

@@ -114,7 +114,7 @@ def colour_bar(ax: Axes, image: AxesImage, extended: bool) -> Colorbar:
 def short(name: str, letters: int = 28) -> str:
     """A user's name for something, on one line of a figure."""
     name = " ".join(str(name).split()).lstrip("_")
-    return name if len(name) <= letters else f"{name[: letters - 1]}…"
+    return name if len(name) <= letters else f"{name[: letters // 2]}…{name[1 - (letters + 1) // 2 :]}"
 
 
 def _points_down(ax: Axes, points: float) -> ScaledTranslation:

@@ -8,8 +8,9 @@ import xarray as xr
 
 from ascend_lab.analysis import spot_check
 from ascend_lab.analysis.analyze import analysis_of
-from ascend_lab.analysis.gains import Trust, trust_in_change
+from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.analysis.verify import Verification
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.formats.study import BASELINE, Study
@@ -25,10 +26,10 @@ class Case:
 
     def __init__(self, study: Study, name: str, calls: float = 1, thorough: bool = False) -> None:
         self.name, self.calls = name, calls
-        self.patience = _THOROUGH_FACTOR if thorough else min(len(study.problems), 3)
+        self.limit_factor = _THOROUGH_FACTOR if thorough else min(len(study.problems), 3)
         self.kernel = kernel = kernel_for(study.problems[name], study.chip)
         named = dict(study.tilings.get(name, {}))
-        usual = "default" if kernel.has_no_vendor_tiler else "vendor"
+        usual = kernel.baseline_name
         self.baseline = named.pop(BASELINE, None) or kernel.vendor_tiling()
         self.baseline_name = (
             BASELINE if study.baseline(name) or named.get(usual, self.baseline) != self.baseline else usual
@@ -56,21 +57,21 @@ class Case:
         return errors_first(self.kernel.findings(self.candidate))
 
     @cached_property
-    def verification(self) -> tuple[bool | None, str]:
-        """Whether the candidate's values are right, or None if that was not checked; and the details."""
-        if spot_check.estimated_seconds(self.kernel, self.candidate)[1] > _SHARE_WITHIN_SECONDS * self.patience:
+    def verification(self) -> tuple[Verification | None, str]:
+        """Of the candidate's values, or None if they were not checked; and the details."""
+        if spot_check.estimated_seconds(self.kernel, self.candidate)[1] > _SHARE_WITHIN_SECONDS * self.limit_factor:
             return None, "Not run: even one core's share is large. A thorough report runs it (--thorough)."
         try:
-            check = spot_check.spot_check(self.kernel, self.candidate, _WHOLE_WITHIN_SECONDS * self.patience)
+            check = spot_check.spot_check(self.kernel, self.candidate, _WHOLE_WITHIN_SECONDS * self.limit_factor)
         except AscendLabError as refusal:
             return None, f"Not run. {refusal}"
-        return None if check.verification is None else check.verification.passed, f"On a CPU: {check.words}"
+        return check.verification, f"On a CPU: {check.words}"
 
     def drawbacks(self) -> Iterator[str]:
         before, after = self.before, self.after
         if not after["legal"]:
             yield f"the tiling is illegal ({after['reason'].item()})"
-        if self.speedup < 1 - 1e-9:
+        if self.speedup < SLOWER_BELOW:
             yield f"the predicted time rises {100 * (1 / self.speedup - 1):.1f} %"
         sizes = {
             what: [each[name].item() for each in (before, after)]

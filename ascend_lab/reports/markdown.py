@@ -10,7 +10,8 @@ from urllib.parse import quote
 from ascend_lab.files import make_folder, write_text
 from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
 
-_MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)](?= )|:(?=//|\w+:)")
+_MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _PAPER = '<rect width="100%" height="100%" fill="white"/>'  # the page may be dark
 
 
@@ -49,4 +50,5 @@ def _block(part: Part, attach: Callable[[str, str], str]) -> str:
 
 
 def _inert(text: str) -> str:
-    return "<br>".join(_MARKUP.sub(r"\\\g<0>", line.strip()) for line in text.splitlines())
+    lines = (_MARKUP.sub(r"\\\g<0>", line.strip()) for line in text.splitlines())
+    return "<br>".join(_LIST_NUMBER.sub(r"\1\\\2", line) for line in lines)

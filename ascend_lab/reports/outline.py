@@ -8,6 +8,7 @@ import pandas as pd
 
 from ascend_lab import plots
 from ascend_lab.analysis.fitting import Trial, predict_us
+from ascend_lab.analysis.gains import SLOWER_BELOW
 from ascend_lab.errors import AscendLabError
 from ascend_lab.formats.study import Study
 from ascend_lab.hardware import Chip
@@ -53,7 +54,7 @@ def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
 def _interest(case: Case) -> tuple[bool, bool, float]:
     """An illegal candidate, then a regression, then the largest change."""
     change = 0 if math.isnan(case.speedup) else case.calls * abs(case.before_us - case.after_us)
-    return bool(case.after["legal"]), not case.speedup < 1 - 1e-9, -change
+    return bool(case.after["legal"]), not case.speedup < SLOWER_BELOW, -change
 
 
 def _subject(study: Study, cases: Sequence[Case]) -> Iterator[Part]:
@@ -108,7 +109,8 @@ def _overview(cases: Sequence[Case], in_detail: int) -> Iterator[Part]:
     yield Table(
         "Every problem, regressions first", table.iloc[sorted(range(len(cases)), key=lambda at: _interest(cases[at]))]
     )
-    yield Text(f"Of these, {in_detail} follow in detail. The others' values were not verified.")
+    if in_detail < len(cases):
+        yield Text(f"Of these, {in_detail} follow in detail. The others' values were not verified.")
 
 
 def _measurements(study: Study, cases: Sequence[Case]) -> Part:

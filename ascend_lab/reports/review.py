@@ -16,7 +16,7 @@ from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import flag
 from ascend_lab.documents import document_text
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
-from ascend_lab.files import FilePath, as_path, make_folder, require_new, write_text
+from ascend_lab.files import FilePath, as_path, make_folder, require_new, require_replaceable, write_text
 from ascend_lab.formats.study import BASELINE, FELL_BACK, Study
 from ascend_lab.formats.tables import csv_text
 from ascend_lab.hardware import Chip
@@ -24,6 +24,9 @@ from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
 from ascend_lab.reports import html_page, markdown, outline
 from ascend_lab.reports.document import Points, Table
+
+SUFFIXES = (".htm", ".html", ".md")
+_MADE_WITH = "Made with ascend_lab on"
 
 
 def report(
@@ -69,6 +72,8 @@ def with_candidates(study: Study) -> Study:
 
 
 def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
+    if (compared_on := table.attrs.get("chip", chip.name)) != chip.name:
+        raise ArgumentError(f"The comparison is for the {compared_on}, not the {chip.name}. Compare on this chip.")
     table, tilings, failures = table.sort_index(), {}, []
     workload = Workload.of(table).named_apart()
     for name, problem, row in zip(workload.names, workload, table.to_dict("records"), strict=True):
@@ -93,7 +98,7 @@ class Report:
         self.title = (
             study.title or f"Tiling review: {about if len(study.problems) == 1 else f'{len(study.problems)} problems'}"
         )
-        self._byline = f"Ascend {study.chip.name}. Made with ascend_lab on {datetime.date.today()}."
+        self._byline = f"Ascend {study.chip.name}. {_MADE_WITH} {datetime.date.today()}."
 
     @property
     def verdict(self) -> list[str]:
@@ -108,15 +113,18 @@ class Report:
     def to_html(self) -> str:
         return html_page.page(self.title, self._byline, self._parts, self._study_text, self._flags)
 
-    def save(self, path: FilePath) -> Path:
-        """As .html, one file that `Study.load` and the explorer can open again; or as .md, with a folder of images."""
-        path = as_path(path)
-        if path.suffix.lower() in (".html", ".htm"):
-            write_text(path, self.to_html())
-        elif path.suffix.lower() == ".md":
+    def save(self, path: FilePath, overwrite: bool = False) -> Path:
+        """As .html, one file that `Study.load` and the explorer can open again; or as .md, with a folder of images.
+
+        An earlier report is replaced. Any other file needs `overwrite`.
+        """
+        if (path := as_path(path)).suffix.lower() not in SUFFIXES:
+            raise ArgumentError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
+        require_replaceable(path, "report", _MADE_WITH, overwrite)
+        if path.suffix.lower() == ".md":
             markdown.save(path, self.title, self._byline, self._parts, self._study_text, self._flags)
         else:
-            raise ArgumentError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
+            write_text(path, self.to_html())
         return path
 
     def save_tables(self, folder: FilePath, overwrite: bool = False) -> list[Path]:

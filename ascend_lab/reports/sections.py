@@ -95,7 +95,7 @@ class Sections:
             )
         core = slowest_core(self._kernel, case.candidate)
         if (count := self._kernel.instruction_counts(case.candidate)[core]) > min(
-            _MOST_INSTRUCTIONS * case.patience, 1e6
+            _MOST_INSTRUCTIONS * case.limit_factor, 1e6
         ):
             yield Text(f"There is no timeline, as the slowest core issues about {count:,.0f} instructions.")
         elif not (trace := simulate(*self._launch, cores=[core])).events.empty:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ascend_lab.analysis.gains import SLOWER_BELOW, totals
 from ascend_lab.analysis.side_by_side import time_words
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
@@ -16,6 +17,8 @@ def of_one(case: Case) -> Points:
     else:
         result = f"Predicted time of “{case.candidate_name}”: {time_words(case.after)}, against "
         result += f"{time_words(case.before)} for {theirs}. {_ratio(case.speedup)}"
+    if case.findings and (worst := case.findings[0]).severity == "error":
+        result = f"This launch has an ERROR ({worst.rule}): {worst.message} {result}"
     worse = "; ".join(case.drawbacks())
     return _points(
         result, f"{worse[0].upper()}{worse[1:]}." if worse else "", f"{case.trust.words} {_checked([case], 1)}"
@@ -24,13 +27,17 @@ def of_one(case: Case) -> Points:
 
 def of_many(cases: Sequence[Case], shown: Sequence[Case]) -> Points:
     timed = [case for case in cases if not math.isnan(case.speedup)]
-    before, after = (sum(case.calls * getattr(case, side) for case in timed) for side in ("before_us", "after_us"))
+    before, after, speedup = totals(
+        *([getattr(case, name) for case in cases] for name in ("calls", "before_us", "after_us"))
+    )
     result = "No problem has a predicted time under both tilings."
     if timed:
         result = f"Predicted total over {counted(len(timed), 'problem')}, weighted by calls: {format_time(after)}, "
-        result += f"against {format_time(before)} for the baseline. {_ratio(before / after)}"
+        result += f"against {format_time(before)} for the baseline. {_ratio(speedup)}"
     troubles = {
-        "Predicted slower": [case for case in sorted(timed, key=lambda case: case.speedup) if case.speedup < 1 - 1e-9],
+        "Predicted slower": [
+            case for case in sorted(timed, key=lambda case: case.speedup) if case.speedup < SLOWER_BELOW
+        ],
         "With an error": [case for case in cases if any(finding.severity == "error" for finding in case.findings)],
         "A rule failed on": [case for case in cases if case.failed],
         "Left out of the total": [case for case in cases if math.isnan(case.speedup)],
@@ -63,11 +70,11 @@ def _ratio(speedup: float) -> str:
 
 
 def _checked(cases: Sequence[Case], total: int) -> str:
-    verdicts = [case.verification[0] for case in cases]
-    if False in verdicts:
+    done = [verification for case in cases if (verification := case.verification[0]) is not None]
+    if not all(verification.passed for verification in done):
         return "The computed values are WRONG."
-    if True not in verdicts:
+    if not done:
         return "The values were not verified."
-    partly = any("only the share" in case.verification[1] for case in cases)
-    scope = f" for {verdicts.count(True)} of the {total} problems" * (total > 1) + ", on one core's share" * partly
+    partly = any(verification.cores is not None for verification in done)
+    scope = f" for {len(done)} of the {total} problems" * (total > 1) + ", on one core's share" * partly
     return f"The values agree with the reference{scope}."

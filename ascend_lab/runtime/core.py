@@ -103,8 +103,8 @@ class Core:
         if pipe not in self.pipes:
             self.fault("wrong_core", f"A {self.kind} core of arch 220 has no {PIPES[pipe]} pipe.")
         log.instructions += 1
-        if log.instructions > log.max_instructions:
-            raise LimitReached
+        if log.instructions > log.checkpoint:
+            log.pass_checkpoint()
         log.entries.fromlist([op, pipe, self.block_idx, log.site(), amount, count, work])
         log.count += 1
 

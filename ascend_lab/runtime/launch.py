@@ -113,7 +113,7 @@ class Launch:
         except KernelFault:
             pass
         finally:
-            self.log.max_instructions = self.log.max_entries = 0  # ends a follower that an interrupt left running
+            self.log.stop()  # ends a follower that an interrupt left running
             for follower in self._followers.values():
                 follower.stopping = True
                 follower.turn.release()

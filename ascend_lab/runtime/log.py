@@ -13,8 +13,10 @@ import numpy as np
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding
 from ascend_lab.jit import Array, int_fields
+from ascend_lab.progress import LISTENER
 
 MAX_INSTRUCTIONS = 2_000_000
+_INSTRUCTIONS_PER_CHECKPOINT = 8192
 _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of nothing else ends too
 
 # `amount` is bytes for a copy, elements for a vector call, fractal products for an Mmad, and the id for a flag.
@@ -129,13 +131,24 @@ class Allocation(NamedTuple):
 class Log:
     def __init__(self, max_instructions: int = MAX_INSTRUCTIONS) -> None:
         self.entries, self.accesses = array("q"), array("q")
-        self.count = self.instructions = 0
+        self.count = self.instructions = self.checkpoint = 0
         self.max_instructions, self.max_entries = max_instructions, _ENTRIES_PER_INSTRUCTION * max_instructions
         self.buffers: list[Buffer] = []
         self.allocations: list[Allocation] = []
         self.sites: dict[tuple[str, int], int] = {}
         self._calls: dict[tuple[str, int, int], int] = {}
         self._findings: dict[tuple[str, int], Finding] = {}
+
+    def pass_checkpoint(self) -> None:
+        """Ends a launch that is past its limit, or that its listener has given up."""
+        if self.instructions > self.max_instructions:
+            raise LimitReached
+        if listener := LISTENER.get():
+            listener("Simulating", 0, 0)
+        self.checkpoint = min(self.instructions + _INSTRUCTIONS_PER_CHECKPOINT, self.max_instructions)
+
+    def stop(self) -> None:
+        self.max_instructions = self.max_entries = self.checkpoint = 0
 
     def site(self) -> int:
         """The line of the kernel's own code that is running."""

@@ -65,7 +65,7 @@ class Lane:
             nonlocal shown_at
             if ticket is not self._ticket:
                 raise _Superseded
-            if time.monotonic() - shown_at > _UPDATE_SECONDS:
+            if total and time.monotonic() - shown_at > _UPDATE_SECONDS:
                 self._bar.value, shown_at = done / total, time.monotonic()
 
         progress.LISTENER.set(listen)

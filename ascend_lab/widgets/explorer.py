@@ -244,7 +244,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
                 self._showing = False
 
     def _show_subject(self, session: Session) -> None:
-        self.buttons["Reset to vendor"].description = f"Reset to {session.baseline_name}"
+        self.buttons["Reset to vendor"].description = f"Reset to {session.kernel.baseline_name}"
         if study := self._desk.opened:
             for name, problem in zip(study.problems.names, study.problems, strict=True):
                 self.preset_menu.offer(name, problem)

@@ -119,7 +119,7 @@ class SavePanel(Panel):
 class CodePanel(Panel):
     def __init__(self) -> None:
         super().__init__("", lambda: None)
-        self.button.layout.display = "none"
+        self.button.layout.display, self.box.children = "none", [self.message, self.body]
 
     def open(self, code: str) -> None:
         self._open()

@@ -39,7 +39,9 @@ class PresetMenu:
 
     def offer(self, name: str, problem: Problem) -> None:
         if problem not in self._own.values():
-            self._own[free_name(name, {*self._own, *presets.names()})] = problem
+            self._own[free_name(f"problem {name}" if name.isdigit() else name, {*self._own, *presets.names()})] = (
+                problem
+            )
 
     def show(self, problem: Problem) -> None:
         """Selects the entry that gives this problem, with as little change as will do."""

@@ -27,16 +27,16 @@ class Saving(NamedTuple):
 
 
 def of_study(study: Study, name: str) -> Saving:
-    def write(path: Path, *_: object) -> str:
-        study.save(path)
+    def write(path: Path, _: str, overwrite: bool) -> str:
+        study.save(path, overwrite)
         return f"Wrote {path}."
 
     return Saving({"study": f"{_stem(name)}.toml"}, write)
 
 
 def of_report(study: Study, name: str) -> Saving:
-    def write(path: Path, *_: object) -> str:
-        return f"Wrote {report(study).save(path)}."
+    def write(path: Path, _: str, overwrite: bool) -> str:
+        return f"Wrote {report(study).save(path, overwrite)}."
 
     return Saving({"web page": f"{_stem(name)}.html", "Markdown": f"{_stem(name)}.md"}, write)
 

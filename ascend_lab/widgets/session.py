@@ -64,10 +64,6 @@ class Session:
     def launch(self) -> tuple[Problem, Chip, Tiling]:
         return self.problem, self.chip, self.tiling
 
-    @property
-    def baseline_name(self) -> str:
-        return "default" if self.kernel.has_no_vendor_tiler else "vendor"
-
     @cached_property
     def analysis(self) -> xr.Dataset:
         return analysis_of(self.kernel, self.tiling)

@@ -28,7 +28,7 @@ def headline(session: Session) -> str:
     distance = "at the best" if abs(gap) < 1e-9 else f"{100 * gap:+.1f} % time"
     figures = {
         "predicted time": time_words(result),
-        f"against the {session.baseline_name}": "same tiling"
+        f"against the {session.kernel.baseline_name}": "same tiling"
         if session.tiling == session.kernel.vendor_tiling()
         else change,
         "against the tuner": distance if best.found else "none found" if best.failed else "searching…",

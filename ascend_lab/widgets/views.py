@@ -59,7 +59,7 @@ def work_map(session: Session, ax: Any) -> None:
 
 
 def roofline(session: Session, ax: Any) -> None:
-    plots.roofline({session.baseline_name: session.vendor_analysis, "current": session.analysis}, ax=ax)
+    plots.roofline({session.kernel.baseline_name: session.vendor_analysis, "current": session.analysis}, ax=ax)
 
 
 class PinnedView:
@@ -79,7 +79,7 @@ class PinnedView:
         if self.menu.options != tuple(pinned):
             self.menu.options, self.menu.value = tuple(pinned), next(reversed(pinned), None)
         self._tools.layout.display = None if pinned else "none"
-        columns = {session.baseline_name: kernel.vendor_tiling(), **pinned, "on the sliders": session.tiling}
+        columns = {session.kernel.baseline_name: kernel.vendor_tiling(), **pinned, "on the sliders": session.tiling}
         rows = pd.concat([side_by_side.outcomes(kernel, columns), side_by_side.fields(kernel, columns)])
         self.table.value = table_html(Table.of_tilings("", rows))
 

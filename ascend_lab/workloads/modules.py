@@ -69,11 +69,7 @@ def from_module(
         raise ArgumentError(f"The module fails{place} on shapes alone, with an input of {shape}: {error}") from error
     if not calls:
         raise ArgumentError(f"{type(module).__name__} made no 3-D convolution. Another of its methods may: use call=.")
-    uses: Counter[str] = Counter()
-    for problem, name in names.items():  # a layer may be called with several shapes
-        uses[name] += 1
-        names[problem] = name + f" ({uses[name]})" * (uses[name] > 1)
-    return Workload.of({names[problem]: (problem, count) for problem, count in calls.items()})
+    return Workload(tuple(calls), tuple(names.values()), tuple(calls.values())).named_apart()
 
 
 def _problem(given: dict[str, Any], dtype: Any) -> Conv3d:

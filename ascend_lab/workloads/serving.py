@@ -52,6 +52,8 @@ def traffic(
         raise ArgumentError(f"speculative={speculative} needs mode='decode', not {mode!r}.")
     for name in conv:
         one_of("keyword", name, ("dim", "width", "bias", "activation", "dtype"))
+    if "dim" in conv and tp is not None:
+        raise ArgumentError("dim is the channels on one rank, so tp would have no effect. Divide dim instead.")
     conv, rng = conv_of(model, tp) | conv, np.random.default_rng(seed)
     lengths = _prompt_lengths(prompts, rng)
     if mode == "decode":
@@ -65,9 +67,7 @@ def traffic(
 
 def _within(name: str, value: object, least: int, most: int) -> int:
     if not least <= (number := whole(name, value)) <= most:
-        raise ArgumentError(
-            f"{name}={number} is outside {least} to {most:,}" + " (it is for decode)" * (not most) + "."
-        )
+        raise ArgumentError(f"{name}={number} is outside {least} to {most:,}.")
     return number
 
 
@@ -83,8 +83,8 @@ def _prompt_lengths(prompts: str | Iterable[int], rng: np.random.Generator) -> I
     return itertools.chain(own, itertools.chain.from_iterable(shuffles))
 
 
-def _prefill_steps(lengths: Iterator[int], budget: int, max_seqs: int, reply: int) -> Iterator[dict[str, Any]]:
-    """A request whose prompt is done rides along for `reply` steps. One place and token are kept for a prompt."""
+def _prefill_steps(lengths: Iterator[int], budget: int, max_seqs: int, reply_steps: int) -> Iterator[dict[str, Any]]:
+    """A request whose prompt is done rides along for `reply_steps` steps. One place and token are kept for a prompt."""
     rest, decoding = 0, list[int]()
     while True:
         riding = min(len(decoding), max_seqs - 1, budget - 1)
@@ -95,7 +95,7 @@ def _prefill_steps(lengths: Iterator[int], budget: int, max_seqs: int, reply: in
             rest = rest or next(lengths)
             seq_lens.append(min(rest, room))
             rest, room = rest - seq_lens[-1], room - seq_lens[-1]
-            decoding += [reply] * (reply > 0 and not rest)
+            decoding += [reply_steps] * (reply_steps > 0 and not rest)
         yield {"seq_lens": seq_lens, "has_initial_state": resumed}
 
 

@@ -28,4 +28,4 @@ def test_it_shows_the_verdict_the_figures_and_the_numbers_of_analyze(browser, tm
 
     assert page.title() == page.locator("h1").inner_text() == HOSTILE
     assert page.locator("img, script").count() == 0
-    assert page.locator("svg text", has_text=HOSTILE[:20]).count() == 1
+    assert page.locator("svg text", has_text=HOSTILE[:14]).count() == 1

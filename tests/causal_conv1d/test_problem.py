@@ -91,6 +91,12 @@ def decode(lengths, **options):
             from_offsets([0, 4, 9], (8, 32), 1),
             from_offsets([0, 4, 8], (8, 32), 1),
         ),
+        (
+            "offsets_ignored",
+            "sequence 3 gets rows 3 to 4",
+            decode([1, 1, 1, 0], num_tokens=4, cache_indices=[1, 2, 3, 0]),
+            decode([1, 1, 0, 0], num_tokens=4, cache_indices=[1, 2, -1, -1]),
+        ),
         ("padded_rows", "3 of 8 rows", from_offsets([1, 4, 6], (8, 32), 0), from_offsets([0, 0, 8], (8, 32), 0)),
         (
             "state_too_short",
@@ -115,7 +121,10 @@ def test_each_metadata_mistake_is_found_and_its_twin_is_clean(rule, words, fault
     if finding.severity == "error":
         with pytest.raises(al.TilingError, match=rule):
             al.run(faulty, CHIP)
-    assert al.verify(faulty, CHIP, outputs=al.run(faulty, CHIP, strict=False)).passed
+    verification = al.verify(faulty, CHIP, outputs=al.run(faulty, CHIP, strict=False))
+    assert verification.passed
+    assert (rule in repr(verification)) == (finding.severity == "error")
+    assert al.verify(clean, CHIP).passed
 
 
 def test_the_table_of_sequences_says_what_each_reads_and_writes():
@@ -136,3 +145,48 @@ def test_check_names_the_other_requests_slots_that_a_batch_would_write():
     assert (error.severity, warning.rule) == ("error", "implicit_slots")
     assert "slot 1 by sequence 1, slot 2 by sequence 2. Without cache_indices" in error.message
     assert al.check(step.replace(cache_indices=[0, 3, -1]), "910B2", live_slots=[1, 2, 7]) == []
+
+
+def test_the_mend_for_a_short_state_also_holds_the_accepted_count():
+    short = decode([2, 2], num_accepted_tokens=[4, 1], state_len=3)
+    assert all("state_len=6" in finding.message for finding in al.check(short, CHIP))
+    assert al.check(short.replace(state_len=6), CHIP) == []
+
+
+def test_a_slot_must_fit_its_index_type():
+    wide = decode([1], cache_indices=[2**32])
+    assert [finding.rule for finding in al.check(wide, CHIP)] == ["slot_overflow"]
+    assert al.check(wide.replace(index_format=al.IndexFormat(cache_indices="int64")), CHIP) == []
+
+
+def test_a_mask_is_not_taken_for_live_slots():
+    with pytest.raises(al.ArgumentError, match="not a mask"):
+        al.check(decode([1]), CHIP, live_slots=np.array([False, False, True]))
+
+
+@pytest.mark.parametrize(
+    ("offsets", "words"),
+    [([0, 7, 20], "sequence 1 rows 7 to 20. But x has only 16"), ([0, 3, 0, 0], "sequence 1 rows 3 to 0.*repeating")],
+)
+def test_bad_prefill_offsets_name_the_field_the_sequence_and_the_mend(offsets, words):
+    with pytest.raises(al.ProblemError, match=f"query_start_loc.*{words}"):
+        from_offsets(offsets, (16, 32), 0)
+
+
+@pytest.mark.parametrize(
+    ("x", "weight", "mend"),
+    [((16, 64), (64, 1, 4), r"weight\[:, 0\].T"), ((16, 64), (64, 4), "weight.T"), ((64, 16), (64, 4), "last in x")],
+)
+def test_the_gpus_layouts_are_recognised(x, weight, mend):
+    x, weight, state = (np.zeros(shape, np.float16) for shape in (x, weight, (8, 3, 64)))
+    with pytest.raises(al.ProblemError, match=mend):
+        al.CausalConv1d.from_tensors(x, weight, None, state, [0, 16])
+
+
+def test_run_says_how_to_mend_a_tensor():
+    step = decode([1] * 8)
+    inputs = {name: tensor.values for name, tensor in al.example_inputs(step).items()}
+    with pytest.raises(al.ArgumentError, match=r"state.transpose\(0, 2, 1\)"):
+        al.run(step, CHIP, inputs=inputs | {"state": inputs["state"].swapaxes(1, 2)})
+    with pytest.raises(al.ArgumentError, match=r"weight.view\('bfloat16'\)"):
+        al.run(step, CHIP, inputs=inputs | {"weight": inputs["weight"].view("uint16")})

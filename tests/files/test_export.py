@@ -121,9 +121,10 @@ def test_knowledge_base_refuses_what_a_record_cannot_deliver(tmp_path):
         with pytest.raises(al.TilingError, match=cause):
             al.export(problem, CHIP, al.plan(problem, CHIP, **pins), to=tmp_path / KB)
     assert not (tmp_path / KB).exists()
+    twin, other = hf32.replace(hf32=False), LAYER.replace(dtype="float32", out_channels=64)
     with pytest.warns(UserWarning, match="turns HF32 off"):
-        done = al.export({"fast": hf32, "plain": hf32.replace(hf32=False), "odd": pointwise}, CHIP, to=tmp_path / KB)
-    assert list(done.skipped) == ["fast", "odd"]
+        done = al.export({"fast": hf32, "twin": twin, "other": other, "odd": pointwise}, CHIP, to=tmp_path / KB)
+    assert list(done.skipped) == ["fast", "twin", "odd"]
     assert len(al.read_knowledge_base(tmp_path / KB)) == 1
 
 
@@ -154,3 +155,25 @@ def test_the_cpp_compiles_and_fills_the_struct(tmp_path):
     )
     subprocess.run(["g++", "-std=c++11", "-Wall", "-Werror", "main.cpp", "-o", "main"], cwd=tmp_path, check=True)
     assert subprocess.check_output([tmp_path / "main"]) == al.to_bytes(problem, CHIP)
+
+
+def test_of_two_records_for_one_layer_the_lost_one_is_named(tmp_path):
+    tilings = [recordable(LAYER, m_l0=16), recordable(LAYER, m_l0=32)]
+    done = al.export({"a": LAYER, "b": LAYER}, CHIP, tilings, to=tmp_path / KB, overwrite=True)
+    assert list(done.skipped) == ["a"]
+
+
+def test_a_comparison_gives_its_candidates_and_a_slow_one_is_pointed_out(tmp_path):
+    slow = al.plan(LAYER, CHIP, batch_dim=1, do_dim=1, m_dim=1, n_dim=1)
+    table = al.compare({"slow": LAYER}, CHIP, lambda problem, chip: slow)
+    done = al.export(table, CHIP, to=tmp_path / "t.bin")
+    assert al.from_bytes(LAYER, tmp_path / "t.bin") == slow
+    assert done.slower == {"slow": pytest.approx(table["speedup"].item())}
+    assert "SLOWER" in repr(done)
+    with pytest.raises(al.ArgumentError, match="no candidate"):
+        al.export(al.compare([LAYER], CHIP, lambda problem, chip: None), CHIP, to=tmp_path / "u.bin")
+
+
+def test_a_formula_after_a_semicolon_stays_text(tmp_path):
+    al.export({"x;=1+1": LAYER}, CHIP, to=tmp_path / "t.csv")
+    assert "x;'=1+1" in (tmp_path / "t.csv").read_text("utf-8")

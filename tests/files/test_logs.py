@@ -7,6 +7,7 @@ import pytest
 import vectors
 
 import ascend_lab as al
+from ascend_lab.formats.opening import read_study
 
 ROWS = [
     row
@@ -134,3 +135,15 @@ def test_a_broken_call_is_skipped_only_on_request():
 def test_other_logs_are_refused(text, cause):
     with pytest.raises(al.FormatError, match=cause):
         al.read_log(text)
+
+
+def test_an_opened_log_keeps_its_calls_its_tilings_and_its_core_count(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    row = next(row for row in ROWS if row["cores"] == "20")
+    rows = [row, row | {"pBufferFlag": str(int(row["pBufferFlag"]) ^ 4)}, row, row]
+    text = "".join(line for each in rows for line in logged(conv3d_messages(each))).replace("910B3", "910X")
+    (tmp_path / "conv_tilingdata.log").write_text(text, "utf-8")
+    study = read_study(tmp_path / "conv_tilingdata.log", al.Chip.load("910B2"))
+    assert (study.problems.calls, study.chip.cube_cores) == ((3, 1), 20)
+    assert len({study.candidate(name) for name in study.problems.names}) == 2
+    assert len(al.read_log("conv_tilingdata.log")) == 4

@@ -92,3 +92,34 @@ def test_times_need_a_unit_and_find_problems_by_name(tmp_path):
     path, mine = saved(tmp_path, "name,time_us\nwan21_dec_mid,170\nmine,9\n"), al.Fill(4096)
     times = al.read_times(path, "910B2", {"mine": mine})
     assert [each.problem for each in times] == [al.workloads.get("wan21_dec_mid"), mine]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name,dtype,time_us\nr3d18_down,float32,9", "dtype would be ignored"),
+        ("batch,input_shape,cout,kernel,time_us\n8,1x16x8x32x32,16,3,9", "input_shape and its n disagree"),
+        ("input_shape,cout,k,s,s_d,s_h,s_w,time_us\n1x16x8x32x32,16,3,2,1,1,1,9", "stride and its columns"),
+        ("cin,c_in,d,h,w,cout,kernel,time_us\n16,64,8,8,8,16,3,9", "disagree"),
+        ("input_shape,cout,kernel,stride,time_us\n1x16x8x32x32,16,3,#N/A,9", "#N/A"),
+        ("dim,batch,seq_lens,time_us\n64,3,5 6,9", "batch is 3"),
+        *((f'dim,seq_lens,time_us\n64,"{cell}",9', "one length or several") for cell in ("4,096", "16,384", "4x1024")),
+    ],
+)
+def test_a_cell_is_never_ignored_or_guessed_at(text, cause, tmp_path):
+    with pytest.raises(al.FormatError, match=cause):
+        al.read_times(saved(tmp_path, text), "910B2")
+
+
+def test_one_length_is_that_of_the_whole_batch(tmp_path):
+    timings = al.read_times(saved(tmp_path, 'dim,batch,seq_lens,time_us\n64,2,512,9\n64,,"374,396,879",9'), "910B2")
+    assert [each.problem.seq_lens for each in timings] == [(512, 512), (374, 396, 879)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("8k\n512\n300", "8k"), ("id,length\n1,5\n2,7\nGrand Total,12", "totals"), ("id,length\n1,5\n2,7\n,12", "total")],
+)
+def test_a_length_is_never_dropped_and_a_total_never_counted(text, cause, tmp_path):
+    with pytest.raises(al.FormatError, match=cause):
+        al.read_lengths(saved(tmp_path, text))

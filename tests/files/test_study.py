@@ -127,6 +127,21 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     (path := tmp_path / "study.toml").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(al.ArgumentError, match="No space"):
-        al.Study(al.Fill(8), CHIP).save(path)
+        al.Study(al.Fill(8), CHIP).save(path, overwrite=True)
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_callbacks_of_one_name_are_told_apart(tmp_path):
+    first, second = (lambda y, inputs, scratch, count: None for _ in range(2))
+    study = al.Study([al.Elementwise(first, 64), al.Elementwise(second, 64)], CHIP)
+    study.save(path := tmp_path / "study.toml")
+    for kernels, cause in (([first, second], "Pass a dict"), ([second], r"<lambda> \(2\)")):
+        with pytest.raises(al.AscendLabError, match=cause):
+            al.Study.load(path, kernels)
+    assert al.Study.load(path, {"<lambda>": first, "<lambda> (2)": second}) == study
+
+
+def test_a_chip_of_unknown_memory_size_stays_so(tmp_path):
+    (chip := al.Chip.load("910B2").replace(gm_bytes=None)).save(tmp_path / "chip.toml")
+    assert al.Chip.load(tmp_path / "chip.toml") == chip

@@ -157,3 +157,12 @@ def test_timings_in_another_unit_are_refused_and_a_failed_fit_is_not_called_cali
         accuracy = al.analyze(next(iter(timings)), chip).attrs["accuracy"]
         assert words in accuracy
         assert "calibrated" not in accuracy
+
+
+@pytest.mark.parametrize("column", ["base_dim", "baseDim"])
+def test_a_tables_tiling_and_chip_columns_count(column):
+    times = [al.analyze(each, CHIP, al.plan(each, CHIP, base_dim=1024)).time_us.item() for each in PROMPTS]
+    table = pd.DataFrame({"problem": PROMPTS, "time_us": times, column: 1024})
+    assert al.calibrate(CHIP, table).clock_mhz == pytest.approx(CHIP.clock_mhz, rel=0.01)
+    with pytest.raises(al.ArgumentError, match="910B4"):
+        al.calibrate(CHIP, table.assign(chip="910B4"))

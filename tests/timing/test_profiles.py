@@ -211,3 +211,12 @@ def test_the_user_supplies_what_the_profile_lacks(write):
     assert "do not fit its 3 sequences" in wrong.lacks[4]
     with pytest.raises(al.ArgumentError, match="Timing 0: Its profile lacks kernel_size"):
         al.calibrate("910B2", al.profile_problems(write(TEXT)))
+
+
+def test_a_grouped_pointwise_launch_is_not_taken_for_a_dense_one(write):
+    def problem(weight):
+        launch = row("Conv3DV2", 9.0, 24, f"1,256,4,32,32;{weight}", "FLOAT16;FLOAT16", "1,256,4,32,32", "FLOAT16")
+        return al.profile_problems(write(f"{HEADER}\n{launch}\n"))["problem"].item()
+
+    assert problem("256,256,1,1,1").pointwise
+    assert problem("256,64,1,1,1") is None

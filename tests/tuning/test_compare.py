@@ -28,7 +28,7 @@ def test_regressions_come_first_and_calls_weigh():
     assert table.attrs["speedup"] == pytest.approx((old[0] + 3 * old[1]) / (new[0] + 3 * new[1]))
     assert table.attrs["regressions"] == 1
     ax = al.plots.speedups(table)
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["1 slower", "1 faster"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["slower: 1 of 2", "faster: 1 of 2"]
     assert [1 + bar.get_width() for bar in ax.patches] == pytest.approx(table["speedup"].tolist())
 
 

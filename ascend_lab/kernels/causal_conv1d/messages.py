@@ -1,6 +1,6 @@
 """Findings for the causal conv: the tiling's broken rules, then the hazards in the batch's metadata."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def _explain(rule: int, batch: Batch, sequences: Array, tiling: CausalConv1dTili
             value = getattr(tiling, name)
             return (
                 f"{name}={value} is not a positive multiple of 16, and copies move whole 32-byte blocks. "
-                f"The nearest is {max(16, round_up(value - 8, 16))}."
+                f"The nearest is {max(16, round_up(value - 8, 16))}; pin it with plan, so that the other fields follow."
             )
         case rules.TOKEN_BLOCK_SIZE:
             return f"token_block_size={tiling.token_block_size}, but prefill needs at least 1."
@@ -80,13 +80,17 @@ def batch_findings(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]
 
 def _offsets(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
     offsets = problem.query_start_loc
-    wrong = np.flatnonzero(sequences["length"] != problem.seq_lens)
-    if problem.input_mode != VARLEN and (len(wrong) or problem.first_token):
+    differs = sequences["length"] != problem.seq_lens
+    if problem.input_mode != VARLEN:  # the rows of a sequence that is skipped for its slot do not matter
+        differs = (differs | (sequences["start"] != offsets[:-1])) & (sequences["slot"] != NONE)
+    wrong = np.flatnonzero(differs)
+    if problem.input_mode != VARLEN and len(wrong):
         if problem.input_mode == DENSE:
             cause, mend = "x has three dimensions", "Pass a 2-D x for ragged sequences."
         else:
-            cause, mend = "the batch has as many sequences as rows", "Drop the empty sequences from the batch."
-        index = wrong[0] if len(wrong) else 0
+            cause = "the batch has as many sequences as rows"
+            mend = f"Give each sequence one row, and dummy sequences pad_slot_id ({problem.pad_slot_id}) as their slot."
+        index = wrong[0]
         start, length = sequences[index][["start", "length"]]
         yield Finding(
             "error",
@@ -105,7 +109,9 @@ def _offsets(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "padded_rows",
-            f"{padding} of {problem.num_tokens} rows belong to no sequence. Their y is never written.",
+            f"query_start_loc covers rows {offsets[0]} to {offsets[-1]}, so {padding} of {problem.num_tokens} rows "
+            "belong to no sequence and their y is never written. Unless they are padding, start it at 0 and end it at "
+            f"{problem.num_tokens}.",
         )
 
 
@@ -120,46 +126,56 @@ def _slots(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
             )
         return
     slots = np.array(problem.cache_indices)
+    if problem.index_format.cache_indices == "int32" and len(wide := np.flatnonzero(sequences["slot"] >= 2**31)):
+        yield Finding(
+            "error",
+            "slot_overflow",
+            f"cache_indices gives sequence {wide[0]} slot {slots[wide[0]]}{_and_others(wide)}, past int32. "
+            'Store it as int64: index_format=IndexFormat(cache_indices="int64").',
+        )
     lost = np.flatnonzero((sequences["slot"] == NONE) & (slots != problem.pad_slot_id) & (sequences["length"] > 0))
     if len(lost):
         yield Finding(
             "error",
             "slot_out_of_range",
             f"cache_indices gives sequence {lost[0]} slot {slots[lost[0]]}, outside 0 to "
-            f"{problem.num_cache_lines - 1}, so the kernel skips it{_and_others(lost)}. To skip a sequence on "
-            f"purpose, give it pad_slot_id ({problem.pad_slot_id}).",
+            f"{problem.num_cache_lines - 1}, so the kernel skips it{_and_others(lost)}. Give it a slot in that "
+            f"range, or the state more lines; to skip it on purpose, give it pad_slot_id ({problem.pad_slot_id}).",
         )
     live = sequences["live"] == 1
     used = np.sort(slots[live])
     if shared := sorted(set(used[1:][used[1:] == used[:-1]].tolist())):
-        first, second, *_ = np.flatnonzero(live & (slots == shared[0]))
+        first, *others = np.flatnonzero(live & (slots == shared[0]))
         more = f" {len(shared) - 1} more slots are shared." if len(shared) > 1 else ""
         yield Finding(
             "error",
             "shared_slot",
-            f"cache_indices gives sequences {first} and {second} the same slot {shared[0]}, so their cores race for "
-            f"its state. Give each its own slot, and dummy sequences pad_slot_id ({problem.pad_slot_id}).{more}",
+            f"cache_indices gives sequences {first} and {others[0]}{_and_others(others)} the same slot {shared[0]}, so "
+            "their cores race for its state. Give each its own slot, and dummy sequences pad_slot_id "
+            f"({problem.pad_slot_id}).{more}",
         )
 
 
 def _speculation(problem: CausalConv1d, sequences: Array, accepted: Array) -> Iterator[Finding]:
     live = sequences["live"] == 1
+    enough = int(np.maximum(sequences["length"], accepted)[live].max(initial=1)) + 2
     if len(short := np.flatnonzero(live & (sequences["keeps_drafts"] == 0))):
         yield Finding(
             "error",
             "state_too_short",
             f"state_len={problem.state_len} cannot hold the {sequences['length'][short[0]]} draft tokens of sequence "
             f"{short[0]}{_and_others(short)}. The kernel falls back to the plain write-back, so the next step reads "
-            f"wrong rows. Use state_len={sequences['length'][short].max() + 2}.",
+            f"wrong rows. Use state_len={enough}.",
         )
     if len(clamped := np.flatnonzero(live & ((accepted < 0) | (accepted > problem.state_len - 2)))):
         yield Finding(
             "warning",
             "accepted_clamped",
             f"num_accepted_tokens is {accepted[clamped[0]]} for sequence {clamped[0]}{_and_others(clamped)}, but "
-            f"state_len={problem.state_len} allows 1 to {problem.state_len - 2}. The kernel clamps it.",
+            f"state_len={problem.state_len} allows 1 to {problem.state_len - 2}. The kernel clamps it, and so reads "
+            + (f"other rows. Use state_len={enough}." if accepted[clamped[0]] > 0 else "row 0. Give at least 1."),
         )
 
 
-def _and_others(indices: Array) -> str:
+def _and_others(indices: Sized) -> str:
     return f" (and {len(indices) - 1} more)" if len(indices) > 1 else ""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from ascend_lab.arguments import INT64_MAX, a_type, dtype_name, flag, one_of, plain, whole, wholes
+from ascend_lab.documents import table_of
 from ascend_lab.errors import ProblemError
 from ascend_lab.files import FilePath
 from ascend_lab.findings import Finding
@@ -25,6 +26,8 @@ from ascend_lab.kernels.tiling import record_value
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
+
+_NONE = "none"  # TOML has no null, and an absent key means the default
 
 
 @dataclass(frozen=True, init=False)
@@ -150,6 +153,18 @@ class CausalConv1d(Problem):
             one_of("keyword", name, inspect.signature(cls).parameters)
         return cls(seq_lens, **conv_arguments(path, whole("tp", tp)) | options)
 
+    def to_table(self) -> dict[str, Any]:
+        stored = {name: _NONE if value is None else value for name, value in self.index_format._asdict().items()}
+        index_format = None if self.index_format == IndexFormat() else stored
+        return self.arguments() | {"activation": self.activation or _NONE, "index_format": index_format}
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        stored = table_of("index_format", table.get("index_format", {}), IndexFormat._fields)
+        stored |= {name: None for name, value in stored.items() if value == _NONE}
+        activation = {"activation": None} if table.get("activation") == _NONE else {}
+        return super().from_table(table | activation | {"index_format": IndexFormat(**stored)})
+
     def sequences(self) -> pd.DataFrame:
         """What the kernel makes of each sequence: its rows, the slots read and written, and why it is skipped."""
         from ascend_lab.kernels.causal_conv1d import slots
@@ -255,7 +270,7 @@ class CausalConv1d(Problem):
         if not self.seq_lens:
             raise ProblemError("seq_lens is empty; the batch needs at least one sequence.", "empty_batch")
         if not rows_given:
-            self._require_rising_offsets()
+            self._require_rising_offsets(rows_given)
         uneven = self.num_tokens % self.batch or (not rows_given and len(set(self.seq_lens)) > 1)
         if self.batched and uneven:
             raise ProblemError("batched=True needs sequences of one length.", "x_shape")
@@ -264,19 +279,19 @@ class CausalConv1d(Problem):
         if call.batch != self.batch:
             raise ProblemError("Without query_start_loc, decode takes one token for each sequence.", "qsl_missing")
         if self.prefill and call.input_mode == VARLEN:
-            self._require_rising_offsets()
+            self._require_rising_offsets(rows_given)
 
-    def _require_rising_offsets(self) -> None:
+    def _require_rising_offsets(self, rows_given: bool) -> None:
         for sequence, (start, end) in enumerate(itertools.pairwise(self.query_start_loc)):
             if start < 0 or end < start:
-                raise ProblemError(
-                    f"Sequence {sequence} would take rows {start} to {end}: offsets must not be negative or "
-                    "fall, so no length may be negative.",
-                    "qsl_values",
-                )
-        if self.query_start_loc[-1] > self.num_tokens:
+                mend = "No length may be negative: pad the offsets by repeating the last one."
+                mend = "Start it at 0 or above." if start < 0 else mend
+            elif end > self.num_tokens and rows_given:
+                mend = f"But x has only {self.num_tokens} rows: end the offsets there, or pad x."
+            else:
+                continue
             raise ProblemError(
-                f"The offsets end at row {self.query_start_loc[-1]}, but x has only {self.num_tokens} rows.",
+                f"query_start_loc (the sums of seq_lens) gives sequence {sequence} rows {start} to {end}. {mend}",
                 "qsl_values",
             )
 

@@ -71,7 +71,11 @@ def _data_shapes(call: Call) -> Failures:
     if dim % 16:
         yield "dim_align", f"dim={dim} is not a multiple of 16; the next is {round_up(dim, 16)}. Channels go last in x."
     if len(weight) != 2 or weight[-1] != dim:
-        hint = " This looks like PyTorch's (dim, width): transpose it." if weight[:1] == (dim,) else ""
+        hint = ""
+        if weight[:1] == (dim,) and (len(weight) == 2 or weight[1:-1] == (1,)):
+            hint = f" This looks like PyTorch's layout: transpose it, as weight{'[:, 0]' * (len(weight) == 3)}.T."
+        elif weight and x[-2] in (weight[0], weight[-1]):
+            hint = f" If dim is {x[-2]}, x is in the GPU's layout: channels go last in x, weight and conv_states."
         yield "weight_shape", f"weight must be (width, {dim}); it is {weight}.{hint}"
     if weight[0] not in (2, 3, 4):
         yield "width", f"width={weight[0]} is not supported; the kernel takes 2, 3 or 4."
@@ -102,7 +106,9 @@ def _index_shapes(call: Call) -> Failures:
     if slots and (len(slots.shape) not in (1, 2) or slots.shape[0] != batch or slots.shape[1:] == (0,)):
         yield (
             "cache_shape",
-            f"cache_indices must be ({batch},) or ({batch}, K), one row a sequence; it is {slots.shape}.",
+            f"cache_indices must be ({batch},) or ({batch}, K), one row a sequence; it is {slots.shape}."
+            + " query_start_loc has the sequences' offsets, from 0, so one entry more than there are sequences."
+            * bool(offsets and call.input_mode == VARLEN),
         )
     if not slots and lines < batch:
         yield (

@@ -24,7 +24,7 @@ def explain(old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> 
     if fractals[0] != fractals[1]:
         yield f"The busiest core's cube work goes from {fractals[0]:,.0f} fractal products to {fractals[1]:,.0f}."
     if _tile(old) != _tile(new):
-        issues = f", so that core issues {counted(calls[1], 'Mmad')} instead of {calls[0]:,.0f}" * (
+        issues = f", so the busiest core issues {counted(calls[1], 'Mmad')} instead of {calls[0]:,.0f}" * (
             calls[0] != calls[1]
         )
         yield f"A step is m×k×n = {_tile(new)} instead of {_tile(old)}{issues}."
@@ -38,7 +38,7 @@ def explain(old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> 
     if old.bl1_bypass != new.bl1_bypass:
         yield f"The weights {'now' if new.bl1_bypass else 'no longer'} bypass L1."
     if new.bl1_bypass:
-        yield "The closed form is roughest under bypass, so check the gain in `.simulated`."
+        yield "The prediction is roughest under bypass, so check the gain in `.simulated`."
 
 
 def _split(tiling: Conv3dTiling) -> str:

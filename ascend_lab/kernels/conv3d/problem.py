@@ -128,9 +128,10 @@ class Conv3d(Problem):
 
     def describe(self) -> str:
         grouped = f", {self.groups} groups" if self.groups > 1 else ""
+        strided = f", stride {'×'.join(map(str, self.stride))}" * (max(self.stride) > 1)
         return (
             f"conv3d: {'×'.join(map(str, self.input_shape))} to {self.out_channels} channels, "
-            f"kernel {'×'.join(map(str, self.kernel_size))}{grouped}, {'HF32' if self.hf32 else self.dtype}"
+            f"kernel {'×'.join(map(str, self.kernel_size))}{strided}{grouped}, {'HF32' if self.hf32 else self.dtype}"
         )
 
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:

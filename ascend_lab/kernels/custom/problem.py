@@ -5,11 +5,13 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import xarray as xr
 
 from ascend_lab.arguments import a_type, one_of, plain, positive, wholes
+from ascend_lab.documents import table_of
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.flat import flat_shape
@@ -59,7 +61,7 @@ class KernelFunction:
         if not inspect.isfunction(function):
             raise ArgumentError(f"ascend_lab.kernel decorates a function, not {a_type(function)}.")
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
-        self.__doc__ = function.__doc__
+        self.__doc__, self.__name__ = function.__doc__, function.__name__
         self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
         self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, ("vector", "cube"))
         self._parameters = dict(list(inspect.signature(function).parameters.items())[1:])
@@ -139,6 +141,24 @@ class CustomProblem(Problem):
     def as_dict(self) -> dict[str, Any]:
         return dict(self.specs)
 
+    def to_table(self) -> dict[str, Any]:
+        inputs = {name: dataclasses.asdict(spec) for name, spec in self.inputs.items()}
+        for name, values in self.constants.items():
+            inputs[name]["values"] = exact(values).ravel().tolist()
+        return {"kernel": self.function, "inputs": inputs}
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        function = table_of("custom", table, ("kernel", "inputs"), ("kernel", "inputs"))["kernel"]
+        if not isinstance(function, KernelFunction):
+            raise ArgumentError(f"Its kernel must be made by ascend_lab.kernel, not be {a_type(function)}.")
+        inputs = table_of("inputs", table["inputs"], function.tensors)
+        return cls(function, {name: _tensor(name, each) for name, each in inputs.items()})
+
+    @property
+    def tiling_type(self) -> Any:
+        return self.function.tiling_type
+
     @property
     def inputs(self) -> dict[str, TensorSpec]:
         return dict(self.__dict__["_inputs"])
@@ -188,6 +208,17 @@ class CustomProblem(Problem):
     def from_record(self, record: Mapping[str, Any]) -> Tiling:
         tiling: Tiling = self.function.tiling_type(**{name: record_value(record, name) for name in self.function.space})
         return tiling
+
+
+def _tensor(name: str, given: object) -> Any:
+    table = table_of(name, given, ("shape", "dtype", "dims", "scale", "values"), ("shape", "dtype"))
+    try:
+        spec = TensorSpec(**{key: value for key, value in table.items() if key != "values"})
+        if "values" not in table:
+            return spec
+        return xr.DataArray(np.array(table["values"], spec.numpy_dtype).reshape(spec.shape), dims=spec.dims)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(f"The tensor {name} cannot be made: {error}") from None
 
 
 def _checked(name: str, spec: TensorSpec) -> TensorSpec:

@@ -49,7 +49,8 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     core_kind = "vector"
     memories: ClassVar[tuple[str, ...]] = ("UB",)
     pipes: ClassVar[tuple[str, ...]] = ("S", "MTE2", "V", "MTE3")
-    counts_by_simulation = has_no_vendor_tiler = True
+    baseline_name = "default"
+    counts_by_simulation = True
     rules = (
         "",
         "block_dim_range",
@@ -201,11 +202,11 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
             starts = np.append(shares.start[order, 0], shares.axes["element"])
             reached = np.maximum.accumulate(np.append(0, shares.stop[order, 0]))
             if name not in self.problem.inputs and len(gaps := np.flatnonzero(starts > reached)):
-                first = f"{reached[gaps[0]]} to {starts[gaps[0]]}"
                 yield Finding(
                     "warning",
                     "unwritten_output",
-                    f"{(starts - reached)[gaps].sum()} elements of {name} are never written, the first being {first}.",
+                    f"{(starts - reached)[gaps].sum()} elements of {name} are never written. "
+                    f"The first is element {reached[gaps[0]]}.",
                 )
 
     def score(self, tilings: Array, scores: Array) -> None:

@@ -31,7 +31,7 @@ _HOST_TILE = 2**16  # elements that `run` gives the callback at a time
 class ElementwiseKernel(StreamKernel[Elementwise]):
     title = "elementwise"
     vendor_revision = "ElemwiseFrame of CANN 8.1.RC1"
-    has_no_vendor_tiler = True
+    baseline_name = "default"
 
     def __init__(self, problem: Elementwise, chip: Chip) -> None:
         super().__init__(problem, chip)
