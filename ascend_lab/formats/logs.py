@@ -61,7 +61,7 @@ def _drafts(text: str) -> Iterator[Draft]:
     threads: defaultdict[Any, list[log_messages.Reader]] = defaultdict(
         lambda: [kind() for kind in log_messages.READERS]
     )
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in enumerate(io.StringIO(text.replace("\xa0", " "), newline=None), 1):
         if not log_messages.WORTH_READING.search(line):
             continue
         thread, message = _THREAD.search(line), _PREFIX.sub("", line, count=1).strip()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ascend_lab.errors import FormatError
-from ascend_lab.formats.tables import WHOLE, Table
+from ascend_lab.formats.tables import Table, whole_in
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.conv3d import Conv3d
 
@@ -94,11 +94,12 @@ class Row:
     def wholes(self, *keys: str) -> list[int]:
         """Such as 3x3x3, "1,2,2" or (0, 1, 1)."""
         parts = re.split(r"\s*[,;x×*\uff0c]\s*|\s+", self.text(*keys).lower().strip("()[] ,"))
-        if not all(WHOLE.fullmatch(part) for part in parts):
+        numbers = [number for part in parts if (number := whole_in(part)) is not None]
+        if len(numbers) < len(parts):
             raise FormatError(
                 f"{keys[0]} is {self.text(*keys)!r:.60}, not whole numbers." if any(parts) else f"It has no {keys[0]}."
             )
-        return [int(part.partition(".")[0]) for part in parts]
+        return numbers
 
     def whole(self, *keys: str, default: int | None = None) -> int:
         if default is not None and not self.text(*keys):

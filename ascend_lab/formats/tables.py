@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,7 +18,8 @@ from ascend_lab.files import read_text
 
 MOST_BYTES = 2**28
 _HEADER_WITHIN_LINES = 30
-WHOLE = re.compile(r"-?\d{1,18}(\.0{1,2})?")  # 374.0 is from a spreadsheet, but 1.000 may be a thousand
+_WHOLE = re.compile(r"-?\d{1,18}(\.0{1,2})?")  # 374.0 is from a spreadsheet, but 1.000 may be a thousand
+_SCIENTIFIC = re.compile(r"-?\d(\.\d{1,20})?[eE]\+?[01]?\d")
 _TOTALS = re.compile(r"((grand|sub)[ -]?)?totals?|sum|合计|总计|小计")
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t]))(?=\s*[-=+@])")  # some locales cut a line at semicolons
 _MISSING = ("", "N/A", "NA", "n/a", "na")
@@ -26,6 +28,19 @@ _MISSING = ("", "N/A", "NA", "n/a", "na")
 def column_key(header: str) -> str:
     """ "Start Time(us)" is start_time_us, however it is spaced or cased."""
     return re.sub(r"[\W_]+", "_", header.lower().replace("µ", "u").replace("\u03bc", "u")).strip("_")
+
+
+def whole_in(cell: str) -> int | None:
+    """3.74E+02 is whole. 4.10E+03 is not, since a spreadsheet may have rounded its last digit away."""
+    if _WHOLE.fullmatch(cell):
+        return int(cell.partition(".")[0])
+    if (
+        _SCIENTIFIC.fullmatch(cell)
+        and (number := Decimal(cell)) == int(number)
+        and int(number.as_tuple().exponent) <= 0
+    ):
+        return int(number)
+    return None
 
 
 @dataclass(frozen=True)
@@ -67,10 +82,10 @@ class Table:
         return numbers
 
     def wholes(self, *keys: str) -> "pd.Series[int]":
-        text = self.text(*keys)
-        if (wrong := ~text.str.fullmatch(WHOLE).astype(bool)).any():
+        numbers = self.text(*keys).map(whole_in)
+        if (wrong := numbers.isna()).any():
             self.refuse(wrong.idxmax(), keys, "is not a plain whole number")
-        return text.map(lambda cell: int(cell.partition(".")[0]))
+        return numbers
 
     def refuse(self, line: Any, keys: Sequence[str], cause: str) -> NoReturn:
         key = self.find(*keys)
@@ -125,6 +140,7 @@ def read_column(path: Path, key: str) -> Table | None:
     cells = pd.Series({number: line for number, line in lines.items() if line}, dtype=object)
     numeric = cells.str.match(r"[-+]?\d([\d.,\s]*|[^\s,;]*)$").astype(bool)
     numeric |= cells.str.fullmatch(r"(?i)n/?a|nan|-?inf|#.*[!?A]").astype(bool)  # a lost number is no header
+    numeric |= cells.str.fullmatch(r"[^,;\t]* \d+").astype(bool) & numeric.shift(-1, fill_value=False)  # "about 374"
     if not numeric.any() or numeric.mean() < 0.5 or re.search(r"[,;\t]", "".join(cells[~numeric.cummax()].iloc[-1:])):
         return None
     return Table(path, cells.loc[numeric.idxmax() :].to_frame(key), ",")

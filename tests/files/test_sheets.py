@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import ascend_lab as al
@@ -118,8 +119,19 @@ def test_one_length_is_that_of_the_whole_batch(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("8k\n512\n300", "8k"), ("id,length\n1,5\n2,7\nGrand Total,12", "totals"), ("id,length\n1,5\n2,7\n,12", "total")],
+    [
+        ("8k\n512\n300", "8k"),
+        ("about 374\n512\n300", "about"),
+        ("512\n4.10E+03", "4.10E"),
+        ("id,length\n1,5\n2,7\nGrand Total,12", "totals"),
+        ("id,length\n1,5\n2,7\n,12", "total"),
+    ],
 )
 def test_a_length_is_never_dropped_and_a_total_never_counted(text, cause, tmp_path):
     with pytest.raises(al.FormatError, match=cause):
         al.read_lengths(saved(tmp_path, text))
+
+
+def test_lengths_as_numpy_saves_them(tmp_path):
+    np.savetxt(tmp_path / "lengths.csv", [374, 4096, 1])
+    assert al.read_lengths(tmp_path / "lengths.csv") == [374, 4096, 1]
