@@ -16,11 +16,11 @@ import ascend_lab as al
 FIRST_ANALYSIS = "import ascend_lab as al; al.analyze(al.workloads.get({!r}), '910B2')"
 
 
-def once(arguments, folder, environment):
+def once(arguments, folder, environment, python):
     """Seconds, and the peak resident MiB."""
     start, peak = time.perf_counter(), 0
     child = psutil.Popen(
-        [sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [python, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     while child.poll() is None:
         peak = max(peak, child.memory_info().rss)
@@ -29,22 +29,27 @@ def once(arguments, folder, environment):
     return time.perf_counter() - start, peak // 2**20
 
 
-def timed(name, arguments, folder=None, repeats=3, **environment):
-    runs = [once(arguments, folder, os.environ | environment) for _ in range(repeats)]
+def timed(name, arguments, folder=None, repeats=3, python=sys.executable, **environment):
+    runs = [once(arguments, folder, os.environ | environment, python) for _ in range(repeats)]
     row(name, seconds := statistics.median(each for each, _ in runs), runs[-1][1])
     return seconds
 
 
-def startup(*_):
+def startup(_, given):
     table("A new process", "s", "peak MiB")
-    floor, warm, cold = timed("`import xarray`", ["-c", "import xarray"], repeats=5), [], []
-    for name in ("chat_4k_a", "wan21_dec_mid"):
-        warm.append(timed(f"first `analyze` of `{name}`", script := ["-c", FIRST_ANALYSIS.format(name)], repeats=5))
-        with tempfile.TemporaryDirectory() as empty:
-            cold.append(timed("the same, compiling", script, repeats=1, NUMBA_CACHE_DIR=empty))
-    measured = f"{max(warm) / floor:.1f}× ({max(warm):.2f} s)"
-    yield Score("New process to first analysis", "2.5× importing xarray", measured, max(warm) <= 2.5 * floor)
-    yield Score("The same, with no compile cache", "15 s", f"{max(cold):.1f} s", max(cold) <= 15)
+    scripts = {name: ["-c", FIRST_ANALYSIS.format(name)] for name in ("chat_4k_a", "wan21_dec_mid")}
+    with tempfile.TemporaryDirectory() as empty:
+        for where, python in {"a plain install": given.plain, "a developer's install": sys.executable}.items():
+            if python:
+                floor = timed(f"`import xarray`, in {where}", ["-c", "import xarray"], empty, 9, python)
+                warm = max(timed(f"first `analyze` of `{name}`", scripts[name], empty, 9, python) for name in scripts)
+                job, measured = f"New process to first analysis, {where}", f"{warm / floor:.2f}× ({warm:.2f} s)"
+                yield Score(job, "2.5× importing xarray", measured, warm <= 2.5 * floor)
+        cold = max(
+            timed(f"`{name}`, compiling", scripts[name], repeats=1, NUMBA_CACHE_DIR=empty + os.sep + name)
+            for name in scripts
+        )
+    yield Score("The same, with no compile cache", "15 s", f"{cold:.1f} s", cold <= 15)
     seconds = timed("`ascend-lab --help`", ["-m", "ascend_lab", "--help"], repeats=5)
     yield Score("`ascend-lab --help`", "0.3 s", f"{seconds:.2f} s", seconds <= 0.3)
 

@@ -1,9 +1,9 @@
 """Times each feature through each interface, beside its peers, and prints Markdown tables. The last is the summary.
 
-    python benchmarks/speed.py [PART ...] [--seed N] [--zigzag PYTHON] [--accelforge PYTHON]
+    python benchmarks/speed.py [PART ...] [--seed N] [--zigzag PYTHON] [--accelforge PYTHON] [--plain PYTHON]
 
 It needs PyTorch and Chromium. Each PYTHON is an interpreter with that peer: `zigzag-dse` and `six`, or `accelforge`,
-which needs Python 3.12.
+which needs Python 3.12; or, for --plain, with this package and none of its extras.
 """
 
 import os
@@ -30,8 +30,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    for peer in ("--zigzag", "--accelforge"):
-        parser.add_argument(peer, metavar="PYTHON")
+    for option in ("--zigzag", "--accelforge", "--plain"):
+        parser.add_argument(option, metavar="PYTHON")
     given, scores = parser.parse_args(), []
     print(f"{os.cpu_count()} processors, seed {given.seed}")
     for part in given.parts or PARTS:

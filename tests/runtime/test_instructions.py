@@ -168,3 +168,11 @@ def test_block_numbers_scalar_writes_and_atomics_that_are_switched_off():
 
     y = al.run(number.problem(x=al.TensorSpec((24,), "float32")), "910B2").y
     assert y.values.tolist() == [30] * 8 + [31] * 8 + [32] * 8
+
+
+def test_a_padded_copy_takes_the_pad_value_unless_it_brings_its_own(core):
+    x, row = in_gm(core, np.float32([1, 2])), local(core, [])
+    rt.set_pad_value(7)
+    for pad, expected in ((rt.DataCopyPadExtParams(False, 1, 1), 7), (rt.DataCopyPadExtParams(True, 1, 1, 9), 9)):
+        rt.data_copy_pad(row, x, rt.DataCopyExtParams(1, 8), pad)
+        assert row.array(4).tolist() == [expected, 1, 2, expected]
