@@ -80,7 +80,7 @@ def test_check_fails_on_an_illegal_tiling_or_a_regression(command):
         ("tune short_chunks --set target=3", "target"),
         ("analyze r3d18_down --tp 2", "tp apply"),
         ("sweep short_chunks chip=910B2,910B4", "no axis"),
-        ("analyze ~nobody_at_all/x.toml", "no usable path"),
+        ("analyze ~nobody_at_all/x.toml", "nobody_at_all"),
         ("sweep short_chunks base_dim=1:9:0", "FIRST:LAST"),
         ("sweep wan21_vae", "--problem"),
         ("export short_chunks --set base_dim=6144 -o t.bin", "illegal"),
