@@ -7,6 +7,7 @@ dependencies:
   - jinja2>=3.1
   - jupyterlab>=4.2
   - lazy_loader>=0.4
+  - llvmlite>=0.44
   - matplotlib-base>=3.9
   - ml_dtypes>=0.5
   - netcdf4>=1.7
