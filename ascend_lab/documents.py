@@ -17,8 +17,6 @@ from ascend_lab.files import read_text, require_replaceable, write_text
 FORMAT_VERSION = 1
 _MOST_BYTES = 2**26
 _FIRST_LINE, _LAST_LINE = "# Saved by ascend_lab. A whole file has the line '# end'.", "# end"
-_HAS_PROBLEMS = r".*^(\[\[problem\]\]|problem =)"
-_MARKS = {kind: rf"(?ms)\A({test}{_HAS_PROBLEMS}).*?format_version" for kind, test in (("study", "?="), ("chip", "?!"))}
 _IN_A_REPORT = re.compile(r'<pre id="study" hidden>([^<]*)</pre>')
 _NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) *\]")
 
@@ -26,8 +24,16 @@ _NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) 
 def write_document(path: Path, kind: str, document: Mapping[str, Any], overwrite: bool) -> None:
     if path.suffix.lower() != ".toml":
         raise ArgumentError(f"The file's name must end in .toml, unlike {path.name!r}.")
-    require_replaceable(path, kind, _MARKS[kind], overwrite)
+    require_replaceable(path, kind, lambda old: _kind_of(old) == kind, overwrite)
     write_text(path, document_text(document))
+
+
+def _kind_of(content: bytes) -> str | None:
+    try:
+        keys = tomllib.loads(content.decode("utf-8-sig")).keys()
+    except (ValueError, RecursionError):
+        return None
+    return ("study" if "problem" in keys else "chip") if keys >= {"format_version", "chip"} else None
 
 
 def document_text(document: Mapping[str, Any]) -> str:

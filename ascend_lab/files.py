@@ -1,7 +1,6 @@
 """Reading and writing users' files, with errors that name the file."""
 
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable
@@ -77,11 +76,11 @@ def require_new(paths: Iterable[Path], overwrite: bool) -> None:
         raise ArgumentError(f"{existing[0]} exists. Choose another name, or pass overwrite=True.")
 
 
-def require_replaceable(path: Path, kind: str, mark: str, overwrite: bool) -> None:
-    """Saving again needs no leave, so that a cell can be run again. `mark` matches a file of this `kind`."""
+def require_replaceable(path: Path, kind: str, is_one: Callable[[bytes], bool], overwrite: bool) -> None:
+    """Saving again needs no leave, so that a cell can be run again. `is_one` knows a file of this `kind`."""
     if flag("overwrite", overwrite) or not path.is_file():
         return
-    if (old := read_bytes(path)).strip() and not re.search(mark.encode(), old):
+    if (old := read_bytes(path)).strip() and not is_one(old):
         raise ArgumentError(f"{path} exists, and is no saved {kind}. Choose another name, or pass overwrite=True.")
 
 

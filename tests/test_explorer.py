@@ -170,6 +170,7 @@ def test_every_view_draws_and_the_copied_python_makes_the_same_launch(problem):
             {"padding": "(0, 1), (1, 1), (2, 2)", "dtype": "BF16"},
             {"padding": [(0, 1), (1, 1), (2, 2)], "dtype": "bf16"},
         ),
+        (0, {"num_cache_lines": "100"}, {"num_cache_lines": 100}),
         (4, {"x": "2, 64"}, {"x": al.TensorSpec((2, 64), "float16")}),
     ],
 )
@@ -178,7 +179,9 @@ def test_arguments_as_people_type_them(index, typed, changes):
     assert problem_text.edited(problem, problem_text.as_texts(problem) | typed) == problem.replace(**changes)
 
 
-@pytest.mark.parametrize("lengths", ["1,024", "1,200;2,500", "2,500 300", "512x8", "4.000", "", "5, nine"])
+@pytest.mark.parametrize(
+    "lengths", ["1,024", "1,200;2,500", "2,500 300", "512x8", "4.000", "", "5, nine", "({[1],[2]})"]
+)
 def test_doubtful_lengths_are_refused_in_place(lengths):
     explorer = al.explore(problem := al.CausalConv1d([5, 9], 64))
     press(explorer, "Edit problem")
@@ -298,3 +301,39 @@ def test_a_listener_can_stop_one_cores_simulation():
     context.run(LISTENER.set, give_up)
     with pytest.raises(KeyboardInterrupt):
         context.run(al.simulate, al.workloads.get("cogvideox_dec_full_res"), "910B2", cores=[0])
+
+
+def test_a_second_save_waits_for_the_first(tmp_path):
+    explorer, go_on = al.explore(al.Fill(64)), threading.Event()
+    explorer.writing.start("", go_on.wait, lambda _: None)
+    explorer.buttons["Save study"].click()
+    explorer.saver.path.value = str(tmp_path / "s.toml")
+    explorer.saver.button.click()
+    assert "still being written" in explorer.saver.message.value
+    go_on.set()
+    explorer.wait()
+    explorer.saver.button.click()
+    explorer.wait()
+    assert (tmp_path / "s.toml").exists()
+
+
+def test_entries_that_share_a_problem_keep_their_own_tilings():
+    fill = al.Fill(4096)
+    one, two = (al.plan(fill, CHIP, block_dim=count) for count in (1, 2))
+    study = al.explore(al.Study({"a": fill, "b": fill}, CHIP, {"a": {"logged": one}, "b": {"logged": two}})).study
+    assert study.tilings == {"a": {"b: logged": two, "logged": one}, "b": {"logged": two}}
+    assert study.candidate("a") == one
+
+
+def test_the_sliders_are_the_candidate_even_at_the_baseline():
+    fill = al.Fill(4096)
+    old, new = (al.plan(fill, CHIP, block_dim=count) for count in (1, 2))
+    explorer = al.explore(al.Study(fill, CHIP, {"baseline": old, "new": new}), tiling=old)
+    assert explorer.study.candidate("0") == old
+
+
+def test_a_study_with_two_lambdas_opens_again(tmp_path):
+    problem = al.Elementwise(lambda y, xs, _, count: rt.relu(y, xs[0], count), 256, expected=lambda x: x.clip(0))
+    al.Study(problem, CHIP, notes="mine").save(tmp_path / "s.toml")
+    open_file(explorer := al.explore(problem), tmp_path / "s.toml")
+    assert explorer.study.notes == "mine"

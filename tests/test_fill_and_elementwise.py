@@ -156,3 +156,27 @@ def test_an_empty_tensor_works(problem):
     assert al.run(problem, CHIP).y.size == 0
     assert al.verify(problem, CHIP).passed
     assert al.simulate(problem, CHIP).findings == []
+
+
+def test_verify_allows_no_finite_value_for_an_overflow():
+    x, y = np.full(16, 200, "float16"), np.zeros(16, "float16")
+    assert not al.verify(al.Elementwise("exp", 16), "910B2", inputs={"x": x}, outputs={"y": y}).passed
+    assert al.verify(al.Elementwise("exp", 16), "910B2", inputs={"x": x}).passed
+
+
+@pytest.mark.parametrize("op", ["copy", "relu"])
+def test_verify_is_tight_for_an_exact_operator(op):
+    x, problem = np.linspace(10, 20, 64, dtype="float32"), al.Elementwise(op, 64, "float32")
+    assert not al.verify(problem, "910B2", inputs={"x": x}, outputs={"y": x + 4 * np.spacing(x)}).passed
+
+
+@pytest.mark.parametrize(("dtype", "x"), [("int8", np.full(32, 200, "uint8")), ("uint8", np.full(32, -1, "int8"))])
+def test_an_input_that_would_wrap_is_refused(dtype, x):
+    with pytest.raises(al.ArgumentError, match="change its values"):
+        al.run(al.Elementwise("cast", 32, dtype, "float16"), "910B2", inputs={"x": x})
+
+
+def test_a_sweep_around_a_negative_count_of_buffers_names_the_rule():
+    gelu = al.Elementwise("gelu", 100000)
+    result = al.sweep(gelu, "910B2", al.vendor_tiling(gelu, "910B2").replace(buffers=-1), "hold")
+    assert not result.legal.any()

@@ -35,7 +35,7 @@ def test_inputs_may_be_labelled_in_any_order_plain_or_wider(problem):
         (lambda given: given | {"weights": given["weight"]}, "has 'weights'"),
         (lambda given: given | {"weight": given["weight"].values.T}, "Transpose it"),
         (lambda given: given | {"x": given["x"].rename(token="time")}, "it needs"),
-        (lambda given: given | {"x": given["x"].astype(float) + 1e-4}, "would round"),
+        (lambda given: given | {"x": given["x"].astype(float) + 1e-4}, "would change"),
         (lambda given: given | {"bias": np.array(["a"] * 64)}, "holds <U1"),
         (lambda given: given["x"], "must map names"),
     ],

@@ -140,10 +140,9 @@ def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Tria
 def _keys_of(row: Mapping[Any, Any]) -> dict[str, str]:
     """What a row may hold, by each of its spellings: also the fields of its tiling, which are pinned."""
     fields = require_problem(row["problem"]).tiling_type.fields()
-    vendors = {field.metadata["vendor_name"]: name for name, field in fields.items()}
-    return {key: name for key, name in vendors.items() if key.isidentifier()} | {
-        name: name for name in (*_ROW_KEYS, *fields)
-    }
+    spellings = {field.metadata["vendor_name"]: name for name, field in fields.items()}
+    spellings |= {name: name for name in (*_ROW_KEYS, *fields)}
+    return {key: name for key, name in spellings.items() if key.isidentifier()}
 
 
 def _measurement(given: Any, chip: Chip) -> Measurement:
@@ -156,13 +155,11 @@ def _measurement(given: Any, chip: Chip) -> Measurement:
         blocks, lacks, measurement = fields.pop("block_dim", None), fields.pop("lacks", ""), Measurement(**fields)
         if lacks:
             raise ArgumentError(f"Its profile lacks {lacks}. Give those to profile_problems, or leave the row out.")
-        if blocks and measurement.tiling is None:
-            measurement = measurement.replace(tiling=kernel_for(measurement.problem, chip).tiling_with_blocks(blocks))
-        return (
-            measurement.replace(tiling=plan(measurement.problem, chip, measurement.tiling, **pins))
-            if pins
-            else measurement
-        )
+        if blocks and "block_dim" in kernel_for(measurement.problem, chip).fields:  # a profile always has a count
+            pins["block_dim"] = blocks
+        if pins:
+            return measurement.replace(tiling=plan(measurement.problem, chip, measurement.tiling, **pins))
+        return measurement
     if isinstance(given, tuple | list) and len(given) in (2, 3):
         return Measurement(given[0], given[-1], *given[1:-1])
     raise ArgumentError(f"It must be (problem, time_us) or (problem, tiling, time_us), not {reprlib.repr(given)}.")

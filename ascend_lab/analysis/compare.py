@@ -88,6 +88,11 @@ def compare(
     return table
 
 
+def require_made_on(comparison: pd.DataFrame, chip: Chip) -> None:
+    if (name := comparison.attrs.get("chip", chip.name)) != chip.name:
+        raise ArgumentError(f"The comparison is for the {name}, not the {chip.name}. Compare on this chip.")
+
+
 def _compare_one(problem: Problem, chip: Chip, candidate: Rule, baseline: Rule) -> _Row:
     try:
         kernel = kernel_for(problem, chip)

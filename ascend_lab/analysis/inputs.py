@@ -99,9 +99,10 @@ class Supplied:
         with np.errstate(all="ignore"):
             array = np.ascontiguousarray(given, self.spec.numpy_dtype)
             rounded = given.dtype != array.dtype and ((array.astype(given.dtype) != given) & (given == given)).any()
-        if rounded:
+            wrapped = {given.dtype.kind, array.dtype.kind} == {"i", "u"} and ((array < 0) != (given < 0)).any()
+        if rounded or wrapped:
             raise ArgumentError(
-                f"{self.name} is {given.dtype}, but the kernel takes {self.spec.dtype}, which would round its values. "
+                f"{self.name} is {given.dtype}, but the kernel takes {self.spec.dtype}, which would change its values. "
                 f"Convert it first: {self.name}.astype({self.spec.dtype!r})."
             )
         return array

@@ -1,10 +1,13 @@
 """One timing from a device."""
 
+import contextlib
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.arguments import flag, one_of, positive
+from ascend_lab.errors import ArgumentError
+from ascend_lab.hardware.catalogue import catalogue_name
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.values import Value
@@ -38,6 +41,8 @@ class Measurement(Value):
             name=str(self.name),
             chip=str(getattr(self.chip, "name", self.chip)),
         )
+        with contextlib.suppress(ArgumentError):  # the user's own chip may have any name
+            self._assign(chip=self.chip and catalogue_name(self.chip))
 
     @property
     def label(self) -> str:

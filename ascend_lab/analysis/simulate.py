@@ -147,7 +147,9 @@ class Trace:
 
         An earlier predicted trace is replaced. Any other file needs `overwrite`.
         """
-        require_replaceable(path := as_path(path), "predicted trace", '"times": "predicted', overwrite)
+        require_replaceable(
+            path := as_path(path), "predicted trace", lambda old: b'"times": "predicted' in old, overwrite
+        )
         events, records = self.events, []
 
         def track(phase: str, core: int, pipe: str) -> dict[str, Any]:

@@ -95,7 +95,8 @@ def sweep(
     if others == "tune":
         tune_grid(to_tune, inner, grid, reasons, executor)
 
-    result = _dataset(kernel, grid, reasons, outer | inner, shape)
+    scored = next(iter(to_tune.values()), kernel) if "name" in outer else kernel  # the user's chip took no part
+    result = _dataset(scored, grid, reasons, outer | inner, shape)
     _mark_vendor_point(result, kernel, list(values))
     result.attrs |= provenance(kernel) | {"others": others, "start": repr(start)}
     return result.transpose(*values, "memory")
@@ -145,7 +146,7 @@ def _variant(kernel: Kernel[Any, Any], changes: Mapping[str, Any]) -> Kernel[Any
         return kernel
     of_chip = {name: value for name, value in changes.items() if name in kernel.chip.as_dict()}
     of_problem = {name: value for name, value in changes.items() if name not in of_chip}
-    chip = Chip.load(of_chip.pop("name")) if "name" in of_chip else kernel.chip
+    chip = Chip.load(of_chip.pop("name")).replace(l2=kernel.chip.l2) if "name" in of_chip else kernel.chip
     return kernel_for(kernel.problem.replace(**of_problem) if of_problem else kernel.problem, chip.replace(**of_chip))
 
 

@@ -63,7 +63,8 @@ class OutputError:
 class Verification:
     """The result of `verify`. `cores` is None if the whole launch was compared.
 
-    `faults` are the launch's errors. The reference does what the operator would, so outputs can agree in spite of them.
+    `faults` are the launch's errors. The reference does what the operator would, so outputs can agree in spite of them:
+    the result has then `passed`, but is false.
     """
 
     errors: Mapping[str, OutputError]
@@ -75,7 +76,7 @@ class Verification:
         return not any(output.failed for output in self.errors.values())
 
     def __bool__(self) -> bool:
-        return self.passed
+        return self.passed and not self.faults
 
     def __repr__(self) -> str:
         scope = "" if self.cores is None else f", for the shares of cores {list(self.cores)} only"
@@ -172,6 +173,7 @@ def _misses(spec: TensorSpec, values: Array, want: Array, allowed: Array) -> tup
     """For flat elements: the error's share of the tolerance, the error, and the tolerance."""
     integers, value = spec.numpy_dtype.kind in "iu", values.astype(float)
     precision = float_limits(float if integers else spec.numpy_dtype)
+    allowed = np.minimum(allowed, np.finfo(np.float32).max)  # one that overflowed would allow anything
     last_place = float(precision.eps) * np.abs(want) + float(precision.smallest_subnormal)
     error, tolerance = np.abs(value - want), np.where(allowed > 0, allowed + last_place, 0)
     if integers:  # float64 cannot tell large ones apart

@@ -10,8 +10,9 @@ from typing import Any
 
 import pandas as pd
 
+from ascend_lab.analysis.compare import require_made_on
 from ascend_lab.analysis.gains import SLOWER_BELOW
-from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.arguments import one_of
@@ -77,13 +78,13 @@ def export(
     kind = format_of(path, format)
     if not workload:
         raise ArgumentError("There is no problem to export.")
-    if tiling is None and isinstance(problems, pd.DataFrame) and "candidate_tiling" in problems:
-        tiling = _candidates(problems)
+    compared = tiling is None and isinstance(problems, pd.DataFrame) and "candidate_tiling" in problems
+    candidates = _candidates(problems, chip) if compared else [None] * len(workload)
     for name in options:
         one_of(f"option of {kind}:", name, _OPTIONS[kind])
     if kind == "knowledge_base":
-        return _to_knowledge_base(workload, chip, tiling, path, overwrite)
-    items = _items(workload, chip, tiling)
+        return _to_knowledge_base(workload, chip, tiling, candidates, path, overwrite)
+    items = _items(workload, chip, candidates if tiling is None else tiling)
     if kind in ("bytes", "msprof"):
         return _to_launch_files(items, kind, path, overwrite, options)
     writers: dict[str, Callable[..., str]] = {"cpp": listings.as_cpp, "json": listings.as_json, "csv": listings.as_csv}
@@ -100,7 +101,8 @@ def format_of(path: Path, format: str | None) -> str:
     return one_of("format", guess if format is None else format, _OPTIONS)
 
 
-def _candidates(comparison: pd.DataFrame) -> list[Tiling]:
+def _candidates(comparison: pd.DataFrame, chip: Chip) -> list[Tiling | None]:
+    require_made_on(comparison, chip)
     for row in comparison[comparison["candidate_tiling"].isna()].to_dict("records"):
         raise ArgumentError(f"{row['name']} has no candidate. Leave its row out. {row['message']}")
     return list(comparison["candidate_tiling"])
@@ -175,12 +177,14 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
     )
 
 
-def _to_knowledge_base(workload: Workload, chip: Chip, given: Any, path: Path, overwrite: bool) -> Export:
+def _to_knowledge_base(
+    workload: Workload, chip: Chip, given: Any, candidates: Sequence[Tiling | None], path: Path, overwrite: bool
+) -> Export:
     name, skipped = knowledge_base.file_name(chip), dict[str, str]()
     if path.suffix == ".json" and path.name != name:
         raise ArgumentError(f"The operator looks for {name}, not {path.name}. Give just the folder.")
     if given is None:
-        workload, given = _worth_recording(workload, chip, skipped)
+        workload, given = _worth_recording(workload, chip, candidates, skipped)
     items = _items(workload, chip, given)
     entries, file = (
         [knowledge_base.entry_of(item.kernel, item.tiling) for item in items],
@@ -198,11 +202,17 @@ def _to_knowledge_base(workload: Workload, chip: Chip, given: Any, path: Path, o
     return Export([file] * any(held), f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))
 
 
-def _worth_recording(workload: Workload, chip: Chip, skipped: dict[str, str]) -> tuple[Workload, list[Tuning]]:
-    """A layer that no record can serve, or that one would slow down, is left to the operator's rules."""
+def _worth_recording(
+    workload: Workload, chip: Chip, candidates: Sequence[Tiling | None], skipped: dict[str, str]
+) -> tuple[Workload, list[Tiling]]:
+    """Each layer's candidate if a record can hold it, or else the best that one can.
+
+    A layer that no record can serve, or that every one would slow down, is left to the operator's rules.
+    """
     kept: dict[str, Problem] = {}
-    tunings, refusals = [], []
-    for name, problem in with_progress(zip(workload.names, workload, strict=True), len(workload), "Tuning"):
+    tilings, refusals = [], []
+    layers = zip(workload.names, workload, candidates, strict=True)
+    for name, problem, candidate in with_progress(layers, len(workload), "Tuning"):
         try:
             best = tune(problem, chip, "knowledge_base")
         except ProblemError as refusal:
@@ -214,7 +224,8 @@ def _worth_recording(workload: Workload, chip: Chip, skipped: dict[str, str]) ->
             skipped[name] = "the vendor's own tiling, with its bypass, is predicted to be faster than any record."
         else:
             kept[free_name(name, kept)] = problem
-            tunings.append(best)
+            kernel = kernel_for(problem, chip)
+            tilings.append(candidate if candidate and knowledge_base.can_hold(kernel, candidate) else best.tiling)
     if len(refusals) == len(workload):
         raise TilingError(refusals[0])
-    return Workload.of(kept), tunings
+    return Workload.of(kept), tilings

@@ -71,13 +71,17 @@ def info_dict(problem: Conv3d) -> dict[str, int]:
     }
 
 
+def can_hold(kernel: Kernel[Any, Any], tiling: Tiling) -> bool:
+    return kernel.pins_for("knowledge_base").items() <= tiling.as_dict().items()
+
+
 def entry_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Entry:
     """Refuses what a record cannot deliver."""
     try:
-        required = kernel.pins_for("knowledge_base")
+        held = can_hold(kernel, tiling)
     except ProblemError as refusal:
         raise TilingError(str(refusal)) from None
-    if any(getattr(tiling, name) != value for name, value in required.items()):
+    if not held:
         raise TilingError("A bypass record kills the host process. Tune with target='knowledge_base', or export bytes.")
     _, fields = built_fields(kernel, tiling, "operator")
     knowledge = {key: fields[key] for key in _KNOWLEDGE}

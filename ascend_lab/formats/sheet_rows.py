@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ascend_lab.arguments import dtype_name
 from ascend_lab.errors import FormatError
 from ascend_lab.formats.tables import Table, whole_in
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.conv3d import Conv3d
+from ascend_lab.kernels.protocol import Problem
 
 OUT_CHANNELS = ("cout", "out_channels", "c_out")
 _INPUT = (
@@ -143,7 +145,7 @@ def conv3d(row: Row) -> Conv3d:
     if any(row.text(*side) for side in _PAD_SIDES):
         pads = [row.whole(*side) for side in _PAD_SIDES]
         if "padding" in options and not options["padding"] == pads[::2] == pads[1::2]:
-            raise FormatError("Its padding and its columns for each side disagree.")
+            raise FormatError("It has a padding, and other numbers for each side. Keep one of the two.")
         options["padding"] = [pads[0:2], pads[2:4], pads[4:6]]
     if row.text("input_shape"):
         shape = row.wholes("input_shape")
@@ -169,7 +171,7 @@ def conv3d(row: Row) -> Conv3d:
 
 def causal_conv1d(row: Row) -> CausalConv1d:
     keys = ("seq_lens", "seq_len")
-    if re.search(r"[xX×*]|^\d{1,3},\d{3}$|\d,0\d", row.text(*keys)):
+    if re.search(r"[xX×*]|^\d{1,2}(,\d{3})+$|^\d{3},\d{3}$|\d,0\d", row.text(*keys).replace("\uff0c", ",")):
         raise FormatError(
             f"seq_lens is {row.text(*keys)!r:.60}, which could be one length or several. Use no thousands marks, put "
             "a space between lengths, and give a count of equal ones as batch."
@@ -190,3 +192,10 @@ def causal_conv1d(row: Row) -> CausalConv1d:
         row.text("mode").lower() or "prefill",
         True if row.flag("has_initial_state", default=False) else None,
     )
+
+
+def require_whole_in(row: Row, problem: Problem) -> None:
+    """Refuses a row that says more about its problem than was taken from it."""
+    if (text := row.text(*_DTYPE)) and dtype_name(text) != (dtype := next(iter(problem.inputs.values())).dtype):
+        raise FormatError(f"Its dtype would be ignored, as the problem that it names is {dtype}. Give the whole shape.")
+    row.require_read(CAUSAL_COLUMNS if isinstance(problem, CausalConv1d) else CONV3D_COLUMNS)

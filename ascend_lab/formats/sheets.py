@@ -46,8 +46,8 @@ def read_lengths(path: FilePath, column: str | None = None) -> list[int]:
     lengths = table.wholes(*keys)
     if (wrong := lengths < 1).any():
         table.refuse(wrong.idxmax(), keys, "is no length")
-    last = table.cells.index[-1]
-    if len(lengths) > 2 and 2 * lengths[last] == lengths.sum() and (table.cells.loc[last].str.strip() == "").any():
+    last, blank = table.cells.index[-1], table.cells.map(str.strip) == ""
+    if len(lengths) > 2 and 2 * lengths[last] == lengths.sum() and (blank.loc[last] & (blank.sum() == 1)).any():
         table.refuse(last, keys, "looks like a total. Remove that row")
     return list(lengths.tolist())
 
@@ -63,7 +63,7 @@ def read_layers(path: FilePath) -> Workload:
                 (row.first(*_NAMES) or f"line {row.line}", sheet_rows.conv3d(row), row.whole("calls", default=1))
             )
             Workload.of([layers[-1][1:]])
-            row.require_read(sheet_rows.CONV3D_COLUMNS)
+            sheet_rows.require_whole_in(row, layers[-1][1])
     names, problems, calls = zip(*layers, strict=True)
     return Workload(problems, names, calls)
 
@@ -88,7 +88,7 @@ def read_times(path: FilePath, chip: Chip | str, problems: Any = None) -> list[M
                 name: row.whole_or_flag(*spellings) for name, spellings in columns.items() if row.text(*spellings)
             }
             known.update(*columns.values())
-            row.require_read({*sheet_rows.CONV3D_COLUMNS, *sheet_rows.CAUSAL_COLUMNS})
+            sheet_rows.require_whole_in(row, problem)
             measurements.append(
                 Measurement(
                     problem,

@@ -11,7 +11,7 @@ from ascend_lab.analysis.tune import Tuning
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import one_of
 from ascend_lab.documents import read_document, reading, table_of, write_document
-from ascend_lab.errors import ArgumentError
+from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.files import FilePath, as_path
 from ascend_lab.formats import problem_tables
 from ascend_lab.hardware import Chip, chip_file
@@ -156,11 +156,15 @@ def _named_tilings(workload: Workload, chip: Chip, given: object) -> dict[str, d
         given = {workload.names[0]: given}
     if not isinstance(given, Mapping) or not all(isinstance(each, Mapping) for each in given.values()):
         raise ArgumentError("tilings must be {problem's name: {tiling's name: tiling}}.")
+
+    def resolved(name: str, tiling: Any) -> Tiling:
+        try:
+            return resolve(workload[name], chip, tiling.tiling if isinstance(tiling, Tuning) else tiling)[1]
+        except ProblemError as refusal:
+            raise ProblemError(f"The study's {name!r} has tilings for another chip. {refusal}", refusal.code) from None
+
     return {
-        name: {
-            str(key): resolve(workload[name], chip, each.tiling if isinstance(each, Tuning) else each)[1]
-            for key, each in tilings.items()
-        }
+        name: {str(key): resolved(name, each) for key, each in tilings.items()}
         for name, tilings in given.items()
         if one_of("problem", name, workload.names) is not None and tilings
     }

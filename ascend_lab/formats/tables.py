@@ -138,9 +138,10 @@ def read_column(path: Path, key: str) -> Table | None:
         for number, line in enumerate(read_text(path, MOST_BYTES).split("\n"), 1)
     }
     cells = pd.Series({number: line for number, line in lines.items() if line}, dtype=object)
-    numeric = cells.str.match(r"[-+]?\d([\d.,\s]*|[^\s,;]*)$").astype(bool)
+    numeric = cells.str.match(r"(?i)(about |approx\.? |[~<>约])?[-+]?\d[\d.,\s]*(e[-+]?\d+|[km]|tokens?)?$").astype(
+        bool
+    )
     numeric |= cells.str.fullmatch(r"(?i)n/?a|nan|-?inf|#.*[!?A]").astype(bool)  # a lost number is no header
-    numeric |= cells.str.fullmatch(r"[^,;\t]* \d+").astype(bool) & numeric.shift(-1, fill_value=False)  # "about 374"
     if not numeric.any() or numeric.mean() < 0.5 or re.search(r"[,;\t]", "".join(cells[~numeric.cummax()].iloc[-1:])):
         return None
     return Table(path, cells.loc[numeric.idxmax() :].to_frame(key), ",")

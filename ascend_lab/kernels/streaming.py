@@ -110,7 +110,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
             return range(1, (self.cores if field == "block_dim" else 4) + 1)
         longest = min(self.longest_tile(1), max(round_up(self.y.size, 256), 1024))
         lengths = {step << power for power in range(6, 16) for step in (2, 3)} | {
-            self.longest_tile(around.buffers or 1)
+            self.longest_tile(max(around.buffers, 1))
         }
         return sorted(length for length in lengths if 0 < length <= longest)
 

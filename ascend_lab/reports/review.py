@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from ascend_lab.analysis.compare import require_made_on
 from ascend_lab.analysis.measurement import Measurement
 from ascend_lab.analysis.tilings import kernel_for, vendor_tiling
 from ascend_lab.analysis.tune import Tuning, tune
@@ -72,8 +73,7 @@ def with_candidates(study: Study) -> Study:
 
 
 def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
-    if (compared_on := table.attrs.get("chip", chip.name)) != chip.name:
-        raise ArgumentError(f"The comparison is for the {compared_on}, not the {chip.name}. Compare on this chip.")
+    require_made_on(table, chip)
     table, tilings, failures = table.sort_index(), {}, []
     workload = Workload.of(table).named_apart()
     for name, problem, row in zip(workload.names, workload, table.to_dict("records"), strict=True):
@@ -120,7 +120,7 @@ class Report:
         """
         if (path := as_path(path)).suffix.lower() not in SUFFIXES:
             raise ArgumentError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
-        require_replaceable(path, "report", _MADE_WITH, overwrite)
+        require_replaceable(path, "report", lambda old: _MADE_WITH.encode() in old, overwrite)
         if path.suffix.lower() == ".md":
             markdown.save(path, self.title, self._byline, self._parts, self._study_text, self._flags)
         else:

@@ -37,6 +37,10 @@ class Lane:
         self.box = widgets.HBox([self._bar, self.cancel_button, self._label], layout={"display": "none"})
         self.box.add_class("al-progress")
 
+    @property
+    def is_busy(self) -> bool:
+        return self._ticket is not None and self._last is not None and not self._last.done()
+
     def start(self, what: str, work: Callable[[], Result], show: Callable[[Result], None]) -> None:
         self.cancel()
         self._ticket = ticket = object()

@@ -12,7 +12,7 @@ import ipywidgets as widgets
 import xarray as xr
 
 from ascend_lab.analysis.tune import Tuning
-from ascend_lab.errors import AscendLabError
+from ascend_lab.errors import ArgumentError, AscendLabError
 from ascend_lab.files import FilePath, as_path
 from ascend_lab.formats import opening
 from ascend_lab.formats.python_source import python_source
@@ -294,6 +294,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             self.status.value = summary.notice("ok", done)
 
         def start(path: Path, kind: str, overwrite: bool) -> None:
+            if self.writing.is_busy:  # a new job would drop it
+                raise ArgumentError("Another file is still being written. Save again when it is done.")
             self.writing.start(f"Writing {path}", lambda: write(path, kind, overwrite), say)
 
         names, write = offer(subject, self.preset_menu.preset.value)

@@ -26,7 +26,7 @@ def as_texts(problem: Problem) -> dict[str, str]:
 
 
 def edited(problem: Problem, texts: Mapping[str, str]) -> Problem:
-    shown, old, changes = as_texts(problem), problem.arguments(), {}
+    shown, old, changes = as_texts(problem), problem.as_dict(), {}
     for name, text in texts.items():
         # One flag stands for each sequence's, however many there now are.
         if text != shown[name] or text in ("True", "False"):
@@ -51,7 +51,7 @@ def _value(name: str, text: str, old: Any) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if re.search(r"\),|\],", text):  # pairs
-        with contextlib.suppress(ValueError, SyntaxError):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
             return ast.literal_eval(text)
     is_list = name.endswith("s") and not isinstance(old, int | str)  # a plural, not a shape
     gaps = r"[\s,;\uff0c]+" if is_list else r"(?:[\s,;\uff0c×*]|(?<=[\d ])x(?=[\d ]))+"

@@ -123,7 +123,7 @@ def test_each_metadata_mistake_is_found_and_its_twin_is_clean(rule, words, fault
             al.run(faulty, CHIP)
     verification = al.verify(faulty, CHIP, outputs=al.run(faulty, CHIP, strict=False))
     assert verification.passed
-    assert (rule in repr(verification)) == (finding.severity == "error")
+    assert (rule in repr(verification)) == (not verification) == (finding.severity == "error")
     assert al.verify(clean, CHIP).passed
 
 

@@ -177,3 +177,14 @@ def test_a_comparison_gives_its_candidates_and_a_slow_one_is_pointed_out(tmp_pat
 def test_a_formula_after_a_semicolon_stays_text(tmp_path):
     al.export({"x;=1+1": LAYER}, CHIP, to=tmp_path / "t.csv")
     assert "x;'=1+1" in (tmp_path / "t.csv").read_text("utf-8")
+
+
+def test_a_knowledge_base_takes_the_candidates_that_it_can_hold(tmp_path):
+    other = LAYER.replace(out_channels=64)
+    chosen = {LAYER: recordable(LAYER, m_l0=16), other: al.plan(other, CHIP, bl1_bypass=True)}
+    table = al.compare(list(chosen), CHIP, lambda problem, chip: chosen[problem])
+    al.export(table, CHIP, to=tmp_path / KB)
+    held = {call.problem: call.tiling for call in al.read_knowledge_base(tmp_path / KB)}
+    assert held == {LAYER: chosen[LAYER], other: recordable(other)}
+    with pytest.raises(al.ArgumentError, match="for the 910B2"):
+        al.export(table, "910B4", to=tmp_path / "t.h")

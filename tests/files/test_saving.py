@@ -43,3 +43,11 @@ def test_a_read_only_file_stays(tmp_path, monkeypatch):
     with pytest.raises(al.ArgumentError, match="read-only"):
         CHIP.replace(clock_mhz=1).save(path, overwrite=True)
     assert al.Chip.load(path) == CHIP
+
+
+def test_a_file_is_known_by_its_keys_however_it_was_typed(tmp_path):
+    (path := tmp_path / "a.toml").write_text('format_version=1\nchip="910B2"\n  [[ problem ]]\nkind="fill"\nshape=8')
+    with pytest.raises(al.ArgumentError, match="is no saved chip"):
+        CHIP.save(path)
+    al.Study.load(path).replace(notes="again").save(path)
+    assert al.Study.load(path).notes == "again"

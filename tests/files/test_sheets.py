@@ -104,7 +104,10 @@ def test_times_need_a_unit_and_find_problems_by_name(tmp_path):
         ("cin,c_in,d,h,w,cout,kernel,time_us\n16,64,8,8,8,16,3,9", "disagree"),
         ("input_shape,cout,kernel,stride,time_us\n1x16x8x32x32,16,3,#N/A,9", "#N/A"),
         ("dim,batch,seq_lens,time_us\n64,3,5 6,9", "batch is 3"),
-        *((f'dim,seq_lens,time_us\n64,"{cell}",9', "one length or several") for cell in ("4,096", "16,384", "4x1024")),
+        *(
+            (f'dim,seq_lens,time_us\n64,"{cell}",9', "one length or several")
+            for cell in ("4,096", "1,234,567", "4x1024")
+        ),
     ],
 )
 def test_a_cell_is_never_ignored_or_guessed_at(text, cause, tmp_path):
@@ -135,3 +138,13 @@ def test_a_length_is_never_dropped_and_a_total_never_counted(text, cause, tmp_pa
 def test_lengths_as_numpy_saves_them(tmp_path):
     np.savetxt(tmp_path / "lengths.csv", [374, 4096, 1])
     assert al.read_lengths(tmp_path / "lengths.csv") == [374, 4096, 1]
+
+
+@pytest.mark.parametrize("text", ["length,note\n512,\n512,\n1024,", "Run 1\n512\n512\n1024", "2024_x\n512\n512\n1024"])
+def test_lengths_that_only_resemble_a_mistake_are_read(text, tmp_path):
+    assert al.read_lengths(saved(tmp_path, text)) == [512, 512, 1024]
+
+
+def test_a_presets_own_dtype_and_another_kernels_column_are_notes(tmp_path):
+    (timing,) = al.read_times(saved(tmp_path, "name,dtype,activation,time_us\nr3d18_down,fp16,relu,9"), "910B2")
+    assert timing.problem == al.workloads.get("r3d18_down")

@@ -166,3 +166,17 @@ def test_a_tables_tiling_and_chip_columns_count(column):
     assert al.calibrate(CHIP, table).clock_mhz == pytest.approx(CHIP.clock_mhz, rel=0.01)
     with pytest.raises(al.ArgumentError, match="910B4"):
         al.calibrate(CHIP, table.assign(chip="910B4"))
+
+
+def test_a_rows_blocks_are_pinned_with_its_other_fields():
+    step, pins = al.CausalConv1d([1] * 64, 4096, mode="decode"), [(1024, 4), (512, 8), (2048, 6)]
+    times = [al.analyze(step, CHIP, al.CausalConv1dTiling(base_dim=a, block_dim=b)).time_us.item() for a, b in pins]
+    table = pd.DataFrame(pins, columns=["base_dim", "block_dim"]).assign(problem=[step] * 3, time_us=times)
+    assert al.calibrate(CHIP, table.assign(chip="Ascend910B2")).calibration.median_error < 0.001
+
+
+def test_a_sweep_over_the_catalogue_claims_no_calibration():
+    mine = al.calibrate(CHIP, timings(PROMPTS)).replace(l2="warm")
+    result = al.sweep(STREAMS[2], mine, name=["910B2"])
+    assert result.time_us.item() == time_us(STREAMS[2], CHIP.replace(l2="warm"))
+    assert "calibrated" not in result.attrs["accuracy"]

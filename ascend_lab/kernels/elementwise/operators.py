@@ -19,6 +19,7 @@ class Operator(NamedTuple):
     mathematics: Callable[..., Array]  # (*inputs, scalar)
     integers: bool = False
     in_float16: bool = True  # if not, float16 is widened, as bfloat16 always is
+    uses_exp: bool = False
     scalar: float | str | None = None  # its default, or "required"
 
 
@@ -47,12 +48,12 @@ OPERATORS = {
     "muls": Operator(1, _call(rt.muls), lambda x, scalar: x * scalar, integers=True, scalar="required"),
     "relu": Operator(1, _call(rt.relu), lambda x, _: np.maximum(x, 0), integers=True),
     "leaky_relu": Operator(1, _call(rt.leaky_relu), lambda x, slope: np.where(x < 0, x * slope, x), scalar=0.01),
-    "exp": Operator(1, _call(rt.exp), lambda x, _: np.exp(x)),
-    "sigmoid": Operator(1, _call(rt.sigmoid), lambda x, _: 1 / (1 + np.exp(-x)), in_float16=False),
-    "tanh": Operator(1, _call(rt.precise_tanh), lambda x, _: np.tanh(x), in_float16=False),
-    "gelu": Operator(1, _call(rt.gelu), _gelu, in_float16=False),
-    "mish": Operator(1, _call(rt.mish), lambda x, _: x * np.tanh(np.logaddexp(0, x)), in_float16=False),
-    "silu": Operator(1, _call(rt.silu), lambda x, _: x / (1 + np.exp(-x)), in_float16=False),
+    "exp": Operator(1, _call(rt.exp), lambda x, _: np.exp(x), uses_exp=True),
+    "sigmoid": Operator(1, _call(rt.sigmoid), lambda x, _: 1 / (1 + np.exp(-x)), in_float16=False, uses_exp=True),
+    "tanh": Operator(1, _call(rt.precise_tanh), lambda x, _: np.tanh(x), in_float16=False, uses_exp=True),
+    "gelu": Operator(1, _call(rt.gelu), _gelu, in_float16=False, uses_exp=True),
+    "mish": Operator(1, _call(rt.mish), lambda x, _: x * np.tanh(np.logaddexp(0, x)), in_float16=False, uses_exp=True),
+    "silu": Operator(1, _call(rt.silu), lambda x, _: x / (1 + np.exp(-x)), in_float16=False, uses_exp=True),
     "cast": Operator(1, _cast, lambda x, _: x, integers=True),
     "copy": Operator(1, _call(rt.copy), lambda x, _: x, integers=True),
     "addn": Operator(0, _addn, lambda *given: functools.reduce(np.add, given[:-1]), integers=True),

@@ -142,13 +142,10 @@ class Elementwise(Problem):
             )
             return {"y": (clipped.astype(out), np.zeros(y.shape, np.float32))}
         # exp magnifies its argument's rounding, and float16 rounds a scalar and each partial sum.
-        size = (
-            sum(map(np.abs, operands))
-            if self.op == "addn"
-            else np.abs(y) * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8)
-        )
+        size = sum(map(np.abs, operands)) if self.op == "addn" else np.abs(y)
+        steps = 8 * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8) if OPERATORS[self.op].uses_exp else 0
         early_roundings = np.abs(y) * (self.scalar is not None) + size * max(self.num_inputs - 2, 0)
-        allowance = (8 + self.num_inputs) * 2.0**-24 * size + 1e-36
+        allowance = (steps + self.num_inputs) * 2.0**-24 * size + 1e-36
         allowance = allowance + 2.0**-11 * early_roundings if self.dtype == "float16" else allowance
         return {"y": (y.astype(float), np.nan_to_num(allowance, nan=0.0).astype(np.float32))}
 
