@@ -38,6 +38,11 @@ def floor_sum(count: int, first: int, step: int, divisor: int) -> int:
     return total
 
 
+def even_parts(total: int, count: int) -> list[int]:
+    """The longer ones come first."""
+    return [total // count + (index < total % count) for index in range(count)]
+
+
 def divisors(n: int) -> list[int]:
     small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
     return sorted({*small, *(n // d for d in small)})

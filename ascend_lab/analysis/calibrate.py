@@ -113,7 +113,7 @@ def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Tria
         if not {"problem", "time_us"} <= set(measurements):
             raise ArgumentError("A table of timings needs problem and time_us columns. profile_problems makes one.")
         measurements = [
-            {name: value for name, value in row.items() if name in _keys_of(row) and not pd.isna(value)}
+            {name: row[name] for name in _keys_of(row) if name in row and not pd.isna(row[name])}
             for row in measurements.dropna(subset="problem").to_dict("records")
         ]
     if isinstance(measurements, str | Mapping) or not isinstance(measurements, Iterable):
@@ -155,8 +155,7 @@ def _measurement(given: Any, chip: Chip) -> Measurement:
         blocks, lacks, measurement = fields.pop("block_dim", None), fields.pop("lacks", ""), Measurement(**fields)
         if lacks:
             raise ArgumentError(f"Its profile lacks {lacks}. Give those to profile_problems, or leave the row out.")
-        if blocks and "block_dim" in kernel_for(measurement.problem, chip).fields:  # a profile always has a count
-            pins["block_dim"] = blocks
+        pins |= kernel_for(measurement.problem, chip).pins_for_blocks(blocks)
         if pins:
             return measurement.replace(tiling=plan(measurement.problem, chip, measurement.tiling, **pins))
         return measurement

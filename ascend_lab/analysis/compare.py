@@ -13,7 +13,7 @@ from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.batches import finished_results
 from ascend_lab.analysis.gains import SLOWER_BELOW, totals, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve, vendor_tiling
-from ascend_lab.analysis.tune import Tuning, tune
+from ascend_lab.analysis.tune import Tuning, tiling_of, tune
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import a_type
 from ascend_lab.errors import ArgumentError, ProblemError
@@ -115,7 +115,7 @@ def _choose(rule: Rule, problem: Problem, chip: Chip) -> _Choice:
         chosen = rule(problem, chip)
         if chosen is None:
             raise ArgumentError("The rule returned None instead of a tiling.")
-        kernel, tiling = resolve(problem, chip, chosen.tiling if isinstance(chosen, Tuning) else chosen)
+        kernel, tiling = resolve(problem, chip, tiling_of(chosen))
         score = kernel.load(tiling).score
     except Exception as error:  # a user's rule may fail in any way, and one problem must not cost the others
         return _Choice(None, reason=getattr(error, "code", "rule_failed"), message=f"{type(error).__name__}: {error}")

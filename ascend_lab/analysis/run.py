@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
 from ascend_lab.arguments import flag, plain, wholes
 from ascend_lab.errors import ArgumentError, TilingError
+from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel, Problem
@@ -70,10 +72,14 @@ class Execution:
             else kernel.problem.outputs[kernel.problem.main_output].everything
         )
 
+    @cached_property
+    def faults(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error")
+
     def require_runnable(self, strict: bool) -> None:
         if self.defined and not strict:
             return
-        if errors := [finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error"]:
+        if errors := self.faults:
             advice = (
                 "Only run(..., strict=False) goes on anyway."
                 if self.defined

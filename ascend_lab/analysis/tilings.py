@@ -54,9 +54,8 @@ def plan(problem: Problem, chip: Chip | str, start: Tiling | None = None, **pinn
     """
     kernel, start = resolve(problem, chip, start)
     for name, value in pinned.items():
-        if name not in start.fields() or start.parse(
-            name, value
-        ):  # an unused field may be given as the 0 that it holds
+        # An unused field may be given as the 0 that it holds.
+        if name not in start.fields() or start.parse(name, value):
             one_of("tiling field for this problem:", name, kernel.fields)
     planned: Tiling = kernel.plan(start, pinned)
     return planned

@@ -61,6 +61,11 @@ def tune(
     return Tuning(kernel, restricted, found, target, unrestricted_us, limited)
 
 
+def tiling_of(choice: Any) -> Any:
+    """A `Tuning` stands for its tiling."""
+    return choice.tiling if isinstance(choice, Tuning) else choice
+
+
 def best_or_refuse(kernel: Kernel[Any, Any], limits: Limits) -> Found:
     vendor = kernel.vendor_tiling()
     if not (load := kernel.load(vendor)).score["reason"] and np.isnan(load.score["time_us"]):
@@ -104,6 +109,7 @@ class Tuning:
         target: str | None,
         unrestricted_us: float,
         limited: bool,
+        baseline: Tiling | None = None,
     ) -> None:
         assert found.tiling is not None
         self._kernel, self._limits, self._found, self._limited = kernel, limits, found, limited
@@ -112,20 +118,18 @@ class Tuning:
         self.chip, self.target, self.tiling = kernel.chip, target, found.tiling
         self.time_us, self.lower_bound_us = found.time_us, found.lower_bound_us
         self.restriction_cost = self.time_us / unrestricted_us - 1
-        self._compare_with(kernel.vendor_tiling(), kernel.baseline_words)
-
-    def _compare_with(self, baseline: Tiling, words: str) -> None:
-        self.baseline, self._baseline_words = baseline, words
-        self.baseline_time_us = float(self._kernel.load(baseline).score["time_us"])
+        self.baseline: Tiling = baseline or kernel.vendor_tiling()
+        self._baseline_words = "baseline" if baseline else kernel.baseline_words
+        self.baseline_time_us = float(kernel.load(self.baseline).score["time_us"])
         self.speedup = self.baseline_time_us / self.time_us
-        self.within_error, self._trust = trust_in_change(self._kernel, baseline, self.tiling, self.speedup)
+        self.within_error, self._trust = trust_in_change(kernel, self.baseline, self.tiling, self.speedup)
 
     def against(self, baseline: Tiling | None) -> "Tuning":
         """This result with another tiling as its baseline. None is the vendor's."""
-        other = Tuning(self._kernel, self._limits, self._found, self.target, self._unrestricted_us, self._limited)
-        if baseline is not None:
-            other._compare_with(resolve(self.problem, self.chip, baseline)[1], "baseline")
-        return other
+        baseline = None if baseline is None else resolve(self.problem, self.chip, baseline)[1]
+        return Tuning(
+            self._kernel, self._limits, self._found, self.target, self._unrestricted_us, self._limited, baseline
+        )
 
     @cached_property
     def explanation(self) -> str:

@@ -125,8 +125,7 @@ def verify(
                 allowance[owners[name] < 0] = -1
             box = region if name == main else spec.everything
             errors[name] = _compare(spec, box, actual.ravel(), expected, allowance.ravel(), owners.get(name))
-    faults = tuple(finding for finding in execution.kernel.findings(tiling) if finding.severity == "error")
-    return Verification(errors, tuple(execution.cores) if execution.partial else None, faults)
+    return Verification(errors, tuple(execution.cores) if execution.partial else None, execution.faults)
 
 
 def _given_outputs(

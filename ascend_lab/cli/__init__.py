@@ -6,7 +6,7 @@ import warnings
 from ascend_lab.errors import AscendLabError
 
 
-def _in_options(message: str) -> str:
+def in_options(message: str) -> str:
     return message.replace("overwrite=True", "--overwrite").replace(
         "Study.load(path, kernels=[...])", "--kernels FILE.py"
     )
@@ -22,5 +22,5 @@ def main() -> None:
     try:
         app(prog_name="ascend-lab")
     except AscendLabError as error:
-        print(f"Error: {_in_options(str(error))}", file=sys.stderr)
+        print(f"Error: {in_options(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ascend_lab as al
+from ascend_lab.cli import in_options
 
 if TYPE_CHECKING:
     from ascend_lab.cli.subject import Subject
@@ -201,7 +202,7 @@ def export(
     for_bank = format_of(output, format) == "knowledge_base"
     tilings = None if for_bank and not subject.has_tilings else subject.tilings(or_else="tuned")
     done = al.export(subject.study.problems, subject.study.chip, tilings, to=output, format=format, overwrite=overwrite)
-    tables.say(vars(done), repr(done).replace("overwrite=True", "--overwrite"), json)
+    tables.say(vars(done), in_options(repr(done)), json)
 
 
 @app.command()

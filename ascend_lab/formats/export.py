@@ -1,7 +1,6 @@
 """`export`: tilings in each form that a kernel accepts, for one problem or many."""
 
 import itertools
-import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import pandas as pd
 from ascend_lab.analysis.compare import require_made_on
 from ascend_lab.analysis.gains import SLOWER_BELOW
 from ascend_lab.analysis.tilings import kernel_for, resolve
-from ascend_lab.analysis.tune import Tuning, tune
+from ascend_lab.analysis.tune import tiling_of, tune
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError, ProblemError, TilingError
@@ -130,7 +129,7 @@ def _items(workload: Workload, chip: Chip, given: Any) -> list[Item]:
     ):
         try:
             chosen = choice(problem, chip) if callable(choice) else choice
-            items.append(Item(name, *resolve(problem, chip, chosen.tiling if isinstance(chosen, Tuning) else chosen)))
+            items.append(Item(name, *resolve(problem, chip, tiling_of(chosen))))
             require_legal(items[-1].kernel, items[-1].tiling)
         except AscendLabError as error:
             error.args = (f"{name}: {error}",) if len(workload) > 1 else error.args
@@ -194,10 +193,8 @@ def _to_knowledge_base(
         return Export([], "", skipped)
     make_folder(file.parent)
     held = knowledge_base.merge(file, entries, overwrite)
-    for item in itertools.compress(items, map(operator.not_, held)):
-        skipped[item.name] = (
-            "the file has another record for it" + ", which overwrite=True replaces" * (not overwrite) + "."
-        )
+    clash = "the file has another record for it" + ", which overwrite=True replaces" * (not overwrite) + "."
+    skipped |= {item.name: clash for item, is_held in zip(items, held, strict=True) if not is_held}
     use = knowledge_base.instructions(chip, (item.kernel.problem for item in items))
     return Export([file] * any(held), f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))
 

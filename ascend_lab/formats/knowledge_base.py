@@ -1,5 +1,6 @@
 """Conv3D's knowledge base: a file of tuned tilings that the operator consults before its rules."""
 
+import functools
 import json
 import re
 import warnings
@@ -7,6 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ascend_lab.documents import reading
 from ascend_lab.errors import ArgumentError, FormatError, ProblemError, TilingError
 from ascend_lab.files import FilePath, as_path, read_text, write_text
 from ascend_lab.formats.calls import Call
@@ -131,7 +133,7 @@ def read_knowledge_base(path: FilePath) -> list[Call]:
         chip = Chip.load(named[1]).replace(cube_cores=int(named[2]))
     for number, _, entry in _entries(path):
         info, place = entry["info_dict"], f"{path}, line {number}"
-        try:
+        with reading(place):
             shape = {
                 key: record_value(info, name)
                 for name, key in (_SHAPES | dict(zip(_ATTRIBUTES, _ATTRIBUTES, strict=True))).items()
@@ -148,8 +150,6 @@ def read_knowledge_base(path: FilePath) -> list[Call]:
             }
             if wrong := [key for key, value in shape.items() if record[key] != value]:
                 raise FormatError(f"Its knowledge and its info_dict disagree on {', '.join(wrong)}.")
-        except FormatError as error:
-            raise FormatError(f"{place}: {error}") from None
         # The operator does not copy hf32Enable.
         calls.append(Call(StockConv3d(), place, record | {"hf32Enable": 0}, given, chip, origin="knowledge_tiling"))
     return calls
@@ -163,8 +163,13 @@ def _named(codes: Mapping[str, int], info: Mapping[str, Any], key: str) -> str:
     return next(name for name, known in codes.items() if known == code)
 
 
+@functools.cache
+def _matched_names() -> tuple[str, ...]:
+    return tuple(info_dict(Conv3d((1,) * 5, 1, 1)))
+
+
 def _key(entry: Entry) -> str:
-    return json.dumps([entry["info_dict"].get(name) for name in info_dict(Conv3d((1,) * 5, 1, 1))])
+    return json.dumps([entry["info_dict"].get(name) for name in _matched_names()])
 
 
 def _entries(path: Path) -> Iterator[tuple[int, str, Entry]]:

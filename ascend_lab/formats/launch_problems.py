@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ascend_lab.arguments import wholes
 from ascend_lab.errors import ProblemError
 from ascend_lab.formats.stock_operators import ELEMENTWISE, FILLS, stock_problem
-from ascend_lab.integers import ceil_div, divisors, round_up
+from ascend_lab.integers import ceil_div, divisors, even_parts, round_up
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.protocol import Problem
@@ -52,7 +52,7 @@ def _causal_conv1d(launch: Launch, given: Mapping[str, Any]) -> Guess:
         raise ProblemError("Its inputs are not this operator's x, weight, bias and convStates.")
     tokens, batched = math.prod(x[:-1]), len(x) == 3
     batch = x[0] if batched or not offsets else max(offsets[0] - 1, 1)
-    lengths = [tokens // batch + (index < tokens % batch) for index in range(batch)]
+    lengths = even_parts(tokens, batch)
     mode = "decode" if accepted or (batch == tokens and not flags) else "prefill"
     guesses: dict[str, Any] = {"seq_lens": lengths, "mode": mode, "activation": "silu", "has_initial_state": True}
     known = {"seq_lens": batched or batch in (1, tokens), "mode": flags or accepted, "has_initial_state": not flags}

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ascend_lab.errors import AscendLabError, FormatError
+from ascend_lab.documents import reading
+from ascend_lab.errors import FormatError
 from ascend_lab.formats.calls import Call
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
@@ -53,10 +54,8 @@ class Draft:
     def call(self, place: str, missing: Mapping[str, Any]) -> Call:
         if self.fault:
             raise FormatError(f"{place}: {self.fault}")
-        try:
+        with reading(place):
             chip = Chip.load(self.soc).replace(**self.platform) if self.soc in chip_names() else None
-        except AscendLabError as error:
-            raise FormatError(f"{place}: {error}") from None
         usable = (*self.operator.problem_keywords, *self.operator.tiling_keywords)
         given = {name: value for name, value in missing.items() if name in usable} | self.logged
         return Call(self.operator, place, self.record, given, chip, self.platform, self.origin)

@@ -68,7 +68,9 @@ def _predict(problem: Problem | None, blocks: Any, chip: Chip) -> tuple[float, s
         return np.nan, ""
     try:
         kernel = kernel_for(problem, chip)
-        tiling = kernel.tiling_with_blocks(None if pd.isna(blocks) else int(blocks))
+        tiling = kernel.vendor_tiling()
+        if pins := kernel.pins_for_blocks(None if pd.isna(blocks) else int(blocks)):
+            tiling = kernel.plan(tiling, pins)
     except ProblemError as refusal:
         return np.nan, str(refusal)
     return float(kernel.load(tiling).score["time_us"]), accuracy_of(kernel, tiling)[1]

@@ -8,6 +8,7 @@ from ascend_lab.arguments import dtype_name
 from ascend_lab.errors import FormatError
 from ascend_lab.formats.tables import Table, whole_in
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.validation import MAX_SEQUENCES
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.protocol import Problem
 
@@ -180,7 +181,7 @@ def causal_conv1d(row: Row) -> CausalConv1d:
     batch = row.whole(*_INPUT[0], default=len(lengths))
     if len(lengths) not in (1, batch):
         raise FormatError(f"Its batch is {batch}, and it has {len(lengths)} seq_lens.")
-    lengths *= min(batch // len(lengths), 2**20 + 1)
+    lengths *= min(batch // len(lengths), MAX_SEQUENCES + 1)
     activation = row.text("activation").lower() or "silu"
     return CausalConv1d(
         lengths,

@@ -46,9 +46,10 @@ def read_lengths(path: FilePath, column: str | None = None) -> list[int]:
     lengths = table.wholes(*keys)
     if (wrong := lengths < 1).any():
         table.refuse(wrong.idxmax(), keys, "is no length")
-    last, blank = table.cells.index[-1], table.cells.map(str.strip) == ""
-    if len(lengths) > 2 and 2 * lengths[last] == lengths.sum() and (blank.loc[last] & (blank.sum() == 1)).any():
-        table.refuse(last, keys, "looks like a total. Remove that row")
+    if len(lengths) > 2 and 2 * lengths[last := lengths.index[-1]] == lengths.sum():
+        blank = table.cells.map(str.strip) == ""
+        if (blank.loc[last] & (blank.sum() == 1)).any():
+            table.refuse(last, keys, "looks like a total. Remove that row")
     return list(lengths.tolist())
 
 
@@ -63,7 +64,6 @@ def read_layers(path: FilePath) -> Workload:
                 (row.first(*_NAMES) or f"line {row.line}", sheet_rows.conv3d(row), row.whole("calls", default=1))
             )
             Workload.of([layers[-1][1:]])
-            sheet_rows.require_whole_in(row, layers[-1][1])
     names, problems, calls = zip(*layers, strict=True)
     return Workload(problems, names, calls)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ascend_lab.analysis.measurement import Measurement
 from ascend_lab.analysis.tilings import resolve
-from ascend_lab.analysis.tune import Tuning
+from ascend_lab.analysis.tune import tiling_of
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import one_of
 from ascend_lab.documents import read_document, reading, table_of, write_document
@@ -159,7 +159,7 @@ def _named_tilings(workload: Workload, chip: Chip, given: object) -> dict[str, d
 
     def resolved(name: str, tiling: Any) -> Tiling:
         try:
-            return resolve(workload[name], chip, tiling.tiling if isinstance(tiling, Tuning) else tiling)[1]
+            return resolve(workload[name], chip, tiling_of(tiling))[1]
         except ProblemError as refusal:
             raise ProblemError(f"The study's {name!r} has tilings for another chip. {refusal}", refusal.code) from None
 

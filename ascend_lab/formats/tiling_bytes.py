@@ -7,6 +7,7 @@ import numpy as np
 
 from ascend_lab.analysis.tilings import require_problem, resolve
 from ascend_lab.arguments import one_of, whole
+from ascend_lab.documents import reading
 from ascend_lab.errors import ArgumentError, FormatError, TilingError
 from ascend_lab.files import FilePath, as_path, read_bytes
 from ascend_lab.formats.calls import Call
@@ -104,7 +105,5 @@ def _unpack(data: Data, stocks: list[StockOperator[Any, Any]]) -> tuple[str, Sto
         )
         raise FormatError(f"{place} has {len(raw)} bytes, not {wanted}.{other}")
     stock, layout = sized[len(raw)]
-    try:
+    with reading(place):
         return place, stock, layout.unpack(raw)
-    except FormatError as error:
-        raise FormatError(f"{place}: {error}") from None

@@ -198,10 +198,9 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         self.follow(start, pinned, tilings)
         return start.replace(**dict(zip(start.fields(), tilings[0].tolist(), strict=True)))
 
-    def tiling_with_blocks(self, blocks: int | None) -> TilingT:
-        """The vendor's tiling, on the count of blocks that a profile shows if that is one of its free choices."""
-        vendor = self.vendor_tiling()
-        return self.plan(vendor, {"block_dim": blocks}) if blocks and "block_dim" in self.fields else vendor
+    def pins_for_blocks(self, blocks: int | None) -> dict[str, int]:
+        """The count of blocks that a profile shows, if that is one of the tiling's free choices."""
+        return {"block_dim": blocks} if blocks and "block_dim" in self.fields else {}
 
     @abstractmethod
     def useful_values(self, field: str, around: TilingT) -> Sequence[int]:

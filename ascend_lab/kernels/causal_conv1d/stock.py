@@ -7,11 +7,12 @@ import numpy as np
 
 from ascend_lab.arguments import wholes
 from ascend_lab.errors import FormatError
+from ascend_lab.integers import even_parts
 from ascend_lab.jit import Array
 from ascend_lab.kernels.causal_conv1d.operator_call import IndexFormat
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import ROW_CAPACITY, CausalConv1dTiling
-from ascend_lab.kernels.causal_conv1d.validation import DENSE
+from ascend_lab.kernels.causal_conv1d.validation import DENSE, MAX_SEQUENCES
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.stock import LackError, Reading, Record, StockOperator, require_same
 from ascend_lab.kernels.structs import Struct
@@ -25,7 +26,6 @@ STRUCT = Struct(
     (128,)i8: tokenTileStartSeq° tokenTileEndSeq°
     i8: hasInitStateWorkspace""",
 )
-_MOST_SEQUENCES = 2**20
 _INDEX_TENSORS = {
     "has_initial_state": "hasInitialStateMode",
     "cache_indices": "hasCacheIndices",
@@ -49,11 +49,11 @@ class StockCausalConv1d(StockOperator[CausalConv1d, CausalConv1dTiling]):
 
     def read_problem(self, record: Record, given: Mapping[str, Any]) -> Reading:
         batch, tokens = record["batch"], record.get("cuSeqlen", record["batch"])
-        if not 0 < batch <= _MOST_SEQUENCES or not 0 <= record.get("initialStateModeDtype", 0) <= 2:
+        if not 0 < batch <= MAX_SEQUENCES or not 0 <= record.get("initialStateModeDtype", 0) <= 2:
             raise FormatError(f"It is no causal conv's record: batch is {batch}, or a dtype's code is unknown.")
         stand_ins: dict[str, Any] = {"dtype": "bfloat16"} | ({} if "width" in record else {"width": 4})
         known: dict[str, Any] = {
-            "seq_lens": [tokens // batch + (index < tokens % batch) for index in range(batch)],
+            "seq_lens": even_parts(tokens, batch),
             "dim": record["dim"],
             "bias": record["hasBias"],
             "activation": "silu" if record["activationMode"] else None,

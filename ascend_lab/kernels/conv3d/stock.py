@@ -10,6 +10,7 @@ from ascend_lab.jit import Array
 from ascend_lab.kernels.conv3d import layouts, structs
 from ascend_lab.kernels.conv3d.layer import BLOCK_BYTES
 from ascend_lab.kernels.conv3d.problem import ELEMENT_BYTES, Conv3d
+from ascend_lab.kernels.conv3d.split import block_count
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.stock import LackError, Reading, Record, StockOperator, require_same
@@ -67,7 +68,7 @@ class StockConv3d(StockOperator[Conv3d, Conv3dTiling]):
             "KBL1Divk0": tiling.k_bl1 // c0,
             "KBL1TailDivk0": record["kBL1Tail"] // c0,
             "scaleAndBiasLoadType": 0,
-            "blockDim": tiling.batch_dim * tiling.group_dim * tiling.do_dim * tiling.n_dim * tiling.m_dim,
+            "blockDim": block_count(tiling),
             "tilingKey": record["pBufferFlag"] % 4 + 4 * tiling.bl1_bypass + 8 * (problem.groups > 1),
             "workspaceBytes": WORKSPACE_BYTES,
         }
