@@ -3,6 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - python>=3.11
+  - anywidget>=0.9.13
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.2

@@ -14,7 +14,7 @@ from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError, FormatError
 from ascend_lab.files import read_text, require_replaceable, write_text
 
-FORMAT_VERSION = 1
+_NEWEST_VERSION = {"chip": 1, "study": 2}  # a later version only adds keys, so it reads the earlier ones as they are
 _MOST_BYTES = 2**26
 _FIRST_LINE, _LAST_LINE = "# Saved by ascend_lab. A whole file has the line '# end'.", "# end"
 _IN_A_REPORT = re.compile(r'<pre id="study" hidden>([^<]*)</pre>')
@@ -37,8 +37,9 @@ def _kind_of(content: bytes) -> str | None:
 
 
 def document_text(document: Mapping[str, Any]) -> str:
+    """A document that needs more than version 1 names its `format_version`."""
     try:
-        text = tomli_w.dumps({"format_version": FORMAT_VERSION, **document})
+        text = tomli_w.dumps({"format_version": 1, **document})
         text.encode()
     except (TypeError, UnicodeEncodeError) as error:
         raise ArgumentError(f"This cannot be saved: {error}.") from None
@@ -62,11 +63,10 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
     version = document.pop("format_version", None)
     if version is None:
         raise FormatError(f"{path} is not a saved {kind}: it has no format_version.")
-    if type(version) is not int or version != FORMAT_VERSION:
-        advice = " Upgrade ascend_lab to open it." * (type(version) is int and version > FORMAT_VERSION)
-        raise FormatError(
-            f"{path}: its format_version is {version!r}, and this release reads {FORMAT_VERSION}.{advice}"
-        )
+    newest = _NEWEST_VERSION[kind]
+    if type(version) is not int or not 1 <= version <= newest:
+        advice = " Upgrade ascend_lab to open it." * (type(version) is int and version > newest)
+        raise FormatError(f"{path}: its format_version is {version!r}, and this release reads up to {newest}.{advice}")
     return document
 
 

@@ -19,6 +19,8 @@ MAX_FILE_BYTES = 2**30
 def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"A file's path is needed here, not {a_type(path)}.")
+    if isinstance(path, str) and not path.strip():  # Path would take it for the working folder
+        raise ArgumentError("The file's name is empty.")
     try:
         (full := Path(path).expanduser()).resolve().exists()
     except (OSError, RuntimeError, ValueError) as error:

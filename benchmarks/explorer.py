@@ -4,6 +4,7 @@ The peer is the usual way to do it: ipywidgets' `interact`, building the same tw
 """
 
 import gc
+import re
 import statistics
 import sys
 import tempfile
@@ -14,25 +15,25 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import jupyter_lab
 import psutil
+from gestures import page_of, send
 from timing import Score, row, span, table
 
 import ascend_lab as al
 
-CASES = {"chat_4k_a": "base_dim baseDim", "wan21_dec_mid": "m_l0 mL0", "wan22_dec_full_res": "m_l0 mL0"}
+CASES = {"chat_4k_a": "base_dim", "wan21_dec_mid": "m_l0", "wan22_dec_full_res": "m_l0"}
 OURS = "import ascend_lab as al\nexplorer = al.explore({preset!r})\nexplorer.wait()\nexplorer"
 REBUILT = """%config InlineBackend.figure_format = 'retina'
 import ascend_lab as al, ipywidgets, matplotlib.pyplot as plt
 problem = al.workloads.get({preset!r})
-model = al.explore(problem)
-model.wait()
-slider = model.controls.by_field[{field!r}]
+from ascend_lab.widgets.state.session import Session, Subject, Work
+session = Session(Subject(problem, al.Chip.load("910B2")), Work())
 def draw(value):
     result = al.analyze(problem, "910B2", al.plan(problem, "910B2", {field}=value))
     _, (top, bottom) = plt.subplots(2, figsize=(6.9, 5), layout="constrained")
     al.plots.footprint(result, ax=top)
     al.plots.core_load(result, ax=bottom)
     plt.show()
-control = ipywidgets.SelectionSlider(options=slider.options, value=slider.value, description={label!r})
+control = ipywidgets.SelectionSlider(options=session.steps[{field!r}], value=session.tiling.{field})
 ipywidgets.interactive(draw, value=control)
 """
 # From the key's press to the frame after the picture changed.
@@ -51,13 +52,14 @@ WATCH = """([root, selector]) => {
 }"""
 
 
-def latency_ms(browser, server, cell, label, picture):
-    page = jupyter_lab.run_notebook(browser, server, cell, device_scale_factor=2)
+def latency_ms(browser, server, cell, handle, picture):
+    page = jupyter_lab.run_notebook(
+        browser, server, cell, device_scale_factor=2, viewport={"width": 1366, "height": 900}
+    )
     output, times = page.locator(".jp-OutputArea").first, []
     output.locator(picture).first.wait_for()
     time.sleep(2)
-    handle = jupyter_lab.handle_of(output, label)
-    handle.focus()
+    output.locator(handle).focus()
     for key in ["ArrowLeft"] * 7 + ["ArrowRight"] * 7 + ["ArrowLeft"] * 7:
         page.evaluate(WATCH, [output.element_handle(), picture])
         page.keyboard.press(key)
@@ -75,11 +77,13 @@ def sliders(*_):
         jupyter_lab.lab(Path(folder)) as server,
         jupyter_lab.chromium() as web,
     ):
-        for preset, names in CASES.items():
-            field, label = names.split()
+        for preset, field in CASES.items():
             ours, peer = (
-                latency_ms(web, server, cell.format(preset=preset, field=field, label=label), label, picture)
-                for cell, picture in ((OURS, ".al-picture svg"), (REBUILT, ".jp-RenderedImage img"))
+                latency_ms(web, server, cell.format(preset=preset, field=field), handle, picture)
+                for cell, handle, picture in (
+                    (OURS, f"[data-control={field}] [type=range]", ".al-picture svg"),
+                    (REBUILT, ".noUi-handle", ".jp-RenderedImage img"),
+                )
             )
             times.append((ours, peer / ours))
             row(f"`{preset}`", ours, peer, peer / ours)
@@ -91,8 +95,9 @@ def sliders(*_):
 def leaks(rng, _):
     def resident_mib_after(moves):
         for _ in range(moves):
-            slider = explorer.controls.by_field[rng.choice(["m_l0", "n_l0", "k_l0", "m_dim"])]
-            slider.value = rng.choice([value for value in slider.options if value != slider.value] or slider.options)
+            field = rng.choice(["m_l0", "n_l0", "k_l0", "m_dim"])
+            steps = re.search(f'data-control="{field}".*?data-steps="(.*?)"', page_of(explorer).controls, re.DOTALL)
+            send(explorer, "move", rng.choice(steps[1].split()), field=field)
         gc.collect()
         return psutil.Process().memory_info().rss / 2**20
 

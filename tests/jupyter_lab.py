@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import uuid
 from pathlib import Path
 
 import nbformat
+from jupyter_client import BlockingKernelClient
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -47,19 +49,19 @@ def lab(folder: Path):
                 urllib.request.urlopen(f"{record['url']}api", timeout=5).close()
                 break
             time.sleep(0.2)
-        yield record
+        yield record | {"runtime_dir": home}
     finally:
         server.terminate()
         server.wait(60)
 
 
 def run_notebook(browser, server, *cells, **options):
-    """A page that has run these cells, on a 1366-pixel laptop."""
+    """A page that has run these cells, on a laptop's screen."""
     name = uuid.uuid4().hex[:8]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells], metadata=kernel)
     nbformat.write(notebook, Path(server["root_dir"]) / f"{name}.ipynb")
-    page = browser.new_page(**{"viewport": {"width": 1366, "height": 900}} | options)
+    page = browser.new_page(**{"viewport": {"width": 1366, "height": 768}} | options)
     page.set_default_timeout(90_000)
     page.goto(f"{server['url']}lab/workspaces/{name}/tree/{name}.ipynb?token={server['token']}")
     page.get_by_text("| Idle").wait_for()
@@ -68,15 +70,23 @@ def run_notebook(browser, server, *cells, **options):
     return page
 
 
-def handle_of(explorer, field):
-    label = explorer.page.get_by_text(field, exact=True)
-    return explorer.locator(".widget-hslider", has=label).locator(".noUi-handle")
+class Kernel:
+    """A second client of a page's kernel, which does what a user would do in other cells."""
 
+    def __init__(self, server, page):
+        with urllib.request.urlopen(f"{server['url']}api/sessions?token={server['token']}") as answer:
+            (session,) = (each for each in json.load(answer) if each["name"] in page.url)
+        self.client = BlockingKernelClient()
+        self.client.load_connection_file(server["runtime_dir"] / f"kernel-{session['kernel']['id']}.json")
+        self.client.start_channels(iopub=False, stdin=False, hb=False, control=False)
 
-def drag(explorer, field, pixels):
-    handle, mouse = handle_of(explorer, field), explorer.page.mouse
-    handle.hover()
-    box = handle.bounding_box()
-    mouse.down()
-    mouse.move(box["x"] + box["width"] / 2 + pixels, box["y"] + box["height"] / 2, steps=abs(pixels))
-    mouse.up()
+    def run(self, code, expression="None"):
+        """Gives the expression's value after the code has run."""
+        pickled = f"__import__('pickle').dumps({expression}).hex()"
+        reply = self.client.execute(code, user_expressions={"value": pickled}, reply=True, timeout=90)["content"]
+        for result in (reply, *reply["user_expressions"].values()):
+            assert result["status"] == "ok", "\n".join(result["traceback"])
+        return pickle.loads(bytes.fromhex(reply["user_expressions"]["value"]["data"]["text/plain"].strip("'")))
+
+    def value(self, expression):
+        return self.run("", expression)

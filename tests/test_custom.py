@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gestures import send, words_in
 
 import ascend_lab as al
 from ascend_lab import runtime as rt
@@ -83,11 +84,10 @@ def test_it_sweeps_plans_and_round_trips():
 
 def test_it_can_be_explored():
     explorer = al.explore(PROBLEM, CHIP)
-    explorer.controls.by_field["tile_length"].value = 32768
+    send(explorer, "move", 32768, field="tile_length")
     assert explorer.tiling.buffers == 1
-    explorer.buttons["Execute"].click()
-    explorer.wait()
-    assert "Passed" in explorer.views["Values"].note.value
+    send(explorer, "execute")
+    assert "Passed" in words_in(explorer, "view")
 
 
 def test_a_tensor_that_steers_the_kernel_belongs_to_the_problem():

@@ -149,7 +149,7 @@ class Tuning:
         sentences.append(f"Bottleneck: {now}." + f" It was: {was}." * bool(was and was != now))
         if self.target is not None:
             cost = f"{100 * self.restriction_cost:.1f} % more time" if self.restriction_cost else "nothing"
-            sentences.append(f"Keeping to target={self.target!r} costs {cost}.")
+            sentences.append(f"Keeping to what a {self.target.replace('_', ' ')} can deliver costs {cost}.")
         return " ".join([*sentences, self._optimality(), self._trust])
 
     def _bottleneck(self, load: Load) -> str:

@@ -25,7 +25,13 @@ from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
 
-_BY_SUFFIX = {".bin": "bytes", ".h": "cpp", ".hpp": "cpp", ".cpp": "cpp", ".inc": "cpp", ".json": "json", ".csv": "csv"}
+ENDINGS = {  # of a file's name; the first that fits gives the format
+    "knowledge_base": ("_runtime_kb.json",),
+    "cpp": (".h", ".hpp", ".cpp", ".inc"),
+    "json": (".json",),
+    "csv": (".csv",),
+    "bytes": (".bin",),
+}
 _OPTIONS = {
     "bytes": ("struct",),
     "msprof": ("inputs", "kernel_path", "kernel_name", "magic", "simulator"),
@@ -50,11 +56,18 @@ class Export:
     slower: dict[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
         slower = [f"{name}: predicted SLOWER, at {gain:.2f}× the vendor's speed." for name, gain in self.slower.items()]
         more = f" and {len(self.paths) - 1} more" * (len(self.paths) > 1)
         wrote = f"Wrote {self.paths[-1]}{more}." if self.paths else "Wrote nothing."
-        return "\n".join(filter(None, [wrote, *slower, self.instructions, *left_out]))
+        return "\n".join(filter(None, [wrote, *slower, *left_out_lines(self.skipped), self.instructions]))
+
+
+def left_out_lines(reasons: Mapping[str, str]) -> list[str]:
+    """Problems that have the same reason share a line."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    return [f"Left out {', '.join(each)}: {reason}" for reason, each in names.items()]
 
 
 def export(
@@ -94,10 +107,21 @@ def export(
 
 
 def format_of(path: Path, format: str | None) -> str:
-    guess = "knowledge_base" if path.name.endswith("_runtime_kb.json") else _BY_SUFFIX.get(path.suffix.lower())
+    guess = next((kind for kind, endings in ENDINGS.items() if path.name.lower().endswith(endings)), None)
     if format is None and guess is None:
         raise ArgumentError(f"Say which format {path.name!r} is to have: {', '.join(_OPTIONS)}.")
     return one_of("format", guess if format is None else format, _OPTIONS)
+
+
+def require_exportable(item: Item, format: str) -> None:
+    """Refuses what `export` would, so that a caller can leave one problem out and export the others."""
+    require_legal(item.kernel, item.tiling)
+    if format == "knowledge_base":
+        knowledge_base.entry_of(item.kernel, item.tiling)
+    elif format in ("bytes", "msprof"):
+        built_fields(item.kernel, item.tiling, "operator")
+    elif format != "csv":
+        item.fields  # noqa: B018 (some launches have no record)
 
 
 def _candidates(comparison: pd.DataFrame, chip: Chip) -> list[Tiling | None]:
@@ -179,16 +203,11 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
 def _to_knowledge_base(
     workload: Workload, chip: Chip, given: Any, candidates: Sequence[Tiling | None], path: Path, overwrite: bool
 ) -> Export:
-    name, skipped = knowledge_base.file_name(chip), dict[str, str]()
-    if path.suffix == ".json" and path.name != name:
-        raise ArgumentError(f"The operator looks for {name}, not {path.name}. Give just the folder.")
+    file, skipped = knowledge_base.file_in(path, chip), dict[str, str]()
     if given is None:
         workload, given = _worth_recording(workload, chip, candidates, skipped)
     items = _items(workload, chip, given)
-    entries, file = (
-        [knowledge_base.entry_of(item.kernel, item.tiling) for item in items],
-        path if path.name == name else path / name,
-    )
+    entries = [knowledge_base.entry_of(item.kernel, item.tiling) for item in items]
     if not items:
         return Export([], "", skipped)
     make_folder(file.parent)
@@ -216,7 +235,7 @@ def _worth_recording(
             refusals.append(skipped.setdefault(name, str(refusal)))
             continue
         if knowledge_base.catches_hf32(problem, workload):
-            skipped[name] = "its record would also match the workload's HF32 layer of this shape, and turn HF32 off."
+            skipped[name] = knowledge_base.CATCHES_HF32
         elif best.speedup < 1:
             skipped[name] = "the vendor's own tiling, with its bypass, is predicted to be faster than any record."
         else:

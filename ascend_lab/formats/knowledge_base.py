@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-import warnings
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,11 @@ from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.conv3d.stock import PADS, StockConv3d, problem_fields
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling, record_value
+from ascend_lab.warning import warn
 
 Entry = dict[str, Any]
+
+CATCHES_HF32 = "its record would also match the workload's HF32 layer of this shape, and turn HF32 off."
 
 _DTYPES = {"float32": 0, "float16": 1, "bfloat16": 27}
 _FORMATS = {"NDC1HWC0": (32, 33, 32), "NCDHW": (30, 30, 30)}
@@ -60,6 +62,14 @@ def file_name(chip: Chip) -> str:
     return name
 
 
+def file_in(path: Path, chip: Chip) -> Path:
+    """`path` is the folder, or the file itself."""
+    name = file_name(chip)
+    if path.suffix == ".json" and path.name != name:
+        raise ArgumentError(f"The operator looks for {name}, not {path.name}. Give just the folder.")
+    return path if path.name == name else path / name
+
+
 def info_dict(problem: Conv3d) -> dict[str, int]:
     """The 33 values by which the operator matches a call."""
     fields, dtype = problem_fields(problem), _DTYPES[problem.dtype]
@@ -94,7 +104,7 @@ def entry_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Entry:
 
 def merge(path: Path, entries: Sequence[Entry], overwrite: bool) -> list[bool]:
     """Adds the entries to the file, whose own lines stay as they are. Says for each whether the file now holds it."""
-    old = list(_entries(path)) if path.exists() and read_text(path, _MOST_BYTES).strip() else []
+    old = _old_entries(path)
     lines, by_problem = [text for _, text, _ in old], {_key(entry): index for index, (*_, entry) in enumerate(old)}
     taken = {entry["id"] for *_, entry in old}
     free_ids = (number for number in range(1, 2**32) if number not in taken)
@@ -110,6 +120,17 @@ def merge(path: Path, entries: Sequence[Entry], overwrite: bool) -> list[bool]:
     return list(map(holds, entries))
 
 
+def count_records(path: Path, problems: Iterable[Problem]) -> tuple[int, int]:
+    """How many records the file has, and how many of them are for these problems."""
+    wanted = {_key({"info_dict": info_dict(problem)}) for problem in problems if isinstance(problem, Conv3d)}
+    keys = [_key(entry) for *_, entry in _old_entries(path)]
+    return len(keys), sum(key in wanted for key in keys)
+
+
+def _old_entries(path: Path) -> list[tuple[int, str, Entry]]:
+    return list(_entries(path)) if path.exists() and read_text(path, _MOST_BYTES).strip() else []
+
+
 def catches_hf32(problem: Problem, others: Container[Problem]) -> bool:
     """A record does not say whether HF32 is on, and turns it off for every call that it matches."""
     return isinstance(problem, Conv3d) and problem.dtype == "float32" and problem.replace(hf32=True) in others
@@ -117,9 +138,7 @@ def catches_hf32(problem: Problem, others: Container[Problem]) -> bool:
 
 def instructions(chip: Chip, problems: Iterable[Conv3d]) -> str:
     if any(problem.dtype == "float32" for problem in problems):
-        warnings.warn(
-            "A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=4
-        )
+        warn("A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=4)
     return (
         f"Put it, writable, in $TUNE_BANK_PATH/Ascend{chip.name}/unified_bank/, and restart the process. With "
         "ASCEND_GLOBAL_LOG_LEVEL=0 a hit logs `Conv3D AscendC: get tiling from knowledge_tiling.`"

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +15,7 @@ from ascend_lab.formats.calls import Call
 from ascend_lab.formats.log_messages import Draft
 from ascend_lab.kernels.causal_conv1d.stock import StockCausalConv1d
 from ascend_lab.kernels.conv3d.stock import StockConv3d
+from ascend_lab.warning import warn
 
 _THREAD = re.compile(r"\((\d+),[^)]*\):(?:.*?\[(\d+)\] OpName:)?")
 _HAS_FIELD = re.compile(r"\w\w(: ?|\[)\d")  # which tells a pasted line from a file's name
@@ -46,7 +46,7 @@ def read_log(log: FilePath, *, strict: bool = True, **missing: Any) -> list[Call
     if refusals and (strict or not calls):
         raise FormatError(f"{refusals[0]}" + f" strict=False reads the other {len(calls)} calls." * bool(calls))
     if refusals:
-        warnings.warn(f"Skipped {len(refusals)} calls. The first: {refusals[0]}", stacklevel=2)
+        warn(f"Skipped {len(refusals)} calls. The first: {refusals[0]}", stacklevel=2)
     if not calls:
         raise FormatError(
             f"{source} holds no tiling call{', and is not UTF-8 text' * (chr(0) in text)}. Conv3d logs with "

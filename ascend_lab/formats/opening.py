@@ -1,6 +1,5 @@
 """Any file that names problems, as a study. The explorer and the command line open files through this."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,13 +15,19 @@ from ascend_lab.hardware import Chip
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.units import counted
+from ascend_lab.warning import warn
 
 STUDY_SUFFIXES = (".toml", ".html", ".htm")
-SUFFIXES = (*STUDY_SUFFIXES, ".json", ".csv", ".log", ".ini")
+SUFFIXES = (*STUDY_SUFFIXES, ".json", ".csv", ".log")
 
 
-def read_study(path: Path, chip: Chip, like: Problem | None = None, tp: int = 1, kernels: Iterable[Any] = ()) -> Study:
-    """What the file leaves open is taken from `like`: a config's batch, the channels for lengths, a chip's problem."""
+def read_study(
+    path: Path, chip: Chip, like: Problem | None = None, tp: int = 1, kernels: Iterable[Any] = (), strict: bool = True
+) -> Study:
+    """What the file leaves open is taken from `like`: a config's batch, or the channels for lengths.
+
+    `strict` is as for `read_log`.
+    """
     suffix, causal = path.suffix.lower(), like if isinstance(like, CausalConv1d) else None
     if suffix in STUDY_SUFFIXES:
         return Study.load(path, kernels)
@@ -35,10 +40,8 @@ def read_study(path: Path, chip: Chip, like: Problem | None = None, tp: int = 1,
     if suffix == ".csv" and causal:
         model = {name: getattr(causal, name) for name in ("dim", "width", "dtype", "bias", "activation", "mode")}
         return Study({path.name: CausalConv1d(read_lengths(path), **model)}, chip)
-    if suffix == ".ini" and like:
-        return Study({path.name: like}, Chip.load(path))
     if suffix == ".log":
-        return _of_log(path, chip)
+        return _of_log(path, chip, strict)
     raise FormatError(f"{path} is not a study (.toml), a report (.html), a config (.json), a table (.csv) or a .log.")
 
 
@@ -46,9 +49,9 @@ def is_config(path: Path) -> bool:
     return path.suffix.lower() == ".json" or path.is_dir()
 
 
-def _of_log(path: Path, chip: Chip) -> Study:
+def _of_log(path: Path, chip: Chip, strict: bool) -> Study:
     """A problem for each distinct pair of a layer and a tiling, named by its first line."""
-    calls, alike = read_log(path), defaultdict(list)
+    calls, alike = read_log(path, strict=strict), defaultdict(list)
     for call in calls:
         if not call.missing:
             alike[call.problem, call.tiling].append(call)
@@ -60,7 +63,7 @@ def _of_log(path: Path, chip: Chip) -> Study:
         raise FormatError(f"{path} has calls on {' and on '.join(described)}. Split it.")
     if partial := [call for call in calls if call.missing]:
         lacks = f"{partial[0].place} lacks {', '.join(partial[0].missing)}"
-        warnings.warn(f"Left out {counted(len(partial), 'call')}: {lacks}.", stacklevel=3)
+        warn(f"Left out {counted(len(partial), 'call')}: {lacks}.", stacklevel=3)
     named = {same[0].place.rpartition(", ")[2]: same for same in alike.values()}
     problems = {name: (same[0].problem, len(same)) for name, same in named.items()}
     return Study(problems, chips.pop(), {name: {"logged": same[0].tiling} for name, same in named.items()})

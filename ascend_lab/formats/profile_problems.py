@@ -1,6 +1,5 @@
 """`profile_problems`: the launches in a profile that we model, ranked by their share of the time."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from ascend_lab.formats.launch_problems import LACKING, READERS, Launch
 from ascend_lab.formats.profiles import read_profile
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Problem
+from ascend_lab.warning import warn
 
 _COLUMNS = ["name", "op_type", "share", "launches", "total_us", "time_us", "block_dim", "problem", "lacks"]
 
@@ -48,7 +48,7 @@ def profile_problems(profile: pd.DataFrame | FilePath, chip: Chip | str | None =
     table.attrs["not_modelled"] = (others / (whole_us or 1)).to_dict()
     if table.empty:
         costliest = ", ".join(name or "unnamed ones" for name in others.index[:4])
-        warnings.warn(f"The profile has no operator that is modelled. Its time is in {costliest}.", stacklevel=2)
+        warn(f"The profile has no operator that is modelled. Its time is in {costliest}.", stacklevel=2)
     return table.sort_values("total_us", ascending=False, kind="stable")
 
 

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -18,6 +17,7 @@ from ascend_lab.formats.sheet_rows import Row
 from ascend_lab.formats.tables import Table, column_key, read_column, read_table
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Problem
+from ascend_lab.warning import warn
 from ascend_lab.workloads import presets
 
 # The last two are the names in the Azure and Vidur traces.
@@ -132,4 +132,4 @@ def _refuse_near_misses(table: Table, known: Collection[str]) -> None:
                 f"{table.path} has a column {key!r}. Did you mean {spellings[near[0]]!r}? If not, rename it."
             )
     if unused := [str(key) for key in table.cells if str(key).replace("_", "") not in (*spellings, *_REMARKS)]:
-        warnings.warn(f"{table.path}: these columns were not used: {', '.join(unused)}.", stacklevel=3)
+        warn(f"{table.path}: these columns were not used: {', '.join(unused)}.", stacklevel=3)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ascend_lab.analysis.measurement import Measurement
@@ -14,13 +14,17 @@ from ascend_lab.documents import read_document, reading, table_of, write_documen
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.files import FilePath, as_path
 from ascend_lab.formats import problem_tables
+from ascend_lab.formats.bookmark import Bookmark
 from ascend_lab.hardware import Chip, chip_file
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 
 BASELINE = "baseline"
 FELL_BACK = "none, as a rule failed"  # the name of a tiling that only stands in
-_MEASUREMENT_KEYS = [field.name for field in dataclasses.fields(Measurement)]
+_MEASUREMENT_KEYS = [each.name for each in dataclasses.fields(Measurement)]
+_KEYS = ("title", "notes", "problem", "measurement", "chip", "other_chip", "bookmark")
+
+Tilings = dict[str, dict[str, Tiling]]  # by the problem's name, and then by their own
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -28,15 +32,18 @@ class Study:
     """Problems on a chip, with named tilings, measurements and notes.
 
     `problems` is one problem or anything that `compare` takes. `tilings` is a dict of named tilings for each problem's
-    name; with one problem, just that dict. They need not be legal.
+    name; with one problem, just that dict. They need not be legal. `other_chips` maps further chips to their own
+    `tilings`. `bookmark` says where the explorer was left.
     """
 
     problems: Workload
     chip: Chip
-    tilings: dict[str, dict[str, Tiling]]
+    tilings: Tilings
     measurements: tuple[Measurement, ...]
     title: str
     notes: str
+    other_chips: dict[Chip, Tilings]
+    bookmark: Bookmark | None = field(compare=False)
 
     def __init__(
         self,
@@ -46,6 +53,9 @@ class Study:
         measurements: Iterable[Measurement] = (),
         title: str = "",
         notes: str = "",
+        *,
+        other_chips: Mapping[Any, Mapping[str, Any]] | None = None,
+        bookmark: Bookmark | None = None,
     ) -> None:
         workload, chip = Workload.of(problems).named_apart(), Chip.load(chip)
         if not workload:
@@ -60,15 +70,39 @@ class Study:
                 resolve(each.problem, chip, each.tiling)
         named = _named_tilings(workload, chip, {} if tilings is None else tilings)
         vars(self).update(problems=workload, chip=chip, tilings=named, measurements=timings, title=title, notes=notes)
+        if not isinstance(bookmark, Bookmark | None):
+            raise ArgumentError("Only the explorer makes a bookmark. Leave it out.")
+        vars(self).update(
+            other_chips=_on_other_chips(workload, chip, {} if other_chips is None else other_chips),
+            bookmark=bookmark and bookmark.within(workload.names),
+        )
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with these fields changed. Its measurements stay those of the chip that they were taken on."""
+        """A copy with these fields changed. Its measurements stay those of the chip that they were taken on.
+
+        A `chip` that is one of `other_chips` brings its own tilings. Any other chip takes over the present ones.
+        """
         for name in changes:
             one_of("Study field", name, vars(self))
-        if Chip.load(changes.get("chip", self.chip)).name != self.chip.name:
-            taken_here = [each.replace(chip=each.chip or self.chip.name) for each in self.measurements]
-            changes = {"measurements": taken_here} | changes
-        return type(self)(**vars(self) | changes)
+        chip, kept = Chip.load(changes.get("chip", self.chip)), dict(vars(self))
+        if chip.name != self.chip.name:
+            kept["measurements"] = [each.replace(chip=each.chip or self.chip.name) for each in self.measurements]
+        others = dict(self.other_chips)
+        if chip in others:
+            kept["tilings"], others[self.chip] = others.pop(chip), self.tilings
+        names = Workload.of(changes.get("problems", self.problems)).names if others else ()
+        kept["other_chips"] = {
+            other: {name: named for name, named in tilings.items() if name in names}
+            for other, tilings in others.items()
+        }
+        return type(self)(**kept | changes)
+
+    @property
+    def is_one_workload(self) -> bool:
+        """Whether the problems' times add up to something. Those that were visited in the explorer do not."""
+        if self.bookmark is None:
+            return True
+        return any(len(layers) == len(self.problems) for layers in self.bookmark.networks.values())
 
     def baseline(self, name: str) -> Tiling | None:
         """The problem's tiling that is named "baseline". None stands for the vendor's."""
@@ -90,20 +124,23 @@ class Study:
         workload, code = self.problems, dict[str, Any]()
         problems = [
             {"name": name, "calls": calls, **problem_tables.of_problem(problem, code)}
-            | (
-                {"tilings": {key: problem_tables.of_tiling(t) for key, t in self.tilings[name].items()}}
-                if name in self.tilings
-                else {}
-            )
+            | ({"tilings": _tiling_tables(self.tilings[name])} if name in self.tilings else {})
             for name, problem, calls in zip(workload.names, workload, workload.calls, strict=True)
         ]
-        document = {"title": self.title, "notes": self.notes, "problem": problems}
+        document: dict[str, Any] = {"title": self.title, "notes": self.notes, "problem": problems}
         document |= (
             {"measurement": [self._measurement_table(each, code) for each in self.measurements]}
             if self.measurements
             else {}
         )
-        return document | {"chip": chip_file.to_table(self.chip)}
+        document["chip"] = chip_file.to_table(self.chip)
+        for chip, tilings in self.other_chips.items():
+            tables = {name: _tiling_tables(named) for name, named in tilings.items()}
+            document.setdefault("other_chip", []).append({"tilings": tables, "chip": chip_file.to_table(chip)})
+        if self.bookmark:
+            document["bookmark"] = self.bookmark._asdict()
+        # Without these keys it stays in version 1, which every release opens.
+        return document | {"format_version": 2 if self.other_chips or self.bookmark else 1}
 
     def _measurement_table(self, measurement: Measurement, code: dict[str, Any]) -> dict[str, Any]:
         table, problem = {key: value for key, value in measurement.as_dict().items() if value}, measurement.problem
@@ -122,32 +159,41 @@ class Study:
         path, code = as_path(path), problem_tables.by_name(kernels)
         document = read_document(path, "study")
         with reading(path):
-            table_of("study", document, ("title", "notes", "problem", "measurement", "chip"), ("problem", "chip"))
+            table_of("study", document, _KEYS, ("problem", "chip"))
             chip, problems, tilings = chip_file.from_table(document["chip"]), {}, {}
             for number, table in enumerate(_tables(document, "problem")):
                 name, calls, named = str(table.pop("name", number)), table.pop("calls", 1), table.pop("tilings", {})
                 with reading(f"problem {name!r}"):
-                    if name in problems or not isinstance(named, dict):
-                        raise ArgumentError("Its name must be its own, and its tilings a table.")
+                    if name in problems:
+                        raise ArgumentError("Its name must be its own.")
                     problems[name] = (problem := problem_tables.to_problem(table, code)), calls
-                    tilings[name] = {key: problem_tables.to_tiling(problem, each) for key, each in named.items()}
+                    tilings[name] = _to_tilings(problem, named)
             workload, measurements = Workload.of(problems), []
             for number, table in enumerate(_tables(document, "measurement"), 1):
                 with reading(f"measurement {number}"):
                     measurements.append(_measurement(table, workload, tilings, code))
-            return cls(workload, chip, tilings, measurements, document.get("title", ""), document.get("notes", ""))
+            return cls(
+                workload,
+                chip,
+                tilings,
+                measurements,
+                document.get("title", ""),
+                document.get("notes", ""),
+                other_chips=_other_chips(_tables(document, "other_chip"), workload),
+                bookmark=Bookmark.from_table(document["bookmark"]) if "bookmark" in document else None,
+            )
 
     def __repr__(self) -> str:
         counts = {
             "problems": len(self.problems),
             "tilings": sum(map(len, self.tilings.values())),
             "measurements": len(self.measurements),
-        }
+        } | ({"other chips": len(self.other_chips)} if self.other_chips else {})
         held = ", ".join(f"{what}: {count}" for what, count in counts.items())
         return f"Study {self.title!r} on the {self.chip.name} ({held})\n{self.notes}".strip()
 
 
-def _named_tilings(workload: Workload, chip: Chip, given: object) -> dict[str, dict[str, Tiling]]:
+def _named_tilings(workload: Workload, chip: Chip, given: object) -> Tilings:
     if (
         isinstance(given, Mapping)
         and len(workload) == 1
@@ -168,6 +214,37 @@ def _named_tilings(workload: Workload, chip: Chip, given: object) -> dict[str, d
         for name, tilings in given.items()
         if one_of("problem", name, workload.names) is not None and tilings
     }
+
+
+def _on_other_chips(workload: Workload, chip: Chip, given: object) -> dict[Chip, Tilings]:
+    if not isinstance(given, Mapping):
+        raise ArgumentError("other_chips must be {chip: {problem's name: {tiling's name: tiling}}}.")
+    others = {Chip.load(other): _named_tilings(workload, Chip.load(other), each) for other, each in given.items()}
+    if chip in others or len(others) < len(given):
+        raise ArgumentError("A study may have each chip only once.")
+    return {other: tilings for other, tilings in others.items() if tilings}
+
+
+def _tiling_tables(named: Mapping[str, Tiling]) -> dict[str, Any]:
+    return {name: problem_tables.of_tiling(tiling) for name, tiling in named.items()}
+
+
+def _to_tilings(problem: Problem, tables: object) -> dict[str, Tiling]:
+    if not isinstance(tables, dict):
+        raise ArgumentError("Its tilings must be a table.")
+    return {name: problem_tables.to_tiling(problem, table) for name, table in tables.items()}
+
+
+def _other_chips(tables: list[dict[str, Any]], workload: Workload) -> dict[Chip, Tilings]:
+    others: dict[Chip, Tilings] = {}
+    for number, table in enumerate(tables, 1):
+        with reading(f"other_chip {number}"):
+            table_of("other_chip", table, ("chip", "tilings"), ("chip", "tilings"))
+            if (chip := chip_file.from_table(table["chip"])) in others:
+                raise ArgumentError("A study may have each chip only once.")
+            by_problem = table_of("tilings", table["tilings"], workload.names)
+            others[chip] = {name: _to_tilings(workload[name], named) for name, named in by_problem.items()}
+    return others
 
 
 def _tables(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """`tiling.bin`: the operator's struct, byte for byte."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.stock import StockOperator
 from ascend_lab.kernels.structs import Struct
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.warning import warn
 
 Data = bytes | bytearray | memoryview | FilePath
 
@@ -57,9 +57,9 @@ def built_fields(kernel: Kernel[Any, Any], tiling: Tiling, struct: str) -> tuple
         )
         if kernel.load(built).score["reason"] or layout.values(stock.fields(kernel, built)) != layout.values(fields):
             raise TilingError(
-                f"The vendor's kernel is built with {constants}, and cannot run this tiling. Pin that, or export C++."
+                f"The vendor's kernel is built with {constants}, and cannot run this tiling. Use that, or export C++."
             )
-        warnings.warn(f"The struct cannot change {constants}, which is built into the kernel.", stacklevel=3)
+        warn(f"The struct cannot change {constants}, which is built into the kernel.", stacklevel=3)
     return layout, fields
 
 

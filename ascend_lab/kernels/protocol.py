@@ -43,6 +43,14 @@ class Problem(Value, ABC):
     def describe(self) -> str:
         """One line for titles."""
 
+    def describe_in_full(self) -> str:
+        """The same, with the arguments that have their usual values."""
+        return self.describe()
+
+    def edited(self, **changes: Any) -> Self:
+        """As `replace`, but the arguments that depend on these follow them."""
+        return self.replace(**changes)
+
     @property
     @abstractmethod
     def inputs(self) -> dict[str, TensorSpec]:

@@ -15,8 +15,11 @@ from ascend_lab.units import format_bytes
 MOST_NAMED = 40
 
 
-def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Each problem's predicted speed-up, from the worst to the best. A bar inside the model's error is pale."""
+def speedups(comparison: pd.DataFrame, *, total: bool = True, ax: Axes | None = None) -> Axes:
+    """Each problem's predicted speed-up, from the worst to the best. A bar inside the model's error is pale.
+
+    With `total`, the title gives the speed-up of all the problems together.
+    """
     if not isinstance(comparison, pd.DataFrame) or not {"name", "speedup", "within_error", "calls"} <= set(comparison):
         raise ArgumentError("This plot takes the result of ascend_lab.compare.")
     rows = comparison.dropna(subset="speedup").sort_values("speedup", kind="stable")
@@ -48,7 +51,8 @@ def speedups(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     else:
         ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     overall = totals(rows["calls"], rows["baseline_time_us"], rows["candidate_time_us"]).speedup
-    title = f"{overall:.2f}× over {len(rows)} problems, weighted by calls" if len(rows) else "No problem has both times"
+    title = f"{overall:.2f}× over {len(rows)} problems, weighted by calls" if total else "Each problem's speed-up"
+    title = title if len(rows) else "No problem has both times"
     failed = f"; {len(comparison) - len(rows)} more failed" * (len(rows) < len(comparison))
     style.label(ax, title + failed, "predicted speed-up", "" if named else "problems, worst first")
     kinds = sorted({words.partition(":")[0] for words in rows["accuracy"]})

@@ -1,6 +1,7 @@
 """One core's pipeline timeline."""
 
 import itertools
+import math
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -57,7 +58,10 @@ def timeline(
                 ax.text((left[index] + right[index]) / 2, row, name, ha="center", va="center", fontsize=7)
     ax.set(xlim=(start_us, end_us), ylim=(len(pipes) - 0.5, -0.5))
     ax.set_yticks(range(len(pipes)), pipes)
-    part = "" if start_us <= 0 and end_us >= finish_us else f": {start_us:.3g} to {end_us:.3g} µs of {finish_us:,.1f}"
+    ax.ticklabel_format(axis="x", style="plain", useOffset=False)
+    digits = max(0, 2 - math.floor(math.log10(end_us - start_us)))  # enough to tell the two ends apart
+    start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in (start_us, end_us, finish_us))
+    part = "" if start_us <= 0 and end_us >= finish_us else f": {start} to {end} µs of {finish}"
     style.label(ax, f"Pipeline timeline of core {core}{part}", "predicted time [µs]", "pipe")
     style.note_accuracy(ax, trace.summary.attrs["accuracy"])
     return ax

@@ -36,12 +36,15 @@ def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
         list(Sections(case, number, 2 + (len(cases) > 1)))
         for number, case in enumerate(with_progress(shown, len(shown), "Reporting"))
     ]
-    yield verdict.of_one(cases[0]) if len(cases) == len(shown) == 1 else verdict.of_many(cases, shown)
+    if len(cases) == len(shown) == 1:
+        yield verdict.of_one(cases[0])
+    else:
+        yield verdict.of_many(cases, shown, study.is_one_workload)
     if study.notes:
         yield from (Heading("Notes"), Text(study.notes))
     yield from _subject(study, cases)
     if len(cases) > 1:
-        yield from _overview(cases, len(shown))
+        yield from _overview(cases, len(shown), study.is_one_workload)
     for case, parts in zip(shown, details, strict=True):
         if len(cases) > 1:
             yield from (Heading(f"In detail: {case.name}"), Text(case.kernel.problem.describe()))
@@ -76,7 +79,7 @@ def _subject(study: Study, cases: Sequence[Case]) -> Iterator[Part]:
     )  # fmt: skip
 
 
-def _overview(cases: Sequence[Case], in_detail: int) -> Iterator[Part]:
+def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterator[Part]:
     table = pd.DataFrame(
         {
             "name": case.name,
@@ -91,9 +94,8 @@ def _overview(cases: Sequence[Case], in_detail: int) -> Iterator[Part]:
     )
     height = 1.5 + 0.15 * len(cases) if len(cases) <= plots.comparison.MOST_NAMED else 3.6
     yield Heading("All problems")
-    yield Picture(
-        svg.draw("overview", 8, height, functools.partial(plots.speedups, table)).svg, "Speed-ups (estimated)"
-    )
+    plot = functools.partial(plots.speedups, table, total=with_total)
+    yield Picture(svg.draw("overview", 8, height, plot).svg, "Speed-ups (estimated)")
     estimated = {"baseline_time_us": "baseline µs", "candidate_time_us": "candidate µs", "speedup": "speed-up"}
     table = table[["name", "calls", *estimated]].rename(
         columns={key: f"{name} (estimated)" for key, name in estimated.items()}

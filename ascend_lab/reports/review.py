@@ -64,7 +64,12 @@ def with_candidates(study: Study) -> Study:
     """Tunes the problems that have no candidate. One that cannot be tuned keeps its baseline."""
     tilings, lacking = dict(study.tilings), [name for name in study.problems.names if study.candidate(name) is None]
     for name in with_progress(lacking, len(lacking), "Tuning"):
-        kernel_for(study.problems[name], study.chip)
+        try:
+            kernel_for(study.problems[name], study.chip)
+        except ProblemError as refusal:
+            raise ProblemError(
+                f"{name}: {refusal}" if len(study.problems) > 1 else str(refusal), refusal.code
+            ) from None
         try:
             tilings[name] = tilings.get(name, {}) | {"tuned": tune(study.problems[name], study.chip).tiling}
         except (ProblemError, TilingError):

@@ -25,13 +25,17 @@ def of_one(case: Case) -> Points:
     )
 
 
-def of_many(cases: Sequence[Case], shown: Sequence[Case]) -> Points:
+def of_many(cases: Sequence[Case], shown: Sequence[Case], with_total: bool) -> Points:
     timed = [case for case in cases if not math.isnan(case.speedup)]
     before, after, speedup = totals(
         *([getattr(case, name) for case in cases] for name in ("calls", "before_us", "after_us"))
     )
     result = "No problem has a predicted time under both tilings."
-    if timed:
+    if timed and not with_total:
+        gains = [case.speedup for case in timed]
+        result = f"These are {len(cases)} separate problems, so they have no total. "
+        result += f"The predicted speed-ups are from {min(gains):.2f}× to {max(gains):.2f}×."
+    elif timed:
         result = f"Predicted total over {counted(len(timed), 'problem')}, weighted by calls: {format_time(after)}, "
         result += f"against {format_time(before)} for the baseline. {_ratio(speedup)}"
     troubles = {
@@ -40,7 +44,9 @@ def of_many(cases: Sequence[Case], shown: Sequence[Case]) -> Points:
         ],
         "With an error": [case for case in cases if any(finding.severity == "error" for finding in case.findings)],
         "A rule failed on": [case for case in cases if case.failed],
-        "Left out of the total": [case for case in cases if math.isnan(case.speedup)],
+        "Left out of the total" if with_total else "Without a speed-up": [
+            case for case in cases if math.isnan(case.speedup)
+        ],
         "More traffic": [
             case for case in timed if case.after["gm_traffic_bytes"] > NOTABLE_RISE * case.before["gm_traffic_bytes"]
         ],

@@ -1,4 +1,4 @@
-"""Controls wired to the verbs and the plots."""
+"""The explorer. `state` holds the user's work, `page` is the browser's side, and the rest connects the two."""
 
 from ascend_lab.widgets.explorer import Explorer, explore
 

@@ -1,89 +1,96 @@
 """Long work off the notebook's thread, so that the controls stay live."""
 
-import html
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import ipywidgets as widgets
-
 from ascend_lab import progress
-from ascend_lab.errors import AscendLabError
+from ascend_lab.warning import warn, warnings_to
+from ascend_lab.widgets.notices import cause_of
 
 Result = TypeVar("Result")
 
 _UPDATE_SECONDS = 0.2
 
 
-class _Superseded(BaseException):
+class _Cancelled(BaseException):
     """Passes through handlers for a user's errors."""
 
 
-class Lane:
-    """One job at a time. A new one replaces any that is running or waiting, whose result is never shown.
+@dataclass(eq=False)
+class Job:
+    what: str
+    done_share: float | None = None
+    is_cancelled: bool = False
 
-    A job stops at its next report of progress. `lock` is held while a result is shown.
+
+class Lane:
+    """Runs its jobs in order, one at a time. A cancelled job stops at its next report of progress.
+
+    Results are handed over inside `changing()`. That of a cancelled job is dropped, unless the lane `writes_files`:
+    the user must hear of a file that was written all the same.
     """
 
-    def __init__(self, lock: threading.RLock, on_failure: Callable[[str], None]) -> None:
-        self._lock, self._on_failure, self._pool = lock, on_failure, ThreadPoolExecutor(1)
-        self._ticket: object = None
+    def __init__(self, changing: Callable[[], AbstractContextManager[None]], writes_files: bool = False) -> None:
+        self.jobs: list[Job] = []
+        self._changing, self._writes_files, self._pool = changing, writes_files, ThreadPoolExecutor(1)
         self._last: Future[None] | None = None
-        self._label, self._bar = widgets.HTML(), widgets.FloatProgress(max=1, layout={"width": "110px"})
-        self.cancel_button = widgets.Button(description="Cancel")
-        self.cancel_button.on_click(lambda _: self._cancel_by_hand())
-        self.box = widgets.HBox([self._bar, self.cancel_button, self._label], layout={"display": "none"})
-        self.box.add_class("al-progress")
 
-    @property
-    def is_busy(self) -> bool:
-        return self._ticket is not None and self._last is not None and not self._last.done()
-
-    def start(self, what: str, work: Callable[[], Result], show: Callable[[Result], None]) -> None:
-        self.cancel()
-        self._ticket = ticket = object()
-        self._label.value, self._bar.value, self.box.layout.display = f"{html.escape(what)}…", 0, None
-        self._last = self._pool.submit(self._run, ticket, work, show)
+    def start(
+        self,
+        what: str,
+        work: Callable[[], Result],
+        on_done: Callable[[Result], None],
+        on_failure: Callable[[str], None],
+    ) -> None:
+        self.jobs.append(job := Job(what))
+        self._last = self._pool.submit(self._run, job, work, on_done, on_failure)
 
     def cancel(self) -> None:
-        with self._lock:
-            self._ticket, self.box.layout.display = None, "none"
-            if self._last:
-                self._last.cancel()
+        for job in self.jobs:
+            job.is_cancelled = True
+        self.jobs = []
 
-    def wait(self) -> None:
-        if self._last and not self._last.cancelled():
-            self._last.result()
+    def wait(self) -> bool:
+        """Says whether there was anything to wait for."""
+        last, self._last = self._last, None
+        if last:
+            last.result()
+        return last is not None
 
-    def _cancel_by_hand(self) -> None:
-        with self._lock:
-            self.cancel()
-            self._on_failure("Cancelled.")
-
-    def _run(self, ticket: object, work: Callable[[], Any], show: Callable[[Any], None]) -> None:
-        shown_at = time.monotonic()
+    def _run(
+        self, job: Job, work: Callable[[], Any], on_done: Callable[[Any], None], on_failure: Callable[[str], None]
+    ) -> None:
+        shown_at, warnings = time.monotonic(), list[str]()
 
         def listen(_: str, done: int, total: int) -> None:
             nonlocal shown_at
-            if ticket is not self._ticket:
-                raise _Superseded
+            if job.is_cancelled:
+                raise _Cancelled
             if total and time.monotonic() - shown_at > _UPDATE_SECONDS:
-                self._bar.value, shown_at = done / total, time.monotonic()
+                with self._changing():
+                    job.done_share = done / total
+                shown_at = time.monotonic()
 
-        progress.LISTENER.set(listen)
+        if job.is_cancelled:
+            return
+        token = progress.LISTENER.set(listen)
         try:
-            result = work()
-            self._finish(ticket, lambda: show(result))
-        except _Superseded:
-            pass
+            with warnings_to(warnings.append):
+                outcome, hand_over = work(), on_done
+        except _Cancelled:
+            return
         except Exception as error:  # a user's kernel may fail in any way, and a thread has nowhere else to say so
-            cause = str(error) if isinstance(error, AscendLabError) else f"{type(error).__name__}: {error}"
-            self._finish(ticket, lambda: self._on_failure(cause))
-
-    def _finish(self, ticket: object, show: Callable[[], None]) -> None:
-        with self._lock:
-            if ticket is self._ticket:
-                self.box.layout.display = "none"
-                show()
+            outcome, hand_over = cause_of(error), on_failure
+        finally:
+            progress.LISTENER.reset(token)
+        with self._changing():
+            if not job.is_cancelled:
+                self.jobs.remove(job)
+            if not job.is_cancelled or self._writes_files:
+                for warning in warnings:
+                    warn(warning, stacklevel=1)
+                hand_over(outcome)

@@ -1,14 +1,11 @@
-"""A slider or a checkbox for each tiling field, made from the kernel's description of it."""
+"""A slider with a typed value, or a checkbox, for each tiling field."""
 
-import html
-from collections.abc import Callable
-from typing import Any
-
-import ipywidgets as widgets
+from typing import NamedTuple
 
 from ascend_lab.analysis.side_by_side import vendor_name
-from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.widgets.session import Session
+from ascend_lab.errors import ArgumentError
+from ascend_lab.widgets.page import Actions, Gesture, render
+from ascend_lab.widgets.state.controller import Controller
 
 _LEVELS = {
     "cores": "Split over cores",
@@ -19,52 +16,49 @@ _LEVELS = {
     "buffering": "Buffering",
     "what-if": "What if (needs a kernel rebuild)",
 }
+_MOST_WITH_MEANINGS = 8  # more fields leave no room for a line under each
 
 
-class TilingControls:
-    def __init__(self, on_move: Callable[[str, int], None]) -> None:
-        self.box = widgets.VBox().add_class("al-controls")
-        self.by_field: dict[str, Any] = {}
-        self._on_move = on_move
-        self._built: dict[object, tuple[dict[str, Any], tuple[Any, ...]]] = {}
+class _Field(NamedTuple):
+    name: str
+    label: str
+    meaning: str
+    value: int
+    steps: list[int]
+    is_flag: bool
 
-    def show(self, session: Session, dragged: str | None = None) -> None:
-        """The control being dragged keeps its steps, or they would shift under the mouse."""
-        if (kind := (type(session.tiling), session.kernel.fields)) not in self._built:
-            self._built[kind] = self._build(session.tiling, session.kernel.fields)
-        self.by_field, self.box.children = self._built[kind]
-        for name, control in self.by_field.items():
-            if name == dragged:
-                continue
-            choices = session.choices(name)
-            with control.hold_sync():
-                if isinstance(control, widgets.SelectionSlider) and list(control.options) != choices:
-                    control.options = choices
-                control.value, control.disabled = getattr(session.tiling, name), len(choices) == 1
 
-    def _build(self, tiling: Tiling, names: tuple[str, ...]) -> tuple[dict[str, Any], tuple[Any, ...]]:
-        fields, controls, rows = tiling.fields(), {}, []
-        for level, heading in _LEVELS.items():
-            if group := [name for name in names if fields[name].metadata["level"] == level]:
-                rows.append(widgets.HTML(heading).add_class("al-level"))
-            for name in group:
-                controls[name] = self._control(tiling, name)
-                meaning = fields[name].metadata["meaning"]
-                words = html.escape(
-                    meaning if vendor_name(tiling, name) == name or len(meaning) > 36 else f"{name}: {meaning}"
-                )
-                rows += [controls[name], widgets.HTML(f"<div title='{words}'>{words}</div>").add_class("al-meaning")]
-        return controls, tuple(rows)
+class Controls:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self.actions: Actions = {"move": self._move, "follow": self._switch_following}
 
-    def _control(self, tiling: Tiling, name: str) -> Any:
-        field = tiling.fields()[name]
-        common = {
-            "description": vendor_name(tiling, name),
-            "tooltip": "{vendor_name}: {meaning}".format(**field.metadata),
-        }
-        if field.type is bool:
-            control = widgets.Checkbox(indent=False, **common)
-        else:
-            control = widgets.SelectionSlider(options=[0], **common)
-        control.observe(lambda change: self._on_move(name, change["new"]), "value")
-        return control
+    def html(self) -> str:
+        controller, levels = self._controller, {heading: list[_Field]() for heading in _LEVELS.values()}
+        tiling, steps = controller.session.tiling, controller.session.steps
+        for name, field in tiling.fields().items():
+            if name in steps:
+                label, meaning = vendor_name(tiling, name), field.metadata["meaning"]
+                meaning = meaning if label == name else f"{name}: {meaning}"
+                shown = _Field(name, label, meaning, getattr(tiling, name), steps[name], field.type is bool)
+                levels[_LEVELS[field.metadata["level"]]].append(shown)
+        return render(
+            "regions.controls",
+            about=controller.subject_id,
+            follow=controller.follow,
+            levels={heading: fields for heading, fields in levels.items() if fields},
+            has_room=len(steps) <= _MOST_WITH_MEANINGS,
+        )
+
+    def _move(self, gesture: Gesture) -> None:
+        name, tiling = gesture.form["field"], self._controller.session.tiling
+        try:
+            value = int(gesture.value)
+        except ValueError:
+            label = vendor_name(tiling, name)
+            raise ArgumentError(f"{label} must be a whole number in plain digits, not {gesture.value!r:.40}.") from None
+        self._controller.move(name, tiling.parse(name, value), gesture.drag)
+
+    def _switch_following(self, gesture: Gesture) -> None:
+        self._controller.follow = gesture.value == "1"
+        self._controller.refresh()

@@ -1,70 +1,78 @@
-"""What is always in view: the headline figures, and the findings with their mends."""
+"""What is always in view: the heading, the figures and the findings."""
 
-import html
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import ipywidgets as widgets
-
-from ascend_lab.analysis.side_by_side import fullest_memory, time_words
+from ascend_lab.analysis.side_by_side import fullest_memory, time_words, vendor_name
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.widgets.session import Session
-
-_MOST_FINDINGS = 6
-
-
-def notice(severity: str, text: str) -> str:
-    return f"<div class='al-notice al-{severity}'>{html.escape(text)}</div>" if text else ""
+from ascend_lab.widgets.notices import in_page_words
+from ascend_lab.widgets.page import render
+from ascend_lab.widgets.state.session import Session
+from ascend_lab.widgets.state.workspace import Entry
 
 
-def headline(session: Session) -> str:
-    result, best = session.analysis, session.best
-    time_us, vendor_us = result["time_us"].item(), session.vendor_analysis["time_us"].item()
-    timed = not math.isnan(time_us)
-    change = "theirs is illegal" if math.isnan(vendor_us) else f"{100 * (time_us / vendor_us - 1):+.1f} % time"
-    gap = time_us / best.found.time_us - 1 if best.found else 0.0
-    distance = "at the best" if abs(gap) < 1e-9 else f"{100 * gap:+.1f} % time"
-    figures = {
-        "predicted time": time_words(result),
-        f"against the {session.kernel.baseline_name}": "same tiling"
-        if session.tiling == session.kernel.vendor_tiling()
-        else change,
-        "against the tuner": distance if best.found else "none found" if best.failed else "searching…",
-        "imbalance": f"{result['imbalance'].item():.2f}",
-        "bottleneck": BOTTLENECK_WORDS.get(result["bottleneck"].item(), ""),
-    }
-    figures = (figures if timed else dict(list(figures.items())[:1])) | {"fullest memory": fullest_memory(result)}
-    cells = "".join(f"<div><small>{name}</small><b>{html.escape(value)}</b></div>" for name, value in figures.items())
-    moves = ", ".join(f"{name} {before} → {after}" for name, (before, after) in session.followed.items())
-    lines = [f"Time: {result.attrs['accuracy']}" * timed, f"Followed: {moves}" * bool(moves)]
-    # Each line is always there, so that the sliders below never jump.
-    problem, *notes = (
-        f"<p title='{text}'>{text or '&nbsp;'}</p>" for text in map(html.escape, [session.problem.describe(), *lines])
+class ShownFinding(NamedTuple):
+    severity: str
+    text: str
+    rule: str = ""
+    fix: str = ""  # what the Fix button changes, if there is one
+
+
+def headline(entry: Entry, session: Session) -> str:
+    result = session.analysis
+    figures, accuracy = {"predicted time": time_words(result)}, ""
+    if not math.isnan(time_us := result["time_us"].item()):
+        accuracy = f"Time: {result.attrs['accuracy']}"
+        figures |= {
+            f"against the {session.baseline_name}": _against_baseline(session, time_us),
+            "against the tuner": _against_tuner(session, time_us),
+            "imbalance": f"{result['imbalance'].item():.2f}",
+            "bottleneck": BOTTLENECK_WORDS.get(result["bottleneck"].item(), ""),
+        }
+    figures["fullest memory"] = fullest_memory(result)
+    heading = entry.problem.describe_in_full()
+    moves = ", ".join(
+        f"{vendor_name(session.tiling, name)} {before:d} → {after:d}"
+        for name, (before, after) in session.sliders.followed.items()
     )
-    return (
-        f"<div class='al-headline'>{problem}<div class='al-figures'>{cells}</div><small>{''.join(notes)}</small></div>"
+    return render(
+        "regions.headline",
+        heading=f"{entry.label}: {heading}" if entry.network else heading,
+        figures=figures,
+        accuracy=accuracy,
+        followed=moves and f"Followed: {moves}",
     )
 
 
-class Findings:
-    def __init__(self, on_mend: Callable[[Tiling], None]) -> None:
-        self.texts = [widgets.HTML() for _ in range(_MOST_FINDINGS)]
-        self.buttons = [widgets.Button(description="Mend", icon="wrench") for _ in self.texts]
-        self._rows = [widgets.HBox(pair) for pair in zip(self.texts, self.buttons, strict=True)]
-        self._mends: dict[Any, Tiling] = {}
-        for button in self.buttons:
-            button.on_click(lambda clicked: on_mend(self._mends[clicked]))
-        self.box = widgets.VBox().add_class("al-findings")
+def findings(session: Session) -> Iterator[ShownFinding]:
+    for finding, fixed in session.findings:
+        text = f"{finding.severity} {finding.rule}: {in_page_words(finding.message)}"
+        yield ShownFinding(finding.severity, text, finding.rule, _changes(session.tiling, fixed) if fixed else "")
+    if isinstance(cause := session.search_result, str):
+        yield ShownFinding("warning", f"The tuner found no tiling. {cause}")
+    elif not session.fits_target:
+        yield ShownFinding("warning", "The chosen delivery route cannot carry this tiling. Tune finds one that it can.")
 
-    def show(self, session: Session) -> None:
-        for (finding, mend), text, button in zip(session.findings, self.texts, self.buttons, strict=False):
-            text.value = notice(finding.severity, f"{finding.severity} {finding.rule}: {finding.message}")
-            button.layout.display = None if mend else "none"
-            if mend:
-                moved = mend.as_dict().items() - session.tiling.as_dict().items()
-                self._mends[button], button.tooltip = mend, ", ".join(f"{name}={to}" for name, to in sorted(moved))
-        if (more := len(session.findings) - _MOST_FINDINGS) > 0:
-            self.texts[-1].value += notice("warning", f"ascend_lab.check lists {more} more.")
-        self.box.children = self._rows[: len(session.findings)]
+
+def _against_baseline(session: Session, time_us: float) -> str:
+    if session.tiling == session.baseline:
+        return "same tiling"
+    baseline_us = session.time_us(session.baseline)
+    return "theirs is illegal" if math.isnan(baseline_us) else _change(time_us, baseline_us)
+
+
+def _against_tuner(session: Session, time_us: float) -> str:
+    if session.best is None:
+        return "searching…" if session.search_result is None else "none found"
+    return "at the best" if math.isclose(time_us, session.best.time_us) else _change(time_us, session.best.time_us)
+
+
+def _change(time_us: float, other_us: float) -> str:
+    return f"{100 * (time_us / other_us - 1):+.1f} % time"
+
+
+def _changes(old: Tiling, new: Tiling) -> str:
+    moved = {name: value for name, value in new.as_dict().items() if value != getattr(old, name)}
+    return "Sets " + ", ".join(f"{vendor_name(new, name)} to {value:d}" for name, value in moved.items())

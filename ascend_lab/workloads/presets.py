@@ -1,6 +1,8 @@
 """Named problems: serving batches for the causal conv, layers of real networks for conv3d, and a few flat tensors."""
 
+import contextlib
 import functools
+import itertools
 import tomllib
 from importlib import resources
 from typing import Any
@@ -9,7 +11,7 @@ import pandas as pd
 
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import one_of, whole
-from ascend_lab.errors import ArgumentError
+from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.config import Channels
 from ascend_lab.kernels.conv3d import Conv3d
@@ -37,6 +39,36 @@ def names() -> list[str]:
 def takes_model(name: str) -> bool:
     """Whether the preset is a serving batch, whose channels come from a model."""
     return name in table("causal_conv1d")["batches"]
+
+
+def group_of(name: str) -> str:
+    return str(_presets()[name]["group"])
+
+
+def source_of(name: str) -> str:
+    return str(_presets()[name]["source"])
+
+
+def model_names() -> list[str]:
+    return list(table("causal_conv1d")["models"])
+
+
+def identify(problem: Problem) -> tuple[str, str | None, int | None] | None:
+    """The arguments for which `get` gives this problem, if there are any."""
+    for name in names():
+        if (preset := get(name)) == problem:
+            return name, None, None
+        if (
+            isinstance(problem, CausalConv1d)
+            and isinstance(preset, CausalConv1d)
+            and preset.seq_lens == problem.seq_lens
+        ):
+            for model, tp in itertools.product(model_names(), TP_SIZES):
+                if conv_of(model, tp)["dim"] == problem.dim:
+                    with contextlib.suppress(ProblemError):  # not every model can take every batch
+                        if get(name, model, tp) == problem:
+                            return name, model, tp
+    return None
 
 
 def get(name: str, model: str | None = None, tp: int | None = None) -> Problem:
@@ -84,7 +116,7 @@ def networks() -> pd.DataFrame:
 
 def catalogue() -> pd.DataFrame:
     """Every preset, with where its shape comes from."""
-    rows = {name: (get(name).describe(), preset["source"]) for name, preset in _presets().items()}
+    rows = {name: (get(name).describe(), source_of(name)) for name in names()}
     return pd.DataFrame.from_dict(rows, orient="index", columns=["problem", "source"])
 
 

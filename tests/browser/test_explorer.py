@@ -1,27 +1,20 @@
-"""The explorer in a real JupyterLab."""
+"""The explorer's controls and tabs in a real JupyterLab. What is checked is what the page shows."""
 
+import itertools
 import re
 import urllib.error
 import urllib.request
 from pathlib import Path
 
-import jupyter_lab
+import own_kernels
 import pytest
 from playwright.sync_api import expect
 
 import ascend_lab as al
 
-expect.set_options(timeout=90_000)
-CASES = {
-    "short_chunks": ("baseDim", -40, "dim", "6100", "not a multiple of 16"),
-    "r3d18_down": ("mL0", -20, "groups", "7", "groups"),
-}
-
-
-@pytest.fixture(scope="module")
-def server(browser, tmp_path_factory):
-    with jupyter_lab.lab(tmp_path_factory.mktemp("lab")) as record:
-        yield record
+get = al.workloads.get
+# An argument, a call or an attribute, which only a cell could use.
+ONLY_IN_PYTHON = re.compile(r"ascend_lab\.|\(\.\.\.|`\.\w|\b(overwrite|strict|target|cores|column|kernels)=")
 
 
 def test_the_server_has_the_notebooks_and_asks_for_its_token(server):
@@ -30,69 +23,268 @@ def test_the_server_has_the_notebooks_and_asks_for_its_token(server):
         urllib.request.urlopen(f"{server['url']}api/contents")
 
 
-@pytest.mark.parametrize("preset", CASES)
-def test_from_a_preset_to_an_exported_tiling(preset, browser, server):
-    (field, pixels, argument, bad, cause), problem = CASES[preset], al.workloads.get(preset)
-    best, folder = al.tune(problem, "910B2"), Path(server["root_dir"])
-    page = jupyter_lab.run_notebook(browser, server, f"import ascend_lab as al\nal.explore({preset!r})")
-    explorer = page.locator(".al-explorer")
-    time, picture = explorer.locator(".al-figures b").first, explorer.locator(".al-picture svg:visible")
-
-    def press(name):
-        explorer.get_by_role("button", name=name, exact=True).click()
-
-    expect(time).to_contain_text(f"{best.baseline_time_us:.1f} µs")
-    assert explorer.evaluate("box => box.scrollWidth <= box.clientWidth")
-    before = picture.screenshot()
-    jupyter_lab.drag(explorer, field, pixels)
-    expect(time).not_to_contain_text(f"{best.baseline_time_us:.1f} µs")
-    press("Pin")
-    expect(explorer.locator(".al-table td.differs").first).to_be_visible()
-    explorer.locator(".lm-TabBar-tab", has_text="Footprint").click()
-    assert picture.screenshot() != before
-
-    moved = time.inner_text()
-    press("Edit problem")
-    explorer.get_by_label(argument, exact=True).fill(bad)
-    press("Apply")
-    expect(explorer.locator(".al-panel .al-error")).to_contain_text(cause)
-    expect(time).to_have_text(moved)
-
-    press("Tune")
-    expect(time).to_contain_text(f"{best.time_us:.1f} µs")
-    press("Execute")
-    expect(explorer.get_by_text("Passed against the float64 reference")).to_be_visible()
-
-    (mine := folder / f"{preset}.bin").write_text("mine")
-    press("Export tiling")
-    explorer.get_by_label("as", exact=True).select_option("tiling.bin")
-    expect(explorer.get_by_label("to", exact=True)).to_have_value(mine.name)
-    press("Save")
-    expect(explorer.get_by_text("exists. Replace it")).to_be_visible()
-    assert mine.read_text() == "mine"
-    press("Replace")
-    expect(explorer.get_by_text(f"Wrote {mine.name}")).to_be_visible()
-    assert al.from_bytes(problem, mine) == best.tiling
-    press("Export report")
-    press("Save")
-    expect(explorer.get_by_text(f"Wrote {preset}.html")).to_be_visible()
-    assert al.Study.load(folder / f"{preset}.html").candidate(preset) == best.tiling
-    page.close()
+def test_the_sliders_show_each_new_problem_and_can_be_dragged(explorer):
+    explorer.start()
+    explorer.select("model", "qwen3.5-27b")
+    assert explorer.fields["base_dim"] == 4096
+    assert "× 5120 channels" in explorer.text(".al-heading")
+    for name, field, value in (
+        ("hunyuan_dec_mid", "m_l0", 128),
+        ("decode_32", "block_dim", 20),
+        ("fill_1m", "buffers", 3),
+    ):
+        explorer.choose(name)
+        problem = get(name, "qwen3.5-27b", 2) if name == "decode_32" else get(name)
+        assert explorer.shows(al.vendor_tiling(problem, "910B2"))
+        before = explorer.picture_words
+        explorer.drag(field, value)
+        assert explorer.shows(planned := al.plan(problem, "910B2", **{field: value}))
+        assert explorer.figures["predicted time"].startswith(f"{al.analyze(problem, '910B2', planned).time_us:.1f} µs")
+        assert explorer.picture_words != before
 
 
-def test_a_click_on_the_sweep_moves_the_sliders_of_that_explorer_alone(browser, server):
-    cell = "import ascend_lab as al\ndisplay(al.explore(), al.explore())"
-    page = jupyter_lab.run_notebook(browser, server, cell, permissions=["clipboard-read"])
-    first, second = page.locator(".al-explorer").first, page.locator(".al-explorer").last
-    second.locator(".lm-TabBar-tab", has_text="Sweep").click()
-    across, up = (second.locator("svg text:visible", has_text=re.compile(f"^{tick}$")).first for tick in (2048, 342))
-    up.scroll_into_view_if_needed()
+def test_the_page_moves_nothing_by_itself(explorer):
+    explorer.start("'wan21_dec_mid'")
+    explorer.choose("qwen2vl_patch")
+    explorer.press("Tune")
+    assert explorer.shows(al.tune(get("qwen2vl_patch"), "910B2").tiling)
+    assert explorer.figures["predicted time"].startswith("11.3")
+    explorer.choose("chat_4k_a")
+    explorer.switch_following()
+    assert explorer.fields["token_block_size"] == 171
+    assert explorer.figures["against the vendor"] == "same tiling"
+
+
+def test_a_value_can_be_typed_and_a_refused_one_goes_back(explorer):
+    explorer.start()
+    explorer.type("base_dim", " 2064 ")  # no step of the slider
+    assert explorer.shows(al.plan(get("chat_4k_a"), "910B2", base_dim=2064))
+    assert explorer.text(".al-followed") == "Followed: tokenBlockSize 171 → 256"
+    for text in ("2,048", "", "1e99", "9" * 30):
+        explorer.type("base_dim", text)
+        assert re.search("base_?dim", explorer.messages, re.IGNORECASE)
+        assert explorer.fields["base_dim"] == 2064
+    explorer.switch_following()
+    explorer.type("token_block_size", 5)
+    assert explorer.figures["predicted time"] == "illegal (too_many_blocks)"
+    explorer.press("Fix")
+    assert not explorer.text(".al-findings")
+    assert explorer.figures["predicted time"].endswith("µs")
+
+
+def test_keys_in_the_explorer_are_not_commands_to_the_notebook(explorer):
+    explorer.start()
+    explorer.press("Reset")
+    for key in "abdd":
+        explorer.page.keyboard.press(key)
+    explorer.press("Reset")
+    assert explorer.page.locator(".jp-Notebook .jp-Cell").count() == 2
+
+
+def test_each_drag_is_one_step_to_undo(explorer):
+    explorer.start()
+    for values in ((3072, 2048), (1024, 1536), (512, 1536)):  # the last one ends where it began
+        explorer.drag("base_dim", *values)
+    seen = []
+    for button in ("Undo", "Undo", "Redo"):
+        explorer.press(button)
+        seen.append(explorer.fields["base_dim"])
+    assert seen == [2048, 4096, 2048]
+
+
+def test_a_move_that_crosses_a_change_of_problem_is_refused(explorer):
+    explorer.start("'wan21_dec_mid'")
+    with explorer.frozen():
+        explorer.choose("hunyuan_dec_mid")
+        explorer.drag("m_l0", 64)
+        assert explorer.fields["m_l0"] == 64
+    assert explorer.shows(al.vendor_tiling(get("hunyuan_dec_mid"), "910B2"))
+    assert "was not applied" in explorer.messages
+
+
+def test_the_work_on_every_problem_and_chip_is_kept(explorer):
+    best = al.tune(layer := get("wan21_dec_mid"), "910B2").tiling
+    explorer.start("'wan21_dec_mid'")
+    explorer.press("Tune", "Pin")
+    explorer.select("chip", "910B3")
+    assert (explorer.pins, explorer.shows(al.vendor_tiling(layer, "910B3"))) == ([], True)
+    explorer.type("m_l0", 64)
+    explorer.select("kind", "fill")
+    explorer.select("kind", "conv3d")
+    explorer.edit()
+    assert (explorer.chosen("problem"), explorer.fields["m_l0"]) == ("wan21_dec_mid", 64)
+    explorer.select("chip", "950PR_9589")
+    assert ("modelled for the 910B" in explorer.messages, explorer.chosen("chip")) == (True, "910B3")
+    explorer.select("chip", "910B2")
+    assert (explorer.pins, explorer.shows(best)) == (["tuned"], True)
+
+
+def test_a_slow_tuning_reaches_its_own_problem_and_yields_to_a_later_move(explorer):
+    best = al.tune(own_kernels.held.problem(x=own_kernels.X), "910B2").tiling
+    with explorer.holding("tuning"):
+        explorer.start("own_kernels.held.problem(x=own_kernels.X)")
+        explorer.press("Tune")
+        explorer.choose("fill_1m")
+        explorer.answered()
+    assert explorer.shows(al.vendor_tiling(get("fill_1m"), "910B2"))
+    explorer.choose("your problem")
+    assert explorer.shows(best)
+    with explorer.holding("tuning"):
+        explorer.select("chip", "910B3")
+        explorer.press("Tune")
+        explorer.answered()
+        explorer.type("length", 128)
+        explorer.answered()
+    assert (explorer.fields, "your tiling stays" in explorer.messages) == ({"block_dim": 1, "length": 128}, True)
+
+
+def test_only_execute_executes(explorer):
+    explorer.start("own_kernels.held.problem(x=own_kernels.X)")
+    with explorer.holding("executing"):
+        explorer.press("Execute")
+        while not (explorer.folder / "executions").exists():
+            explorer.answered()
+        explorer.press("Cancel")
+    explorer.drag("length", 512)
+    explorer.kernel.run("explorer.wait()")
+    assert "has not been executed" in explorer.text(".al-view")
+    assert (explorer.folder / "executions").read_text() == "."
+    explorer.press("Execute")
+    assert "Passed" in explorer.text(".al-view")
+    explorer.drag("length", 128)
+    assert "Passed" not in explorer.text(".al-view")  # that was another tiling
+
+
+def test_a_kernels_exception_and_warning_show_in_place(explorer):
+    line = own_kernels.fussy.function.__code__.co_firstlineno + 2
+    place = f"fussy failed at line {line} of own_kernels.py: assert length < 1024\nAssertionError"
+    explorer.start("own_kernels.fussy.problem(x=own_kernels.X)")
+    assert place in explorer.text(".al-findings")  # the tuner met it
+    assert "128 is a short tile" in explorer.messages
+    explorer.drag("length", 512)
+    explorer.type("length", 1024)
+    assert (explorer.messages, explorer.fields["length"]) == (place, 512)
+    explorer.turn_to("Sweep")
+    assert place in explorer.text(".al-view")
+
+
+def test_problems_are_listed_by_kind_and_found_by_search(explorer):
+    def listed():
+        return explorer.root.locator("[role=option]:visible b").all_inner_texts()
+
+    explorer.start()
+    explorer.select("kind", "conv3d")
+    explorer.labelled("problem").click()
+    assert {"wan21_dec_mid", "hunyuan_vae_decoder"} <= set(listed())
+    assert "chat_4k_a" not in listed()
+    explorer.page.keyboard.type("PATCH emb")
+    assert listed() == ["qwen2vl_patch", "qwen3vl_patch", "wan21_dit_patch"]
+    explorer.labelled("problem").fill("highresnet")
+    explorer.tick(explorer.root.get_by_role("option", name="highresnet_dilated"))
+    assert explorer.chosen("problem") == "highresnet_dilated"
+    assert re.search("padding 2×2×2, dilation 2×2×2, .*NDC1HWC0", explorer.text(".al-heading"))
+
+
+def test_lists_follow_new_lengths_and_a_refusal_keeps_what_was_typed(explorer):
+    explorer.start(
+        "al.CausalConv1d([5, 9], 64, has_initial_state=[True, False], cache_indices=[2, 0], num_cache_lines=3)"
+    )
+    explorer.edit(seq_lens="5 9 7 1", dim="6100")
+    assert "not a multiple of 16" in explorer.messages
+    assert explorer.labelled("seq_lens").input_value() == "5 9 7 1"
+    explorer.edit(dim="64")
+    assert explorer.messages == "These followed your change: has_initial_state, cache_indices, num_cache_lines."
+    assert "(True, False, False, False), cache_indices=(2, 0, 1, 3), num_cache_lines=4" in explorer.python
+
+
+def test_the_parts_of_a_timeline_cover_all_of_it(explorer):
+    def window():
+        title = next(words for words in explorer.picture_words if words.startswith("Pipeline"))
+        return [float(number.replace(",", "")) for number in re.findall(r"[\d,.]+", title.partition(":")[2])]
+
+    explorer.start("'wan21_dec_out'")
+    explorer.turn_to("Timeline")
+    parts = int(explorer.labelled("part").get_attribute("max")) + 1
+    assert parts > 200  # more than a slider has pixels
+    windows = [window()]
+    for _ in range(2):
+        explorer.press("Later")
+        windows.append(window())
+    assert windows[0][0] == 0
+    assert all(one[1] == pytest.approx(next[0], abs=0.1) for one, next in itertools.pairwise(windows))
+    explorer.labelled("part").press("End")
+    explorer.rest()
+    _, end, finish = window()
+    assert end == finish
+    explorer.labelled("from").fill(str(wanted := round(0.737 * finish, 1)))
+    explorer.labelled("from").press("Enter")
+    explorer.rest()
+    assert window()[0] <= wanted <= window()[1]
+
+
+def test_no_message_points_to_python(explorer):
+    said = []
+    explorer.start("'r3d18_last'")
+    explorer.press("Tune")
+    assert explorer.fields["bl1_bypass"]
+    said.append(explorer.messages)
+    explorer.save("Export tiling", format="knowledge base")
+    said.append(explorer.messages)
+    explorer.select("delivery route", "for a knowledge base")
+    explorer.press("Tune")
+    said.append(explorer.messages)
+    explorer.choose("short_chunks")
+    explorer.edit(cache_indices="0 0 1 2")
+    explorer.press("Execute")
+    said.append(explorer.text(".al-view"))
+    al.Study(own_kernels.clear.problem(x=own_kernels.X), "910B2").save(explorer.folder / "own.toml")
+    (explorer.folder / "two.csv").write_text("prompt_len,length\n5,6\n")
+    (explorer.folder / "causal.log").write_text(
+        "FnHostPlan(case=x): inputMode[0], dim[64], cuSeqlen[8], baseDim[64], baseDimCnt[1].\nTiling result: mode[x], "
+        "batch[1], dim[64], baseDim[64], baseDimCnt[1], blockDim[8], coreNum[48], tokenTiling[1,8], hasActivation[1], "
+        "hasBias[0], fnPlan[1].\n"
+    )
+    for name in ("own.toml", "two.csv", "causal.log"):
+        explorer.open(name)
+        said.append(explorer.messages)
+    explorer.kernel.run(
+        "explorer.problem = al.Fill(2**31 - 16); explorer.tiling = explorer.tiling.replace(tile_length=16)"
+    )
+    explorer.turn_to("Timeline")
+    said.append(explorer.text(".al-view .al-error"))
+    assert all(said)
+    assert not [text for text in said if ONLY_IN_PYTHON.search(text)]
+
+
+@pytest.mark.parametrize(("width", "height"), [(1366, 768), (1280, 650)])
+def test_figures_sliders_footprint_and_load_are_in_view_together(explorer, width, height):
+    explorer.page.set_viewport_size({"width": width, "height": height})
+    for name, sliders in (("chat_4k_a", ["base_dim"]), ("hunyuan_vae_decoder", ["batch_dim", "k_l0", "k_bl1"])):
+        explorer.start(repr(name))
+        explorer.turn_to("Footprint")
+        explorer.press("Tune")
+        wanted = [explorer.root.locator(part) for part in (".al-top", ".al-figures", ".al-picture svg")]
+        for part in (*wanted, *(explorer.control(field, "range") for field in sliders)):
+            expect(part).to_be_in_viewport(ratio=0.99)
+        assert explorer.root.locator(".al-picture svg").bounding_box()["height"] > 240
+        tabs = "tabs => tabs.map(tab => [tab.offsetTop, tab.scrollWidth <= tab.clientWidth].join())"
+        assert [each[-4:] for each in set(explorer.root.get_by_role("tab").evaluate_all(tabs))] == ["true"]
+        assert explorer.root.evaluate("root => root.scrollWidth <= root.clientWidth")
+
+
+def test_a_click_on_the_sweep_moves_that_explorer_alone_in_each_of_its_views(explorer):
+    explorer.kernel.run("twice = al.explore(); box.children = [al.explore(), twice, twice]")
+    other, clicked, copy = (explorer.root.nth(index) for index in range(3))
+    expect(explorer.root).to_have_count(3)
+    clicked.get_by_role("tab", name="Sweep").click()
+    across, up = (clicked.locator("svg text", has_text=re.compile(f"^{tick}$")).first for tick in (2048, 342))
+    up.wait_for()
     across.hover()
     x, y = across.bounding_box(), up.bounding_box()
-    page.mouse.click(x["x"] + x["width"] / 2, y["y"] + y["height"] / 2)
-    expect(second.locator(".al-controls .widget-readout")).to_have_text(["2048", "342", "4096"])
-    expect(first.locator(".al-controls .widget-readout")).to_have_text(["4096", "171", "4096"])
-    second.get_by_role("button", name="Copy as Python").click()
-    second.get_by_role("button", name="Copy", exact=True).click()
-    assert "base_dim=2048, token_block_size=342" in page.evaluate("navigator.clipboard.readText()")
-    page.close()
+    explorer.page.mouse.click(x["x"] + x["width"] / 2, y["y"] + y["height"] / 2)
+    for view, values in ((clicked, ("2048", "342")), (copy, ("2048", "342")), (other, ("4096", "171"))):
+        for label, value in zip(("baseDim value", "tokenBlockSize value"), values, strict=True):
+            expect(view.get_by_label(label)).to_have_value(value)
+    clicked.get_by_role("button", name="Copy as Python").click()
+    clicked.get_by_role("button", name="Copy", exact=True).click()
+    assert "base_dim=2048, token_block_size=342" in explorer.page.evaluate("navigator.clipboard.readText()")

@@ -92,7 +92,7 @@ def test_code_is_named_and_never_stored(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format_version = 1", "format_version = 2", "is 2.*Upgrade"),
+        ("format_version = 1", "format_version = 3", "is 3.*Upgrade"),
         ("format_version = 1", "", "no format_version"),
         ("notes =", "note =", "'note'. Did you mean 'notes'"),
         ("dim = 6144", "dmi = 6144", "prefill.*'dmi'"),
@@ -145,3 +145,39 @@ def test_callbacks_of_one_name_are_told_apart(tmp_path):
 def test_a_chip_of_unknown_memory_size_stays_so(tmp_path):
     (chip := al.Chip.load("910B2").replace(gm_bytes=None)).save(tmp_path / "chip.toml")
     assert al.Chip.load(tmp_path / "chip.toml") == chip
+
+
+def test_tilings_on_other_chips_stay_with_them(tmp_path):
+    fills = {"a": al.Fill(4096), "b": al.Fill(8192)}
+    one, two = (al.plan(fills["a"], CHIP, block_dim=count) for count in (1, 2))
+    mine = CHIP.replace(vector_cores=4)
+    study = al.Study(fills, CHIP, {"a": {"x": one}}, other_chips={"910B3": {"b": {"y": two}}, mine: {"a": {"z": two}}})
+    assert round_trip(study, tmp_path) == study
+    assert "format_version = 2" in (tmp_path / "研究.toml").read_text("utf-8")
+    assert study.replace(chip="910B3").tilings == {"b": {"y": two}}
+    assert study.replace(chip="910B3").replace(chip=CHIP) == study
+    assert list(study.replace(problems={"a": fills["a"]}).other_chips) == [mine]
+    with pytest.raises(al.ArgumentError, match="each chip only once"):
+        study.replace(other_chips={CHIP: {}})
+    round_trip(study.replace(other_chips={}), tmp_path)
+    assert "format_version = 1" in (tmp_path / "研究.toml").read_text("utf-8")  # which the first release opens
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("follow = true", 'follow = "yes"', "bookmark's follow"),
+        ("tab =", "tap =", "'tap'. Did you mean 'tab'"),
+        ("[bookmark.networks]", "[bookmark.networks]\nvae = 3", "network 'vae'"),
+        ("[other_chip.tilings.fill_1m", "[other_chip.tilings.fill_2m", "other_chip 1.*'fill_2m'"),
+    ],
+)
+def test_a_wrong_edit_of_the_explorers_part_is_named(old, new, cause, tmp_path):
+    explorer = al.explore("fill_1m")
+    explorer.tiling, explorer.chip = explorer.tiling.replace(buffers=1), "910B3"
+    explorer.study.save(path := tmp_path / "study.toml")
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new, 1), "utf-8")
+    with pytest.raises(al.FormatError, match=cause):
+        al.Study.load(path)

@@ -15,6 +15,7 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.files import FilePath
 from ascend_lab.findings import Finding
 from ascend_lab.jit import Array
+from ascend_lab.kernels.causal_conv1d import new_lengths
 from ascend_lab.kernels.causal_conv1d.config import conv_arguments
 from ascend_lab.kernels.causal_conv1d.operator_call import IndexFormat, problem_arguments
 from ascend_lab.kernels.causal_conv1d.reference import reference
@@ -221,6 +222,22 @@ class CausalConv1d(Problem):
             f"causal conv1d {self.mode}: {sequences}, {self.num_tokens} tokens × {self.dim} channels, "
             f"width {self.width}, {self.dtype}"
         )
+
+    def describe_in_full(self) -> str:
+        phrases = [self.describe(), "bias" if self.bias else "no bias", self.activation or "no activation"]
+        if self.has_initial_state:
+            phrases.append(f"{sum(self.has_initial_state)} with an initial state")
+        if self.num_accepted_tokens:
+            phrases.append("speculative")
+        return ", ".join(phrases)
+
+    def edited(self, **changes: Any) -> Self:
+        if "seq_lens" not in changes:
+            return self.replace(**changes)
+        batch = len(wholes("seq_lens", changes["seq_lens"], ProblemError))
+        changes = new_lengths.lists_for(self, batch) | changes
+        least = self.replace(**changes | {"num_cache_lines": None, "state_len": None, "num_tokens": None})
+        return self.replace(**new_lengths.sizes_for(self, least) | changes)
 
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
         return reference(self, inputs, region)

@@ -38,7 +38,7 @@ def explain(old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> 
     if old.bl1_bypass != new.bl1_bypass:
         yield f"The weights {'now' if new.bl1_bypass else 'no longer'} bypass L1."
     if new.bl1_bypass:
-        yield "The prediction is roughest under bypass, so check the gain in `.simulated`."
+        yield "The prediction is roughest under bypass, so check the gain by simulating both tilings."
 
 
 def _split(tiling: Conv3dTiling) -> str:

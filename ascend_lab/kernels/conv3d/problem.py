@@ -13,6 +13,7 @@ from ascend_lab.kernels.conv3d.reference import reference
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tensors import Region, Source, TensorSpec
+from ascend_lab.units import counted
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
@@ -127,12 +128,25 @@ class Conv3d(Problem):
         return Conv3dKernel
 
     def describe(self) -> str:
-        grouped = f", {self.groups} groups" if self.groups > 1 else ""
-        strided = f", stride {'×'.join(map(str, self.stride))}" * (max(self.stride) > 1)
-        return (
-            f"conv3d: {'×'.join(map(str, self.input_shape))} to {self.out_channels} channels, "
-            f"kernel {'×'.join(map(str, self.kernel_size))}{strided}{grouped}, {'HF32' if self.hf32 else self.dtype}"
-        )
+        return ", ".join(words for words, is_telling in self._phrases() if is_telling)
+
+    def describe_in_full(self) -> str:
+        return ", ".join(words for words, _ in self._phrases())
+
+    def _phrases(self) -> list[tuple[str, bool]]:
+        """Each with whether it belongs in a short title."""
+        pads = (before if before == after else f"({before}, {after})" for before, after in self.padding)
+        return [
+            (f"conv3d: {_by(self.input_shape)} to {self.out_channels} channels", True),
+            (f"kernel {_by(self.kernel_size)}", True),
+            (f"stride {_by(self.stride)}", max(self.stride) > 1),
+            (f"padding {_by(pads)}", any(map(any, self.padding))),
+            (f"dilation {_by(self.dilation)}", max(self.dilation) > 1),
+            (counted(self.groups, "group"), self.groups > 1),
+            ("bias" if self.bias else "no bias", False),
+            ("HF32" if self.hf32 else self.dtype, True),
+            (self.layout, self.pointwise),
+        ]
 
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
         return {"y": reference(self, inputs, region)}
@@ -196,6 +210,10 @@ class Conv3d(Problem):
         for name, spec in (self.inputs | self.outputs).items():
             if spec.nbytes > 2**64:
                 raise _reject(f"{name} of shape {spec.shape} is past the limit of 2**64 bytes.")
+
+
+def _by(sizes: Iterable[object]) -> str:
+    return "×".join(map(str, sizes))
 
 
 def _numbers(name: str, values: object, meaning: str) -> tuple[int, ...]:

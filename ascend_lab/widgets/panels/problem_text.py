@@ -28,14 +28,13 @@ def as_texts(problem: Problem) -> dict[str, str]:
 def edited(problem: Problem, texts: Mapping[str, str]) -> Problem:
     shown, old, changes = as_texts(problem), problem.as_dict(), {}
     for name, text in texts.items():
-        # One flag stands for each sequence's, however many there now are.
-        if text != shown[name] or text in ("True", "False"):
+        if text.strip() != shown[name]:
             value = _value(name, text, old[name])
             if isinstance(spec := old[name], TensorSpec):
                 same_axes = np.size(value) == len(spec.dims)
                 value = dataclasses.replace(spec, shape=value, dims=spec.dims if same_axes else ())
             changes[name] = value
-    return problem.replace(**changes)
+    return problem.edited(**changes)
 
 
 def _text(value: Any) -> str:

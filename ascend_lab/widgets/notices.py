@@ -1,0 +1,75 @@
+"""What the page says about an action: its result, its warnings, or why it failed."""
+
+import itertools
+import re
+import sysconfig
+import traceback
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ascend_lab.errors import AscendLabError
+
+Severity = Literal["ok", "warning", "error"]
+
+# The library's advice names arguments and functions. The page has other ways, or none.
+_IN_THE_PAGE = {
+    r"Tune with target='knowledge_base', or export bytes\.": (
+        "Choose “for a knowledge base” beside Tune, and tune again. Or export another format."
+    ),
+    r"Pass that: Study\.load\(path, kernels=\[\.\.\.\]\)\.": "Open this file in an explorer that shows that kernel.",
+    r"Give those to ascend_lab\.read_log\.": "Choose a problem of that kind, and type its values in Edit problem.",
+    r"Say which holds the lengths with column=\.": "Remove or rename the one that does not hold the lengths.",
+    r", or pass overwrite=True": "",
+    r"Choose fewer cores=, scale": "Scale",
+    r"\S*\(\.\.\., cores=.*? would fit\.": "Scale the problem down.",
+    r"\s*Only run\(\.\.\., strict=False\) goes on anyway\.": "",
+    r"\s*Store it as int64: index_format=.*": " Use a smaller slot.",
+}
+_LIBRARIES = (str(Path(__file__).parents[1]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+
+
+def in_page_words(message: str) -> str:
+    for pattern, words in _IN_THE_PAGE.items():
+        message = re.sub(pattern, words, message)
+    return message
+
+
+def cause_of(error: Exception) -> str:
+    """Our own errors name their cause. Any other gets the line of the user's code that raised it."""
+    if isinstance(error, AscendLabError):
+        return in_page_words(str(error))
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((frame for frame in reversed(frames) if not frame.filename.startswith(_LIBRARIES)), frames[-1])
+    file = "its cell" if Path(frame.filename).stem.isdigit() else Path(frame.filename).name
+    place = f"{frame.name} failed at line {frame.lineno} of {file}" + (f": {frame.line}" if frame.line else ".")
+    return f"{place}\n{traceback.format_exception_only(error)[-1].strip()}"
+
+
+class Notice(NamedTuple):
+    severity: Severity
+    text: str
+    stays: bool = False  # until the user closes it
+
+
+class Notices:
+    """A notice goes at the user's next action, but only if the page had shown it by then."""
+
+    def __init__(self) -> None:
+        self.by_number: dict[int, Notice] = {}
+        self._numbers = itertools.count(1)
+
+    @property
+    def newest(self) -> int:
+        return max(self.by_number, default=0)
+
+    def add(self, severity: Severity, text: str, stays: bool = False) -> None:
+        notice = Notice(severity, in_page_words(text), stays)
+        self.by_number = {number: each for number, each in self.by_number.items() if each != notice}
+        self.by_number[next(self._numbers)] = notice
+
+    def clear(self, up_to: int, also_staying: bool = False) -> None:
+        self.by_number = {
+            number: each
+            for number, each in self.by_number.items()
+            if number > up_to or (each.stays and not also_staying)
+        }

@@ -1,0 +1,1 @@
+"""The forms that open above the tabs, one at a time."""

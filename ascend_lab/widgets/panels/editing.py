@@ -1,0 +1,45 @@
+"""The problem's arguments to type over, and the launch as Python to copy."""
+
+import re
+from collections.abc import Callable
+
+from ascend_lab.formats.python_source import python_source
+from ascend_lab.kernels.protocol import Problem
+from ascend_lab.widgets.page import Gesture
+from ascend_lab.widgets.panels import problem_text
+from ascend_lab.widgets.panels.base import Panel
+from ascend_lab.widgets.state.controller import Controller
+
+_EDITED = re.compile(r", edited( \(\d+\))?$")
+
+
+class EditPanel(Panel):
+    """An edit makes a new problem, so the work on the old one stays."""
+
+    macro = "editor"
+
+    def __init__(self, controller: Controller, choose_problem: Callable[[Problem, str], None]) -> None:
+        super().__init__(controller, "Edit problem", lambda: controller.workspace.key)
+        self._entry, self._choose_problem = controller.workspace.entry, choose_problem
+        self.texts = problem_text.as_texts(self._entry.problem)
+
+    def submit(self, gesture: Gesture) -> None:
+        problem = problem_text.edited(self._entry.problem, gesture.form)
+        if problem != self._entry.problem:
+            self._choose_problem(problem, f"{_EDITED.sub('', self._entry.label)}, edited")
+            texts = problem_text.as_texts(problem)
+            untouched = [name for name, text in self.texts.items() if gesture.form[name] == text]
+            if followed := [name for name in untouched if texts[name] != self.texts[name]]:
+                self.controller.notices.add("ok", f"These followed your change: {', '.join(followed)}.")
+        self.close()
+
+
+class CodePanel(Panel):
+    macro = "code"
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "This problem, chip and tiling in Python")
+
+    @property
+    def source(self) -> str:
+        return python_source(*self.controller.session.launch)

@@ -1,0 +1,93 @@
+"""Open file: from the notebook's machine, or uploaded from the browser's."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ascend_lab.errors import ArgumentError, AscendLabError, FormatError
+from ascend_lab.formats import opening
+from ascend_lab.formats.problem_tables import of_problem
+from ascend_lab.hardware import Chip
+from ascend_lab.units import format_bytes
+from ascend_lab.warning import warn, warnings_to
+from ascend_lab.widgets.page import Actions, Gesture
+from ascend_lab.widgets.panels.base import Panel, typed_path
+from ascend_lab.widgets.state.controller import Controller
+
+_PLATFORM_SUFFIX = ".ini"
+
+
+class OpenPanel(Panel):
+    macro = "opener"
+    suffixes = (*opening.SUFFIXES, _PLATFORM_SUFFIX)
+    most_upload_bytes = 2**28
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "Open a config.json, a study, a report, a CSV, a CANN log or a platform .ini")
+        self.nearby = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in self.suffixes)
+        self._uploaded = bytearray()
+
+    @property
+    def actions(self) -> Actions:
+        return super().actions | {"upload": self.attempt(self._take_chunk)}
+
+    def submit(self, gesture: Gesture) -> None:
+        open_file(self.controller, typed_path(gesture), _tp(gesture))
+        self.close()
+
+    def _take_chunk(self, gesture: Gesture) -> None:
+        name, size = Path(gesture.value).name, int(gesture.form["size"])
+        if size > self.most_upload_bytes:
+            limit = format_bytes(self.most_upload_bytes)
+            raise FormatError(f"{name} has {format_bytes(size)}, and the limit for an upload is {limit}.")
+        self._uploaded[int(gesture.form["start"]) :] = gesture.data
+        if len(self._uploaded) == size:
+            self._open_upload(name, _tp(gesture))
+            self.close()
+
+    def _open_upload(self, name: str, tp: int) -> None:
+        """The readers take paths, so it goes through a folder that no message should name."""
+        warnings: list[str] = []
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, name)).write_bytes(self._uploaded)
+            try:
+                with warnings_to(warnings.append):
+                    _add_file(self.controller, path, tp)
+            except AscendLabError as refusal:
+                raise FormatError(str(refusal).replace(folder + os.sep, "")) from None
+        for warning in warnings:
+            warn(warning.replace(folder + os.sep, ""), stacklevel=1)
+
+
+def open_file(controller: Controller, path: Path, tp: int = 1, chip: Chip | None = None) -> None:
+    """Adds the file's problems to the work that is there. Save study then offers a study's own name."""
+    _add_file(controller, path, tp, chip)
+    if path.suffix.lower() == ".toml":
+        controller.study_file = str(path)
+
+
+def _add_file(controller: Controller, path: Path, tp: int, chip: Chip | None = None) -> None:
+    suffix, workspace = path.suffix.lower(), controller.workspace
+    if suffix == _PLATFORM_SUFFIX and workspace.entries:
+        return controller.choose_chip(Chip.load(path))
+    like = workspace.entry.problem if workspace.entries else None
+    study = opening.read_study(path, workspace.chip, like, tp, _own_code(controller), strict=False)
+    return controller.open_study(study, study.title or path.name, suffix in opening.STUDY_SUFFIXES, chip)
+
+
+def _tp(gesture: Gesture) -> int:
+    try:
+        return int(text := gesture.form["tp"])
+    except ValueError:
+        raise ArgumentError(f"The tensor-parallel size must be a whole number, not {text!r:.40}.") from None
+
+
+def _own_code(controller: Controller) -> dict[str, Any]:
+    """The user's kernels and callbacks that the explorer has seen, under the names that a study gives them."""
+    code: dict[str, Any] = {}
+    for entry in controller.workspace.entries.values():
+        with contextlib.suppress(ArgumentError):  # a callback without a name is in no study
+            of_problem(entry.problem, code)
+    return code

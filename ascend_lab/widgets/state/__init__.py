@@ -1,0 +1,1 @@
+"""The user's work, and how it changes. Nothing here knows the page."""

@@ -1,0 +1,194 @@
+"""The one place where the explorer's state changes."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from ascend_lab.analysis.side_by_side import vendor_name
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.formats.bookmark import Bookmark
+from ascend_lab.formats.study import Study
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.warning import warnings_to
+from ascend_lab.widgets.notices import Notices, cause_of
+from ascend_lab.widgets.state import studies
+from ascend_lab.widgets.state.history import History, Step
+from ascend_lab.widgets.state.session import Session, Subject
+from ascend_lab.widgets.state.workspace import Entry, Work, Workspace
+
+LAYERS_TAB = "Layers"
+
+
+class Controller:
+    """A change that is refused raises, and leaves everything as it was. `publish` draws the page.
+
+    `target`, `follow` and `tab` are settings: Undo leaves them alone.
+    """
+
+    session: Session
+
+    def __init__(self, chip: Chip, publish: Callable[[], None]) -> None:
+        self.workspace, self.history, self.notices = Workspace(chip), History(), Notices()
+        self.target, self.follow, self.tab = "", True, ""
+        self.study_file = ""  # the last that was opened or saved
+        self._visits: dict[str, None] = {}  # keys, the latest last
+        self._subject, self._publish, self._lock = functools.cache(Subject), publish, threading.RLock()
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """Every change goes inside this, in any thread. The page gets the state that it leaves."""
+        with self._lock:
+            try:
+                yield
+            finally:
+                self._publish()
+
+    @contextlib.contextmanager
+    def changing_in_page(self) -> Iterator[None]:
+        """The same for a change that no cell waits for: its warnings and errors are shown in the page."""
+        with self.changing(), warnings_to(functools.partial(self.notices.add, "warning")):
+            try:
+                yield
+            except Exception as error:  # a user's kernel may fail in any way
+                self.notices.add("error", cause_of(error))
+
+    @property
+    def subject_id(self) -> str:
+        """Differs for each problem and chip."""
+        return f"{hash((self.workspace.key, id(self.session.subject))):x}"
+
+    @property
+    def network_id(self) -> str:
+        return f"{hash((self.workspace.entry.network, self.workspace.chip)):x}"
+
+    @property
+    def study(self) -> Study:
+        with self._lock:
+            settings = Bookmark("", target=self.target, follow=self.follow, tab=self.tab)
+            return studies.study_of(self.workspace, self.session, settings)
+
+    def session_of(self, entry: Entry, chip: Chip) -> Session:
+        subject = self._subject(entry.problem, chip)
+        target = self.target if self.target in subject.kernel.targets else None
+        return Session(subject, entry.work_on(chip), self.follow, target)
+
+    def sessions_of(self, entries: Iterable[Entry]) -> dict[str, Session | str]:
+        """By key, on the chip of the page. A problem that has no session has the reason."""
+        sessions: dict[str, Session | str] = {}
+        for entry in entries:
+            try:
+                sessions[entry.key] = session = self.session_of(entry, self.workspace.chip)
+                session.time_us(session.tiling)
+            except Exception as error:  # one problem must not cost the others
+                sessions[entry.key] = cause_of(error)
+        return sessions
+
+    def latest_first(self, entries: Iterable[Entry]) -> list[str]:
+        """Their keys, by the last visit."""
+        rank = {key: -number for number, key in enumerate(self._visits, 1)}
+        return sorted((entry.key for entry in entries), key=lambda key: rank.get(key, 0))
+
+    def commit(self, workspace: Workspace, action: str, drag: str = "") -> None:
+        old = self.workspace
+        self._enter(workspace)
+        if old.entries:
+            self.history.record(old, workspace, action, drag)
+
+    def refresh(self) -> None:
+        """After a setting has changed, or the tuner has found a tiling that may fix a finding."""
+        self._enter(self.workspace)
+
+    def visit(self, workspace: Workspace, keys: Sequence[str], action: str) -> None:
+        """Goes to the first of these problems that the chip can run."""
+        refusals = []
+        for key in keys:
+            try:
+                self.session_of(workspace.entries[key], workspace.chip)
+            except ProblemError as refusal:
+                refusals.append(refusal)
+                continue
+            arrives = not self.workspace.entries or workspace.entries[key].network != self.workspace.entry.network
+            self.commit(workspace.at(key), action)
+            if arrives and self.workspace.entry.network:
+                self.tab = LAYERS_TAB
+            return
+        first = workspace.entries[keys[0]]
+        raise ProblemError(f"{first.label}: {refusals[0]}" if first.network else str(refusals[0]), refusals[0].code)
+
+    def add(self, entries: list[Entry], action: str) -> None:
+        """Goes to this problem or network. If it was visited before, its work is there."""
+        workspace, keys = self.workspace.joined(entries)
+        self.visit(workspace, self.latest_first(workspace.entries[key] for key in keys), action)
+
+    def open_study(self, study: Study, name: str, is_saved_work: bool = True, chip: Chip | None = None) -> None:
+        """Adds it to the work that is here. With `chip`, its tilings still stay with their own chips."""
+        workspace, keys = studies.with_study(self.workspace, study, name, keep_names=is_saved_work)
+        self.visit(replace(workspace, chip=chip or workspace.chip), keys, f"opening {name}")
+        if bookmark := study.bookmark:
+            self.target, self.follow, self.tab = bookmark.target, bookmark.follow, bookmark.tab or self.tab
+            self.refresh()
+
+    def choose_chip(self, chip: Chip) -> None:
+        self.commit(replace(self.workspace, chip=chip), "choosing the chip")
+
+    def choose_target(self, target: str) -> None:
+        self.target = target
+        self.refresh()
+
+    def fix(self, rule: str) -> None:
+        if fixes := [fixed for finding, fixed in self.session.findings if finding.rule == rule and fixed]:
+            self.go_to(fixes[0], "Fix")
+
+    def go_to(self, tiling: Tiling | None, action: str) -> None:
+        problem, chip, _ = self.session.launch
+        self._put(self.session.at(resolve(problem, chip, tiling)[1]), action)
+
+    def move(self, field: str, value: int, drag: str = "") -> None:
+        """Each move of a drag starts from where the drag began, so the values on the way leave no trace."""
+        start = self.history.before(drag) or self.workspace
+        session = self.session_of(start.entry, start.chip)
+        work = session.work
+        if value != getattr(session.tiling, field):
+            work = session.with_sliders(session.sliders.moved(session.kernel, field, value, self.follow))
+        self._put(work, f"moving {vendor_name(session.tiling, field)}", drag)
+
+    def pin(self) -> None:
+        session = self.session
+        if session.tiling in session.work.pins.values():
+            raise ArgumentError("This tiling is pinned already.")
+        work = session.work._replace(sliders=session.sliders)
+        self._put(work.pinned("tuned" if session.is_tuned else "pin", session.tiling), "Pin")
+
+    def unpin(self, name: str) -> None:
+        pins = {other: tiling for other, tiling in self.session.work.pins.items() if other != name}
+        self._put(self.session.work._replace(pins=pins), "Unpin")
+
+    def undo(self) -> None:
+        if self.history.done:
+            self._travel("Took back", self.history.done[-1], self.history.undo)
+
+    def redo(self) -> None:
+        if self.history.undone:
+            self._travel("Did again", self.history.undone[-1], self.history.redo)
+
+    def _travel(self, verb: str, step: Step, take: Callable[[Workspace], None]) -> None:
+        present = self.workspace
+        self._enter(step.workspace)
+        take(present)
+        self.notices.add("ok", f"{verb}: {step.action}.")
+
+    def _put(self, work: Work, action: str, drag: str = "") -> None:
+        workspace = self.workspace
+        self.commit(workspace.updated([workspace.entry.with_work(workspace.chip, work)]), action, drag)
+
+    def _enter(self, workspace: Workspace) -> None:
+        session = self.session_of(workspace.entry, workspace.chip)
+        # All that the page needs is worked out first, so that a failure comes before anything changes.
+        _ = session.analysis, session.findings, session.steps, session.time_us(session.baseline)
+        self.workspace, self.session = workspace, session
+        self._visits.pop(workspace.key, None)
+        self._visits[workspace.key] = None

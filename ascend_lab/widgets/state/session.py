@@ -1,0 +1,161 @@
+"""All that is worked out for one problem on one chip: what the page shows, and what is saved and exported."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ascend_lab.analysis.analyze import analysis_of
+from ascend_lab.analysis.gains import SLOWER_BELOW
+from ascend_lab.analysis.grid import legality
+from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.analysis.tune import Tuning, tune
+from ascend_lab.errors import ProblemError
+from ascend_lab.findings import Finding, errors_first
+from ascend_lab.formats.study import BASELINE
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.protocol import Kernel, Problem
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.widgets.notices import cause_of
+from ascend_lab.widgets.state.sliders import Sliders
+from ascend_lab.widgets.state.workspace import Work
+
+
+class Subject:
+    """What holds for any tiling. `tunings` has, for each target, the tuner's result or why there is none."""
+
+    def __init__(self, problem: Problem, chip: Chip) -> None:
+        self.kernel = kernel_for(problem, chip)
+        self.vendor_tiling: Tiling = self.kernel.vendor_tiling()
+        self.tunings: dict[str | None, Tuning | str] = {}
+        self.analysis = functools.lru_cache(4)(functools.partial(analysis_of, self.kernel))
+        self.score = functools.lru_cache(4)(lambda tiling: self.kernel.load(tiling).score)
+        self._tuning_lock = threading.Lock()
+
+    def tune(self, target: str | None) -> Tuning | str:
+        """Searches once, in whichever thread asks first."""
+        with self._tuning_lock:
+            if target not in self.tunings:
+                try:
+                    self.tunings[target] = tune(self.kernel.problem, self.kernel.chip, target)
+                except Exception as error:  # a user's kernel may fail in any way
+                    self.tunings[target] = cause_of(error)
+            return self.tunings[target]
+
+
+@dataclass(frozen=True, eq=False)
+class Session:
+    subject: Subject
+    work: Work
+    follow: bool = True
+    target: str | None = None
+
+    @property
+    def kernel(self) -> Kernel[Any, Any]:
+        return self.subject.kernel
+
+    @property
+    def sliders(self) -> Sliders:
+        return self.work.sliders or Sliders.at(self.subject.vendor_tiling)
+
+    @property
+    def tiling(self) -> Tiling:
+        return self.sliders.tiling
+
+    @property
+    def launch(self) -> tuple[Problem, Chip, Tiling]:
+        return self.kernel.problem, self.kernel.chip, self.tiling
+
+    @property
+    def baseline(self) -> Tiling:
+        """As in a report: the pin named "baseline", or else the vendor's tiling."""
+        return self.work.pins.get(BASELINE, self.subject.vendor_tiling)
+
+    @property
+    def baseline_name(self) -> str:
+        return BASELINE if BASELINE in self.work.pins else self.kernel.baseline_name
+
+    @property
+    def analysis(self) -> xr.Dataset:
+        return self.subject.analysis(self.tiling)
+
+    def time_us(self, tiling: Tiling) -> float:
+        return float(self.subject.score(tiling)["time_us"])
+
+    @property
+    def search_result(self) -> Tuning | str | None:
+        """None until the search has ended."""
+        return self.subject.tunings.get(self.target)
+
+    @property
+    def best(self) -> Tuning | None:
+        return found if isinstance(found := self.search_result, Tuning) else None
+
+    @property
+    def is_best_slower(self) -> bool:
+        """Whether the vendor's tiling beats all that the target can deliver."""
+        return self.best is not None and self.best.speedup < SLOWER_BELOW
+
+    @property
+    def fits_target(self) -> bool:
+        try:
+            return self.target is None or self.kernel.pins_for(self.target).items() <= self.tiling.as_dict().items()
+        except ProblemError:
+            return False
+
+    @property
+    def is_tuned(self) -> bool:
+        """For any target."""
+        found = list(self.subject.tunings.values())
+        return any(isinstance(each, Tuning) and each.tiling == self.tiling for each in found)
+
+    def with_sliders(self, sliders: Sliders) -> Work:
+        is_untouched = sliders.tiling == self.subject.vendor_tiling and not self.work.pins
+        return Work() if is_untouched else self.work._replace(sliders=sliders)
+
+    def at(self, tiling: Tiling) -> Work:
+        return self.work if tiling == self.tiling else self.with_sliders(Sliders.at(tiling))
+
+    @cached_property
+    def steps(self) -> dict[str, list[int]]:
+        """Each field's value and its useful ones; while fields follow, only those that can end up legal."""
+        steps = {}
+        for name in self.kernel.fields:
+            known = (getattr(tiling, name) for tiling in (self.sliders.start, self.subject.vendor_tiling))
+            values = list({*self.kernel.useful_values(name, self.tiling), *known})
+            if self.follow and not self.kernel.counts_by_simulation:  # simulating every value would take seconds
+                legal = legality(self.kernel, self.tiling, {name: np.array(values, np.int64)}, follow=True)
+                values = [value for value, ok in zip(values, legal, strict=True) if ok]
+            steps[name] = sorted({getattr(self.tiling, name), *values})
+        return steps
+
+    @cached_property
+    def findings(self) -> list[tuple[Finding, Tiling | None]]:
+        """Each with the nearest tiling that does not have it and adds no error, if there is one."""
+        found = errors_first(self.kernel.findings(self.tiling))
+        rules, fixes = {finding.rule for finding in found}, dict[str, Tiling]()
+        with contextlib.suppress(Exception):  # a user's kernel may fail on a tiling that the user never asked for
+            for other in self._nearby() if found else ():
+                left = list(self.kernel.findings(other))
+                errors = {finding.rule for finding in left if finding.severity == "error"}
+                if legality(self.kernel, other, {}, follow=False) and errors <= rules:
+                    fixes = dict.fromkeys(rules - {finding.rule for finding in left}, other) | fixes
+                if fixes.keys() == rules:
+                    break
+        return [(finding, fixes.get(finding.rule)) for finding in found]
+
+    def _nearby(self) -> Iterator[Tiling]:
+        vendor = self.subject.vendor_tiling
+        yield self.kernel.plan(self.tiling, {})
+        for name, value in vendor.as_dict().items():
+            if value != getattr(self.tiling, name):
+                yield self.kernel.plan(self.tiling, {name: value})
+        yield vendor
+        if self.best:
+            yield self.best.tiling

@@ -1,0 +1,151 @@
+"""From a study to the workspace and back."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.workload import Workload, free_name
+from ascend_lab.formats.bookmark import Bookmark
+from ascend_lab.formats.export import left_out_lines
+from ascend_lab.formats.study import BASELINE, Study, Tilings
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.widgets.state.session import Session
+from ascend_lab.widgets.state.sliders import Sliders
+from ascend_lab.widgets.state.workspace import Entry, Remarks, Work, Workspace
+
+
+def with_study(workspace: Workspace, study: Study, name: str, keep_names: bool) -> tuple[Workspace, list[str]]:
+    """The workspace on the study's chip, and the keys of the study's problems, the bookmarked one first.
+
+    Several problems without a bookmark are a network, which gets this `name`.
+    """
+    workload = study.problems
+    bookmark = study.bookmark or Bookmark(workload.names[0], {name: workload.names} if len(workload) > 1 else {})
+    network_of = {layer: network for network, layers in bookmark.networks.items() for layer in layers}
+    remarks = Remarks(study.title, study.notes, study.measurements, study.chip.name)
+    on_chips, entries = {study.chip: study.tilings, **study.other_chips}, {}
+    for stored, problem, calls in zip(workload.names, workload, workload.calls, strict=True):
+        network = network_of.get(stored, "")
+        short = stored.removeprefix(f"{network}: ")
+        work = {chip: _work(each[stored], bookmark.unpinned) for chip, each in on_chips.items() if stored in each}
+        entry_name = short if network and network_of.get(short) != network else stored
+        entries[stored] = Entry(entry_name, problem, calls, network, remarks=remarks, work=work)
+    workspace, keys = workspace.joined(list(entries.values()), keep_names)
+    keys.insert(0, keys.pop(workload.names.index(bookmark.problem)))
+    return replace(workspace, chip=study.chip, remarks=tuple(dict.fromkeys([*workspace.remarks, remarks]))), keys
+
+
+def study_of(workspace: Workspace, session: Session, bookmark: Bookmark) -> Study:
+    """All the user's work. `session` is that of the page, whose tiling is stored even if it is the vendor's."""
+    shown = workspace.entry.with_work(workspace.chip, session.work._replace(sliders=session.sliders))
+    entries = workspace.updated([shown]).kept()
+    names, unpinned = _names(entries), _unpinned_name(entries)
+    on_chips: dict[Chip, Tilings] = {workspace.chip: {}}
+    for entry in entries:
+        for chip, work in entry.work.items():
+            on_chips.setdefault(chip, {})[names[entry.key]] = _tilings(work, unpinned)
+    newest_first = [*filter(None, [shown.remarks]), *reversed(workspace.remarks)]
+    title = next((each.title for each in newest_first if each.title), "")
+    return Study(
+        _workload(entries, names),
+        workspace.chip,
+        on_chips.pop(workspace.chip),
+        _measurements(workspace.remarks, workspace.chip),
+        title,
+        _notes(newest_first, title),
+        other_chips=on_chips,
+        bookmark=bookmark._replace(problem=names[shown.key], networks=_networks(entries, names), unpinned=unpinned),
+    )
+
+
+def study_to_report(workspace: Workspace, sessions: Mapping[str, Session], left_out: Mapping[str, str]) -> Study:
+    """Only these problems, by their keys, and only on the chip of the page. Each candidate is what the page shows."""
+    entries = [workspace.entries[key] for key in sessions]
+    names, tilings = _names(entries), {}
+    for key, session in sessions.items():
+        stem = "tuned" if session.is_tuned else "chosen"
+        stem = session.kernel.baseline_name if session.tiling == session.subject.vendor_tiling else stem
+        work = session.work._replace(sliders=session.sliders)
+        tilings[names[key]] = _tilings(work, free_name(stem, work.pins, "{} {}"))
+    remarks = entries[0].remarks or Remarks("", "", (), "")
+    others = {entry.problem for entry in workspace.entries.values()} - {entry.problem for entry in entries}
+    measurements = [each for each in _measurements(workspace.remarks, workspace.chip) if each.problem not in others]
+    notes = [remarks.notes, *left_out_lines(left_out)]
+    is_network = len(entries) + len(left_out) > 1
+    return Study(
+        _workload(entries, names),
+        workspace.chip,
+        tilings,
+        measurements if entries[0].remarks else [each for each in measurements if each.problem == entries[0].problem],
+        remarks.title or (f"Tiling review: {entries[0].network}" if is_network else ""),
+        "\n".join(filter(None, notes)),
+        bookmark=Bookmark(names.get(workspace.key, ""), _networks(entries, names)) if is_network else None,
+    )
+
+
+def _work(tilings: Mapping[str, Tiling], unpinned: str) -> Work:
+    candidates = [tiling for name, tiling in tilings.items() if name != BASELINE]
+    pins = {name: tiling for name, tiling in tilings.items() if not unpinned or name != unpinned}
+    return Work(Sliders.at(candidates[-1]) if candidates else None, pins)
+
+
+def _tilings(work: Work, unpinned: str) -> dict[str, Tiling]:
+    """The tiling on the sliders goes last, which makes it the candidate. If it is pinned, it keeps that name."""
+    if work.sliders is None:
+        return dict(work.pins)
+    same = [name for name, tiling in work.pins.items() if tiling == work.sliders.tiling and name != BASELINE]
+    last = same[-1] if same else unpinned
+    return {name: tiling for name, tiling in work.pins.items() if name != last} | {last: work.sliders.tiling}
+
+
+def _unpinned_name(entries: Iterable[Entry]) -> str:
+    pinned = {name for entry in entries for work in entry.work.values() for name in work.pins}
+    return free_name("chosen", pinned, "{} {}")
+
+
+def _names(entries: Sequence[Entry]) -> dict[str, str]:
+    """By key. A layer's name starts with its network's only if it is not unique without."""
+    counts = Counter(entry.name for entry in entries)
+    return {entry.key: entry.name if counts[entry.name] == 1 else entry.key for entry in entries}
+
+
+def _workload(entries: Sequence[Entry], names: Mapping[str, str]) -> Workload:
+    return Workload(
+        tuple(entry.problem for entry in entries), tuple(names.values()), tuple(entry.calls for entry in entries)
+    )
+
+
+def _networks(entries: Iterable[Entry], names: Mapping[str, str]) -> dict[str, list[str]]:
+    networks: dict[str, list[str]] = {}
+    for entry in entries:
+        if entry.network:
+            networks.setdefault(entry.network, []).append(names[entry.key])
+    return networks
+
+
+def _measurements(remarks: Iterable[Remarks], chip: Chip) -> list[Measurement]:
+    """Each stays that of its chip. A study that was opened twice gives its measurements once."""
+    joint: list[Measurement] = []
+    seen = Counter[Measurement]()
+    for study in remarks:
+        before = seen.copy()
+        for each in study.measurements:
+            on_its_chip = each.replace(chip=each.chip or study.chip_name)
+            if before[on_its_chip]:
+                before[on_its_chip] -= 1
+            else:
+                seen[on_its_chip] += 1
+                joint.append(each if study.chip_name == chip.name else on_its_chip)
+    return joint
+
+
+def _notes(remarks: Iterable[Remarks], title: str) -> str:
+    """Of all the opened studies, with the titles that `title` displaces."""
+    paragraphs: list[str] = []
+    for study in remarks:
+        for text in (study.title if study.title != title else "", study.notes):
+            if text and not any(f"\n\n{text}\n\n" in f"\n\n{paragraph}\n\n" for paragraph in paragraphs):
+                paragraphs.append(text)
+    return "\n\n".join(paragraphs)

@@ -1,0 +1,1 @@
+"""The explorer's tabs. Only the one in front does any work."""

@@ -1,0 +1,116 @@
+"""What the tabs share."""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import ClassVar, NamedTuple
+
+import xarray as xr
+
+from ascend_lab.jit import Array
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.plots import svg
+from ascend_lab.widgets.background import Lane
+from ascend_lab.widgets.notices import Severity
+from ascend_lab.widgets.page import Actions, Gesture, render
+from ascend_lab.widgets.state.controller import Controller
+
+WIDTH_INCHES, HEIGHT_INCHES = 6.9, 5.0
+
+
+class View(ABC):
+    title: ClassVar[str]
+
+    def __init__(self, controller: Controller) -> None:
+        self.controller, self.actions = controller, Actions()
+        self.svg_name = f"al{uuid.uuid4().hex[:8]}"
+
+    @property
+    def is_offered(self) -> bool:
+        return True
+
+    @property
+    def picture_id(self) -> str:
+        """Of the picture that takes clicks, if there is one."""
+        return ""
+
+    @abstractmethod
+    def html(self) -> str:
+        """For the present state."""
+
+    def leave(self) -> None:  # noqa: B027 (only slow views have work to stop)
+        """Another tab has come to the front."""
+
+    def draw(self, *plots: Callable[..., object], height_inches: float = HEIGHT_INCHES) -> svg.Drawing:
+        return svg.draw(self.svg_name, WIDTH_INCHES, height_inches, *plots)
+
+
+class Frame(NamedTuple):
+    """`tiling_at` takes a place as shares of the picture's width and height, from the lower left."""
+
+    svg: str = ""
+    note: str = ""
+    severity: Severity = "ok"
+    tiling_at: Callable[[float, float], Tiling | None] | None = None
+    outputs: xr.Dataset | None = None  # of Execute
+    edges_us: Array | None = None  # of a timeline's parts
+
+
+class SlowView(View):
+    """It works in the background, on the newest state only. After Cancel it waits until it is asked again."""
+
+    activity: ClassVar[str]
+    paused_words, resume_words = "Cancelled.", "Start again"
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.lane, self.frame, self.is_paused = Lane(controller.changing_in_page), Frame(), False
+        self._made_for: Hashable = None
+        self.actions |= {
+            "cancel_view": lambda _: self.pause(),
+            "resume_view": lambda _: self.resume(),
+            "point": self._go_to_point,
+        }
+
+    @property
+    def picture_id(self) -> str:
+        return f"{hash(self._made_for):x}" if self.frame.tiling_at and not self.lane.jobs else ""
+
+    def inputs(self) -> Hashable:
+        """All that the picture depends on."""
+        return self.controller.session.subject, self.controller.session.tiling
+
+    @abstractmethod
+    def job(self) -> Callable[[], Frame]:
+        """Takes the state as it is now. The result runs in the background."""
+
+    def tools(self) -> str:
+        return ""
+
+    def html(self) -> str:
+        if not self.is_paused and (inputs := self.inputs()) != self._made_for:
+            self._made_for = inputs
+            self.lane.cancel()
+            self.lane.start(
+                self.activity, self.job(), self.present, lambda cause: self.present(Frame("", cause, "error"))
+            )
+        return render("views.slow", view=self, tools=self.tools())
+
+    def present(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def pause(self) -> None:
+        self.lane.cancel()
+        self.frame, self.is_paused, self._made_for = Frame(), True, None
+
+    def resume(self) -> None:
+        self.is_paused = False
+
+    def leave(self) -> None:
+        if self.lane.jobs:
+            self.pause()
+        self.resume()
+
+    def _go_to_point(self, gesture: Gesture) -> None:
+        if self.frame.tiling_at and (tiling := self.frame.tiling_at(*map(float, gesture.value.split()))):
+            self.controller.go_to(tiling, f"the click in {self.title}")

@@ -1,0 +1,97 @@
+"""One core's timeline, cut into parts that together cover all of it."""
+
+import functools
+import math
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from ascend_lab import plots
+from ascend_lab.analysis.simulate import simulate
+from ascend_lab.analysis.spot_check import slowest_core
+from ascend_lab.errors import ArgumentError
+from ascend_lab.jit import Array
+from ascend_lab.units import counted, format_time
+from ascend_lab.widgets.page import Gesture, render
+from ascend_lab.widgets.state.controller import Controller
+from ascend_lab.widgets.state.session import Session
+from ascend_lab.widgets.views.base import Frame, SlowView
+
+_SLOWEST = "slowest"
+_INSTRUCTIONS_IN_A_PART = (30, 120, 500, 2000)
+
+
+class TimelineView(SlowView):
+    title, activity = "Timeline", "Simulating"
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._simulate = functools.lru_cache(1)(simulate)
+        self._subject_id, self._core, self._zoom, self._at_us = "", _SLOWEST, 120, 0.0
+        self._edges_us: Array = np.array([0.0, math.inf])  # of the parts of the last picture
+        self.actions |= dict.fromkeys(("core", "zoom", "step", "part", "start"), self._steer)
+
+    def _steer(self, gesture: Gesture) -> None:
+        match gesture.action:
+            case "core":
+                self._core = gesture.value
+            case "zoom":
+                self._zoom = int(gesture.value)
+            case "step" | "part":
+                part = int(gesture.value) + (_part_at(self._edges_us, self._at_us) if gesture.action == "step" else 0)
+                self._at_us = float(self._edges_us[np.clip(part, 0, len(self._edges_us) - 2)])
+            case "start":
+                self._at_us = _microseconds(gesture.value)
+        self.resume()
+
+    def inputs(self) -> Hashable:
+        if self._subject_id != self.controller.subject_id:
+            self._subject_id, self._core, self._at_us = self.controller.subject_id, _SLOWEST, 0.0
+        return super().inputs(), self._core, self._zoom, self._at_us
+
+    def tools(self) -> str:
+        part = _part_at(self._edges_us, self._at_us)
+        return render(
+            "views.timeline_tools",
+            cores={core: core for core in (_SLOWEST, *map(str, range(self.controller.session.kernel.cores)))},
+            core=self._core,
+            zooms={count: f"{count} instructions" for count in _INSTRUCTIONS_IN_A_PART},
+            zoom=self._zoom,
+            part=part,
+            parts=len(self._edges_us) - 1,
+            start_us=f"{self._edges_us[part]:.3f}",
+        )
+
+    def job(self) -> Callable[[], Frame]:
+        return functools.partial(self._timeline, self.controller.session, self._core, self._zoom, self._at_us)
+
+    def present(self, frame: Frame) -> None:
+        super().present(frame)
+        self._edges_us = np.array([0.0, math.inf]) if frame.edges_us is None else frame.edges_us
+
+    def _timeline(self, session: Session, chosen: str, zoom: int, at_us: float) -> Frame:
+        core = slowest_core(session.kernel, session.tiling) if chosen == _SLOWEST else int(chosen)
+        trace = self._simulate(*session.launch, cores=(core,))
+        if trace.events.empty:
+            return Frame("", f"Core {core} issues nothing under this tiling.", "warning")
+        ends_us = np.sort(trace.events["end_us"].to_numpy())
+        edges_us = np.unique([0.0, *ends_us[zoom - 1 :: zoom], ends_us[-1]])
+        part = _part_at(edges_us, at_us)
+        plot = functools.partial(plots.timeline, trace, start_us=edges_us[part], end_us=edges_us[part + 1])
+        note = f"Part {part + 1:,} of {len(edges_us) - 1:,}. Core {core} issues {counted(len(ends_us), 'instruction')}."
+        if not math.isnan(time_us := trace.summary["time_us"].item()):
+            note += f" Simulating them predicts {format_time(time_us)} for it, with the launch."
+        return Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
+
+
+def _part_at(edges_us: Array, at_us: float) -> int:
+    return int(np.clip(np.searchsorted(edges_us, at_us, side="right") - 1, 0, len(edges_us) - 2))
+
+
+def _microseconds(text: str) -> float:
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    raise ArgumentError(f"Type a time in µs, such as 1250.5, not {text!r:.40}.")

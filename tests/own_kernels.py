@@ -1,0 +1,60 @@
+"""Small kernels of a user's own, for the explorer's tests and for the notebook that they drive."""
+
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import ascend_lab as al
+from ascend_lab import runtime as rt
+
+X = al.TensorSpec((4096,), "float16")
+
+
+def wait_while_exists(name):
+    while Path(name).exists():
+        time.sleep(0.01)
+
+
+def _clear(core, y, block_dim, length):
+    pipe, queue = rt.TPipe(core), rt.TQue(rt.VECOUT)
+    pipe.init_buffer(queue, 1, 2 * length)
+    for start in range(core.block_idx * length, y.size, block_dim * length):
+        rt.duplicate(tile := queue.alloc_tensor(y.dtype), 0, length)
+        queue.enque(tile)
+        rt.data_copy(y[start:], tile := queue.deque(), length)
+        queue.free_tensor(tile)
+
+
+def _kernel(reference=lambda x: {"y": np.zeros_like(x)}):
+    space = {"block_dim": (1, 2, 4), "length": (128, 256, 512, 1024)}
+    return al.kernel(space=space, outputs=lambda x: {"y": x}, reference=reference)
+
+
+@_kernel()
+def clear(core, x, y, *, block_dim=1, length=256):
+    _clear(core, y, block_dim, length)
+
+
+@_kernel()
+def fussy(core, x, y, *, block_dim=1, length=256):
+    assert length < 1024
+    if length == 128:
+        warnings.warn("128 is a short tile", stacklevel=1)
+    _clear(core, y, block_dim, length)
+
+
+def _held_reference(x):
+    with Path("executions").open("a") as count:
+        count.write(".")
+    wait_while_exists("executing")
+    return {"y": np.zeros_like(x)}
+
+
+@_kernel(_held_reference)
+def held(core, x, y, *, block_dim=1, length=256):
+    """Its tuning, which tries four blocks, waits while a file "tuning" exists; and Execute for a file "executing"."""
+    if block_dim == 4:
+        wait_while_exists("tuning")
+    _clear(core, y, block_dim, length)
