@@ -5,6 +5,7 @@ import contextvars
 import gc
 import json
 import random
+import re
 import threading
 import warnings
 
@@ -349,3 +350,19 @@ def test_a_study_with_two_lambdas_opens_again(tmp_path):
     al.Study(problem, CHIP, notes="mine").save(tmp_path / "s.toml")
     open_file(explorer := al.explore(problem), tmp_path / "s.toml")
     assert explorer.study.notes == "mine"
+
+
+def test_a_picture_has_nothing_left_of_the_earlier_ones():
+    def picture(explorer):
+        return re.sub(r"al[0-9a-f]{8}", "", page_of(explorer).view)
+
+    explorer = al.explore()
+    for name, field, values in (
+        ("chat_4k_a", "base_dim", (2048, 0, 512)),
+        ("fill_1m", "tile_length", (10**6, 256)),
+        ("wan21_dec_mid", "m_l0", (64, 4096, 0, 128)),
+    ):
+        send(explorer, "preset", name)
+        for value in values:
+            send(explorer, "move", value, field=field)
+            assert picture(explorer) == picture(al.explore(explorer.problem, CHIP, explorer.tiling)), (name, value)

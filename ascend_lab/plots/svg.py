@@ -4,10 +4,11 @@ import functools
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.backends.backend_svg import RendererSVG
@@ -97,42 +98,23 @@ class Drawing(NamedTuple):
 
 def draw(name: str, width_inches: float, height_inches: float, *plots: Callable[..., object]) -> Drawing:
     """The plots, which take `ax`, one under another. `name` starts each id, and must be unique on the page."""
-    figure = _figure(width_inches, height_inches, "constrained")
+    figure = new_figure(width_inches, height_inches, "constrained")
     for plot, ax in zip(plots, figure.subplots(len(plots), squeeze=False).flat, strict=True):
         plot(ax=ax)
-    return Drawing(_to_svg(figure, name), figure.axes[0])
+    return Drawing(to_svg(figure, name), figure.axes[0])
 
 
-class Screen:
-    """Axes at fixed places that are drawn on again and again. Making and arranging them is most of a figure's cost."""
-
-    def __init__(
-        self, name: str, width_inches: float, height_inches: float, places: Iterable[tuple[float, float, float, float]]
-    ) -> None:
-        self._name, self._figure = name, _figure(width_inches, height_inches, "none")
-        for place in places:
-            ax = self._figure.add_axes(place)
-            ax.xaxis.set_label_coords(0.5, -19 / ax.bbox.height)
-            ax.yaxis.set_label_coords(-38 / ax.bbox.width, 0.5)
-
-    def frame(self, *plots: Callable[..., object]) -> str:
-        for plot, ax in zip(plots, self._figure.axes, strict=True):
-            for artist in (*ax.collections, *ax.lines, *ax.patches, *ax.texts):
-                artist.remove()
-            plot(ax=ax)
-        return _to_svg(self._figure, self._name)
-
-
-def _figure(width_inches: float, height_inches: float, layout: Any) -> Figure:
+def new_figure(width_inches: float, height_inches: float, layout: Any) -> Figure:
     return _Canvas(Figure((width_inches, height_inches), 72, frameon=False, layout=layout)).figure
 
 
-def _to_svg(figure: Figure, name: str) -> str:
+def to_svg(figure: Figure, name: str, only: Artist | None = None) -> str:
+    """The whole figure, or `only` one thing in its place."""
     assert isinstance(figure.canvas, _Canvas)
     for ax in figure.axes:
         ax.patch.set_visible(False)
     renderer = figure.canvas.get_renderer(stream := io.StringIO())
-    figure.draw(renderer)
+    (only or figure).draw(renderer)
     renderer.finalize()  # type: ignore[no-untyped-call]
     ids: dict[str, int] = {}
 

@@ -4,7 +4,7 @@ import functools
 from abc import abstractmethod
 
 from ascend_lab import plots
-from ascend_lab.plots import svg
+from ascend_lab.plots.live_figure import LiveFigure
 from ascend_lab.widgets.page import render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
@@ -36,12 +36,12 @@ class LoadView(QuickView):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self._screen = functools.cache(functools.partial(svg.Screen, self.svg_name, WIDTH_INCHES, HEIGHT_INCHES))
+        self._figure = functools.cache(functools.partial(LiveFigure, self.svg_name, WIDTH_INCHES, HEIGHT_INCHES))
 
     def svg_of(self, session: Session) -> str:
         result = session.analysis
         panels = (functools.partial(plot, result) for plot in (plots.footprint, plots.core_load))
-        return self._screen(_PLACES[result.sizes["memory"] > 1]).frame(*panels)
+        return self._figure(_PLACES[result.sizes["memory"] > 1]).frame(*panels)
 
 
 class WorkMapView(QuickView):
