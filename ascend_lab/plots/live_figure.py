@@ -20,7 +20,7 @@ class LiveFigure:
         self._name, self._figure = name, svg.new_figure(width_inches, height_inches, "none")
         self._kept: dict[str, tuple[Hashable, str]] = {}
         for place in places:
-            ax = self._figure.add_axes(place)
+            ax = self._figure.add_axes(place, autoscale_on=False)
             ax.xaxis.set_label_coords(0.5, -19 / ax.bbox.height)
             ax.yaxis.set_label_coords(-38 / ax.bbox.width, 0.5)
 

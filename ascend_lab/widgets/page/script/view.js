@@ -92,6 +92,7 @@ export default {
     // One message changes several traits. All are set before the first event, so the later ones find nothing to do.
     for (const name of [...REGIONS, "answered"]) model.on(`change:${name}`, () => view.draw());
     view.root.tabIndex = -1;
+    el.style.containerType = "inline-size"; // so that the style sheet can ask for its width
     el.append(view.root);
     view.draw();
     return () => closed.abort();
