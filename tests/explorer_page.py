@@ -5,17 +5,23 @@ from pathlib import Path
 
 import jupyter_lab
 
-# The kernel can be made slow: each message from the page takes `lag` seconds, and waits while a file "frozen" exists.
+# The kernel can be made slow. Each message from the page takes `lag` seconds, and waits while a file "frozen" exists.
+# Files "tuning" and "reporting" hold up that work in the background.
 FIRST_CELL = f"""
 import os, sys, time, ipywidgets, ascend_lab as al
 sys.path.append({str(Path(__file__).parent)!r})
 import own_kernels
-lag, receive = 0, ipywidgets.Widget._handle_msg
-def receive_slowly(widget, message):
-    time.sleep(lag)
-    own_kernels.wait_while_exists("frozen")
-    receive(widget, message)
-ipywidgets.Widget._handle_msg = receive_slowly
+from ascend_lab.analysis import searching
+from ascend_lab.reports import review
+def slow(function, gate):
+    def slowly(*arguments):
+        time.sleep(lag if gate == "frozen" else 0)
+        own_kernels.wait_while_exists(gate)
+        return function(*arguments)
+    return slowly
+lag, ipywidgets.Widget._handle_msg = 0, slow(ipywidgets.Widget._handle_msg, "frozen")
+searching.limits_of = slow(searching.limits_of, "tuning")
+review.with_candidates = slow(review.with_candidates, "reporting")
 """
 _AT_REST = (
     """root => root.getAttribute("aria-busy") !== "true" && !root.querySelector(".al-progress, [data-searching]")"""

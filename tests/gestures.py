@@ -8,11 +8,12 @@ def page_of(explorer):
     return explorer.children[0]
 
 
-def send(explorer, action, value="", drag="", **form):
-    gesture = {"action": action, "value": str(value), "form": form, "drag": drag, "seen_notice": 2**30}
+def send(explorer, action, value="", wait=True, **form):
+    gesture = {"action": action, "value": str(value), "form": form, "seen_notice": 2**30}
     message = {"method": "custom", "content": {"view": "test", "number": 1, "gesture": gesture}}
     page_of(explorer)._handle_msg({"content": {"data": message}, "buffers": []})
-    explorer.wait()
+    if wait:
+        explorer.wait()
 
 
 def words_in(explorer, region):

@@ -54,7 +54,5 @@ def _held_reference(x):
 
 @_kernel(_held_reference)
 def held(core, x, y, *, block_dim=1, length=256):
-    """Its tuning, which tries four blocks, waits while a file "tuning" exists; and Execute for a file "executing"."""
-    if block_dim == 4:
-        wait_while_exists("tuning")
+    """Execute waits while a file "executing" exists."""
     _clear(core, y, block_dim, length)

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import gc
 import json
 import random
@@ -192,7 +193,7 @@ def test_saving_an_opened_study_asks_first_and_loses_nothing(tmp_path):
     send(explorer, "move", 16, field="base_dim")
     save(explorer, "save_study", path)
     assert al.Study.load(path) == study
-    send(explorer, "confirm", path=str(path))
+    send(explorer, "confirm", "Replace", path=str(path))
     tilings["conv"]["chosen"] = explorer.tiling
     assert al.Study.load(path) == study.replace(tilings=tilings)
     open_file(explorer, path)
@@ -366,3 +367,60 @@ def test_a_picture_has_nothing_left_of_the_earlier_ones():
         for value in values:
             send(explorer, "move", value, field=field)
             assert picture(explorer) == picture(al.explore(explorer.problem, CHIP, explorer.tiling)), (name, value)
+
+
+def test_work_on_the_users_own_chip_can_be_reached_after_reopening():
+    explorer = al.explore("fill_1m", CHIP.replace(clock_mhz=1000))
+    send(explorer, "move", 3, field="buffers")
+    send(explorer, "chip", "910B3")
+    again = al.explore(explorer.study)
+    send(again, "chip", "your 910B2")
+    assert (again.chip.clock_mhz, again.tiling.buffers) == (1000, 3)
+
+
+def test_a_second_study_of_a_problem_leaves_its_baseline_and_its_tiling(tmp_path):
+    fill = al.Fill(4096)
+    one, two, four = (al.plan(fill, CHIP, block_dim=count) for count in (1, 2, 4))
+    al.Study(fill, CHIP, {"new": two}).save(tmp_path / "candidate.toml")
+    al.Study(fill, CHIP, {"baseline": four}).save(tmp_path / "baseline.toml")
+    explorer = al.explore(al.Study(fill, CHIP, {"baseline": one}))
+    open_file(explorer, tmp_path / "candidate.toml")
+    assert explorer.study.tilings["0"] == {"baseline": one, "new": two}
+    open_file(explorer, tmp_path / "baseline.toml")
+    assert explorer.study.tilings["0"] == {"baseline": four, "earlier baseline": one, "new": two}
+    assert explorer.tiling == two
+
+
+def test_a_problem_from_code_is_saved_only_with_work_on_it():
+    explorer = al.explore(PROBLEMS[1])
+    explorer.problem, explorer.chip = al.Fill(64), "950PR_9589"
+    assert list(explorer.study.problems) == [al.Fill(64)]
+    assert explorer.study.replace(problems=iter(PROBLEMS[2:4]), tilings={}).is_one_workload
+
+
+def test_work_on_two_versions_of_a_kernel_opens_with_the_present_one(tmp_path):
+    def run_the_cell_again():
+        return al.kernel(space=clear.space, outputs=clear.outputs)(clear.function).problem(x=X)
+
+    explorer = al.explore(run_the_cell_again())
+    send(explorer, "move", 2, field="block_dim")
+    explorer.problem = run_the_cell_again()
+    send(explorer, "move", 4, field="block_dim")
+    save(explorer, "save_study", tmp_path / "s.toml")
+    open_file(again := al.explore(run_the_cell_again()), tmp_path / "s.toml")
+    assert [named["chosen"].block_dim for named in again.study.tilings.values()] == [2, 4]
+
+
+def test_a_callback_that_has_no_name_is_never_guessed_and_blocks_no_other_work(tmp_path):
+    relu = al.Elementwise(lambda y, xs, _, count: rt.relu(y, xs[0], count), 256)
+    exp = al.Elementwise(lambda y, xs, _, count: rt.exp(y, xs[0], count), 256)
+    explorer = al.explore(relu.replace(op=functools.partial(relu.op)))
+    for problem in (relu, exp, al.Fill(64)):
+        send(explorer, "pin")
+        explorer.problem = problem
+    save(explorer, "save_study", tmp_path / "s.toml")
+    assert "with 3 problems on 1 chip. Left out your problem:" in words_in(explorer, "notices")
+    again = al.explore(exp)
+    again.problem = relu
+    open_file(again, tmp_path / "s.toml")
+    assert "It uses your own '<lambda> (2)'" in words_in(again, "panel")

@@ -104,3 +104,13 @@ def test_the_verdict_opens_with_an_error_in_the_metadata():
 def test_a_comparison_is_not_reported_on_another_chip():
     with pytest.raises(al.ArgumentError, match="for the 910B3"):
         al.report(al.compare([CONV], "910B3"), CHIP)
+
+
+def test_a_layer_that_is_not_modelled_is_named_and_stops_no_other():
+    wide = al.Conv3d((1, 16, 3, 8, 9000), 16, 3)
+    review = al.report({"wide": wide, "fill": al.Fill(4096)}, "910B2")
+    assert "over 1 problem," in review.verdict[0]
+    assert "Not modelled, and left out: 1 problem (wide)." in review.verdict[1]
+    assert "Left out wide: The operator runs this problem in HW-mode" in review.to_html()
+    with pytest.raises(al.ProblemError, match="HW-mode"):
+        al.report(wide, "910B2")

@@ -236,7 +236,7 @@ def _worth_recording(
             continue
         if knowledge_base.catches_hf32(problem, workload):
             skipped[name] = knowledge_base.CATCHES_HF32
-        elif best.speedup < 1:
+        elif best.speedup < SLOWER_BELOW:
             skipped[name] = "the vendor's own tiling, with its bypass, is predicted to be faster than any record."
         else:
             kept[free_name(name, kept)] = problem

@@ -120,11 +120,19 @@ def merge(path: Path, entries: Sequence[Entry], overwrite: bool) -> list[bool]:
     return list(map(holds, entries))
 
 
-def count_records(path: Path, problems: Iterable[Problem]) -> tuple[int, int]:
-    """How many records the file has, and how many of them are for these problems."""
-    wanted = {_key({"info_dict": info_dict(problem)}) for problem in problems if isinstance(problem, Conv3d)}
-    keys = [_key(entry) for *_, entry in _old_entries(path)]
-    return len(keys), sum(key in wanted for key in keys)
+def key_of(problem: Problem) -> str | None:
+    """Equal for the problems that one record matches, and None if no record can."""
+    if isinstance(problem, Conv3d) and problem.dtype in _DTYPES:
+        return _key({"info_dict": info_dict(problem)})
+    return None
+
+
+def keys_in(path: Path) -> list[str]:
+    return [_key(entry) for *_, entry in _old_entries(path)]
+
+
+def remove(path: Path, keys: Container[str | None]) -> None:
+    write_text(path, "".join(f"{line}\n" for _, line, entry in _old_entries(path) if _key(entry) not in keys))
 
 
 def _old_entries(path: Path) -> list[tuple[int, str, Entry]]:

@@ -90,7 +90,10 @@ class Study:
         others = dict(self.other_chips)
         if chip in others:
             kept["tilings"], others[self.chip] = others.pop(chip), self.tilings
-        names = Workload.of(changes.get("problems", self.problems)).names if others else ()
+        changes["problems"] = Workload.of(changes.get("problems", self.problems))
+        names = set(changes["problems"].names)
+        if not names <= set(self.problems.names):
+            kept["bookmark"] = None  # it says nothing about new problems
         kept["other_chips"] = {
             other: {name: named for name, named in tilings.items() if name in names}
             for other, tilings in others.items()
@@ -122,6 +125,8 @@ class Study:
 
     def to_document(self) -> dict[str, Any]:
         workload, code = self.problems, dict[str, Any]()
+        if self.bookmark:  # of two versions of a user's kernel, the one on the page gets the plain name
+            problem_tables.of_problem(workload[self.bookmark.problem], code)
         problems = [
             {"name": name, "calls": calls, **problem_tables.of_problem(problem, code)}
             | ({"tilings": _tiling_tables(self.tilings[name])} if name in self.tilings else {})

@@ -9,7 +9,8 @@ import pandas as pd
 from ascend_lab import plots
 from ascend_lab.analysis.fitting import Trial, predict_us
 from ascend_lab.analysis.gains import SLOWER_BELOW
-from ascend_lab.errors import AscendLabError
+from ascend_lab.errors import AscendLabError, ProblemError
+from ascend_lab.formats.export import left_out_lines
 from ascend_lab.formats.study import Study
 from ascend_lab.hardware import Chip
 from ascend_lab.plots import svg
@@ -29,19 +30,20 @@ _NOT_MODELLED = (
 
 
 def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
-    workload = study.problems
-    cases = [Case(study, name, calls, thorough) for name, calls in zip(workload.names, workload.calls, strict=True)]
+    cases, refused = _cases(study, thorough)
     shown = sorted((case for case in cases if not case.failed), key=_interest)[:_IN_DETAIL]
     details = [
         list(Sections(case, number, 2 + (len(cases) > 1)))
         for number, case in enumerate(with_progress(shown, len(shown), "Reporting"))
     ]
-    if len(cases) == len(shown) == 1:
+    if len(study.problems) == len(shown) == 1:
         yield verdict.of_one(cases[0])
     else:
-        yield verdict.of_many(cases, shown, study.is_one_workload)
+        yield verdict.of_many(cases, shown, list(refused), study.is_one_workload)
     if study.notes:
         yield from (Heading("Notes"), Text(study.notes))
+    if refused:
+        yield from (Heading("Left out"), Text("\n".join(left_out_lines(refused))))
     yield from _subject(study, cases)
     if len(cases) > 1:
         yield from _overview(cases, len(shown), study.is_one_workload)
@@ -52,6 +54,19 @@ def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
         yield from parts
     yield from (Heading("Measured times"), _measurements(study, cases))
     yield from (Heading("What is not modelled"), Text(_NOT_MODELLED))
+
+
+def _cases(study: Study, thorough: bool) -> tuple[list[Case], dict[str, str]]:
+    """A problem that the chip cannot run does not stop the others. It is given by name, with the reason."""
+    cases, refused = [], {}
+    for name, calls in zip(study.problems.names, study.problems.calls, strict=True):
+        try:
+            cases.append(Case(study, name, calls, thorough))
+        except ProblemError as refusal:
+            refused[name] = refusal
+    if not cases:
+        raise next(iter(refused.values()))
+    return cases, {name: str(refusal) for name, refusal in refused.items()}
 
 
 def _interest(case: Case) -> tuple[bool, bool, float]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ascend_lab.analysis.compare import require_made_on
 from ascend_lab.analysis.measurement import Measurement
-from ascend_lab.analysis.tilings import kernel_for, vendor_tiling
+from ascend_lab.analysis.tilings import vendor_tiling
 from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import flag
@@ -64,12 +64,6 @@ def with_candidates(study: Study) -> Study:
     """Tunes the problems that have no candidate. One that cannot be tuned keeps its baseline."""
     tilings, lacking = dict(study.tilings), [name for name in study.problems.names if study.candidate(name) is None]
     for name in with_progress(lacking, len(lacking), "Tuning"):
-        try:
-            kernel_for(study.problems[name], study.chip)
-        except ProblemError as refusal:
-            raise ProblemError(
-                f"{name}: {refusal}" if len(study.problems) > 1 else str(refusal), refusal.code
-            ) from None
         try:
             tilings[name] = tilings.get(name, {}) | {"tuned": tune(study.problems[name], study.chip).tiling}
         except (ProblemError, TilingError):

@@ -25,7 +25,7 @@ def of_one(case: Case) -> Points:
     )
 
 
-def of_many(cases: Sequence[Case], shown: Sequence[Case], with_total: bool) -> Points:
+def of_many(cases: Sequence[Case], shown: Sequence[Case], refused: Sequence[str], with_total: bool) -> Points:
     timed = [case for case in cases if not math.isnan(case.speedup)]
     before, after, speedup = totals(
         *([getattr(case, name) for case in cases] for name in ("calls", "before_us", "after_us"))
@@ -51,10 +51,11 @@ def of_many(cases: Sequence[Case], shown: Sequence[Case], with_total: bool) -> P
             case for case in timed if case.after["gm_traffic_bytes"] > NOTABLE_RISE * case.before["gm_traffic_bytes"]
         ],
     }
+    names = {"Not modelled, and left out": refused} | {
+        what: [case.name for case in found] for what, found in troubles.items()
+    }
     worse = " ".join(
-        f"{what}: {counted(len(found), 'problem')} ({_first_names(found)})."
-        for what, found in troubles.items()
-        if found
+        f"{what}: {counted(len(found), 'problem')} ({_first(found)})." for what, found in names.items() if found
     )
     kinds = sorted({case.after.attrs["accuracy"].partition(":")[0] for case in timed})
     doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in timed)
@@ -62,8 +63,8 @@ def of_many(cases: Sequence[Case], shown: Sequence[Case], with_total: bool) -> P
     return _points(result, worse, trust * bool(timed) + _checked(shown, len(cases)))
 
 
-def _first_names(cases: Sequence[Case]) -> str:
-    return ", ".join(case.name for case in cases[:2]) + ", …" * (len(cases) > 2)
+def _first(names: Sequence[str]) -> str:
+    return ", ".join(names[:2]) + ", …" * (len(names) > 2)
 
 
 def _points(result: str, worse: str, trust: str) -> Points:

@@ -47,15 +47,17 @@ class Menus:
             "chip": lambda gesture: controller.choose_chip(self._chips[gesture.value]),
         }
 
-    def choose_problem(self, problem: Problem, name: str = "your problem") -> None:
-        """One that is known keeps its name and its work."""
+    def choose_problem(self, problem: Problem, typed_name: str = "") -> None:
+        """From code, or typed in the page. One that is known keeps its name and its work."""
         controller = self._controller
         if known := [entry for entry in controller.workspace.entries.values() if entry.problem == problem]:
             controller.visit(controller.workspace, controller.latest_first(known), _CHOOSING)
         elif preset := presets.identify(problem):
             controller.add([_preset_entry(*preset)], _CHOOSING)
         else:
-            controller.add([Entry(name, problem)], _CHOOSING)
+            controller.add(
+                [Entry(typed_name or "your problem", problem, source="user" if typed_name else "code")], _CHOOSING
+            )
 
     def choose_preset(self, name: str) -> None:
         """A problem or a network. A serving batch keeps the model that was chosen last."""
@@ -64,15 +66,17 @@ class Menus:
         else:
             layers = _network(name)
             listed = zip(layers.names, layers, layers.calls, strict=True)
-            entries = [Entry(layer, problem, calls, name, is_preset=True) for layer, problem, calls in listed]
+            entries = [Entry(layer, problem, calls, name, "preset") for layer, problem, calls in listed]
         self._controller.add(entries, _CHOOSING)
 
     def remember(self) -> None:
-        """Takes note of the model and the chip on the page, however they got there."""
+        """Takes note of the model on the page and of the user's own chips, however they got there."""
         if batch := self._batch():
             self._last_model = batch[1:]
-        if (chip := self._controller.workspace.chip) not in self._chips.values():
-            self._chips = {free_name(f"your {chip.name}", self._chips): chip} | self._chips
+        workspace = self._controller.workspace
+        for chip in dict.fromkeys([workspace.chip, *(on for entry in workspace.entries.values() for on in entry.work)]):
+            if chip not in self._chips.values():
+                self._chips = {free_name(f"your {chip.name}", self._chips): chip} | self._chips
 
     @property
     def kind(self) -> str:
@@ -121,7 +125,7 @@ class Menus:
 
     def _own_rows(self) -> Iterator[Row]:
         workspace, networks = self._controller.workspace, dict[str, list[Entry]]()
-        for entry in workspace.kept():
+        for entry in workspace.worked_on(sources=("user", "code")):
             if entry.network:
                 networks.setdefault(entry.network, []).append(entry)
             else:
@@ -166,7 +170,7 @@ def _batches() -> dict[str, tuple[str, str, int]]:
 @functools.cache
 def _preset_entry(name: str, model: str | None = None, tp: int | None = None) -> Entry:
     entry_name = _batch_name(name, model, tp) if model and tp else name
-    return Entry(entry_name, presets.get(name, model, tp), is_preset=True)
+    return Entry(entry_name, presets.get(name, model, tp), source="preset")
 
 
 @functools.cache

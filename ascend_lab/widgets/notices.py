@@ -20,6 +20,7 @@ _IN_THE_PAGE = {
     r"Give those to ascend_lab\.read_log\.": "Choose a problem of that kind, and type its values in Edit problem.",
     r"Say which holds the lengths with column=\.": "Remove or rename the one that does not hold the lengths.",
     r", or pass overwrite=True": "",
+    r"Then verify\(.*? checks the y that it saved\.": "Compare the y that it saves with expected_y.bin.",
     r"Choose fewer cores=, scale": "Scale",
     r"\S*\(\.\.\., cores=.*? would fit\.": "Scale the problem down.",
     r"\s*Only run\(\.\.\., strict=False\) goes on anyway\.": "",

@@ -10,8 +10,9 @@ from ascend_lab.widgets.menus import Menus
 from ascend_lab.widgets.notices import cause_of
 from ascend_lab.widgets.page import Actions, Gesture, Page, render
 from ascend_lab.widgets.panels.base import Panel
+from ascend_lab.widgets.panels.documents import ReportPanel, StudyPanel
 from ascend_lab.widgets.panels.editing import CodePanel, EditPanel
-from ascend_lab.widgets.panels.exports import ExportPanel, ReportPanel, StudyPanel
+from ascend_lab.widgets.panels.exports import ExportPanel
 from ascend_lab.widgets.panels.opening import OpenPanel
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.tuning import Tuner

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection, Mapping
 
 from ascend_lab.analysis.tune import Tuning
+from ascend_lab.formats.study import BASELINE
 from ascend_lab.progress import with_progress
 from ascend_lab.units import counted
 from ascend_lab.widgets.background import Lane
@@ -31,64 +32,61 @@ class Tuner:
             return
         self._searched_for = wanted
         self.search_lane.cancel()
-        layers = self._layers(network).values() if network else ()
-        if lacking := [each for each in (controller.session, *layers) if each.search_result is None]:
+        layers, _ = controller.sessions_of(controller.workspace.layers(network) if network else ())
+        if lacking := [each for each in (controller.session, *layers.values()) if each.search_result is None]:
             work = functools.partial(_search, lacking)
             self.search_lane.start("Searching", work, lambda _: controller.refresh(), self._fail)
 
     def tune(self) -> None:
-        controller = self._controller
-        key, session = controller.workspace.key, controller.session
+        key, session = self._controller.workspace.key, self._controller.session
 
-        def finish(_: None = None) -> None:
-            if not isinstance(found := session.search_result, Tuning):
-                return self._fail(str(found))
-            if entry := self._unmoved(key, session):
-                self._commit([self._tuned(entry, session, found)], "Tune")
-                is_shown = controller.workspace.key == key and controller.session.subject is session.subject
-                explanation = found.against(session.work.pins.get(session.baseline_name)).explanation
-                elsewhere = f"{entry.label} is now tuned on the {session.kernel.chip.name}."
-                return controller.notices.add("ok", explanation if is_shown else elsewhere)
-            return controller.notices.add("warning", f"You changed {key} while it was tuned, so your tiling stays.")
+        def search() -> None:
+            session.subject.tune(session.target, retry=True)
 
         if session.best:
-            finish()
+            self._apply(key, session)
         else:
-            session.subject.tunings.pop(session.target, None)  # after a failure it tries again
-            self.lane.start(_TUNING, functools.partial(_search, [session]), finish, self._fail)
+            self.lane.start(_TUNING, search, lambda _: self._apply(key, session), self._fail)
 
     def tune_all(self) -> None:
-        controller = self._controller
-        layers = controller.workspace.layers(controller.workspace.entry.network)
-        sessions = self._layers(controller.workspace.entry.network)
+        layers = self._controller.workspace.layers(self._controller.workspace.entry.network)
+        sessions, _ = self._controller.sessions_of(layers)
+        search = functools.partial(_search, sessions.values())
+        self.lane.start(_TUNING, search, lambda _: self._apply_all(layers, sessions), self._fail)
 
-        def finish(_: None) -> None:
-            tuned = []
-            for key, session in sessions.items():
-                if session.best and not session.is_best_slower and (entry := self._unmoved(key, session)):
-                    tuned.append(self._tuned(entry, session, session.best, pin_users_tiling=True))
-            self._commit(tuned, "Tune all")
-            names = {entry.name for entry in tuned}
-            if others := [entry.label for entry in layers if entry.name not in names]:
-                listed = ", ".join(others[:5]) + ", …" * (len(others) > 5)
-                words = f"Tuned {len(tuned)} of {len(layers)} layers. These stay as they were: {listed}."
-                controller.notices.add("warning", words)
-            else:
-                controller.notices.add("ok", f"Tuned {counted(len(tuned), 'layer')}.")
+    def _apply(self, key: str, asked: Session) -> None:
+        controller, found = self._controller, asked.search_result
+        if not isinstance(found, Tuning):
+            self._fail(str(found))
+        elif entry := self._unmoved(key, asked):
+            self._commit([self._tuned(entry, asked, found)], "Tune")
+            is_shown = controller.workspace.key == key and controller.session.subject is asked.subject
+            explanation = found.against(asked.work.pins.get(BASELINE)).explanation
+            elsewhere = f"{entry.label} is now tuned on the {found.chip.name}."
+            controller.notices.add("ok", explanation if is_shown else elsewhere)
+        elif key in controller.workspace.entries:
+            controller.notices.add("warning", f"You changed {key} while it was tuned, so your tiling stays.")
 
-        self.lane.start(_TUNING, functools.partial(_search, sessions.values()), finish, self._fail)
-
-    def _layers(self, network: str) -> Mapping[str, Session]:
-        sessions = self._controller.sessions_of(self._controller.workspace.layers(network))
-        return {key: session for key, session in sessions.items() if isinstance(session, Session)}
+    def _apply_all(self, layers: list[Entry], sessions: Mapping[str, Session]) -> None:
+        tuned = {}
+        for key, asked in sessions.items():
+            if asked.best and not asked.is_best_slower and (entry := self._unmoved(key, asked)):
+                tuned[key] = self._tuned(entry, asked, asked.best, pin_users_tiling=True)
+        self._commit(list(tuned.values()), "Tune all")
+        if others := [entry.label for entry in layers if entry.key not in tuned]:
+            listed = ", ".join(others[:5]) + (", …" if len(others) > 5 else "")
+            words = f"Tuned {len(tuned)} of {len(layers)} layers. These stay as they were: {listed}."
+            self._controller.notices.add("warning", words)
+        else:
+            self._controller.notices.add("ok", f"Tuned {counted(len(tuned), 'layer')}.")
 
     def _unmoved(self, key: str, asked: Session) -> Entry | None:
         """The entry as it is now, unless the user has changed its tiling since asking: the later action wins."""
         entry = self._controller.workspace.entries.get(key)
         if entry is None or entry.problem != asked.kernel.problem:
             return None
-        tiling = self._controller.session_of(entry, asked.kernel.chip).tiling
-        return entry if tiling == asked.tiling or (asked.best and tiling == asked.best.tiling) else None
+        now = self._controller.session_of(entry, asked.kernel.chip)
+        return entry if now.tiling == asked.tiling or now.is_tuned else None  # an earlier Tune may have ended since
 
     def _tuned(self, entry: Entry, asked: Session, best: Tuning, pin_users_tiling: bool = False) -> Entry:
         """`pin_users_tiling` keeps work that is not on the page, where nobody would see it go."""

@@ -14,7 +14,9 @@ import ascend_lab as al
 
 get = al.workloads.get
 # An argument, a call or an attribute, which only a cell could use.
-ONLY_IN_PYTHON = re.compile(r"ascend_lab\.|\(\.\.\.|`\.\w|\b(overwrite|strict|target|cores|column|kernels)=")
+ONLY_IN_PYTHON = re.compile(
+    r"ascend_lab\.|\(\.\.\.|`\.\w|\w\(problem|\b(index_format|overwrite|strict|target|cores|column|kernels)="
+)
 
 
 def test_the_server_has_the_notebooks_and_asks_for_its_token(server):
@@ -120,22 +122,36 @@ def test_the_work_on_every_problem_and_chip_is_kept(explorer):
 
 
 def test_a_slow_tuning_reaches_its_own_problem_and_yields_to_a_later_move(explorer):
-    best = al.tune(own_kernels.held.problem(x=own_kernels.X), "910B2").tiling
     with explorer.holding("tuning"):
-        explorer.start("own_kernels.held.problem(x=own_kernels.X)")
+        explorer.start()
         explorer.press("Tune")
         explorer.choose("fill_1m")
         explorer.answered()
     assert explorer.shows(al.vendor_tiling(get("fill_1m"), "910B2"))
-    explorer.choose("your problem")
-    assert explorer.shows(best)
+    explorer.choose("chat_4k_a")
+    assert explorer.shows(al.tune(get("chat_4k_a"), "910B2").tiling)
     with explorer.holding("tuning"):
         explorer.select("chip", "910B3")
         explorer.press("Tune")
         explorer.answered()
-        explorer.type("length", 128)
+        explorer.type("base_dim", 512)
         explorer.answered()
-    assert (explorer.fields, "your tiling stays" in explorer.messages) == ({"block_dim": 1, "length": 128}, True)
+    assert (explorer.fields["base_dim"], "your tiling stays" in explorer.messages) == (512, True)
+
+
+def test_the_last_tuning_wins_and_a_cancelled_one_changes_nothing(explorer):
+    with explorer.holding("tuning"):
+        explorer.start("'r3d18_last'")
+        explorer.press("Tune", "Cancel")
+        explorer.answered()
+    assert explorer.figures["against the vendor"] == "same tiling"
+    with explorer.holding("tuning"):
+        explorer.select("chip", "910B3")
+        explorer.press("Tune")
+        explorer.select("delivery route", "for a knowledge base")
+        explorer.press("Tune")
+        explorer.answered()
+    assert explorer.shows(al.tune(get("r3d18_last"), "910B3", "knowledge_base").tiling)
 
 
 def test_only_execute_executes(explorer):
@@ -234,6 +250,10 @@ def test_no_message_points_to_python(explorer):
     explorer.press("Tune")
     said.append(explorer.messages)
     explorer.choose("short_chunks")
+    explorer.save("Export tiling", format="msprof op case")
+    said.append(explorer.messages)
+    explorer.edit(cache_indices=f"0 0 1 {2**31}")
+    said.append(explorer.text(".al-findings"))
     explorer.edit(cache_indices="0 0 1 2")
     explorer.press("Execute")
     said.append(explorer.text(".al-view"))

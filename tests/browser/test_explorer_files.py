@@ -145,7 +145,8 @@ def test_an_uploaded_table_of_layers_names_the_one_that_is_not_modelled(explorer
     explorer.save("Report all")
     text = (explorer.folder / "layers_csv.html").read_text("utf-8")
     assert (f"That is {gain} as fast" in text, "Left out too &lt;b&gt;wide" in text) == (True, True)
-    assert explorer.pins == ["before tuning"]
+    explorer.open("layers_csv.html")
+    assert (len(explorer.layers), explorer.pins) == (4, ["before tuning", "tuned"])
 
 
 def test_a_large_upload_arrives_whole(explorer):
@@ -178,3 +179,45 @@ def test_a_network_tuned_for_the_knowledge_base_goes_into_it_whole(explorer):
     }
     assert {call.problem: call.tiling for call in al.read_knowledge_base(file)} == gaining
     assert f"Exported {len(gaining) - 1} of 26 layers" in explorer.messages
+
+
+def test_an_export_leaves_nothing_outdated_unnamed(explorer):
+    (explorer.folder / "layers.csv").write_text(LAYERS + "twin,1,128,4,12,12,32,3,Li\n")
+    explorer.start("'layers.csv'")
+    explorer.select("delivery route", "for a knowledge base")
+    explorer.press("Tune all")
+    explorer.save("Export all")
+    explorer.press("Reset", "twin")
+    explorer.type("m_l0", 16)
+    explorer.save("Export all")
+    assert "These layers have a record there, and get none now: small." in explorer.messages
+    explorer.press("Merge")
+    assert "The operator will still use the older records of small." in explorer.messages
+    assert "Left out twin: it has the same shape as deep" in explorer.messages
+    explorer.save("Export all")
+    explorer.press("Merge and remove")
+    (record,) = al.read_knowledge_base(next(explorer.folder.glob("bank/*.json")))
+    assert record.tiling == al.tune(al.Conv3d((1, 128, 4, 12, 12), 32, 3), "910B2", "knowledge_base").tiling
+    for _ in range(2):
+        explorer.save("Export all", format="a .bin for each layer")
+    assert "has files already" in explorer.messages
+
+
+def test_a_second_save_to_a_file_that_is_being_written_asks_and_is_not_dropped(explorer):
+    explorer.start("'fill_1m'")
+    with explorer.holding("reporting"):
+        explorer.save("Export report")
+        explorer.press("Save")  # nothing has changed: a double click
+        explorer.answered()
+        assert not explorer.messages
+        explorer.type("buffers", 3)
+        explorer.press("Save", "Replace")
+        explorer.answered()
+    assert al.Study.load(explorer.folder / "fill_1m.html").candidate("fill_1m").buffers == 3
+    explorer.start("'fill_1m.html'")
+    with explorer.holding("reporting"):
+        explorer.save("Export report", "cancelled.html")
+        explorer.press("Cancel")
+        explorer.answered()
+    explorer.kernel.run("explorer.wait()")
+    assert (explorer.messages, (explorer.folder / "cancelled.html").exists()) == ("Cancelled.", False)

@@ -69,6 +69,7 @@ class Walk:
     def __init__(self, page):
         self.page, self.rng, self.files, self.kinds_checked = page, random.Random(SEED), 0, set()
         self.work = Work(OWN, {OWN: own_kernels.clear.problem(x=own_kernels.X)})
+        self.has_moved_by_sweep = False
         self.done, self.undone, self.follow, self.target, self.model = [], [], True, None, DEFAULT_MODEL
         (page.folder / NETWORK).write_text(LAYERS_CSV)
         page.start("own_kernels.clear.problem(x=own_kernels.X)")
@@ -336,7 +337,8 @@ class Walk:
         page.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] * self.rng.uniform(0.25, 0.55))
         page.rest()
         point = {name: page.fields[name] for name in (page.chosen("across"), page.chosen("up")) if name}
-        if not page.shows(work.tiling):
+        if not page.shows(work.tiling):  # a click on the present point changes nothing
+            self.has_moved_by_sweep = True
             planned = al.plan(work.problem, work.chip, work.tiling, **point)
             self.put(**{work.name: planned if self.follow else work.tiling.replace(**point)})
         page.turn_to("Footprint")
@@ -354,12 +356,15 @@ class Walk:
         return self.work.problem, self.work.chip, self.work.tiling
 
     def export_the_tiling(self):
-        self.page.save("Export tiling", (path := self.new_file(".json")).name)
+        (path := self.new_file(".json")).write_text("older")
+        self.page.save("Export tiling", path.name)
+        assert path.read_text() == "older"
         if al.analyze(*self.launch).legal:
+            self.page.press("Replace")
             (exported,) = json.loads(path.read_text())["tilings"]
             assert (exported["chip"], exported["tiling"]) == (self.work.chip, self.work.tiling.as_dict())
         else:
-            assert ("illegal" in self.page.messages, path.exists()) == (True, False)
+            assert "illegal" in self.page.messages
 
     def export_a_report(self):
         if self.work.name not in (OWN, "short_chunks", "decode_32", "mtp3_ending", "fill_1m", *LAYERS):
@@ -396,6 +401,26 @@ class Walk:
             for action in (self.tune, self.choose_a_problem, self.choose_a_chip, self.reset, self.choose_a_problem):
                 action()
 
+    def leave_or_cancel_a_slow_tuning(self):
+        page, chip = self.page, self.rng.choice(["910B1", "910B2C", "910_9391", "910_9381", "910_9372"])
+        with page.holding("tuning"):
+            page.select("chip", chip)
+            page.press("Tune")
+            page.answered()
+            self.change(chip=chip)
+            name, is_slow, cancels = self.work.name, page.button("Cancel").count() == 1, self.rng.random() < 0.5
+            if not is_slow:  # it was found on an earlier visit
+                self.put(**{name: self.best(name)})
+            elif cancels:
+                page.press("Cancel")
+            else:
+                self.choose_a_problem()
+            page.answered()
+        if is_slow and not cancels:
+            self.put(**{name: self.best(name)})
+        self.check()
+        self.choose_a_chip()
+
     def drag_a_slider_of_the_last_problem(self):
         name, field, steps = "r3d18_last" if self.work.name == "fill_1m" else "fill_1m", *self.some_slider()
         with self.page.frozen():
@@ -428,7 +453,7 @@ DECK = Counter(
         *("choose_a_route", "edit_the_problem", "apply_no_change", "choose_a_layer", "tune_all_and_export_all"),
         *("reset", "fix", "redo", "look_at_a_tab", "click_in_the_sweep", "execute", "export_the_tiling"),
         *("export_a_report", "save_and_start_again", "set_from_python", "hurry_through_problems_and_chips"),
-        *("drag_a_slider_of_the_last_problem", "drag_and_leave_at_once"),
+        *("drag_a_slider_of_the_last_problem", "drag_and_leave_at_once", "leave_or_cancel_a_slow_tuning"),
     )
 )
 
@@ -445,4 +470,4 @@ def test_the_page_the_kernel_and_the_files_agree_after_every_action(explorer):
         walk.check()
     walk.save_and_start_again()
     walk.check()
-    assert (set(counts), walk.kinds_checked) == (set(DECK), set(PRESETS))
+    assert (set(counts), walk.kinds_checked, walk.has_moved_by_sweep) == (set(DECK), set(PRESETS), True)

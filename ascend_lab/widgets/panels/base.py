@@ -13,7 +13,7 @@ from ascend_lab.widgets.state.controller import Controller
 
 class Question(NamedTuple):
     words: str
-    answer: str  # on the button that says yes
+    answers: tuple[str, ...]  # on the buttons that say yes
 
 
 class Panel:

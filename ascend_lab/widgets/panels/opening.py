@@ -17,6 +17,7 @@ from ascend_lab.widgets.panels.base import Panel, typed_path
 from ascend_lab.widgets.state.controller import Controller
 
 _PLATFORM_SUFFIX = ".ini"
+_MOST_VERSIONS = 100
 
 
 class OpenPanel(Panel):
@@ -85,9 +86,19 @@ def _tp(gesture: Gesture) -> int:
 
 
 def _own_code(controller: Controller) -> dict[str, Any]:
-    """The user's kernels and callbacks that the explorer has seen, under the names that a study gives them."""
+    """The user's kernels and callbacks that the explorer has seen, under the names that a study gives them.
+
+    A lambda has no name to know it by, so only those of the problem on the page are offered.
+    """
     code: dict[str, Any] = {}
-    for entry in controller.workspace.entries.values():
+    for key in reversed(controller.latest_first(controller.workspace.entries.values())):
+        of_entry: dict[str, Any] = {}
         with contextlib.suppress(ArgumentError):  # a callback without a name is in no study
-            of_problem(entry.problem, code)
+            of_problem(controller.workspace.entries[key].problem, of_entry)
+        for name, function in of_entry.items():
+            if getattr(getattr(function, "function", function), "__qualname__", "") == name and name.isidentifier():
+                # Running its cell again makes a new function of this name, which a study numbers.
+                code |= {f"{name} ({version})": function for version in range(2, _MOST_VERSIONS)}
+            if name.isidentifier() or key == controller.workspace.key:
+                code[name] = function
     return code

@@ -13,8 +13,9 @@ from ascend_lab.widgets.notices import Notice
 from ascend_lab.widgets.page import Actions, Gesture
 from ascend_lab.widgets.panels.base import Panel, Question, typed_path
 from ascend_lab.widgets.state.controller import Controller
+from ascend_lab.widgets.state.workspace import Entry
 
-Write = Callable[[bool], Notice]  # its argument says whether the user has agreed to replace
+Write = Callable[[str], Notice]  # its argument is the user's answer to the question, or empty if none was asked
 
 
 class Format(NamedTuple):
@@ -47,11 +48,11 @@ class SavePanel(Panel, ABC):
         super().__init__(controller, title, scope)
         self.formats, self.stem, self._lane = formats, re.sub(r"\W+", "_", name).strip("_") or "tiling", lane
         self._asked_about: tuple[Path, str] | None = None
-        self._writing: tuple[Path, str] | None = None
+        self._last_request: object = None
 
     @property
     def actions(self) -> Actions:
-        return super().actions | {"confirm": self.attempt(self._confirm)}
+        return super().actions | {"confirm": self.attempt(self.submit)}
 
     @property
     def first_name(self) -> str:
@@ -63,28 +64,30 @@ class SavePanel(Panel, ABC):
 
     def question_about(self, path: Path, format: str) -> Question | None:
         if path.is_dir() and any(path.iterdir()):
-            return Question(f"The folder {path} has files. Those with the same names will be replaced.", "Replace")
-        return Question(f"{path} exists. Replace it, or type another name.", "Replace") if path.is_file() else None
+            return Question(f"The folder {path} has files. Those with the same names will be replaced.", ("Replace",))
+        if path.is_file() or self._is_being_written(path):
+            return Question(f"{path} exists. Replace it, or type another name.", ("Replace",))
+        return None
 
     def submit(self, gesture: Gesture) -> None:
-        self._save(gesture, may_replace=None)
-
-    def _confirm(self, gesture: Gesture) -> None:
-        self._save(gesture, may_replace=self._asked_about)
-
-    def _save(self, gesture: Gesture, may_replace: tuple[Path, str] | None) -> None:
-        self.question, self._asked_about = None, None
+        """An answer counts only for the file that the question was about."""
         target = self._target(gesture)
-        if target == self._writing and self._lane.jobs:  # a double click
+        answer = gesture.value if target == self._asked_about else ""
+        request = target, self.controller.workspace
+        self.question, self._asked_about = None, None
+        if request == self._last_request and self._is_being_written(target[0]):  # a double click
             return
         self.controller.notices.clear(gesture.seen_notice, also_staying=True)
         with warnings_to(lambda _: None):  # writing gives them again
-            write = self.prepare(*target)
-        if target != may_replace and (question := self.question_about(*target)):
+            write, question = self.prepare(*target), self.question_about(*target)
+        if question and answer not in question.answers:
             self.question, self._asked_about = question, target
-            return
-        self._writing = target
-        self._lane.start(f"Writing {target[0]}", lambda: write(target == may_replace), self._succeed, self._fail)
+        else:
+            self._last_request = request
+            self._lane.start(_activity(target[0]), lambda: write(answer), self._succeed, self._fail)
+
+    def _is_being_written(self, path: Path) -> bool:
+        return any(job.what == _activity(path) for job in self._lane.jobs)
 
     def _target(self, gesture: Gesture) -> tuple[Path, str]:
         """The name's ending decides the format. A name without one gets that of the chosen format."""
@@ -105,11 +108,35 @@ class SavePanel(Panel, ABC):
 
     def _succeed(self, notice: Notice) -> None:
         self.controller.notices.add(notice.severity, notice.text, stays=notice.severity != "ok")
-        self.close()
+        if not self.question:  # about a later Save
+            self.close()
 
     def _fail(self, cause: str) -> None:
-        self._writing = None
         if self.is_open:
             self.error = cause
         else:
             self.controller.notices.add("error", f"{self.title} failed. {cause}", stays=True)
+
+
+class ScopedPanel(SavePanel):
+    """For the problem on the page, or for all the layers of its network."""
+
+    def __init__(
+        self, controller: Controller, lane: Lane, verb: str, formats: Mapping[str, Format], is_all: bool
+    ) -> None:
+        entry, chip = controller.workspace.entry, controller.workspace.chip
+        name = entry.network if is_all else entry.label
+        title = f"{verb} {'all the layers of ' if is_all else ''}{name} on the {chip.name}"
+        super().__init__(
+            controller, lane, title, name, formats, lambda: controller.network_id if is_all else controller.subject_id
+        )
+        self.is_all = is_all
+
+    @property
+    def entries(self) -> list[Entry]:
+        workspace = self.controller.workspace
+        return workspace.layers(workspace.entry.network) if self.is_all else [workspace.entry]
+
+
+def _activity(path: Path) -> str:
+    return f"Writing {path}"

@@ -76,16 +76,17 @@ class Controller:
         target = self.target if self.target in subject.kernel.targets else None
         return Session(subject, entry.work_on(chip), self.follow, target)
 
-    def sessions_of(self, entries: Iterable[Entry]) -> dict[str, Session | str]:
-        """By key, on the chip of the page. A problem that has no session has the reason."""
-        sessions: dict[str, Session | str] = {}
+    def sessions_of(self, entries: Iterable[Entry]) -> tuple[dict[str, Session], dict[str, Exception]]:
+        """By key, on the chip of the page: the sessions, and why the other entries have none."""
+        sessions, failures = {}, {}
         for entry in entries:
             try:
-                sessions[entry.key] = session = self.session_of(entry, self.workspace.chip)
+                session = self.session_of(entry, self.workspace.chip)
                 session.time_us(session.tiling)
+                sessions[entry.key] = session
             except Exception as error:  # one problem must not cost the others
-                sessions[entry.key] = cause_of(error)
-        return sessions
+                failures[entry.key] = error
+        return sessions, failures
 
     def latest_first(self, entries: Iterable[Entry]) -> list[str]:
         """Their keys, by the last visit."""
@@ -124,9 +125,9 @@ class Controller:
         workspace, keys = self.workspace.joined(entries)
         self.visit(workspace, self.latest_first(workspace.entries[key] for key in keys), action)
 
-    def open_study(self, study: Study, name: str, is_saved_work: bool = True, chip: Chip | None = None) -> None:
-        """Adds it to the work that is here. With `chip`, its tilings still stay with their own chips."""
-        workspace, keys = studies.with_study(self.workspace, study, name, keep_names=is_saved_work)
+    def open_study(self, study: Study, name: str, keep_names: bool = True, chip: Chip | None = None) -> None:
+        """Adds it to the work that is here. `chip` is the one to show; the study's tilings stay with their own."""
+        workspace, keys = studies.with_study(self.workspace, study, name, keep_names)
         self.visit(replace(workspace, chip=chip or workspace.chip), keys, f"opening {name}")
         if bookmark := study.bookmark:
             self.target, self.follow, self.tab = bookmark.target, bookmark.follow, bookmark.tab or self.tab

@@ -38,10 +38,10 @@ class Subject:
         self.score = functools.lru_cache(4)(lambda tiling: self.kernel.load(tiling).score)
         self._tuning_lock = threading.Lock()
 
-    def tune(self, target: str | None) -> Tuning | str:
-        """Searches once, in whichever thread asks first."""
+    def tune(self, target: str | None, retry: bool = False) -> Tuning | str:
+        """Searches once, in whichever thread asks first. With `retry`, a search that failed runs again."""
         with self._tuning_lock:
-            if target not in self.tunings:
+            if target not in self.tunings or (retry and isinstance(self.tunings[target], str)):
                 try:
                     self.tunings[target] = tune(self.kernel.problem, self.kernel.chip, target)
                 except Exception as error:  # a user's kernel may fail in any way

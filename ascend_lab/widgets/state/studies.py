@@ -7,7 +7,6 @@ from dataclasses import replace
 from ascend_lab.analysis.measurement import Measurement
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.formats.bookmark import Bookmark
-from ascend_lab.formats.export import left_out_lines
 from ascend_lab.formats.study import BASELINE, Study, Tilings
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.tiling import Tiling
@@ -32,7 +31,9 @@ def with_study(workspace: Workspace, study: Study, name: str, keep_names: bool) 
         work = {chip: _work(each[stored], bookmark.unpinned) for chip, each in on_chips.items() if stored in each}
         entry_name = short if network and network_of.get(short) != network else stored
         entries[stored] = Entry(entry_name, problem, calls, network, remarks=remarks, work=work)
-    workspace, keys = workspace.joined(list(entries.values()), keep_names)
+    if keep_names:
+        workspace = workspace.with_room_for(list(entries.values()))
+    workspace, keys = workspace.joined(list(entries.values()))
     keys.insert(0, keys.pop(workload.names.index(bookmark.problem)))
     return replace(workspace, chip=study.chip, remarks=tuple(dict.fromkeys([*workspace.remarks, remarks]))), keys
 
@@ -40,7 +41,7 @@ def with_study(workspace: Workspace, study: Study, name: str, keep_names: bool) 
 def study_of(workspace: Workspace, session: Session, bookmark: Bookmark) -> Study:
     """All the user's work. `session` is that of the page, whose tiling is stored even if it is the vendor's."""
     shown = workspace.entry.with_work(workspace.chip, session.work._replace(sliders=session.sliders))
-    entries = workspace.updated([shown]).kept()
+    entries = workspace.updated([shown]).worked_on()
     names, unpinned = _names(entries), _unpinned_name(entries)
     on_chips: dict[Chip, Tilings] = {workspace.chip: {}}
     for entry in entries:
@@ -60,28 +61,27 @@ def study_of(workspace: Workspace, session: Session, bookmark: Bookmark) -> Stud
     )
 
 
-def study_to_report(workspace: Workspace, sessions: Mapping[str, Session], left_out: Mapping[str, str]) -> Study:
-    """Only these problems, by their keys, and only on the chip of the page. Each candidate is what the page shows."""
-    entries = [workspace.entries[key] for key in sessions]
+def study_to_report(workspace: Workspace, entries: Sequence[Entry], sessions: Mapping[str, Session]) -> Study:
+    """Only these problems, and only on the chip of the page. Each candidate is what the page shows."""
     names, tilings = _names(entries), {}
     for key, session in sessions.items():
         stem = "tuned" if session.is_tuned else "chosen"
         stem = session.kernel.baseline_name if session.tiling == session.subject.vendor_tiling else stem
         work = session.work._replace(sliders=session.sliders)
         tilings[names[key]] = _tilings(work, free_name(stem, work.pins, "{} {}"))
-    remarks = entries[0].remarks or Remarks("", "", (), "")
-    others = {entry.problem for entry in workspace.entries.values()} - {entry.problem for entry in entries}
-    measurements = [each for each in _measurements(workspace.remarks, workspace.chip) if each.problem not in others]
-    notes = [remarks.notes, *left_out_lines(left_out)]
-    is_network = len(entries) + len(left_out) > 1
+    remarks, problems = entries[0].remarks or Remarks("", "", (), ""), {entry.problem for entry in entries}
+    # A study's own measurements include those of problems that it does not list, such as a calibration's.
+    unlisted = {each.problem for each in remarks.measurements} - {each.problem for each in workspace.entries.values()}
+    measurements = _measurements(workspace.remarks, workspace.chip)
+    is_network = len(entries) > 1
     return Study(
         _workload(entries, names),
         workspace.chip,
         tilings,
-        measurements if entries[0].remarks else [each for each in measurements if each.problem == entries[0].problem],
+        [each for each in measurements if each.problem in problems or each.problem in unlisted],
         remarks.title or (f"Tiling review: {entries[0].network}" if is_network else ""),
-        "\n".join(filter(None, notes)),
-        bookmark=Bookmark(names.get(workspace.key, ""), _networks(entries, names)) if is_network else None,
+        remarks.notes,
+        bookmark=Bookmark(names[workspace.key], _networks(entries, names)) if is_network else None,
     )
 
 

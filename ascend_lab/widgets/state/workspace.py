@@ -1,8 +1,8 @@
 """Every problem that the user has visited, with the work on each chip. A change makes a new value."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from ascend_lab.analysis.measurement import Measurement
 from ascend_lab.analysis.workload import free_name
@@ -42,7 +42,7 @@ class Entry:
     problem: Problem
     calls: float = 1
     network: str = ""
-    is_preset: bool = False  # if so, only the work on it is worth saving
+    source: Literal["preset", "code", "user"] = "user"  # only what the user typed or opened is work in itself
     remarks: Remarks | None = None
     work: Mapping[Chip, Work] = field(default_factory=dict)
 
@@ -78,13 +78,9 @@ class Workspace:
     def layers(self, network: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.network == network]
 
-    def kept(self) -> list[Entry]:
-        """All but the presets that were only looked at. A network is kept whole."""
-        worked_on = [entry for entry in self.entries.values() if entry.work or not entry.is_preset]
-        return self.with_their_networks(worked_on)
-
-    def with_their_networks(self, entries: Iterable[Entry]) -> list[Entry]:
-        wanted = {_unit(entry) for entry in entries}
+    def worked_on(self, sources: Container[str] = ("user",)) -> list[Entry]:
+        """The entries that have work or one of these sources. A network counts as a whole."""
+        wanted = {_unit(entry) for entry in self.entries.values() if entry.work or entry.source in sources}
         return [entry for entry in self.entries.values() if _unit(entry) in wanted]
 
     def at(self, key: str) -> Self:
@@ -93,28 +89,28 @@ class Workspace:
     def updated(self, entries: Iterable[Entry]) -> Self:
         return replace(self, entries={**self.entries, **{entry.key: entry for entry in entries}})
 
-    def joined(self, entries: list[Entry], keep_names: bool = False) -> tuple[Self, list[str]]:
-        """With these entries too, and their keys. No work is lost.
+    def joined(self, entries: list[Entry]) -> tuple[Self, list[str]]:
+        """With these entries too, and their keys.
 
-        A problem or a network that is here already gets the work of both. Where another has its name, the new one
-        is numbered; with `keep_names`, the old one is.
+        A problem or a network that is here already gets the work of both. A new one whose name is taken is numbered.
         """
-        old_units, new_units = _by_unit(self.entries.values()), _by_unit(entries)
-        result, keys = dict(self.entries), {}
+        old_units, new_units, placed = _by_unit(self.entries.values()), _by_unit(entries), {}
         for name, unit in new_units.items():
-            if name in old_units and not _same_problems(old_units[name], unit):
-                if keep_names:
-                    moved = _renamed(old_units.pop(name), free_name(name, {name, *old_units, *new_units}))
-                    result = {key: entry for key, entry in result.items() if _unit(entry) != name}
-                    result |= {entry.key: entry for entry in moved}
-                    old_units[_unit(moved[0])] = moved
-                else:
-                    others = {other for other, each in old_units.items() if not _same_problems(each, unit)}
-                    unit = _renamed(unit, free_name(name, {*others, *new_units}))
-            for given, entry in zip(new_units[name], unit, strict=True):
-                result[entry.key] = _merged(result[entry.key], entry) if entry.key in result else entry
-                keys[given.key] = entry.key
-        return replace(self, entries=result), [keys[entry.key] for entry in entries]
+            taken = {other for other, each in old_units.items() if not _same_problems(each, unit)}
+            renamed = _renamed(unit, free_name(name, taken | (new_units.keys() - {name})))
+            for given, entry in zip(unit, renamed, strict=True):
+                placed[given.key] = _merged(self.entries[entry.key], entry) if entry.key in self.entries else entry
+        return self.updated(placed.values()), [placed[entry.key].key for entry in entries]
+
+    def with_room_for(self, entries: list[Entry]) -> Self:
+        """Other problems that have these entries' names are numbered, so that these can keep them."""
+        old_units, new_units, kept = _by_unit(self.entries.values()), _by_unit(entries), []
+        taken = {*old_units, *new_units}
+        for name, unit in old_units.items():
+            is_in_the_way = name in new_units and not _same_problems(unit, new_units[name])
+            taken.add(new_name := free_name(name, taken) if is_in_the_way else name)
+            kept += _renamed(unit, new_name)
+        return replace(self, entries={entry.key: entry for entry in kept})
 
 
 def _unit(entry: Entry) -> str:
@@ -141,13 +137,16 @@ def _renamed(unit: list[Entry], name: str) -> list[Entry]:
 
 
 def _merged(old: Entry, new: Entry) -> Entry:
-    """The new work goes on the sliders, and the old stays as pins."""
-    work = dict(old.work)
-    for chip, joint in new.work.items():
-        earlier = old.work_on(chip)
-        tilings = {**earlier.pins, **({"tiling": earlier.sliders.tiling} if earlier.sliders else {})}
-        for name, tiling in tilings.items():
-            if name in earlier.pins or joint.sliders is None or tiling != joint.sliders.tiling:
-                joint = joint.pinned(f"earlier {name.removeprefix('earlier ')}", tiling)
-        work[chip] = joint
-    return replace(new, is_preset=old.is_preset and new.is_preset, remarks=new.remarks or old.remarks, work=work)
+    work = {**old.work, **{chip: _merged_work(old.work_on(chip), each) for chip, each in new.work.items()}}
+    source = "user" if new.source == "user" else old.source
+    return replace(new, source=source, remarks=new.remarks or old.remarks, work=work)
+
+
+def _merged_work(old: Work, new: Work) -> Work:
+    """The new tiling goes on the sliders, and the old ones stay as pins."""
+    joint = new._replace(sliders=new.sliders or old.sliders)
+    for name, tiling in old.pins.items():
+        joint = joint.pinned(f"earlier {name}" if name in new.pins else name, tiling)
+    if old.sliders and joint.sliders and old.sliders.tiling != joint.sliders.tiling:
+        joint = joint.pinned("earlier tiling", old.sliders.tiling)
+    return joint

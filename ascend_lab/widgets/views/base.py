@@ -88,13 +88,17 @@ class SlowView(View):
         return ""
 
     def html(self) -> str:
-        if not self.is_paused and (inputs := self.inputs()) != self._made_for:
-            self._made_for = inputs
-            self.lane.cancel()
-            self.lane.start(
-                self.activity, self.job(), self.present, lambda cause: self.present(Frame("", cause, "error"))
-            )
+        if not self.is_paused and self.inputs() != self._made_for:
+            self.start()
         return render("views.slow", view=self, tools=self.tools())
+
+    def start(self) -> None:
+        def fail(cause: str) -> None:
+            self.present(Frame("", cause, "error"))
+
+        self._made_for, self.is_paused = self.inputs(), False
+        self.lane.cancel()
+        self.lane.start(self.activity, self.job(), self.present, fail)
 
     def present(self, frame: Frame) -> None:
         self.frame = frame
@@ -104,12 +108,13 @@ class SlowView(View):
         self.frame, self.is_paused, self._made_for = Frame(), True, None
 
     def resume(self) -> None:
-        self.is_paused = False
+        if not self.lane.jobs or self.inputs() != self._made_for:  # or else it is a double click
+            self.start()
 
     def leave(self) -> None:
         if self.lane.jobs:
             self.pause()
-        self.resume()
+        self.is_paused = False
 
     def _go_to_point(self, gesture: Gesture) -> None:
         if self.frame.tiling_at and (tiling := self.frame.tiling_at(*map(float, gesture.value.split()))):

@@ -11,7 +11,7 @@ from ascend_lab.analysis.workload import free_name
 from ascend_lab.reports.document import Table
 from ascend_lab.reports.html_page import table_html
 from ascend_lab.units import format_time
-from ascend_lab.widgets.notices import Severity
+from ascend_lab.widgets.notices import Severity, cause_of
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller
 from ascend_lab.widgets.state.session import Session
@@ -61,19 +61,19 @@ class LayersView(View):
     def html(self) -> str:
         workspace = self.controller.workspace
         entries, rows, times = workspace.layers(workspace.entry.network), [], []
-        sessions = self.controller.sessions_of(entries)
-        for entry, session in zip(entries, sessions.values(), strict=True):
-            times.append(_times_us(session))
+        sessions, failures = self.controller.sessions_of(entries)
+        for entry in entries:
+            session = sessions.get(entry.key)
+            times.append(_times_us(session) if session else (math.nan, math.nan, math.nan))
             cells, about = _cells(entry.calls, *times[-1]), entry.problem.describe()
-            rows.append(_Layer(entry.key, entry.label, about, entry.key == workspace.key, cells, *_state(session)))
+            state = _state(session) if session else _failed_state(failures[entry.key])
+            rows.append(_Layer(entry.key, entry.label, about, entry.key == workspace.key, cells, *state))
         total = _total([entry.calls for entry in entries], times)
         return render("views.layers", about=self.controller.network_id, rows=rows, total=total)
 
 
-def _times_us(session: Session | str) -> tuple[float, float, float]:
+def _times_us(session: Session) -> tuple[float, float, float]:
     """Of the baseline, the tuner's tiling and the user's."""
-    if isinstance(session, str):
-        return math.nan, math.nan, math.nan
     best_us = session.best.time_us if session.best else math.nan
     return session.time_us(session.baseline), best_us, session.time_us(session.tiling)
 
@@ -96,10 +96,12 @@ def _total(calls: list[float], times_us: list[tuple[float, float, float]]) -> li
     return ["total of all calls", *_cells(sum(counts), baseline_us, best_us, yours_us), scope]
 
 
-def _state(session: Session | str) -> tuple[str, Severity, str]:
+def _failed_state(error: Exception) -> tuple[str, Severity, str]:
+    return "needs HW-mode" if getattr(error, "code", "") == "hw_mode" else "refused", "error", cause_of(error)
+
+
+def _state(session: Session) -> tuple[str, Severity, str]:
     """In a word or two, how much it matters, and the cause in full."""
-    if isinstance(session, str):
-        return "needs HW-mode" if "HW-mode" in session else "refused", "error", session
     if reason := session.subject.score(session.tiling)["reason"]:
         return "illegal", "error", session.kernel.rules[reason]
     is_vendors = session.tiling == session.subject.vendor_tiling

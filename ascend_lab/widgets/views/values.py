@@ -24,17 +24,11 @@ class ValuesView(SlowView):
         self.outputs: xr.Dataset | None = None
         self.pause()
 
-    def resume(self) -> None:
-        if self.inputs() != self._made_for or not (self.lane.jobs or self.frame.outputs):
-            self.pause()
-        super().resume()
-        self._asked_for = self.inputs()
-
     def leave(self) -> None:
         """The user asked for this work, so it goes on behind another tab."""
 
     def html(self) -> str:
-        if not self.is_paused and self.inputs() != self._asked_for:
+        if self.inputs() != self._made_for:
             self.pause()
         return super().html()
 
