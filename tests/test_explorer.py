@@ -123,7 +123,7 @@ def test_the_users_own_problems_and_chips_stay_on_the_menus():
     [
         (
             0,
-            {"seq_lens": "374\n396\t879;", "has_initial_state": "yes"},
+            {"seq_lens": "374\n396\u3001879;", "has_initial_state": "yes"},
             {"seq_lens": [374, 396, 879], "has_initial_state": True},
         ),
         (0, {"seq_lens": "[512]", "has_initial_state": ""}, {"seq_lens": [512], "has_initial_state": None}),
@@ -424,3 +424,40 @@ def test_a_callback_that_has_no_name_is_never_guessed_and_blocks_no_other_work(t
     again.problem = relu
     open_file(again, tmp_path / "s.toml")
     assert "It uses your own '<lambda> (2)'" in words_in(again, "panel")
+
+
+def test_undoing_an_open_takes_back_the_name_that_save_offers(tmp_path):
+    al.Study(al.Fill(8), CHIP).save(tmp_path / "theirs.toml")
+    explorer = al.explore("fill_1m")
+    save(explorer, "save_study", tmp_path / "mine.toml")
+    open_file(explorer, tmp_path / "theirs.toml")
+    send(explorer, "undo")
+    send(explorer, "save_study")
+    assert re.search(r"(\w+)\.toml", page_of(explorer).panel)[1] == "mine"
+
+
+def test_layers_keep_their_work_and_their_numbers(tmp_path):
+    rows = "name,calls,cin,d,h,w,cout,kernel\nhuge,{},512,300,2000,200,512,3\nsmall,1,32,4,20,20,64,3\n"
+    (table := tmp_path / "layers.csv").write_text(rows.format(1))
+    explorer = al.explore(table)
+    send(explorer, "entry", "layers.csv: small")
+    send(explorer, "move", 32, field="m_l0")
+    table.write_text(rows.format(2))
+    open_file(explorer, table)
+    send(explorer, "export_all")
+    send(explorer, "submit", path=str(tmp_path / "cases"), format="msprof")
+    assert re.search(r"Left out huge: This run would take [^=]* is free. In the", words_in(explorer, "notices"))
+    small = al.Conv3d((1, 32, 4, 20, 20), 64, 3)
+    assert al.from_bytes(small, tmp_path / "cases/1_small/tiling.bin").m_l0 == 32
+
+
+def test_an_edit_or_a_file_that_does_nothing_here_says_so(tmp_path):
+    explorer = al.explore("wan21_dec_mid")
+    edit(explorer, hf32="True")
+    assert "What you typed changes nothing here: hf32." in words_in(explorer, "notices")
+    (tmp_path / "lengths.csv").write_text("70\n30\n")
+    open_file(explorer, tmp_path / "lengths.csv")
+    assert "choose a causal conv1d" in words_in(explorer, "panel")
+    send(explorer, "preset", "decode_32")
+    open_file(explorer, tmp_path / "lengths.csv")
+    assert explorer.problem == al.CausalConv1d([70, 30], 6144)

@@ -9,7 +9,7 @@ from typing import Any
 from ascend_lab.analysis.tilings import kernel_for, plan, vendor_tiling
 from ascend_lab.analysis.tune import tune
 from ascend_lab.arguments import one_of
-from ascend_lab.errors import ArgumentError
+from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.files import as_path
 from ascend_lab.formats.opening import is_config, read_study
 from ascend_lab.formats.study import BASELINE, Study
@@ -57,7 +57,12 @@ class Subject:
 
     def problems(self, activity: str) -> Iterator[tuple[str, Problem]]:
         workload = self.study.problems
-        yield from with_progress(zip(workload.names, workload, strict=True), len(workload), activity)
+        for name, problem in with_progress(zip(workload.names, workload, strict=True), len(workload), activity):
+            try:
+                kernel_for(problem, self.study.chip)
+            except ProblemError as refusal:
+                raise ProblemError(f"{name}: {refusal}", refusal.code) from None
+            yield name, problem
 
     def tilings(self, or_else: str = "vendor") -> dict[str, Tiling]:
         """Each problem's: the one that was named, or the study's last, or else the vendor's or the tuner's."""

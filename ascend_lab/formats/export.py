@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,12 @@ def left_out_lines(reasons: Mapping[str, str]) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         names.setdefault(reason, []).append(name)
-    return [f"Left out {', '.join(each)}: {reason}" for reason, each in names.items()]
+    return [
+        f"Left out {', '.join(each)}: {reason}"
+        if len(each) <= 3
+        else f"Left out {len(each)} problems: {reason} They are {', '.join(each)}."
+        for reason, each in names.items()
+    ]
 
 
 def export(
@@ -94,16 +99,34 @@ def export(
     candidates = _candidates(problems, chip) if compared else [None] * len(workload)
     for name in options:
         one_of(f"option of {kind}:", name, _OPTIONS[kind])
-    if kind == "knowledge_base":
-        return _to_knowledge_base(workload, chip, tiling, candidates, path, overwrite)
+    skipped: dict[str, str] = {}
+    if kind == "knowledge_base" and tiling is None:
+        knowledge_base.file_in(path, chip)  # a wrong name is refused before the tuning
+        workload, tiling = _worth_recording(workload, chip, candidates, skipped)
     items = _items(workload, chip, candidates if tiling is None else tiling)
-    if kind in ("bytes", "msprof"):
-        return _to_launch_files(items, kind, path, overwrite, options)
+    return write_items(items, kind, path, overwrite, skipped, **options)
+
+
+def write_items(
+    items: list[Item], kind: str, path: Path, overwrite: bool, skipped: Mapping[str, str], **options: Any
+) -> Export:
+    """`skipped` has the problems that the caller left out, with the reasons."""
+    if kind == "knowledge_base":
+        done = _to_knowledge_base(items, path, overwrite)
+    elif kind in ("bytes", "msprof"):
+        done = _to_launch_files(items, kind, path, overwrite, options)
+    else:
+        done = _to_listing(items, kind, path, overwrite, options)
+    return replace(done, skipped={**skipped, **done.skipped})
+
+
+def _to_listing(items: list[Item], kind: str, path: Path, overwrite: bool, options: dict[str, Any]) -> Export:
     writers: dict[str, Callable[..., str]] = {"cpp": listings.as_cpp, "json": listings.as_json, "csv": listings.as_csv}
     _write({path: writers[kind](items, **options).encode()}, overwrite)
-    has_struct = kind == "cpp" and any(item.kernel.stock for item in items)
-    use = f"Call SetTiling on the struct in the host code, and launch with its constants. {_UNTRIED}" * has_struct
-    return Export([path], use, slower=_slower(items))
+    steps = list(dict.fromkeys(step for item in items for step in item.rebuilds))
+    if kind == "cpp" and any(item.kernel.stock for item in items):
+        steps += ["Call SetTiling on the struct in the host code, and launch with its constants.", _UNTRIED]
+    return Export([path], " ".join(steps), slower=_slower(items))
 
 
 def format_of(path: Path, format: str | None) -> str:
@@ -120,6 +143,8 @@ def require_exportable(item: Item, format: str) -> None:
         knowledge_base.entry_of(item.kernel, item.tiling)
     elif format in ("bytes", "msprof"):
         built_fields(item.kernel, item.tiling, "operator")
+        if format == "msprof":
+            profiler_case.execution_of(item.kernel, item.tiling, None)
     elif format != "csv":
         item.fields  # noqa: B018 (some launches have no record)
 
@@ -147,13 +172,14 @@ def _items(workload: Workload, chip: Chip, given: Any) -> list[Item]:
     each = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given] * len(workload)
     if len(each) != len(workload):
         raise ArgumentError(f"There are {len(each)} tilings for {len(workload)} problems.")
-    items = []
+    items: list[Item] = []
     for name, problem, choice in with_progress(
         zip(workload.names, workload, each, strict=True), len(each), "Exporting"
     ):
         try:
             chosen = choice(problem, chip) if callable(choice) else choice
-            items.append(Item(name, *resolve(problem, chip, tiling_of(chosen))))
+            number = len(items) if len(workload) > 1 else None
+            items.append(Item(name, *resolve(problem, chip, tiling_of(chosen)), number))
             require_legal(items[-1].kernel, items[-1].tiling)
         except AscendLabError as error:
             error.args = (f"{name}: {error}",) if len(workload) > 1 else error.args
@@ -172,10 +198,11 @@ def _write(files: Mapping[Path, bytes], overwrite: bool) -> None:
 
 def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, options: dict[str, Any]) -> Export:
     """Several problems go into a folder, each under its number and name."""
-    stems = [f"{index}_{re.sub(r'[^0-9A-Za-z_.-]+', '_', item.name)[:80]}" for index, item in enumerate(items)]
+    stems = [f"{item.number}_{re.sub(r'[^0-9A-Za-z_.-]+', '_', item.name)[:80]}" for item in items]
+    is_alone = items[0].number is None
     built = [built_fields(item.kernel, item.tiling, options.get("struct", "operator")) for item in items]
     if kind == "bytes":
-        paths = [path] if len(items) == 1 else [path / f"{stem}.bin" for stem in stems]
+        paths = [path] if is_alone else [path / f"{stem}.bin" for stem in stems]
         _write({file: layout.pack(fields) for file, (layout, fields) in zip(paths, built, strict=True)}, overwrite)
         launches = (
             f"Launch {file.name} with {fields['blockDim']} blocks, tiling key {fields['tilingKey']} and "
@@ -183,7 +210,7 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
             for file, (_, fields) in zip(paths, built, strict=True)
         )
         return Export(paths, "\n".join([*launches, _UNTRIED]), slower=_slower(items))
-    folders, paths = [path] if len(items) == 1 else [path / stem for stem in stems], []
+    folders, paths = [path] if is_alone else [path / stem for stem in stems], []
     require_new([folder / "case.json" for folder in folders], overwrite)
     for folder, item, each in zip(folders, items, built, strict=True):  # one at a time: the tensors can be large
         files = profiler_case.case_files(item.kernel, item.tiling, *each, **options)
@@ -200,20 +227,16 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
     )
 
 
-def _to_knowledge_base(
-    workload: Workload, chip: Chip, given: Any, candidates: Sequence[Tiling | None], path: Path, overwrite: bool
-) -> Export:
-    file, skipped = knowledge_base.file_in(path, chip), dict[str, str]()
-    if given is None:
-        workload, given = _worth_recording(workload, chip, candidates, skipped)
-    items = _items(workload, chip, given)
-    entries = [knowledge_base.entry_of(item.kernel, item.tiling) for item in items]
+def _to_knowledge_base(items: list[Item], path: Path, overwrite: bool) -> Export:
     if not items:
-        return Export([], "", skipped)
+        return Export([], "")
+    chip = items[0].kernel.chip
+    file = knowledge_base.file_in(path, chip)
+    entries = [knowledge_base.entry_of(item.kernel, item.tiling) for item in items]
     make_folder(file.parent)
     held = knowledge_base.merge(file, entries, overwrite)
     clash = "the file has another record for it" + ", which overwrite=True replaces" * (not overwrite) + "."
-    skipped |= {item.name: clash for item, is_held in zip(items, held, strict=True) if not is_held}
+    skipped = {item.name: clash for item, is_held in zip(items, held, strict=True) if not is_held}
     use = knowledge_base.instructions(chip, (item.kernel.problem for item in items))
     return Export([file] * any(held), f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))
 

@@ -146,7 +146,7 @@ def catches_hf32(problem: Problem, others: Container[Problem]) -> bool:
 
 def instructions(chip: Chip, problems: Iterable[Conv3d]) -> str:
     if any(problem.dtype == "float32" for problem in problems):
-        warn("A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=4)
+        warn("A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=5)
     return (
         f"Put it, writable, in $TUNE_BANK_PATH/Ascend{chip.name}/unified_bank/, and restart the process. With "
         "ASCEND_GLOBAL_LOG_LEVEL=0 a hit logs `Conv3D AscendC: get tiling from knowledge_tiling.`"

@@ -20,6 +20,17 @@ class Item(NamedTuple):
     name: str
     kernel: Kernel[Any, Any]
     tiling: Tiling
+    number: int | None = None  # its place among several problems, which goes into its names
+
+    @property
+    def rebuilds(self) -> list[str]:
+        """What the vendor's kernel must be built with, beyond the struct."""
+        built = self.kernel.stock.as_built(self.tiling) if self.kernel.stock else self.tiling
+        return [
+            f"Rebuild the kernel with {name} = {value}; it ships with {getattr(built, name)}."
+            for name, value in self.tiling.as_dict().items()
+            if value != getattr(built, name)
+        ]
 
     @property
     def fields(self) -> dict[str, int]:
@@ -42,8 +53,8 @@ def as_cpp(items: Sequence[Item], struct: str = "operator") -> str:
         "#pragma once",
         "#include <cstdint>",
     ]
-    for index, item in enumerate(items):
-        name = "ascend_lab_tiling" + f"_{index}" * (len(items) > 1)
+    for item in items:
+        name = "ascend_lab_tiling" if item.number is None else f"ascend_lab_tiling_{item.number}"
         # Quoted, so that no line break or closing backslash of the user's can end the comment.
         about = (
             json.dumps(text, ensure_ascii=False)
@@ -63,11 +74,9 @@ def _cpp_body(item: Item, struct: str) -> Iterator[str]:
     if (stock := item.kernel.stock) is None:
         yield from (f"constexpr int64_t {name} = {value};" for name, value in item.fields.items())
         return
-    layout, built = stock.structs[one_of("struct", struct, stock.structs)], stock.as_built(item.tiling)
+    layout = stock.structs[one_of("struct", struct, stock.structs)]
     fields = stock.packed_fields(item.kernel, item.tiling, struct)
-    for name, value in item.tiling.as_dict().items():
-        if value != getattr(built, name):
-            yield f"// Rebuild the kernel with {name} = {value}; it ships with {getattr(built, name)}."
+    yield from (f"// {step}" for step in item.rebuilds)
     yield from (f"constexpr uint64_t {name} = {fields[name]};" for name in _LAUNCH)
     yield from ("", f"template <typename {layout.name}>", f"void SetTiling({layout.name}& tiling)", "{")
     for member, value in zip(layout.members, layout.values(fields).values(), strict=True):

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ascend_lab.errors import FormatError
+from ascend_lab.formats.calls import Call
+from ascend_lab.formats.export import ENDINGS
+from ascend_lab.formats.knowledge_base import read_knowledge_base
 from ascend_lab.formats.logs import read_log
 from ascend_lab.formats.sheet_rows import OUT_CHANNELS
 from ascend_lab.formats.sheets import read_layers, read_lengths
@@ -31,17 +34,15 @@ def read_study(
     suffix, causal = path.suffix.lower(), like if isinstance(like, CausalConv1d) else None
     if suffix in STUDY_SUFFIXES:
         return Study.load(path, kernels)
+    if path.name.lower().endswith(ENDINGS["knowledge_base"]):
+        return _of_calls(read_knowledge_base(path), path, chip, "recorded")
     if is_config(path):
         conv = CausalConv1d.from_config(path, tp)
-        model = {name: getattr(conv, name) for name in ("dim", "width", "dtype", "bias", "activation")}
-        return Study({f"{path.name}, tp {tp}": causal.replace(**model) if causal else conv}, chip)
-    if suffix == ".csv" and (causal is None or has_column(path, OUT_CHANNELS)):
-        return Study(read_layers(path), chip)
-    if suffix == ".csv" and causal:
-        model = {name: getattr(causal, name) for name in ("dim", "width", "dtype", "bias", "activation", "mode")}
-        return Study({path.name: CausalConv1d(read_lengths(path), **model)}, chip)
+        return Study({f"{path.name}, tp {tp}": causal.replace(**_model_of(conv)) if causal else conv}, chip)
+    if suffix == ".csv":
+        return _of_table(path, chip, causal)
     if suffix == ".log":
-        return _of_log(path, chip, strict)
+        return _of_calls(read_log(path, strict=strict), path, chip, "logged")
     raise FormatError(f"{path} is not a study (.toml), a report (.html), a config (.json), a table (.csv) or a .log.")
 
 
@@ -49,9 +50,28 @@ def is_config(path: Path) -> bool:
     return path.suffix.lower() == ".json" or path.is_dir()
 
 
-def _of_log(path: Path, chip: Chip, strict: bool) -> Study:
+def _model_of(conv: CausalConv1d) -> dict[str, Any]:
+    return {name: getattr(conv, name) for name in ("dim", "width", "dtype", "bias", "activation")}
+
+
+def _of_table(path: Path, chip: Chip, causal: CausalConv1d | None) -> Study:
+    """Layers, or the lengths of prompts."""
+    if has_column(path, OUT_CHANNELS):
+        return Study(read_layers(path), chip)
+    if causal:
+        return Study({path.name: CausalConv1d(read_lengths(path), **_model_of(causal))}, chip)
+    try:
+        read_lengths(path)
+    except FormatError:
+        return Study(read_layers(path), chip)  # which says what a table of layers lacks
+    raise FormatError(
+        f"{path} has lengths, but no channels. In the explorer, choose a causal conv1d before you open it."
+    )
+
+
+def _of_calls(calls: list[Call], path: Path, chip: Chip, tiling_name: str) -> Study:
     """A problem for each distinct pair of a layer and a tiling, named by its first line."""
-    calls, alike = read_log(path, strict=strict), defaultdict(list)
+    alike = defaultdict(list)
     for call in calls:
         if not call.missing:
             alike[call.problem, call.tiling].append(call)
@@ -66,4 +86,4 @@ def _of_log(path: Path, chip: Chip, strict: bool) -> Study:
         warn(f"Left out {counted(len(partial), 'call')}: {lacks}.", stacklevel=3)
     named = {same[0].place.rpartition(", ")[2]: same for same in alike.values()}
     problems = {name: (same[0].problem, len(same)) for name, same in named.items()}
-    return Study(problems, chips.pop(), {name: {"logged": same[0].tiling} for name, same in named.items()})
+    return Study(problems, chips.pop(), {name: {tiling_name: same[0].tiling} for name, same in named.items()})

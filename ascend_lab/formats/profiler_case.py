@@ -23,6 +23,16 @@ from ascend_lab.kernels.tiling import Tiling
 _LEAST_WORKSPACE_BYTES = 32  # the profiler refuses a size of 0
 
 
+def execution_of(kernel: Kernel[Any, Any], tiling: Tiling, inputs: Mapping[str, Any] | None) -> Execution:
+    """The run that gives a case its expected output. It refuses a launch for which no case can be made."""
+    if not kernel.problem.outputs["y"].size:
+        raise ArgumentError("The profiler cannot launch a kernel on an empty tensor.")
+    execution = Execution(kernel, tiling, inputs, None)
+    execution.require_runnable(strict=True)
+    execution.require_memory(extra_bytes_per_output=12)  # for the copies in the chip's layouts
+    return execution
+
+
 def case_files(
     kernel: Kernel[Any, Any],
     tiling: Tiling,
@@ -36,11 +46,7 @@ def case_files(
 ) -> dict[str, bytes | Array]:
     """The folder's files by name."""
     problem, stock = kernel.problem, stock_of(kernel.problem)
-    if not problem.outputs["y"].size:
-        raise ArgumentError("The profiler cannot launch a kernel on an empty tensor.")
-    execution = Execution(kernel, tiling, inputs, None)
-    execution.require_runnable(strict=True)
-    execution.require_memory(extra_bytes_per_output=12)  # for the copies in the chip's layouts
+    execution = execution_of(kernel, tiling, inputs)
     given = {name: execution.sources[name][spec.everything] for name, spec in problem.inputs.items()}
     arguments, y = stock.arguments(problem, given), stock.stored_output(problem, execution.compute()["y"])
 

@@ -119,9 +119,7 @@ class Menus:
         return next(name for name, chip in self._chips.items() if chip == self._controller.workspace.chip)
 
     def _batch(self) -> tuple[str, str, int] | None:
-        entry = self._controller.workspace.entry
-        batch = _batches().get(entry.key)
-        return batch if batch and _preset_entry(*batch).problem == entry.problem else None
+        return _batch_of(self._controller.workspace.entry)
 
     def _own_rows(self) -> Iterator[Row]:
         workspace, networks = self._controller.workspace, dict[str, list[Entry]]()
@@ -130,7 +128,15 @@ class Menus:
                 networks.setdefault(entry.network, []).append(entry)
             else:
                 kinds, is_chosen = frozenset([_kind(entry.problem)]), entry.key == workspace.key
-                yield Row("entry", entry.key, entry.label, entry.problem.describe(), kinds, is_chosen)
+                batch = _batch_of(entry)  # its row must differ from the preset's, which keeps the chosen model
+                yield Row(
+                    "entry",
+                    entry.key,
+                    _full_name(*batch) if batch else entry.label,
+                    entry.problem.describe(),
+                    kinds,
+                    is_chosen,
+                )
         for name, layers in networks.items():
             kinds, is_chosen = frozenset(_kind(entry.problem) for entry in layers), name == workspace.entry.network
             yield Row("network", name, name, counted(len(layers), "layer"), kinds, is_chosen)
@@ -155,8 +161,18 @@ def _kind(problem: Problem) -> str:
     return problem.kernel.title
 
 
+def _full_name(name: str, model: str, tp: int) -> str:
+    return f"{name}, {model}, tp {tp}"
+
+
 def _batch_name(name: str, model: str, tp: int) -> str:
-    return name if (model, tp) == _DEFAULT_MODEL else f"{name}, {model}, tp {tp}"
+    return name if (model, tp) == _DEFAULT_MODEL else _full_name(name, model, tp)
+
+
+def _batch_of(entry: Entry) -> tuple[str, str, int] | None:
+    """Its preset, model and tensor-parallel size, if it is a serving batch."""
+    batch = _batches().get(entry.key)
+    return batch if batch and _preset_entry(*batch).problem == entry.problem else None
 
 
 @functools.cache

@@ -17,10 +17,12 @@ _IN_THE_PAGE = {
         "Choose “for a knowledge base” beside Tune, and tune again. Or export another format."
     ),
     r"Pass that: Study\.load\(path, kernels=\[\.\.\.\]\)\.": "Open this file in an explorer that shows that kernel.",
-    r"Give those to ascend_lab\.read_log\.": "Choose a problem of that kind, and type its values in Edit problem.",
+    r"Give those to ascend_lab\.read_log\.": "Use Edit problem instead, and type the tiling beside the sliders.",
     r"Say which holds the lengths with column=\.": "Remove or rename the one that does not hold the lengths.",
     r", or pass overwrite=True": "",
     r"Then verify\(.*? checks the y that it saved\.": "Compare the y that it saves with expected_y.bin.",
+    r"\s*Run chosen cores' shares instead.*": "",
+    r", not None\.": ", but it is empty.",
     r"Choose fewer cores=, scale": "Scale",
     r"\S*\(\.\.\., cores=.*? would fit\.": "Scale the problem down.",
     r"\s*Only run\(\.\.\., strict=False\) goes on anyway\.": "",

@@ -14,7 +14,7 @@ from ascend_lab.widgets.panels.documents import ReportPanel, StudyPanel
 from ascend_lab.widgets.panels.editing import CodePanel, EditPanel
 from ascend_lab.widgets.panels.exports import ExportPanel
 from ascend_lab.widgets.panels.opening import OpenPanel
-from ascend_lab.widgets.state.controller import Controller
+from ascend_lab.widgets.state.controller import Controller, route_words
 from ascend_lab.widgets.tuning import Tuner
 from ascend_lab.widgets.views.base import SlowView, View
 from ascend_lab.widgets.views.quick import LoadView, RooflineView, WorkMapView
@@ -137,9 +137,8 @@ class Screen:
     def _tools(self) -> dict[str, object]:
         controller = self.controller
         kernel, history = controller.session.kernel, controller.history
-        targets = {target: f"for a {target.replace('_', ' ')}" for target in kernel.targets}
         return {
-            "targets": targets and {"": "for a struct or C++"} | targets,
+            "targets": {target: route_words(target) for target in ("", *kernel.targets) if kernel.targets},
             "target": controller.session.target or "",
             "baseline_words": kernel.baseline_words,
             "undo": f"Take back: {history.done[-1].action}" if history.done else "",

@@ -1,6 +1,7 @@
 """What is always in view: the heading, the figures and the findings."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -48,12 +49,17 @@ def headline(entry: Entry, session: Session) -> str:
 
 def findings(session: Session) -> Iterator[ShownFinding]:
     for finding, fixed in session.findings:
-        text = f"{finding.severity} {finding.rule}: {in_page_words(finding.message)}"
+        text = f"{finding.severity} {finding.rule}: {_with_labels(in_page_words(finding.message), session.tiling)}"
         yield ShownFinding(finding.severity, text, finding.rule, _changes(session.tiling, fixed) if fixed else "")
     if isinstance(cause := session.search_result, str):
         yield ShownFinding("warning", f"The tuner found no tiling. {cause}")
     elif not session.fits_target:
         yield ShownFinding("warning", "The chosen delivery route cannot carry this tiling. Tune finds one that it can.")
+
+
+def _with_labels(message: str, tiling: Tiling) -> str:
+    """With each field called as on its slider."""
+    return re.sub(r"\w+", lambda word: vendor_name(tiling, word[0]) if word[0] in tiling.fields() else word[0], message)
 
 
 def _against_baseline(session: Session, time_us: float) -> str:

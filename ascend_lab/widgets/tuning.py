@@ -8,12 +8,12 @@ from ascend_lab.formats.study import BASELINE
 from ascend_lab.progress import with_progress
 from ascend_lab.units import counted
 from ascend_lab.widgets.background import Lane
-from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller
+from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller, route_words
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.state.sliders import Sliders
 from ascend_lab.widgets.state.workspace import Entry
 
-_TUNING = "Tuning. The first search after installing compiles for about 20 s"
+_COMPILING = ". The first search after installing compiles for about 20 s"
 
 
 class Tuner:
@@ -46,13 +46,15 @@ class Tuner:
         if session.best:
             self._apply(key, session)
         else:
-            self.lane.start(_TUNING, search, lambda _: self._apply(key, session), self._fail)
+            self.lane.start(f"Tuning{_COMPILING}", search, lambda _: self._apply(key, session), self._fail)
 
     def tune_all(self) -> None:
         layers = self._controller.workspace.layers(self._controller.workspace.entry.network)
         sessions, _ = self._controller.sessions_of(layers)
         search = functools.partial(_search, sessions.values())
-        self.lane.start(_TUNING, search, lambda _: self._apply_all(layers, sessions), self._fail)
+        route, has_searched = self._controller.session.target, any(each.subject.tunings for each in sessions.values())
+        what = f"Tuning {counted(len(layers), 'layer')}{'' if has_searched else _COMPILING}"
+        self.lane.start(what, search, lambda _: self._apply_all(layers, sessions, route_words(route)), self._fail)
 
     def _apply(self, key: str, asked: Session) -> None:
         controller, found = self._controller, asked.search_result
@@ -67,7 +69,7 @@ class Tuner:
         elif key in controller.workspace.entries:
             controller.notices.add("warning", f"You changed {key} while it was tuned, so your tiling stays.")
 
-    def _apply_all(self, layers: list[Entry], sessions: Mapping[str, Session]) -> None:
+    def _apply_all(self, layers: list[Entry], sessions: Mapping[str, Session], route: str) -> None:
         tuned = {}
         for key, asked in sessions.items():
             if asked.best and not asked.is_best_slower and (entry := self._unmoved(key, asked)):
@@ -75,10 +77,10 @@ class Tuner:
         self._commit(list(tuned.values()), "Tune all")
         if others := [entry.label for entry in layers if entry.key not in tuned]:
             listed = ", ".join(others[:5]) + (", …" if len(others) > 5 else "")
-            words = f"Tuned {len(tuned)} of {len(layers)} layers. These stay as they were: {listed}."
+            words = f"Tuned {len(tuned)} of {len(layers)} layers {route}. These stay as they were: {listed}."
             self._controller.notices.add("warning", words)
         else:
-            self._controller.notices.add("ok", f"Tuned {counted(len(tuned), 'layer')}.")
+            self._controller.notices.add("ok", f"Tuned {counted(len(tuned), 'layer')} {route}.")
 
     def _unmoved(self, key: str, asked: Session) -> Entry | None:
         """The entry as it is now, unless the user has changed its tiling since asking: the later action wins."""

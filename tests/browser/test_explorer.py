@@ -6,6 +6,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import jupyter_lab
 import own_kernels
 import pytest
 from playwright.sync_api import expect
@@ -308,3 +309,16 @@ def test_a_click_on_the_sweep_moves_that_explorer_alone_in_each_of_its_views(exp
     clicked.get_by_role("button", name="Copy as Python").click()
     clicked.get_by_role("button", name="Copy", exact=True).click()
     assert "base_dim=2048, token_block_size=342" in explorer.page.evaluate("navigator.clipboard.readText()")
+
+
+def test_after_a_restart_the_page_says_that_python_has_gone(browser, server):
+    page = jupyter_lab.run_notebook(browser, server, "import ascend_lab as al\nal.explore()")
+    page.get_by_label("baseDim value").wait_for()
+    page.get_by_title("Restart the kernel").first.click()
+    page.get_by_role("button", name="Confirm Kernel Restart").click()
+    page.get_by_text("| Idle").wait_for()
+    page.get_by_label("baseDim value").fill("512")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("If the kernel was restarted, run this cell again")).to_be_visible(timeout=30_000)
+    expect(page.locator(".al-figures")).to_have_css("opacity", "0.4")
+    page.close()

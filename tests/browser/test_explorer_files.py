@@ -97,6 +97,7 @@ def test_a_name_that_is_no_files_is_refused(explorer):
         ("Save study", "", "name is empty"),
         ("Export tiling", ".", "is a folder"),
         ("Export report", "review.pdf", "cannot be saved as a .pdf"),
+        ("Save study", r"C:\Users\me\work.toml", "is a path on Windows"),
         ("Save study", "absent/work.toml", "Cannot write"),
     ):
         explorer.save(button, name)
@@ -141,7 +142,7 @@ def test_an_uploaded_table_of_layers_names_the_one_that_is_not_modelled(explorer
     explorer.save("Export all", format="a .bin for each layer")
     assert "Exported 2 of 3 layers" in explorer.messages
     assert "Left out too <b>wide</b>: The operator runs this problem in HW-mode" in explorer.messages
-    assert al.from_bytes(deep, explorer.folder / "layers_csv_tilings/1_deep.bin") == al.tune(deep, "910B2").tiling
+    assert al.from_bytes(deep, explorer.folder / "layers_csv_tilings/2_deep.bin") == al.tune(deep, "910B2").tiling
     explorer.save("Report all")
     text = (explorer.folder / "layers_csv.html").read_text("utf-8")
     assert (f"That is {gain} as fast" in text, "Left out too &lt;b&gt;wide" in text) == (True, True)
@@ -198,6 +199,9 @@ def test_an_export_leaves_nothing_outdated_unnamed(explorer):
     explorer.press("Merge and remove")
     (record,) = al.read_knowledge_base(next(explorer.folder.glob("bank/*.json")))
     assert record.tiling == al.tune(al.Conv3d((1, 128, 4, 12, 12), 32, 3), "910B2", "knowledge_base").tiling
+    explorer.open(next(explorer.folder.glob("bank/*.json")))
+    assert explorer.shows(record.tiling)
+    explorer.choose("layers.csv")
     for _ in range(2):
         explorer.save("Export all", format="a .bin for each layer")
     assert "has files already" in explorer.messages

@@ -2,9 +2,10 @@
 
 import uuid
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import ClassVar, NamedTuple
 
+from ascend_lab.errors import ArgumentError
 from ascend_lab.files import as_path
 from ascend_lab.widgets.notices import cause_of
 from ascend_lab.widgets.page import Actions, Gesture, render
@@ -58,4 +59,7 @@ class Panel:
 
 def typed_path(gesture: Gesture) -> Path:
     """Windows puts quotes around a copied path."""
-    return as_path(gesture.form["path"].strip().strip('"'))
+    text = gesture.form["path"].strip().strip('"')
+    if PureWindowsPath(text).drive.endswith(":") and not Path(text).drive:
+        raise ArgumentError(f"{text} is a path on Windows. Type one on the machine where the notebook runs.")
+    return as_path(text)

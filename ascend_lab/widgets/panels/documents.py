@@ -44,7 +44,7 @@ class ReportPanel(ScopedPanel):
 
     def prepare(self, path: Path, format: str) -> Write:
         workspace, (sessions, failures) = self.controller.workspace, self.controller.sessions_of(self.entries)
-        study = studies.study_to_report(workspace, self.entries, sessions)
+        study = studies.study_to_report(workspace, self.entries, sessions, self.controller.settings)
         left_out = {workspace.entries[key].name: cause_of(error) for key, error in failures.items()}
         return lambda answer: _notice(f"Wrote {report(study).save(path, overwrite=bool(answer))}.", left_out)
 

@@ -27,10 +27,12 @@ class EditPanel(Panel):
         problem = problem_text.edited(self._entry.problem, gesture.form)
         if problem != self._entry.problem:
             self._choose_problem(problem, f"{_EDITED.sub('', self._entry.label)}, edited")
-            texts = problem_text.as_texts(problem)
-            untouched = [name for name, text in self.texts.items() if gesture.form[name] == text]
-            if followed := [name for name in untouched if texts[name] != self.texts[name]]:
-                self.controller.notices.add("ok", f"These followed your change: {', '.join(followed)}.")
+        typed = [name for name, text in self.texts.items() if gesture.form[name].strip() != text]
+        changed = [name for name, text in problem_text.as_texts(problem).items() if text != self.texts[name]]
+        if followed := [name for name in changed if name not in typed]:
+            self.controller.notices.add("ok", f"These followed your change: {', '.join(followed)}.")
+        if idle := [name for name in typed if name not in changed]:
+            self.controller.notices.add("warning", f"What you typed changes nothing here: {', '.join(idle)}.")
         self.close()
 
 

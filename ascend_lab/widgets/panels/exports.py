@@ -1,12 +1,11 @@
 """What Export tiling and Export all write."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
-from ascend_lab.analysis.workload import Workload
-from ascend_lab.errors import ArgumentError, AscendLabError
+from ascend_lab.errors import ArgumentError
 from ascend_lab.formats import knowledge_base
-from ascend_lab.formats.export import ENDINGS, export, require_exportable
+from ascend_lab.formats.export import ENDINGS, require_exportable, write_items
 from ascend_lab.formats.listings import Item
 from ascend_lab.units import counted
 from ascend_lab.widgets.background import Lane
@@ -15,6 +14,7 @@ from ascend_lab.widgets.panels.base import Question
 from ascend_lab.widgets.panels.saving import Format, ScopedPanel, Write
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
+from ascend_lab.widgets.state.workspace import Entry
 
 _BANK = "knowledge_base"
 _LISTINGS = {
@@ -40,17 +40,13 @@ class ExportPanel(ScopedPanel):
 
     def prepare(self, path: Path, format: str) -> Write:
         (items, left_out), chip, layers = self._items(format), self.controller.workspace.chip, len(self.entries)
-        problems, tilings = Workload.of({item.name: item.kernel.problem for item in items}), [i.tiling for i in items]
-        if self.is_all and format in ("bytes", "msprof"):
-            if path.is_dir() and any(path.iterdir()):  # the files of two exports could not be told apart
-                raise ArgumentError(f"The folder {path} has files already. Type the name of a new folder.")
-            if format == "bytes" and len(items) == 1:  # `export` makes a folder only for several
-                path /= "tiling.bin"
+        if self.is_all and format in ("bytes", "msprof") and path.is_dir() and any(path.iterdir()):
+            # A layer that is left out now would keep its older file.
+            raise ArgumentError(f"The folder {path} has files already. Type the name of a new folder.")
         outdated = self._outdated_records(path, items) if format == _BANK else {}
 
         def write(answer: str) -> Notice:
-            done = export(problems, chip, tilings, to=path, format=format, overwrite=bool(answer))
-            done = replace(done, skipped=done.skipped | left_out)
+            done = write_items(items, format, path, bool(answer), left_out)
             lines = [f"Exported {layers - len(done.skipped)} of {layers} layers."] if self.is_all else []
             if answer == _MERGE_AND_REMOVE:
                 knowledge_base.remove(knowledge_base.file_in(path, chip), outdated)
@@ -82,33 +78,39 @@ class ExportPanel(ScopedPanel):
         return {key: entry.name for entry in self.entries if (key := knowledge_base.key_of(entry.problem)) in recorded}
 
     def _items(self, format: str) -> tuple[list[Item], dict[str, str]]:
-        """One layer that cannot go this way is left out by name. It does not stop the others."""
-        (sessions, failures), items = self.controller.sessions_of(self.entries), list[Item]()
-        entries = self.controller.workspace.entries
-        for key, session in sessions.items():
-            item = Item(entries[key].name, session.kernel, session.tiling)
+        """A layer that cannot go this way is left out by name. The others go on, and keep their rows' numbers."""
+        (sessions, failures), items, left_out = self.controller.sessions_of(self.entries), [], {}
+        for row, entry in enumerate(self.entries):
             try:
-                if self.is_all and format == _BANK:
-                    _require_worth_a_record(session, list(sessions.values()), items)
-                require_exportable(item, format)
-                items.append(item)
-            except AscendLabError as refusal:
+                if entry.key in failures:
+                    raise failures[entry.key]
+                session = sessions[entry.key]
+                require_exportable(item := Item(entry.name, session.kernel, session.tiling), format)
+                items.append(item._replace(number=row) if self.is_all else item)
+            except Exception as error:  # a user's kernel may fail in any way
                 if not self.is_all:
                     raise
-                failures[key] = refusal
-        left_out = {entries[key].name: cause_of(error) for key, error in failures.items()}
+                left_out[entry.name] = cause_of(error)
+        if self.is_all and format == _BANK:
+            left_out |= _without_a_record(items, self.entries, sessions)
+            items = [item for item in items if item.name not in left_out]
         if not items:
             name, cause = next(iter(left_out.items()))
             raise ArgumentError(f"No layer can be exported in this format. For example, {name}: {cause}")
         return items, left_out
 
 
-def _require_worth_a_record(session: Session, network: list[Session], recorded: list[Item]) -> None:
-    problem = session.kernel.problem
-    twin = next((item for item in recorded if item.kernel.problem == problem), None)
-    if twin and twin.tiling != session.tiling:
-        raise ArgumentError(f"it has the same shape as {twin.name}, so the operator will use that layer's record.")
-    if session.tiling == session.subject.vendor_tiling:
-        raise ArgumentError("it has the vendor's tiling, which needs no record.")
-    if knowledge_base.catches_hf32(problem, [each.kernel.problem for each in network]):
-        raise ArgumentError(knowledge_base.CATCHES_HF32)
+def _without_a_record(items: list[Item], layers: list[Entry], sessions: Mapping[str, Session]) -> dict[str, str]:
+    """Why, by name. Layers of one shape share a record: that of the first which needs one."""
+    reasons, network = {}, {entry.problem for entry in layers}
+    shown = {entry.name: sessions[entry.key] for entry in layers if entry.key in sessions}
+    for name, session in shown.items():
+        if session.tiling == session.subject.vendor_tiling:
+            reasons[name] = "the vendor's tiling needs no record."
+        elif knowledge_base.catches_hf32(session.kernel.problem, network):
+            reasons[name] = knowledge_base.CATCHES_HF32
+    recorded = {item.kernel.problem: item for item in reversed(items) if item.name not in reasons}
+    for name, session in shown.items():
+        if (twin := recorded.get(session.kernel.problem)) and twin.tiling != session.tiling:
+            reasons[name] = f"it has the same shape as {twin.name}, so the operator will use that layer's record."
+    return reasons

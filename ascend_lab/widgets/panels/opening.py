@@ -26,7 +26,9 @@ class OpenPanel(Panel):
     most_upload_bytes = 2**28
 
     def __init__(self, controller: Controller) -> None:
-        super().__init__(controller, "Open a config.json, a study, a report, a CSV, a CANN log or a platform .ini")
+        super().__init__(
+            controller, "Open a config.json, a study, a report, a CSV, a log, a knowledge base or a platform .ini"
+        )
         self.nearby = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in self.suffixes)
         self._uploaded = bytearray()
 
@@ -55,27 +57,25 @@ class OpenPanel(Panel):
             (path := Path(folder, name)).write_bytes(self._uploaded)
             try:
                 with warnings_to(warnings.append):
-                    _add_file(self.controller, path, tp)
+                    open_file(self.controller, path, tp, is_upload=True)
             except AscendLabError as refusal:
                 raise FormatError(str(refusal).replace(folder + os.sep, "")) from None
         for warning in warnings:
             warn(warning.replace(folder + os.sep, ""), stacklevel=1)
 
 
-def open_file(controller: Controller, path: Path, tp: int = 1, chip: Chip | None = None) -> None:
-    """Adds the file's problems to the work that is there. Save study then offers a study's own name."""
-    _add_file(controller, path, tp, chip)
-    if path.suffix.lower() == ".toml":
-        controller.study_file = str(path)
-
-
-def _add_file(controller: Controller, path: Path, tp: int, chip: Chip | None = None) -> None:
+def open_file(
+    controller: Controller, path: Path, tp: int = 1, chip: Chip | None = None, is_upload: bool = False
+) -> None:
+    """Adds the file's problems to the work that is there."""
     suffix, workspace = path.suffix.lower(), controller.workspace
     if suffix == _PLATFORM_SUFFIX and workspace.entries:
-        return controller.choose_chip(Chip.load(path))
+        controller.choose_chip(Chip.load(path))
+        return
     like = workspace.entry.problem if workspace.entries else None
     study = opening.read_study(path, workspace.chip, like, tp, _own_code(controller), strict=False)
-    return controller.open_study(study, study.title or path.name, suffix in opening.STUDY_SUFFIXES, chip)
+    file_to_save_to = str(path) if suffix == ".toml" and not is_upload else ""
+    controller.open_study(study, study.title or path.name, suffix in opening.STUDY_SUFFIXES, chip, file_to_save_to)
 
 
 def _tp(gesture: Gesture) -> int:

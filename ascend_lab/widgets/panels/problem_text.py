@@ -13,6 +13,7 @@ from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tensors import TensorSpec
 
+_SEPARATORS = r"\s,;\uff0c\uff1b\u3001"  # with the Chinese commas and semicolon
 _WORDS = {"": None, "none": None, "true": True, "yes": True, "false": False, "no": False}
 
 
@@ -53,7 +54,7 @@ def _value(name: str, text: str, old: Any) -> Any:
         with contextlib.suppress(ValueError, SyntaxError, TypeError):
             return ast.literal_eval(text)
     is_list = name.endswith("s") and not isinstance(old, int | str)  # a plural, not a shape
-    gaps = r"[\s,;\uff0c]+" if is_list else r"(?:[\s,;\uff0c×*]|(?<=[\d ])x(?=[\d ]))+"
+    gaps = f"[{_SEPARATORS}]+" if is_list else rf"(?:[{_SEPARATORS}×*]|(?<=[\d ])x(?=[\d ]))+"
     if is_list and (doubtful := re.search(r"(?<![\d,])\d{1,2},\d{3}(?!,?\d)", text)):
         raise ArgumentError(
             f"{name} has {doubtful[0]}. Remove the comma if that is one number, or put a space after it."

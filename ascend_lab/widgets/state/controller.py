@@ -23,6 +23,10 @@ from ascend_lab.widgets.state.workspace import Entry, Work, Workspace
 LAYERS_TAB = "Layers"
 
 
+def route_words(target: str | None) -> str:
+    return f"for a {target.replace('_', ' ')}" if target else "for a struct or C++"
+
+
 class Controller:
     """A change that is refused raises, and leaves everything as it was. `publish` draws the page.
 
@@ -34,7 +38,7 @@ class Controller:
     def __init__(self, chip: Chip, publish: Callable[[], None]) -> None:
         self.workspace, self.history, self.notices = Workspace(chip), History(), Notices()
         self.target, self.follow, self.tab = "", True, ""
-        self.study_file = ""  # the last that was opened or saved
+        self._saved_as: dict[str, str] = {}  # by the workspace's `opened_file`
         self._visits: dict[str, None] = {}  # keys, the latest last
         self._subject, self._publish, self._lock = functools.cache(Subject), publish, threading.RLock()
 
@@ -68,8 +72,20 @@ class Controller:
     @property
     def study(self) -> Study:
         with self._lock:
-            settings = Bookmark("", target=self.target, follow=self.follow, tab=self.tab)
-            return studies.study_of(self.workspace, self.session, settings)
+            return studies.study_of(self.workspace, self.session, self.settings)
+
+    @property
+    def settings(self) -> Bookmark:
+        return Bookmark("", target=self.target, follow=self.follow, tab=self.tab)
+
+    @property
+    def study_file(self) -> str:
+        """The last that was opened or saved. Undoing an Open also takes back its name."""
+        return self._saved_as.get(self.workspace.opened_file, self.workspace.opened_file)
+
+    @study_file.setter
+    def study_file(self, path: str) -> None:
+        self._saved_as[self.workspace.opened_file] = path
 
     def session_of(self, entry: Entry, chip: Chip) -> Session:
         subject = self._subject(entry.problem, chip)
@@ -125,11 +141,18 @@ class Controller:
         workspace, keys = self.workspace.joined(entries)
         self.visit(workspace, self.latest_first(workspace.entries[key] for key in keys), action)
 
-    def open_study(self, study: Study, name: str, keep_names: bool = True, chip: Chip | None = None) -> None:
+    def open_study(
+        self, study: Study, name: str, keep_names: bool = True, chip: Chip | None = None, file: str = ""
+    ) -> None:
         """Adds it to the work that is here. `chip` is the one to show; the study's tilings stay with their own."""
         workspace, keys = studies.with_study(self.workspace, study, name, keep_names)
-        self.visit(replace(workspace, chip=chip or workspace.chip), keys, f"opening {name}")
+        is_first = not self.workspace.entries
+        workspace = replace(workspace, chip=chip or workspace.chip, opened_file=file or workspace.opened_file)
+        self.visit(workspace, keys, f"opening {name}")
+        self.study_file = file or self.study_file
         if bookmark := study.bookmark:
+            if not is_first and bookmark.target != self.target:
+                self.notices.add("ok", f"Tune now works {route_words(bookmark.target)}, as in {name}.")
             self.target, self.follow, self.tab = bookmark.target, bookmark.follow, bookmark.tab or self.tab
             self.refresh()
 

@@ -61,7 +61,9 @@ def study_of(workspace: Workspace, session: Session, bookmark: Bookmark) -> Stud
     )
 
 
-def study_to_report(workspace: Workspace, entries: Sequence[Entry], sessions: Mapping[str, Session]) -> Study:
+def study_to_report(
+    workspace: Workspace, entries: Sequence[Entry], sessions: Mapping[str, Session], settings: Bookmark
+) -> Study:
     """Only these problems, and only on the chip of the page. Each candidate is what the page shows."""
     names, tilings = _names(entries), {}
     for key, session in sessions.items():
@@ -74,6 +76,7 @@ def study_to_report(workspace: Workspace, entries: Sequence[Entry], sessions: Ma
     unlisted = {each.problem for each in remarks.measurements} - {each.problem for each in workspace.entries.values()}
     measurements = _measurements(workspace.remarks, workspace.chip)
     is_network = len(entries) > 1
+    bookmark = settings._replace(problem=names[workspace.key], networks=_networks(entries, names))
     return Study(
         _workload(entries, names),
         workspace.chip,
@@ -81,7 +84,7 @@ def study_to_report(workspace: Workspace, entries: Sequence[Entry], sessions: Ma
         [each for each in measurements if each.problem in problems or each.problem in unlisted],
         remarks.title or (f"Tiling review: {entries[0].network}" if is_network else ""),
         remarks.notes,
-        bookmark=Bookmark(names[workspace.key], _networks(entries, names)) if is_network else None,
+        bookmark=bookmark if is_network else None,
     )
 
 

@@ -70,6 +70,7 @@ class Workspace:
     key: str = ""
     entries: Mapping[str, Entry] = field(default_factory=dict)
     remarks: tuple[Remarks, ...] = ()
+    opened_file: str = ""  # of the last study
 
     @property
     def entry(self) -> Entry:
@@ -99,7 +100,9 @@ class Workspace:
             taken = {other for other, each in old_units.items() if not _same_problems(each, unit)}
             renamed = _renamed(unit, free_name(name, taken | (new_units.keys() - {name})))
             for given, entry in zip(unit, renamed, strict=True):
-                placed[given.key] = _merged(self.entries[entry.key], entry) if entry.key in self.entries else entry
+                # In a table that was edited and opened again, the layers that did not change keep their work.
+                old = self.entries.get(entry.key) or self.entries.get(given.key)
+                placed[given.key] = _merged(old, entry) if old and old.problem == entry.problem else entry
         return self.updated(placed.values()), [placed[entry.key].key for entry in entries]
 
     def with_room_for(self, entries: list[Entry]) -> Self:

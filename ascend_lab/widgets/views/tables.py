@@ -113,4 +113,7 @@ def _state(session: Session) -> tuple[str, Severity, str]:
         return "vendor's is best", "ok", "It is faster than any tiling that the chosen delivery route can carry."
     if session.is_tuned:
         return "tuned", "ok", ""
-    return session.kernel.baseline_words if is_vendors else "changed", "ok", ""
+    if is_vendors:
+        return session.kernel.baseline_words, "ok", ""
+    pins = [name for name, tiling in session.work.pins.items() if tiling == session.tiling]
+    return ("pinned", "ok", pins[0]) if pins else ("changed", "ok", "")

@@ -38,6 +38,10 @@ class Outbox {
     gesture.seen_notice = Number(this.root.querySelector("[data-newest]")?.dataset.newest ?? 0);
     this.waiting = null;
     this.sent = number;
-    this.model.send({ view: this.view, number, gesture }, undefined, buffers);
+    try {
+      this.model.send({ view: this.view, number, gesture }, undefined, buffers);
+    } catch {
+      // The kernel has gone. The gesture stays unanswered, so the figures fade and the page says why.
+    }
   }
 }

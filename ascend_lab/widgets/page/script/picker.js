@@ -3,6 +3,7 @@ class Picker {
   marked = null; // the value of the row that the arrow keys have reached
 
   constructor(view) {
+    this.view = view;
     this.root = view.root;
     view.on("focusin", ".al-picker input", (input) => {
       input.value = "";
@@ -12,13 +13,13 @@ class Picker {
       this.root.querySelector("[role=option][aria-selected=true]")?.scrollIntoView({ block: "nearest" });
     });
     view.on("input", ".al-picker input", () => this.search());
-    view.on("keydown", ".al-picker input", (input, event) => this.pressKey(input, event));
+    view.on("keydown", ".al-picker input", (_, event) => this.pressKey(event));
     view.on("mousedown", "[role=listbox]", (_, event) => event.preventDefault()); // the list stays open
     view.on("click", "[role=option]", (option) => {
       const input = option.closest(".al-picker").querySelector("input");
       input.value = nameOf(option);
       view.outbox.numbers.set(input, view.outbox.count);
-      input.blur();
+      view.keepFocus();
     });
   }
 
@@ -27,11 +28,11 @@ class Picker {
     this.filter();
   }
 
-  pressKey(input, event) {
+  pressKey(event) {
     const shown = [...this.root.querySelectorAll("[role=option]:not([hidden])")];
     const place = shown.findIndex((option) => option.matches(".al-marked"));
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (event.key === "Escape") input.blur();
+    if (event.key === "Escape") this.view.keepFocus();
     if (event.key === "Enter" && !event.isComposing) shown[place]?.click();
     if (!step || !shown.length) return;
     event.preventDefault();

@@ -63,12 +63,15 @@ class View {
     for (const name of REGIONS) this.drawRegion(name, this.model.get(name));
     this.isDrawing = false;
     const form = this.root.querySelector("form");
-    if (hadFocus && form !== oldForm && !this.typing && !this.pressed) {
-      // Left with the notebook, the focus would turn the next keys into commands.
-      (form?.querySelector("[data-focus]") ?? this.root).focus({ preventScroll: true });
-    }
+    if (hadFocus && form !== oldForm && !this.typing && !this.pressed) form?.querySelector("[data-focus]")?.focus();
+    if (hadFocus && (!this.root.contains(document.activeElement) || document.activeElement.disabled)) this.keepFocus();
     this.picker.filter();
     this.outbox.resume();
+  }
+
+  // Left with the notebook, the focus would turn the next keys into commands.
+  keepFocus() {
+    this.root.focus({ preventScroll: true });
   }
 
   drawRegion(name, html) {
