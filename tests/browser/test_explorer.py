@@ -311,6 +311,16 @@ def test_a_click_on_the_sweep_moves_that_explorer_alone_in_each_of_its_views(exp
     assert "base_dim=2048, token_block_size=342" in explorer.page.evaluate("navigator.clipboard.readText()")
 
 
+def test_a_click_on_the_pareto_front_goes_to_that_tiling(explorer):
+    explorer.start("'wan21_dec_mid'")
+    explorer.turn_to("Pareto")
+    markers = explorer.root.locator(".al-picture svg g[clip-path] use")
+    box = markers.first.bounding_box()
+    explorer.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    explorer.rest()
+    assert any(explorer.shows(tiling) for tiling in al.tune(get("wan21_dec_mid"), "910B2").pareto["tiling"])
+
+
 def test_after_a_restart_the_page_says_that_python_has_gone(browser, server):
     page = jupyter_lab.run_notebook(browser, server, "import ascend_lab as al\nal.explore()")
     page.get_by_label("baseDim value").wait_for()
