@@ -12,7 +12,8 @@ import tomli_w
 
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError, FormatError
-from ascend_lab.files import read_text, require_replaceable, write_text
+from ascend_lab.files import read_text
+from ascend_lab.writing import Version, saving, write_text
 
 _NEWEST_VERSION = {"chip": 1, "study": 2}  # a later version only adds keys, so it reads the earlier ones as they are
 _MOST_BYTES = 2**26
@@ -21,19 +22,11 @@ _IN_A_REPORT = re.compile(r'<pre id="study" hidden>([^<]*)</pre>')
 _NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) *\]")
 
 
-def write_document(path: Path, kind: str, document: Mapping[str, Any], overwrite: bool) -> None:
+def write_document(path: Path, kind: str, document: Mapping[str, Any], overwrite: bool, origin: Version | None) -> None:
     if path.suffix.lower() != ".toml":
         raise ArgumentError(f"The file's name must end in .toml, unlike {path.name!r}.")
-    require_replaceable(path, kind, lambda old: _kind_of(old) == kind, overwrite)
-    write_text(path, document_text(document))
-
-
-def _kind_of(content: bytes) -> str | None:
-    try:
-        keys = tomllib.loads(content.decode("utf-8-sig")).keys()
-    except (ValueError, RecursionError):
-        return None
-    return ("study" if "problem" in keys else "chip") if keys >= {"format_version", "chip"} else None
+    with saving(path, kind, overwrite, origin):
+        write_text(path, document_text(document))
 
 
 def document_text(document: Mapping[str, Any]) -> str:

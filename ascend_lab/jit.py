@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -46,8 +48,24 @@ def compiled(function: Function) -> Function:
     """Compiles an entry point on first use. It releases the GIL, so threads run it side by side."""
     entry = numba.njit(nogil=True, error_model="numpy")(_named_by_content(function))
     with contextlib.suppress(RuntimeError):  # with no folder to write to, each process compiles anew
-        entry.enable_caching()
+        entry._cache = _Cache(entry.py_func)
     return cast(Function, entry)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time. One that is damaged or cannot be written must never stop a run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, result)
 
 
 class _SaysWhenCompiling(event.Listener):  # type: ignore[misc]

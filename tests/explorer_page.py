@@ -62,7 +62,7 @@ class ExplorerPage:
     def start(self, arguments=""):
         """A new explorer, which shares nothing with the last one."""
         self.kernel.run("box.children = []")
-        self.root.wait_for(state="detached")
+        self.root.first.wait_for(state="detached")
         self.kernel.run(f"explorer = al.explore({arguments})\nbox.children = [explorer]")
         self.root.locator(".al-figures").wait_for()
         self.root.evaluate("root => root.scrollIntoView()")

@@ -37,7 +37,7 @@ def clear(core, x, y, *, block_dim=1, length=256):
     _clear(core, y, block_dim, length)
 
 
-@_kernel()
+@_kernel(lambda x: {"y": 1 / 0})
 def fussy(core, x, y, *, block_dim=1, length=256):
     assert length < 1024
     if length == 128:

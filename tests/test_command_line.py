@@ -113,3 +113,18 @@ def test_every_command_takes_the_studys_baseline(command):
 def test_a_failed_rules_stand_in_is_not_exported(command):
     al.report(al.compare([CONV], "910B2", lambda problem, chip: None), "910B2").study.save("failed.toml")
     assert "no tiling" in command("export failed.toml -o t.bin", 2)
+
+
+@pytest.mark.parametrize("error", [EOFError, ZeroDivisionError])
+def test_an_unexpected_error_is_not_a_failed_check(command, monkeypatch, error):
+    def fail(*_):
+        raise error("the cause")
+
+    monkeypatch.setattr("ascend_lab.workloads.presets.get", fail)
+    assert "the cause" in command("check short_chunks", status=2)
+
+
+def test_float32_records_are_written_only_on_request(command, tmp_path):
+    al.Study(al.Conv3d((1, 32, 4, 20, 20), 64, 3, dtype="float32"), "910B2").save(tmp_path / "s.toml")
+    assert "--turn-off-hf32" in command("export s.toml --format knowledge_base -o bank", status=2)
+    assert "Wrote bank" in command("export s.toml --format knowledge_base -o bank --turn-off-hf32")

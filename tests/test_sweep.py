@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import own_kernels
 import pytest
 
 import ascend_lab as al
@@ -81,3 +82,36 @@ def test_a_shape_can_be_an_axis():
 def test_a_bad_sweep_is_refused(arguments, hint):
     with pytest.raises(al.ArgumentError, match=hint):
         al.sweep(CONV, CHIP, **arguments)
+
+
+def test_each_chip_of_a_name_axis_has_the_users_changes():
+    def mine(name):
+        chip = al.Chip.load(name)
+        return chip.replace(vector_cores=8, l2="warm", costs=chip.costs._replace(launch_us=30))
+
+    result = al.sweep(CONV, mine("910B2"), name=["910B2", "910B4"])
+    assert result.time_us.values.tolist() == [al.analyze(CONV, mine(name)).time_us for name in ("910B2", "910B4")]
+
+
+def test_an_assert_in_a_users_kernel_makes_only_that_tiling_illegal():
+    problem = own_kernels.fussy.problem(x=own_kernels.X)
+    result = al.sweep(problem, CHIP, length=[512, 1024], block_dim=[1, 2])
+    assert result.reason.values.tolist() == [["", ""], ["kernel_exception"] * 2]
+    (finding,) = al.check(problem, CHIP, al.plan(problem, CHIP, length=1024))
+    assert finding.message.endswith("The kernel raised AssertionError, at `assert length < 1024`.")
+    with pytest.warns(UserWarning, match="short tile"):
+        assert al.tune(problem, CHIP).tiling.length < 1024
+
+
+def test_ctrl_c_keeps_the_points_that_had_finished():
+    @al.kernel(space={"length": (128, 256, 512, 1024)}, outputs=lambda x: {"y": x})
+    def interrupted(core, x, y, *, length=128):
+        if length == 512:
+            raise KeyboardInterrupt
+        own_kernels.clear.function(core, x, y, length=length)
+
+    with pytest.warns(UserWarning, match="has the 2 of 8 points"):
+        result = al.sweep(interrupted.problem(x=own_kernels.X), CHIP, vector_cores=[2, 4], length=[128, 256, 512, 1024])
+    assert result.reason.values.tolist() == [["", "", "interrupted", "interrupted"], ["interrupted"] * 4]
+    finished = al.sweep(own_kernels.clear.problem(x=own_kernels.X), CHIP.replace(vector_cores=2), length=[128, 256])
+    assert result.time_us.values[0, :2].tolist() == finished.time_us.values.tolist()

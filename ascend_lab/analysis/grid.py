@@ -12,6 +12,7 @@ from ascend_lab.jit import Array, compiled
 from ascend_lab.kernels.launch import score_type
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.progress import with_progress
 from ascend_lab.threads import in_parallel
 
 _BATCH_POINTS = 8192  # the tilings of one batch stay in a core's cache
@@ -27,9 +28,11 @@ class Grid:
     # Each field's distance from `start`. Most fields never move, and untouched zeros take no memory.
     offsets: Array
     has_moved: Array = field(init=False)
+    is_finished: Array = field(init=False)
 
     def __post_init__(self) -> None:
         self.has_moved = np.zeros(len(self.offsets), bool)
+        self.is_finished = np.zeros(self.scores.shape, bool)
 
     @classmethod
     def allocate(cls, kernel: Kernel[Any, Any], start: Tiling, variants: int, points: int) -> "Grid":
@@ -41,8 +44,10 @@ class Grid:
             np.zeros((len(start.fields()), variants * points), np.int64),
         )
 
-    def refuse(self, variant: int, reason: int) -> None:
-        self.scores[variant] = (np.nan, np.nan, np.nan, np.nan, np.nan, 0, reason, 0, False)
+    def refuse(self, points: int | Array, reason: int) -> None:
+        """`points` is a whole variant, or a mask."""
+        self.scores[points] = (np.nan, np.nan, np.nan, np.nan, np.nan, 0, reason, 0, False)
+        self.is_finished[points] = True
 
     def put(self, kernel: Kernel[Any, Any], tiling: Tiling, variant: int, point: int) -> None:
         record = tiling.as_array()
@@ -69,8 +74,10 @@ def score_grid(
     origin_row, start_row = (tiling.as_array().view(np.int64) for tiling in (origin, grid.start))
     free = np.array([column for column, name in enumerate(names) if name not in axes], np.int64)
 
+    batch_points = 1 if kernel.counts_by_simulation else _BATCH_POINTS  # an interrupt loses one batch
+
     def score_batch(first: int) -> None:
-        rows = np.empty((min(_BATCH_POINTS, points - first), len(names)), np.int64)
+        rows = np.empty((min(batch_points, points - first), len(names)), np.int64)
         _impose(origin_row, columns, sizes, values, first, rows)
         tilings = rows.view(origin.record_type())[:, 0]
         if follow:
@@ -78,8 +85,13 @@ def score_grid(
         kernel.score(tilings, grid.scores[variant, first : first + len(rows)])
         grid.time_errors[variant, first : first + len(rows)] = time_errors(kernel, tilings)
         _note_moves(start_row, free, rows, grid.offsets, variant * points + first, grid.has_moved)
+        grid.is_finished[variant, first : first + len(rows)] = True
 
-    in_parallel(score_batch, range(0, points, _BATCH_POINTS))
+    if kernel.counts_by_simulation:  # it holds the GIL, so threads would gain nothing
+        for point in with_progress(range(points), points, "Simulating tilings"):
+            score_batch(point)
+    else:
+        in_parallel(score_batch, range(0, points, batch_points))
 
 
 def legality(kernel: Kernel[Any, Any], start: Tiling, axes: Mapping[str, Array], follow: bool) -> Array:

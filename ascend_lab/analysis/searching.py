@@ -21,6 +21,12 @@ _FRONT_MEMORIES, _FRONT_TRAFFICS = 12, 3
 _FRONT_SLOWDOWN = 4
 
 
+def level_of(kernel: Kernel[Any, Any], field: str) -> str:
+    """What a field belongs to. A "what-if" needs a kernel rebuild."""
+    is_built_in = kernel.stock is not None and field in kernel.stock.built_in
+    return "what-if" if is_built_in else str(kernel.tiling_type.fields()[field].metadata["level"])
+
+
 def limits_of(
     kernel: Kernel[Any, Any],
     base: Tiling,
@@ -34,7 +40,7 @@ def limits_of(
     }
     if not kernel.counts_by_simulation and (negative := [name for name, value in pins.items() if value < 0]):
         raise ArgumentError(f"{negative[0]}={pins[negative[0]]} cannot be negative.")
-    held = {name: getattr(base, name) for name, field in base.fields().items() if field.metadata["level"] == "what-if"}
+    held = {name: getattr(base, name) for name in base.fields() if level_of(kernel, name) == "what-if"}
     cores = (
         kernel.cores if max_cores is None else min(whole("max_cores", positive("max_cores", max_cores)), kernel.cores)
     )

@@ -23,6 +23,7 @@ from ascend_lab.kernels.custom.search import spread
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
+from ascend_lab.warning import warn
 
 MAX_POINTS = 20_000_000
 MAX_SIMULATED_POINTS = 8000  # for a kernel that is simulated at each, and for tuning at each
@@ -53,7 +54,8 @@ def sweep(
     The tiling fields that are not swept `"follow"` as in `plan`, `"hold"` their values in `tiling`, or are the best
     at each point (`"tune"`, which an `executor` can share out); those that moved are variables of the result. An
     illegal point stays, with its `reason` and a NaN time. With no axes, the two fields that matter most are swept
-    around `tiling`.
+    around `tiling`. Along a `name` axis, each chip gets the figures that you set on `chip`. After Ctrl-C the result
+    has the points that had finished.
     """
     kernel, start = resolve(problem, chip, tiling)
     follow = one_of("value of others:", others, ("follow", "hold", "tune")) != "hold"
@@ -79,23 +81,33 @@ def sweep(
     require_memory("This sweep", math.prod(shape) * (150 + 8 * len(start.fields())), lambda: "Use coarser steps.")
     grid, reasons = Grid.allocate(kernel, start, variants, math.prod(shape[len(outer) :])), list(kernel.rules)
     to_tune = {}
-    for index, point in enumerate(with_progress(itertools.product(*outer.values()), variants, "Sweeping")):
-        changes = dict(zip(outer, point, strict=True))
-        try:
-            variant = _variant(kernel, changes)
-            origin = variant.vendor_tiling() if changes and follow and tiling is None else start
-        except ProblemError as refusal:
-            if refusal.code == "invalid":  # not a problem at all, so a mistake in the axis
-                raise
-            reasons += [refusal.code] * (refusal.code not in reasons)
-            grid.refuse(index, reasons.index(refusal.code))
-        else:
-            score_grid(variant, origin, inner, follow, grid, index)
-            to_tune[index] = variant
+    try:
+        for index, point in enumerate(with_progress(itertools.product(*outer.values()), variants, "Sweeping")):
+            changes = dict(zip(outer, point, strict=True))
+            try:
+                variant = _variant(kernel, changes)
+                origin = variant.vendor_tiling() if changes and follow and tiling is None else start
+            except ProblemError as refusal:
+                if refusal.code == "invalid":  # not a problem at all, so a mistake in the axis
+                    raise
+                reasons += [refusal.code] * (refusal.code not in reasons)
+                grid.refuse(index, reasons.index(refusal.code))
+            else:
+                score_grid(variant, origin, inner, follow, grid, index)
+                to_tune[index] = variant
+    except KeyboardInterrupt:
+        if others == "tune":  # no point has been tuned yet
+            raise
+        finished = f"{grid.is_finished.sum():,} of {grid.is_finished.size:,}"
+        warn(f"Interrupted: the result has the {finished} points that had finished.", stacklevel=2)
+        reasons.append("interrupted")
+        grid.refuse(~grid.is_finished, len(reasons) - 1)
     if others == "tune":
         tune_grid(to_tune, inner, grid, reasons, executor)
 
-    scored = next(iter(to_tune.values()), kernel) if "name" in outer else kernel  # the user's chip took no part
+    scored = kernel
+    if "name" in outer:  # the result may claim a calibration only if all its chips have one
+        scored = min(to_tune.values(), key=lambda each: each.chip.calibration is not None, default=kernel)
     result = _dataset(scored, grid, reasons, outer | inner, shape)
     _mark_vendor_point(result, kernel, list(values))
     result.attrs |= provenance(kernel) | {"others": others, "start": repr(start)}
@@ -146,7 +158,7 @@ def _variant(kernel: Kernel[Any, Any], changes: Mapping[str, Any]) -> Kernel[Any
         return kernel
     of_chip = {name: value for name, value in changes.items() if name in kernel.chip.as_dict()}
     of_problem = {name: value for name, value in changes.items() if name not in of_chip}
-    chip = Chip.load(of_chip.pop("name")).replace(l2=kernel.chip.l2) if "name" in of_chip else kernel.chip
+    chip = Chip.load(of_chip.pop("name")).with_changes_of(kernel.chip) if "name" in of_chip else kernel.chip
     return kernel_for(kernel.problem.replace(**of_problem) if of_problem else kernel.problem, chip.replace(**of_chip))
 
 

@@ -1,15 +1,22 @@
 """The `ascend-lab` command."""
 
 import sys
+import traceback
 import warnings
 
 from ascend_lab.errors import AscendLabError
 
+_OPTIONS = {
+    "overwrite=True": "--overwrite",
+    "turn_off_hf32=True": "--turn-off-hf32",
+    "Study.load(path, kernels=[...])": "--kernels FILE.py",
+}
+
 
 def in_options(message: str) -> str:
-    return message.replace("overwrite=True", "--overwrite").replace(
-        "Study.load(path, kernels=[...])", "--kernels FILE.py"
-    )
+    for in_python, option in _OPTIONS.items():
+        message = message.replace(in_python, option)
+    return message
 
 
 def main() -> None:
@@ -23,4 +30,7 @@ def main() -> None:
         app(prog_name="ascend-lab")
     except AscendLabError as error:
         print(f"Error: {in_options(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own status would be that of a failed check
+        traceback.print_exc()
         sys.exit(2)

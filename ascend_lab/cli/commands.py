@@ -1,7 +1,7 @@
 """The commands and their options. The work is imported only when one runs, so that help is instant."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,7 +11,18 @@ from ascend_lab.cli import in_options
 if TYPE_CHECKING:
     from ascend_lab.cli.subject import Subject
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+class _Commands(typer.core.TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except EOFError as error:  # Typer would take it for Ctrl-D, and exit with the status of a failed check
+            raise OSError(f"A file ended too early: {error}") from error
+
+
+app = typer.Typer(
+    cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
 
 What = Annotated[
     str, typer.Argument(metavar="WHAT", help="A preset, network, study, report, config.json, layer CSV or log.")
@@ -187,6 +198,7 @@ def export(
     chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None, pins: Pins = None,
     kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     format: Annotated[str | None, typer.Option(help="bytes, cpp, json, csv, msprof or knowledge_base.")] = None,
+    turn_off_hf32: Annotated[bool, typer.Option("--turn-off-hf32", help="Write float32 records too.")] = False,
 ) -> None:  # fmt: skip
     """Write tilings for the vendor's operator. Without a tiling or --set, the tuner's.
 
@@ -201,7 +213,8 @@ def export(
     subject.require_no_failures()
     for_bank = format_of(output, format) == "knowledge_base"
     tilings = None if for_bank and not subject.has_tilings else subject.tilings(or_else="tuned")
-    done = al.export(subject.study.problems, subject.study.chip, tilings, to=output, format=format, overwrite=overwrite)
+    study, options = subject.study, {"turn_off_hf32": True} if turn_off_hf32 else {}
+    done = al.export(study.problems, study.chip, tilings, to=output, format=format, overwrite=overwrite, **options)
     tables.say(vars(done), in_options(repr(done)), json)
 
 
@@ -231,7 +244,8 @@ def report(
 
 def _require_free(path: Path, overwrite: bool, *suffixes: str) -> None:
     """Before the work, which may be long."""
-    from ascend_lab.files import as_path, require_new
+    from ascend_lab.files import as_path
+    from ascend_lab.writing import require_new
 
     if path.suffix.lower() not in suffixes:
         raise al.ArgumentError(f"The output's name must end in {' or '.join(suffixes)}, unlike {path.name!r}.")

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ascend_lab.files import make_folder, read_bytes, write_bytes
+from ascend_lab.files import read_bytes
+from ascend_lab.writing import make_folder, write_bytes
 
 _PACKAGE = Path(__file__).parents[1]
 

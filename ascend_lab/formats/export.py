@@ -16,7 +16,7 @@ from ascend_lab.analysis.tune import tiling_of, tune
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import ArgumentError, AscendLabError, ProblemError, TilingError
-from ascend_lab.files import FilePath, as_path, make_folder, require_new, write_bytes
+from ascend_lab.files import FilePath, as_path
 from ascend_lab.formats import knowledge_base, listings, profiler_case
 from ascend_lab.formats.listings import Item
 from ascend_lab.formats.tiling_bytes import built_fields, require_legal
@@ -24,6 +24,7 @@ from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
+from ascend_lab.writing import make_folder, require_new, writing_together
 
 ENDINGS = {  # of a file's name; the first that fits gives the format
     "knowledge_base": ("_runtime_kb.json",),
@@ -35,7 +36,7 @@ ENDINGS = {  # of a file's name; the first that fits gives the format
 _OPTIONS = {
     "bytes": ("struct",),
     "msprof": ("inputs", "kernel_path", "kernel_name", "magic", "simulator"),
-    "knowledge_base": (),
+    "knowledge_base": ("turn_off_hf32",),
     "cpp": ("struct",),
     "json": (),
     "csv": (),
@@ -89,7 +90,8 @@ def export(
 
     `tiling` is one tiling or `Tuning`, one for each problem, or a rule such as `tune`. Without it, a result of
     `compare` gives its candidates; or else a knowledge base gets tuned tilings and the other formats the vendor's.
-    Nothing is written if any tiling is illegal, and nothing is replaced without `overwrite`.
+    Nothing is written if any tiling is illegal, and nothing is replaced without `overwrite`. A float32 layer gets a
+    knowledge-base record only with `turn_off_hf32=True`.
     """
     workload, chip, path = Workload.of(problems), Chip.load(chip), as_path(to)
     kind = format_of(path, format)
@@ -102,7 +104,7 @@ def export(
     skipped: dict[str, str] = {}
     if kind == "knowledge_base" and tiling is None:
         knowledge_base.file_in(path, chip)  # a wrong name is refused before the tuning
-        workload, tiling = _worth_recording(workload, chip, candidates, skipped)
+        workload, tiling = _worth_recording(workload, chip, candidates, skipped, **options)
     items = _items(workload, chip, candidates if tiling is None else tiling)
     return write_items(items, kind, path, overwrite, skipped, **options)
 
@@ -112,7 +114,7 @@ def write_items(
 ) -> Export:
     """`skipped` has the problems that the caller left out, with the reasons."""
     if kind == "knowledge_base":
-        done = _to_knowledge_base(items, path, overwrite)
+        done = _to_knowledge_base(items, path, overwrite, **options)
     elif kind in ("bytes", "msprof"):
         done = _to_launch_files(items, kind, path, overwrite, options)
     else:
@@ -136,11 +138,11 @@ def format_of(path: Path, format: str | None) -> str:
     return one_of("format", guess if format is None else format, _OPTIONS)
 
 
-def require_exportable(item: Item, format: str) -> None:
+def require_exportable(item: Item, format: str, turn_off_hf32: bool = False) -> None:
     """Refuses what `export` would, so that a caller can leave one problem out and export the others."""
     require_legal(item.kernel, item.tiling)
     if format == "knowledge_base":
-        knowledge_base.entry_of(item.kernel, item.tiling)
+        knowledge_base.entry_of(item.kernel, item.tiling, turn_off_hf32)
     elif format in ("bytes", "msprof"):
         built_fields(item.kernel, item.tiling, "operator")
         if format == "msprof":
@@ -191,9 +193,10 @@ def _items(workload: Workload, chip: Chip, given: Any) -> list[Item]:
 
 def _write(files: Mapping[Path, bytes], overwrite: bool) -> None:
     require_new(list(files), overwrite)
-    for path, content in files.items():
-        make_folder(path.parent)
-        write_bytes(path, content)
+    with writing_together() as write:
+        for path, content in files.items():
+            make_folder(path.parent)
+            write(path, content)
 
 
 def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, options: dict[str, Any]) -> Export:
@@ -212,11 +215,16 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
         return Export(paths, "\n".join([*launches, _UNTRIED]), slower=_slower(items))
     folders, paths = [path] if is_alone else [path / stem for stem in stems], []
     require_new([folder / "case.json" for folder in folders], overwrite)
-    for folder, item, each in zip(folders, items, built, strict=True):  # one at a time: the tensors can be large
-        files = profiler_case.case_files(item.kernel, item.tiling, *each, **options)
-        require_new([folder / name for name in files], overwrite)
-        profiler_case.write_case(folder, files)
-        paths += [folder / name for name in files]
+    new_folders = [folder for folder in folders if not folder.exists()]
+    with writing_together() as write:
+        for folder, item, each in zip(folders, items, built, strict=True):  # one at a time: the tensors can be large
+            files = profiler_case.case_files(item.kernel, item.tiling, *each, **options)
+            require_new([folder / name for name in files], overwrite)
+            make_folder(folder)
+            for name, content in files.items():
+                write(folder / name, content)
+            paths += [folder / name for name in files]
+    profiler_case.keep_others_from_writing([*new_folders, *paths])
     command = "msprof op" + " simulator" * bool(options.get("simulator"))
     return Export(
         paths,
@@ -227,12 +235,12 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
     )
 
 
-def _to_knowledge_base(items: list[Item], path: Path, overwrite: bool) -> Export:
+def _to_knowledge_base(items: list[Item], path: Path, overwrite: bool, turn_off_hf32: bool = False) -> Export:
     if not items:
         return Export([], "")
     chip = items[0].kernel.chip
     file = knowledge_base.file_in(path, chip)
-    entries = [knowledge_base.entry_of(item.kernel, item.tiling) for item in items]
+    entries = [knowledge_base.entry_of(item.kernel, item.tiling, turn_off_hf32) for item in items]
     make_folder(file.parent)
     held = knowledge_base.merge(file, entries, overwrite)
     clash = "the file has another record for it" + ", which overwrite=True replaces" * (not overwrite) + "."
@@ -242,7 +250,11 @@ def _to_knowledge_base(items: list[Item], path: Path, overwrite: bool) -> Export
 
 
 def _worth_recording(
-    workload: Workload, chip: Chip, candidates: Sequence[Tiling | None], skipped: dict[str, str]
+    workload: Workload,
+    chip: Chip,
+    candidates: Sequence[Tiling | None],
+    skipped: dict[str, str],
+    turn_off_hf32: bool = False,
 ) -> tuple[Workload, list[Tiling]]:
     """Each layer's candidate if a record can hold it, or else the best that one can.
 
@@ -254,7 +266,8 @@ def _worth_recording(
     for name, problem, candidate in with_progress(layers, len(workload), "Tuning"):
         try:
             best = tune(problem, chip, "knowledge_base")
-        except ProblemError as refusal:
+            knowledge_base.require_no_harm(problem, turn_off_hf32)
+        except (ProblemError, TilingError) as refusal:
             refusals.append(skipped.setdefault(name, str(refusal)))
             continue
         if knowledge_base.catches_hf32(problem, workload):

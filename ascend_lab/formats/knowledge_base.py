@@ -1,5 +1,6 @@
 """Conv3D's knowledge base: a file of tuned tilings that the operator consults before its rules."""
 
+import contextlib
 import functools
 import json
 import re
@@ -7,9 +8,12 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
+
+from ascend_lab.arguments import flag
 from ascend_lab.documents import reading
 from ascend_lab.errors import ArgumentError, FormatError, ProblemError, TilingError
-from ascend_lab.files import FilePath, as_path, read_text, write_text
+from ascend_lab.files import FilePath, as_path, read_text
 from ascend_lab.formats.calls import Call
 from ascend_lab.formats.tiling_bytes import built_fields
 from ascend_lab.hardware import Chip
@@ -19,6 +23,7 @@ from ascend_lab.kernels.conv3d.stock import PADS, StockConv3d, problem_fields
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tiling import Tiling, record_value
 from ascend_lab.warning import warn
+from ascend_lab.writing import write_text
 
 Entry = dict[str, Any]
 
@@ -53,6 +58,7 @@ _KNOWLEDGE = (
 )
 _FILE_NAME = re.compile(r"Ascend([\w-]+)_(\d{1,3})_AiCore_Conv3D_runtime_kb")
 _MOST_BYTES = 2**26
+_LOCK_SECONDS = 60
 
 
 def file_name(chip: Chip) -> str:
@@ -87,7 +93,21 @@ def can_hold(kernel: Kernel[Any, Any], tiling: Tiling) -> bool:
     return kernel.pins_for("knowledge_base").items() <= tiling.as_dict().items()
 
 
-def entry_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Entry:
+def turns_hf32_off(problem: Problem) -> bool:
+    """A record does not say whether HF32 is on, and turns it off for every call that it matches."""
+    return isinstance(problem, Conv3d) and problem.dtype == "float32"
+
+
+def require_no_harm(problem: Problem, turn_off_hf32: bool) -> None:
+    """PyTorch allows HF32 by default, so most float32 calls have it."""
+    if not flag("turn_off_hf32", turn_off_hf32) and turns_hf32_off(problem):
+        raise TilingError(
+            "A float32 record turns HF32 off for every call of that shape, which can make those slower. "
+            "To write it anyway, pass turn_off_hf32=True."
+        )
+
+
+def entry_of(kernel: Kernel[Any, Any], tiling: Tiling, turn_off_hf32: bool) -> Entry:
     """Refuses what a record cannot deliver."""
     try:
         held = can_hold(kernel, tiling)
@@ -95,6 +115,7 @@ def entry_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Entry:
         raise TilingError(str(refusal)) from None
     if not held:
         raise TilingError("A bypass record kills the host process. Tune with target='knowledge_base', or export bytes.")
+    require_no_harm(kernel.problem, turn_off_hf32)
     _, fields = built_fields(kernel, tiling, "operator")
     knowledge = {key: fields[key] for key in _KNOWLEDGE}
     if (most := max(knowledge[key] for key in knowledge if key.endswith("Dim"))) > 255:
@@ -104,6 +125,11 @@ def entry_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Entry:
 
 def merge(path: Path, entries: Sequence[Entry], overwrite: bool) -> list[bool]:
     """Adds the entries to the file, whose own lines stay as they are. Says for each whether the file now holds it."""
+    with _locked(path):
+        return _merge(path, entries, overwrite)
+
+
+def _merge(path: Path, entries: Sequence[Entry], overwrite: bool) -> list[bool]:
     old = _old_entries(path)
     lines, by_problem = [text for _, text, _ in old], {_key(entry): index for index, (*_, entry) in enumerate(old)}
     taken = {entry["id"] for *_, entry in old}
@@ -132,7 +158,24 @@ def keys_in(path: Path) -> list[str]:
 
 
 def remove(path: Path, keys: Container[str | None]) -> None:
-    write_text(path, "".join(f"{line}\n" for _, line, entry in _old_entries(path) if _key(entry) not in keys))
+    with _locked(path):
+        write_text(path, "".join(f"{line}\n" for _, line, entry in _old_entries(path) if _key(entry) not in keys))
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Another process may be adding its own records between our reading and our writing."""
+    lock = filelock.SoftFileLock(f"{path.resolve()}.lock", timeout=_LOCK_SECONDS)  # it leaves no file behind
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise ArgumentError(f"Another export is writing {path}. If none is, delete {lock.lock_file}.") from None
+    except OSError as error:
+        raise ArgumentError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _old_entries(path: Path) -> list[tuple[int, str, Entry]]:
@@ -140,12 +183,11 @@ def _old_entries(path: Path) -> list[tuple[int, str, Entry]]:
 
 
 def catches_hf32(problem: Problem, others: Container[Problem]) -> bool:
-    """A record does not say whether HF32 is on, and turns it off for every call that it matches."""
-    return isinstance(problem, Conv3d) and problem.dtype == "float32" and problem.replace(hf32=True) in others
+    return turns_hf32_off(problem) and problem.replace(hf32=True) in others
 
 
 def instructions(chip: Chip, problems: Iterable[Conv3d]) -> str:
-    if any(problem.dtype == "float32" for problem in problems):
+    if any(map(turns_hf32_off, problems)):
         warn("A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=5)
     return (
         f"Put it, writable, in $TUNE_BANK_PATH/Ascend{chip.name}/unified_bank/, and restart the process. With "

@@ -2,7 +2,7 @@
 
 import json
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ascend_lab.analysis.inputs import labelled
 from ascend_lab.analysis.run import Execution
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.errors import ArgumentError, FormatError
-from ascend_lab.files import FilePath, as_path, make_folder, read_bytes, write_bytes
+from ascend_lab.files import FilePath, as_path, read_bytes
 from ascend_lab.formats.tiling_bytes import stock_of
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel, Problem
@@ -43,7 +43,7 @@ def case_files(
     kernel_name: str | None = None,
     magic: str | None = None,
     simulator: bool = False,
-) -> dict[str, bytes | Array]:
+) -> dict[str, bytes | memoryview]:
     """The folder's files by name."""
     problem, stock = kernel.problem, stock_of(kernel.problem)
     execution = execution_of(kernel, tiling, inputs)
@@ -73,18 +73,17 @@ def case_files(
         "tiling_key": fields["tilingKey"],
         "test_cases": [{"case_name": "tuned", "param_desc": parameters}],
     }
-    tensors = {f"{name}.bin": array for name, array in (arguments | {"expected_y": y}).items() if array is not None}
+    tensors = {
+        f"{name}.bin": np.ascontiguousarray(array).view(np.uint8).data
+        for name, array in (arguments | {"expected_y": y}).items()
+        if array is not None
+    }
     return {**tensors, "tiling.bin": layout.pack(fields), "case.json": json.dumps(case, indent=2).encode() + b"\n"}
 
 
-def write_case(folder: Path, files: Mapping[str, bytes | Array]) -> None:
-    made = [folder] * (not folder.exists())
-    make_folder(folder)
-    for name, content in files.items():
-        write_bytes(
-            folder / name, content if isinstance(content, bytes) else np.ascontiguousarray(content).view(np.uint8).data
-        )
-    for path in (*made, *(folder / name for name in files)):  # the profiler refuses what others can write to
+def keep_others_from_writing(paths: Iterable[Path]) -> None:
+    """The profiler refuses what others can write to."""
+    for path in paths:
         path.chmod(path.stat().st_mode & ~(stat.S_IWGRP | stat.S_IWOTH))
 
 

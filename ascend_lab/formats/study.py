@@ -18,6 +18,7 @@ from ascend_lab.formats.bookmark import Bookmark
 from ascend_lab.hardware import Chip, chip_file
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.writing import Version
 
 BASELINE = "baseline"
 FELL_BACK = "none, as a rule failed"  # the name of a tiling that only stands in
@@ -44,6 +45,7 @@ class Study:
     notes: str
     other_chips: dict[Chip, Tilings]
     bookmark: Bookmark | None = field(compare=False)
+    origin: Version | None = field(compare=False)  # the file that it was loaded from
 
     def __init__(
         self,
@@ -56,6 +58,7 @@ class Study:
         *,
         other_chips: Mapping[Any, Mapping[str, Any]] | None = None,
         bookmark: Bookmark | None = None,
+        origin: Version | None = None,
     ) -> None:
         workload, chip = Workload.of(problems).named_apart(), Chip.load(chip)
         if not workload:
@@ -75,6 +78,7 @@ class Study:
         vars(self).update(
             other_chips=_on_other_chips(workload, chip, {} if other_chips is None else other_chips),
             bookmark=bookmark and bookmark.within(workload.names),
+            origin=origin,
         )
 
     def replace(self, **changes: Any) -> Self:
@@ -120,8 +124,8 @@ class Study:
         return next((each for key, each in reversed(self.tilings.get(name, {}).items()) if key != BASELINE), None)
 
     def save(self, path: FilePath, overwrite: bool = False) -> None:
-        """Replaces an earlier study in one step, so that a failure leaves it whole. Other files need `overwrite`."""
-        write_document(as_path(path), "study", self.to_document(), overwrite)
+        """Without `overwrite`, it replaces only the unchanged file that it came from or that this process saved."""
+        write_document(as_path(path), "study", self.to_document(), overwrite, self.origin)
 
     def to_document(self) -> dict[str, Any]:
         workload, code = self.problems, dict[str, Any]()
@@ -133,11 +137,9 @@ class Study:
             for name, problem, calls in zip(workload.names, workload, workload.calls, strict=True)
         ]
         document: dict[str, Any] = {"title": self.title, "notes": self.notes, "problem": problems}
-        document |= (
-            {"measurement": [self._measurement_table(each, code) for each in self.measurements]}
-            if self.measurements
-            else {}
-        )
+        if self.measurements:
+            names = dict(zip(reversed(workload.problems), reversed(workload.names), strict=True))  # the first of twins
+            document["measurement"] = [_measurement_table(each, names, code) for each in self.measurements]
         document["chip"] = chip_file.to_table(self.chip)
         for chip, tilings in self.other_chips.items():
             tables = {name: _tiling_tables(named) for name, named in tilings.items()}
@@ -147,14 +149,6 @@ class Study:
         # Without these keys it stays in version 1, which every release opens.
         return document | {"format_version": 2 if self.other_chips or self.bookmark else 1}
 
-    def _measurement_table(self, measurement: Measurement, code: dict[str, Any]) -> dict[str, Any]:
-        table, problem = {key: value for key, value in measurement.as_dict().items() if value}, measurement.problem
-        listed = problem in self.problems
-        table["problem"] = (
-            self.problems.names[self.problems.index(problem)] if listed else problem_tables.of_problem(problem, code)
-        )
-        return table | ({} if measurement.tiling is None else {"tiling": problem_tables.of_tiling(measurement.tiling)})
-
     @classmethod
     def load(cls, path: FilePath, kernels: Iterable[Any] = ()) -> Self:
         """From a study's file or an HTML report.
@@ -162,7 +156,7 @@ class Study:
         It runs nothing from the file, which only names your own kernels and callbacks: pass those as `kernels`.
         """
         path, code = as_path(path), problem_tables.by_name(kernels)
-        document = read_document(path, "study")
+        origin, document = Version.of(path), read_document(path, "study")
         with reading(path):
             table_of("study", document, _KEYS, ("problem", "chip"))
             chip, problems, tilings = chip_file.from_table(document["chip"]), {}, {}
@@ -174,9 +168,10 @@ class Study:
                     problems[name] = (problem := problem_tables.to_problem(table, code)), calls
                     tilings[name] = _to_tilings(problem, named)
             workload, measurements = Workload.of(problems), []
+            by_name = dict(zip(workload.names, workload, strict=True))
             for number, table in enumerate(_tables(document, "measurement"), 1):
                 with reading(f"measurement {number}"):
-                    measurements.append(_measurement(table, workload, tilings, code))
+                    measurements.append(_measurement(table, by_name, tilings, code))
             return cls(
                 workload,
                 chip,
@@ -186,6 +181,7 @@ class Study:
                 document.get("notes", ""),
                 other_chips=_other_chips(_tables(document, "other_chip"), workload),
                 bookmark=Bookmark.from_table(document["bookmark"]) if "bookmark" in document else None,
+                origin=origin,
             )
 
     def __repr__(self) -> str:
@@ -259,16 +255,20 @@ def _tables(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
     return tables
 
 
+def _measurement_table(measurement: Measurement, names: Mapping[Problem, str], code: dict[str, Any]) -> dict[str, Any]:
+    table, problem = {key: value for key, value in measurement.as_dict().items() if value}, measurement.problem
+    table["problem"] = names[problem] if problem in names else problem_tables.of_problem(problem, code)
+    return table | ({} if measurement.tiling is None else {"tiling": problem_tables.of_tiling(measurement.tiling)})
+
+
 def _measurement(
-    given: object, workload: Workload, tilings: Mapping[str, Mapping[str, Tiling]], code: Mapping[str, Any]
+    given: object, problems: Mapping[str, Problem], tilings: Mapping[str, Mapping[str, Tiling]], code: Mapping[str, Any]
 ) -> Measurement:
     """Its problem and its tiling are each a name or a table."""
     table = table_of("measurement", given, _MEASUREMENT_KEYS, ("problem", "time_us"))
     name, tiling = table["problem"], table.get("tiling")
     problem: Problem = (
-        problem_tables.to_problem(name, code)
-        if isinstance(name, dict)
-        else workload[one_of("problem", name, workload.names)]
+        problem_tables.to_problem(name, code) if isinstance(name, dict) else problems[one_of("problem", name, problems)]
     )
     if isinstance(tiling, str):
         named = {} if isinstance(name, dict) else tilings[name]

@@ -59,7 +59,10 @@ def built_fields(kernel: Kernel[Any, Any], tiling: Tiling, struct: str) -> tuple
             raise TilingError(
                 f"The vendor's kernel is built with {constants}, and cannot run this tiling. Use that, or export C++."
             )
-        warn(f"The struct cannot change {constants}, which is built into the kernel.", stacklevel=3)
+        warn(
+            f"The struct cannot change {constants}, which is built into the kernel. The device will use that.",
+            stacklevel=3,
+        )
     return layout, fields
 
 

@@ -19,10 +19,12 @@ from ascend_lab.hardware.costs import Costs, Link, Machine
 from ascend_lab.hardware.memory import evicted_share
 from ascend_lab.hardware.parameters import value_of
 from ascend_lab.values import Value
+from ascend_lab.writing import Version
 
 MAX_CORES = 1024
 MAX_CORE_MEMORY_BYTES = 2**30
 
+_SET_BY_USER = "set by you"
 _LIMITS = {
     "arch": 9999,
     "cube_cores": MAX_CORES,
@@ -61,6 +63,7 @@ class Chip(Value):
     l2: Literal["warm", "cold"] = "cold"
     costs: Costs | None = field(repr=False)
     calibration: Calibration | None = field(default=None, compare=False, repr=False)
+    origin: Version | None = field(default=None, compare=False, repr=False)  # the file that it was loaded from
 
     def __post_init__(self) -> None:
         for name, limit in _LIMITS.items():
@@ -98,7 +101,7 @@ class Chip(Value):
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         """Writes every figure, and the calibration if there is one, to a .toml file that `load` reads.
 
-        An earlier saved chip is replaced. Any other file needs `overwrite`.
+        Without `overwrite`, it replaces only the unchanged file that this chip came from or that this process saved.
         """
         from ascend_lab.hardware import chip_file
 
@@ -119,11 +122,22 @@ class Chip(Value):
         if self.costs and "costs" in changed:
             before = original["costs"]._asdict() if original.get("costs") else {}
             changed += [name for name, cost in self.costs._asdict().items() if before.get(name) != cost]
-        sources |= {name: "set by you" for name in changed if name not in ("name", "l2", "costs")}
+        sources |= {name: _SET_BY_USER for name in changed if name not in ("name", "l2", "costs")}
         for name, value in self.calibration.fitted.items() if self.calibration else ():
             if value_of(self, name) == value:
                 sources[name.partition(".")[0]] = "calibrated: to your timings"
         return sources
+
+    def with_changes_of(self, other: "Chip") -> "Chip":
+        """This chip with each figure that the user set on the other. A calibration stays with its own device."""
+        if other.name == self.name:
+            return other
+        mine = [name for name, source in other.sources.items() if source == _SET_BY_USER]
+        mine = mine if other.name in catalogue.chip_names() else []  # nothing tells its changes from its own figures
+        changes = {name: value for name, value in other.as_dict().items() if name in (*mine, "l2")}
+        if self.costs and other.costs:
+            changes["costs"] = self.costs._replace(**{k: v for k, v in other.costs._asdict().items() if k in mine})
+        return self.replace(**changes)
 
     @property
     def held_back_bytes(self) -> int:
@@ -153,7 +167,7 @@ class Chip(Value):
         )
 
     def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"calibration": self.calibration}
+        return super().arguments() | {"calibration": self.calibration, "origin": self.origin}
 
     def _repr_html_(self) -> str:
         summary = f"<pre>{html.escape(repr(self.calibration))}</pre>" if self.calibration else ""

@@ -11,19 +11,20 @@ from ascend_lab.hardware.catalogue import catalogue_name, chip_names
 from ascend_lab.hardware.chip import Chip
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.parameters import MEANINGS
+from ascend_lab.writing import Version
 
 Row = TypeVar("Row", Figure, Timing)
 _UNKNOWN = "unknown"  # TOML has no null, and an absent key means the catalogue's
 
 
 def save(chip: Chip, path: Path, overwrite: bool) -> None:
-    write_document(path, "chip", {"chip": to_table(chip)}, overwrite)
+    write_document(path, "chip", {"chip": to_table(chip)}, overwrite, chip.origin)
 
 
 def load(path: Path) -> Chip:
-    document = read_document(path, "chip")
+    origin, document = Version.of(path), read_document(path, "chip")
     with reading(path):
-        return from_table(table_of("A saved chip's", document, ["chip"], ["chip"])["chip"])
+        return from_table(table_of("A saved chip's", document, ["chip"], ["chip"])["chip"]).replace(origin=origin)
 
 
 def to_table(chip: Chip) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class StockOperator(ABC, Generic[ProblemT, TilingT]):
     output: ClassVar[str] = "y"
     tiling_keywords: ClassVar[tuple[str, ...]]  # fields that some record lacks
     problem_keywords: ClassVar[tuple[str, ...]]
+    built_in: ClassVar[tuple[str, ...]] = ()  # fields that are free choices for other kernels with this kind of tiling
 
     @abstractmethod
     def fields(self, kernel: "Kernel[ProblemT, TilingT]", tiling: TilingT) -> dict[str, int]:

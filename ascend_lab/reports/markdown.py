@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from ascend_lab.files import make_folder, write_text
 from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+from ascend_lab.writing import make_folder, write_text
 
 _MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -17,17 +17,25 @@ _PAPER = '<rect width="100%" height="100%" fill="white"/>'  # the page may be da
 
 def save(path: Path, title: str, byline: str, parts: Sequence[Part], study_text: str, flags: str) -> None:
     """Files are named by their content and the page is written last, so an older page stays whole until then."""
-    folder = path.with_name(f"{path.stem}_files")
+    folder, attached = path.with_name(f"{path.stem}_files"), set()
 
     def attach(text: str, suffix: str) -> str:
-        name = hashlib.sha256(text.encode()).hexdigest()[:10] + suffix
+        name = _stem_for(text.encode()) + suffix
         write_text(folder / name, text)
+        attached.add(name)
         return f"{folder.name}/{name}"
 
     make_folder(folder)
     command = f"ascend-lab report {shlex.quote('./' + attach(study_text, '.toml'))} -o again.md{flags}"
     blocks = [f"# {_inert(title)}", _inert(byline), *(_block(part, attach) for part in parts)]
     write_text(path, "\n\n".join([*blocks, "## Reproducing this report", f"    {command}"]) + "\n")
+    for old in folder.iterdir():  # a file that the user added or edited does not have the name of its content
+        if old.name not in attached and old.suffix in (".svg", ".toml") and old.stem == _stem_for(old.read_bytes()):
+            old.unlink()
+
+
+def _stem_for(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]
 
 
 def _block(part: Part, attach: Callable[[str, str], str]) -> str:

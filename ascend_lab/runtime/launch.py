@@ -5,6 +5,7 @@ turns up to each barrier, so the log is always in order of (barrier, block) and 
 """
 
 import threading
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from ascend_lab.runtime.architecture import ARCH_OF_CHIP
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.log import Buffer, KernelFault, Log, Space
 from ascend_lab.runtime.tensor import GlobalTensor
+
+_OF_BAD_ARGUMENTS = (TypeError, AttributeError, ValueError, ArithmeticError, LookupError)
 
 
 class Argument(NamedTuple):
@@ -33,6 +36,7 @@ class Program(NamedTuple):
     function: Callable[..., None]
     blocks: int
     arguments: Mapping[str, Argument]
+    is_users: bool = False  # if so, an exception in it makes this one launch illegal, and is no bug of ours
 
 
 class _Stopped(BaseException):
@@ -142,11 +146,17 @@ class Launch:
         except KernelFault as fault:
             self.log.report("error", fault.rule, str(fault), self.log.site_of(fault))
             raise
-        except (TypeError, AttributeError, ValueError, ArithmeticError, LookupError) as error:
-            if not self.log.raised_inside(error):
+        except Exception as error:
+            if isinstance(error, _OF_BAD_ARGUMENTS) and self.log.raised_inside(error):
+                rule = "misuse"
+                message = f"An argument is of the wrong kind, such as a float count or a number for a tensor: {error}."
+            elif self.program.is_users and not isinstance(error, MemoryError):
+                rule, line = "kernel_exception", traceback.extract_tb(error.__traceback__)[-1].line
+                raised = traceback.format_exception_only(error)[-1].strip()
+                message = f"The kernel raised {raised}" + (f", at `{line}`." if line else ".")
+            else:
                 raise
-            message = f"An argument is of the wrong kind, such as a float count or a number for a tensor: {error}."
-            self.log.report("error", "misuse", message, self.log.site_of(error))
+            self.log.report("error", rule, message, self.log.site_of(error))
             raise KernelFault(message) from error
 
     def _gather(self, core: Core, participants: int) -> None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ascend_lab.analysis.searching import level_of
 from ascend_lab.analysis.side_by_side import vendor_name
 from ascend_lab.errors import ArgumentError
 from ascend_lab.widgets.page import Actions, Gesture, render
@@ -41,7 +42,7 @@ class Controls:
                 label, meaning = vendor_name(tiling, name), field.metadata["meaning"]
                 meaning = meaning if label == name else f"{name}: {meaning}"
                 shown = _Field(name, label, meaning, getattr(tiling, name), steps[name], field.type is bool)
-                levels[_LEVELS[field.metadata["level"]]].append(shown)
+                levels[_LEVELS[level_of(controller.session.kernel, name)]].append(shown)
         return render(
             "regions.controls",
             about=controller.subject_id,

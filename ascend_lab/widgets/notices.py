@@ -20,6 +20,7 @@ _IN_THE_PAGE = {
     r"Give those to ascend_lab\.read_log\.": "Use Edit problem instead, and type the tiling beside the sliders.",
     r"Say which holds the lengths with column=\.": "Remove or rename the one that does not hold the lengths.",
     r", or pass overwrite=True": "",
+    r"pass turn_off_hf32=True": "tick “write float32 records” before you save",
     r"Then verify\(.*? checks the y that it saved\.": "Compare the y that it saves with expected_y.bin.",
     r"\s*Run chosen cores' shares instead.*": "",
     r", not None\.": ", but it is empty.",

@@ -174,15 +174,15 @@ def test_only_execute_executes(explorer):
 
 def test_a_kernels_exception_and_warning_show_in_place(explorer):
     line = own_kernels.fussy.function.__code__.co_firstlineno + 2
-    place = f"fussy failed at line {line} of own_kernels.py: assert length < 1024\nAssertionError"
     explorer.start("own_kernels.fussy.problem(x=own_kernels.X)")
-    assert place in explorer.text(".al-findings")  # the tuner met it
-    assert "128 is a short tile" in explorer.messages
-    explorer.drag("length", 512)
+    assert "128 is a short tile" in explorer.messages  # the tuner met it
     explorer.type("length", 1024)
-    assert (explorer.messages, explorer.fields["length"]) == (place, 512)
-    explorer.turn_to("Sweep")
-    assert place in explorer.text(".al-view")
+    assert explorer.figures["predicted time"] == "illegal (kernel_exception)"
+    assert f"own_kernels.py:{line}: The kernel raised AssertionError, at `assert length" in explorer.text(
+        ".al-findings"
+    )
+    explorer.press("Fix", "Execute")
+    assert re.search(r"failed at line \d+ of own_kernels.py: .*1 / 0.*\nZeroDivisionError", explorer.text(".al-view"))
 
 
 def test_problems_are_listed_by_kind_and_found_by_search(explorer):

@@ -115,7 +115,10 @@ def test_warnings_of_an_export_show_each_time(explorer):
     explorer.select("delivery route", "for a knowledge base")
     explorer.press("Tune")
     explorer.save("Export tiling")
-    assert "turns HF32 off" in explorer.messages
+    assert ("tick “write float32 records”" in explorer.messages, (explorer.folder / "bank").exists()) == (True, False)
+    explorer.root.get_by_label("write float32 records").check()
+    explorer.press("Save")
+    assert ("turns HF32 off" in explorer.messages, (explorer.folder / "bank").exists()) == (True, True)
 
 
 def test_an_uploaded_table_of_layers_names_the_one_that_is_not_modelled(explorer, tmp_path_factory):

@@ -122,8 +122,12 @@ def test_knowledge_base_refuses_what_a_record_cannot_deliver(tmp_path):
             al.export(problem, CHIP, al.plan(problem, CHIP, **pins), to=tmp_path / KB)
     assert not (tmp_path / KB).exists()
     twin, other = hf32.replace(hf32=False), LAYER.replace(dtype="float32", out_channels=64)
+    with pytest.raises(al.TilingError, match="turn_off_hf32=True"):
+        al.export(other, CHIP, recordable(other), to=tmp_path / KB)
+    assert list(al.export({"other": other, "half": LAYER}, CHIP, to=tmp_path / "default" / KB).skipped) == ["other"]
+    layers = {"fast": hf32, "twin": twin, "other": other, "odd": pointwise}
     with pytest.warns(UserWarning, match="turns HF32 off"):
-        done = al.export({"fast": hf32, "twin": twin, "other": other, "odd": pointwise}, CHIP, to=tmp_path / KB)
+        done = al.export(layers, CHIP, to=tmp_path / KB, turn_off_hf32=True)
     assert list(done.skipped) == ["fast", "twin", "odd"]
     assert len(al.read_knowledge_base(tmp_path / KB)) == 1
 
@@ -188,3 +192,11 @@ def test_a_knowledge_base_takes_the_candidates_that_it_can_hold(tmp_path):
     assert held == {LAYER: chosen[LAYER], other: recordable(other)}
     with pytest.raises(al.ArgumentError, match="for the 910B2"):
         al.export(table, "910B4", to=tmp_path / "t.h")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [64, 1_000_003, 2**26])
+def test_a_tuned_fill_is_what_its_struct_delivers(size):
+    best = al.tune(fill := al.Fill(size), CHIP)
+    assert al.from_bytes(fill, al.to_bytes(fill, CHIP, best.tiling)) == best.tiling
+    assert al.tune(fill, CHIP, buffers=1).tiling.buffers == 1

@@ -283,14 +283,15 @@ def test_the_fault_is_found_on_its_line_and_the_twin_is_clean(rule, words, block
     assert (al.analyze(problem_of(body, True, blocks), CHIP).reason == rule) == (finding.severity == "error")
 
 
-def test_a_kernels_own_exception_reaches_the_caller_and_leaves_no_thread():
+def test_a_kernels_own_exception_is_a_finding_with_its_line_and_leaves_no_thread():
     def body(core, pipe, x, y, faulty):
         rt.sync_all()
         return 1 / (core.block_idx - 2)
 
     before = set(threading.enumerate())
-    with pytest.raises(ZeroDivisionError):
-        al.simulate(problem_of(body, True, 8), CHIP)
+    (finding,) = al.simulate(problem_of(body, True, 8), CHIP).findings
+    assert finding.rule == "kernel_exception"
+    assert finding.message.startswith(f"test_checks.py:{body.__code__.co_firstlineno + 2}: The kernel raised ZeroDiv")
     for thread in set(threading.enumerate()) - before:
         thread.join(10)
         assert not thread.is_alive()

@@ -66,6 +66,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         ),
         *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
         *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
+        "kernel_exception",
     )
 
     def __init__(self, problem: CustomProblem, chip: Chip, steering: Mapping[str, Source] | None = None) -> None:
@@ -252,7 +253,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         for name, values in (inputs or {}).items():
             arguments[name] = arguments[name]._replace(data=values.copy())  # a kernel may write to any tensor
         blocks = tiling.as_dict()["block_dim"]
-        return Program(problem.function.bound(tiling), blocks if blocks in _BLOCK_DIMS else 0, arguments)
+        return Program(problem.function.bound(tiling), blocks if blocks in _BLOCK_DIMS else 0, arguments, is_users=True)
 
     def instruction_counts(self, tiling: Tiling) -> Array:
         return np.zeros(self.cores)

@@ -24,6 +24,7 @@ STRUCT = Struct(
 class StockFill(StockOperator[Fill, StreamTiling]):
     name, structs, is_mixed, output = "fill_v2", {"operator": STRUCT}, False, "x_out"
     tiling_keywords, problem_keywords = ("block_dim",), ("shape", "dtype", "value")
+    built_in = ("buffers",)
 
     def fields(self, kernel: Kernel[Fill, StreamTiling], tiling: StreamTiling) -> dict[str, int]:
         record = kernel.to_record(tiling)

@@ -25,6 +25,7 @@ _LISTINGS = {
 _STRUCT, _STRUCTS = Format("tiling.bin", ENDINGS["bytes"]), Format("a .bin for each layer", folder="{}_tilings")
 _CASE = Format("msprof op case", folder="{}_case")
 _RECORDS = Format("knowledge base", ENDINGS[_BANK], folder="bank")
+_HF32_OFF = "turn_off_hf32"
 _MERGE, _MERGE_AND_REMOVE = "Merge", "Merge and remove"
 
 
@@ -37,6 +38,8 @@ class ExportPanel(ScopedPanel):
         if any(_BANK in kernel.targets for kernel in kernels):
             formats = {_BANK: _RECORDS} | formats if controller.target == _BANK else formats | {_BANK: _RECORDS}
         self.formats = formats
+        if any(knowledge_base.turns_hf32_off(entry.problem) for entry in self.entries):
+            self.options[_HF32_OFF] = "knowledge base: write float32 records, which turn HF32 off"
 
     def prepare(self, path: Path, format: str) -> Write:
         (items, left_out), chip, layers = self._items(format), self.controller.workspace.chip, len(self.entries)
@@ -44,9 +47,10 @@ class ExportPanel(ScopedPanel):
             # A layer that is left out now would keep its older file.
             raise ArgumentError(f"The folder {path} has files already. Type the name of a new folder.")
         outdated = self._outdated_records(path, items) if format == _BANK else {}
+        options = {_HF32_OFF: _HF32_OFF in self.form} if format == _BANK else {}
 
         def write(answer: str) -> Notice:
-            done = write_items(items, format, path, bool(answer), left_out)
+            done = write_items(items, format, path, bool(answer), left_out, **options)
             lines = [f"Exported {layers - len(done.skipped)} of {layers} layers."] if self.is_all else []
             if answer == _MERGE_AND_REMOVE:
                 knowledge_base.remove(knowledge_base.file_in(path, chip), outdated)
@@ -85,7 +89,8 @@ class ExportPanel(ScopedPanel):
                 if entry.key in failures:
                     raise failures[entry.key]
                 session = sessions[entry.key]
-                require_exportable(item := Item(entry.name, session.kernel, session.tiling), format)
+                item = Item(entry.name, session.kernel, session.tiling)
+                require_exportable(item, format, turn_off_hf32=_HF32_OFF in self.form)
                 items.append(item._replace(number=row) if self.is_all else item)
             except Exception as error:  # a user's kernel may fail in any way
                 if not self.is_all:

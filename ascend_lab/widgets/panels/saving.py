@@ -49,6 +49,8 @@ class SavePanel(Panel, ABC):
         self.formats, self.stem, self._lane = formats, re.sub(r"\W+", "_", name).strip("_") or "tiling", lane
         self._asked_about: tuple[Path, str] | None = None
         self._last_request: object = None
+        self.form: Mapping[str, str] = {}  # as it was last sent
+        self.options: dict[str, str] = {}  # the words of each checkbox, by its name in the form
 
     @property
     def actions(self) -> Actions:
@@ -71,9 +73,9 @@ class SavePanel(Panel, ABC):
 
     def submit(self, gesture: Gesture) -> None:
         """An answer counts only for the file that the question was about."""
-        target = self._target(gesture)
+        target, self.form = self._target(gesture), gesture.form
         answer = gesture.value if target == self._asked_about else ""
-        request = target, self.controller.workspace
+        request = target, self.form, self.controller.workspace
         self.question, self._asked_about = None, None
         if request == self._last_request and self._is_being_written(target[0]):  # a double click
             return
