@@ -69,9 +69,10 @@ def test_each_operator_gives_its_formula(op, dtype):
     )
     inputs, y = al.example_inputs(problem), al.run(problem, CHIP).y
     expected = FORMULAS[op](*(x.values.astype(float) for x in inputs.values()))
-    epsilon = 0 if "int" in dtype else 2 * float(ml_dtypes.finfo(y.dtype).eps)
+    epsilon = 0 if "int" in dtype else 2 * float(ml_dtypes.finfo(dtype).eps)
     in_range = np.abs(expected) < 60000
-    assert y.dtype.name == dtype
+    assert y.device_dtype == dtype
+    assert np.array_equal(y.values.astype(dtype).astype(y.dtype), y, equal_nan=True)
     slack = 2**-8 if (op, dtype) == ("addn", "float16") else 2e-6  # the first sum, below 8, is rounded too
     np.testing.assert_allclose(y.values.astype(float)[in_range], expected[in_range], rtol=epsilon, atol=slack)
     assert al.verify(problem, CHIP).passed
@@ -180,3 +181,28 @@ def test_a_sweep_around_a_negative_count_of_buffers_names_the_rule():
     gelu = al.Elementwise("gelu", 100000)
     result = al.sweep(gelu, "910B2", al.vendor_tiling(gelu, "910B2").replace(buffers=-1), "hold")
     assert not result.legal.any()
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float16", 2.0**15), ("bfloat16", 2.0**127), ("float32", 2.0**127)])
+def test_a_partial_sum_may_overflow(dtype, large):
+    problem = al.Elementwise("addn", 4, dtype, num_inputs=3)
+    columns = [[large, large, -large], [-large, -large, large], [large, large, -np.inf], [large, -large, large]]
+    inputs = dict(zip(problem.inputs, np.array(columns).T, strict=True))
+
+    def passes(y):
+        return al.verify(problem, CHIP, inputs=inputs, outputs={"y": np.array(y)}).passed
+
+    np.testing.assert_array_equal(al.run(problem, CHIP, inputs=inputs).y, [np.inf, -np.inf, np.nan, large])
+    assert al.verify(problem, CHIP, inputs=inputs).passed
+    assert passes([large, -large, -np.inf, large])  # the exact sums
+    assert not passes([-np.inf, -np.inf, np.nan, large])
+    assert not passes([0, -np.inf, np.nan, large])
+    assert not passes([np.inf, -np.inf, np.nan, np.inf])  # the last sum never overflows
+
+
+@pytest.mark.parametrize("op", ["muls", "leaky_relu"])
+@pytest.mark.parametrize("scalar", [1e5, 1e-7, 1e-9])
+def test_a_scalar_may_overflow_or_underflow_in_float16(op, scalar):
+    problem, x = al.Elementwise(op, 4, scalar=scalar), np.float16([-0.125, 0, -60000, -np.inf])
+    assert al.verify(problem, CHIP, inputs={"x": x}).passed
+    assert not al.verify(problem, CHIP, inputs={"x": x}, outputs={"y": np.float16([1, 0, 1, 1])}).passed

@@ -10,6 +10,7 @@ import ascend_lab as al
 from ascend_lab.analysis import run as run_module
 
 CHIP = al.Chip.load("910B2")
+ROOMY = CHIP.replace(gm_bytes=2**50)  # so that only this computer is too small
 CONV = al.CausalConv1d([20, 50], 64, bias=True, has_initial_state=True)
 LAYER = al.Conv3d((2, 5, 4, 9, 7), 20, 3, padding=1)
 BOTH = pytest.mark.parametrize("problem", [CONV, LAYER], ids=["causal", "conv3d"])
@@ -24,7 +25,7 @@ def test_inputs_may_be_labelled_in_any_order_plain_or_wider(problem):
     for given in (inputs, reversed_dims, plain, inputs.astype(float)):
         xr.testing.assert_identical(al.run(problem, CHIP, inputs=given).astype(float), expected.astype(float))
     xr.testing.assert_identical(inputs.astype(float), before)
-    assert expected.y.dtype.name == problem.dtype
+    assert (expected.y.dtype.name, expected.y.device_dtype) == ("float32", problem.dtype)
     assert not np.array_equal(inputs.x, al.example_inputs(problem, seed=1).x)
 
 
@@ -55,7 +56,7 @@ def test_wrong_cores_are_refused(cores):
 def test_outputs_survive_a_file(problem, tmp_path):
     outputs = al.run(problem, CHIP, cores=[1])
     outputs.to_netcdf(tmp_path / "y.nc")
-    xr.testing.assert_identical(xr.load_dataset(tmp_path / "y.nc"), outputs.astype("float32"))
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "y.nc"), outputs)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_what_cannot_fit_is_refused_before_anything_is_allocated(problem):
     tracemalloc.start()
     for verb in (al.run, al.verify):
         with pytest.raises(al.ProblemError, match=r"cores=\[0\]") as refusal:
-            verb(problem, CHIP)
+            verb(problem, ROOMY)
         assert refusal.value.code == "too_large"
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -76,10 +77,10 @@ def test_what_cannot_fit_is_refused_before_anything_is_allocated(problem):
 
 def test_one_cores_share_of_terabytes_runs():
     problem = al.CausalConv1d([2**30 + 5], 4096)
-    tiling = al.plan(problem, CHIP, base_dim=4096, token_block_size=2**30)
-    assert al.run(problem, CHIP, tiling, cores=[1]).token.values.tolist() == list(range(2**30, 2**30 + 5))
-    assert al.verify(problem, CHIP, tiling, cores=[1]).errors["y"].checked == 5 * 4096
-    assert al.verify(problem, CHIP, tiling, cores=[1]).passed
+    tiling = al.plan(problem, ROOMY, base_dim=4096, token_block_size=2**30)
+    assert al.run(problem, ROOMY, tiling, cores=[1]).token.values.tolist() == list(range(2**30, 2**30 + 5))
+    assert al.verify(problem, ROOMY, tiling, cores=[1]).errors["y"].checked == 5 * 4096
+    assert al.verify(problem, ROOMY, tiling, cores=[1]).passed
 
 
 @BOTH
@@ -111,6 +112,7 @@ def test_a_state_must_be_exact_and_unwritten_rows_may_hold_anything():
     outputs = al.run(problem, CHIP)
     outputs.y[:20] = 7
     assert al.verify(problem, CHIP, outputs=outputs).passed
+    outputs = outputs.astype(problem.dtype)
     outputs.state.values.view(np.uint16)[0, 2, 9] ^= 1
     worst = al.verify(problem, CHIP, outputs=outputs).errors["state"]
     assert (worst.failed, worst.position, worst.core) == (1, {"slot": 0, "history": 2, "channel": 9}, 34)
@@ -127,7 +129,7 @@ def test_a_tiling_without_a_meaning_is_refused_even_when_not_strict():
 def test_nan_infinities_subnormals_and_overflow_propagate_as_in_the_reference(kind, dtype):
     problem = al.CausalConv1d([40, 24], 32, dtype=dtype) if kind == "causal" else al.Elementwise(kind, 2048, dtype)
     inputs, rng = (
-        {name: each.values.copy() for name, each in al.example_inputs(problem).items()},
+        {name: each.values.astype(dtype) for name, each in al.example_inputs(problem).items()},
         np.random.default_rng(0),
     )
     for name, array in inputs.items():
@@ -144,3 +146,26 @@ def test_a_containers_memory_limit_refuses_runs_and_sweeps(monkeypatch):
         al.run(problem, "910B2")
     with pytest.raises(al.ProblemError, match="This sweep would take"):
         al.sweep(problem, "910B2", base_dim=range(1000), token_block_size=range(1000))
+
+
+def test_a_batch_with_an_error_never_passes():
+    shared = CONV.replace(cache_indices=[1, 1])
+    verdict = al.verify(shared, CHIP, outputs=al.run(shared, CHIP, strict=False))
+    assert (verdict.values_agree, verdict.passed, bool(verdict)) == (True, False, False)
+    assert repr(verdict).startswith("FAILED: the launch has an error.")
+
+
+@pytest.mark.parametrize("slots", [[7, 8], [-1, -1]], ids=["out of range", "padding"])
+def test_outputs_of_which_nothing_is_compared_do_not_pass(slots):
+    skipped = CONV.replace(cache_indices=slots, num_cache_lines=2)
+    verdict = al.verify(skipped, CHIP, outputs={"y": np.zeros((70, 64), "float32")})
+    assert (verdict.errors["y"].checked, verdict.values_agree, verdict.passed) == (0, False, False)
+    assert "y: no element was compared" in repr(verdict)
+    assert al.plots.errors(verdict).get_title("left").endswith("nothing was compared")
+
+
+def test_a_number_is_wrong_where_a_nan_input_must_give_nan():
+    inputs = al.example_inputs(CONV)
+    inputs.x[30, 5] = np.nan  # four taps read it
+    verdict = al.verify(CONV, CHIP, inputs=inputs, outputs={"y": al.run(CONV, CHIP, inputs=inputs).y.fillna(0)})
+    assert (verdict.errors["y"].failed, verdict.errors["y"].position) == (4, {"token": 30, "channel": 5})

@@ -15,20 +15,25 @@ from ascend_lab.errors import ArgumentError
 from ascend_lab.jit import Array
 from ascend_lab.kernels.examples import Example
 from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import Region, TensorSpec, in_order
+from ascend_lab.kernels.tensors import Region, TensorSpec, view_in_order
+from ascend_lab.kernels.wide import DEVICE_DTYPE, narrowed, widened, would_change
 
 
 def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
-    """Labelled pseudo-random inputs for `run`. A seed gives the same values on every machine."""
+    """Labelled pseudo-random inputs for `run`. A seed gives the same values on every machine.
+
+    16-bit floats are held as float32, as in the result of `run`.
+    """
     examples = sources(require_problem(problem), None, whole("seed", seed))
-    require_memory("The example inputs", sum(spec.nbytes for spec in problem.inputs.values()))
-    return labelled({name: examples[name][spec.everything] for name, spec in problem.inputs.items()}, problem.inputs)
+    specs = problem.inputs
+    require_memory("The example inputs", sum(spec.nbytes + 4 * spec.size * spec.is_widened for spec in specs.values()))
+    return labelled({name: examples[name][spec.everything] for name, spec in specs.items()}, specs)
 
 
 def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec], **extras: Any) -> xr.Dataset:
     def variable(name: str) -> xr.Variable:
-        encoding = {"dtype": "float32"} if specs[name].dtype.endswith("float16") else {}  # netCDF has no 16-bit floats
-        return xr.Variable(specs[name].dims, arrays[name], labels(name), encoding, fastpath=True)
+        attrs = labels(name) | {DEVICE_DTYPE: specs[name].dtype}
+        return xr.Variable(specs[name].dims, widened(arrays[name]), attrs, fastpath=True)
 
     return xr.Dataset({name: variable(name) for name in arrays}, **extras)
 
@@ -61,7 +66,7 @@ def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec])
         if name not in specs:
             raise ArgumentError(f"{what} has {name!r}, but this problem has only {', '.join(specs)}.")
         spec = specs[name]
-        array = arrays[name] = in_order(name, tensor, spec.dims)
+        array = arrays[name] = view_in_order(name, tensor, spec.dims)
         if array.shape != spec.shape:
             swapped = _reordering(name, array.shape, spec.shape)
             raise ArgumentError(
@@ -96,13 +101,12 @@ class Supplied:
 
     def __getitem__(self, region: Region) -> Array:
         given = self.array[region]
+        if self.spec.is_widened and given.dtype == np.float32:
+            return narrowed(self.name, given, self.spec.dtype)
         with np.errstate(all="ignore"):
             array = np.ascontiguousarray(given, self.spec.numpy_dtype)
             rounded = given.dtype != array.dtype and ((array.astype(given.dtype) != given) & (given == given)).any()
             wrapped = {given.dtype.kind, array.dtype.kind} == {"i", "u"} and ((array < 0) != (given < 0)).any()
         if rounded or wrapped:
-            raise ArgumentError(
-                f"{self.name} is {given.dtype}, but the kernel takes {self.spec.dtype}, which would change its values. "
-                f"Convert it first: {self.name}.astype({self.spec.dtype!r})."
-            )
+            raise would_change(self.name, given, self.spec.dtype)
         return array

@@ -20,6 +20,7 @@ from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Kernel, Problem
 from ascend_lab.kernels.tensors import Region, region_shape, unwritten
 from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.wide import widened
 from ascend_lab.units import format_bytes
 
 MAX_PADDED_OUTPUT_BYTES = 2**30
@@ -40,15 +41,20 @@ def run(
     whole `y` is over 1 GiB, just the box around them is returned, with coordinates.
 
     A launch with an `error` finding is refused; `strict=False` does what the vendor's kernel would.
-    xarray cannot reduce or plot bfloat16, so take `.astype("float32")` of such a result first.
+
+    bfloat16 and float16 outputs are rounded as on the chip, and then held as float32 so that xarray can work with
+    them. `y.astype(y.device_dtype)` gives the chip's own bits.
     """
     kernel, tiling = resolve(problem, chip, tiling)
     execution = Execution(kernel, tiling, inputs, cores)
     execution.require_runnable(flag("strict", strict))
-    execution.require_memory()
-    arrays, region, spec = execution.compute(), execution.region, problem.outputs[name := problem.main_output]
+    region, spec = execution.region, problem.outputs[name := problem.main_output]
+    execution.require_memory(extra_bytes_per_output=4 if spec.is_widened else 0)
+    arrays = execution.compute()
     if region != spec.everything and spec.nbytes <= MAX_PADDED_OUTPUT_BYTES:
-        part, arrays[name] = arrays[name], unwritten(spec.shape, spec.numpy_dtype)
+        part = widened(arrays[name])
+        require_memory("The whole output", spec.size * part.itemsize)
+        arrays[name] = unwritten(spec.shape, part.dtype)
         arrays[name][region], region = part, spec.everything
     extents = zip(spec.dims, region, spec.everything, strict=True)
     cropped = {dim: np.arange(part.start, part.stop) for dim, part, whole in extents if part != whole}

@@ -4,7 +4,7 @@ import dataclasses
 import html
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import xarray as xr
@@ -18,12 +18,19 @@ from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.jit import Array
 from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import Region, TensorSpec, region_shape
+from ascend_lab.kernels.tensors import Region, Source, TensorSpec, region_shape
 from ascend_lab.kernels.tiling import Tiling
 
 _REFERENCE_BYTES_PER_ELEMENT = 16  # its value, its allowance, its owner and a mask
 _PIECE_ELEMENTS = 2**17
 _WINDOW = (48, 96)
+
+
+@runtime_checkable
+class _MayOverflow(Protocol):
+    """A problem whose kernel can overflow on the way to a result that fits."""
+
+    def in_working_precision(self, inputs: Mapping[str, Source], region: Region) -> Array | None: ...
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ class OutputError:
     window: xr.Dataset | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
+        if not self.checked:
+            return "no element was compared"
         if self.position is None:
             return f"all {self.checked:,} elements are exact"
         verdict = (
@@ -63,26 +72,37 @@ class OutputError:
 class Verification:
     """The result of `verify`. `cores` is None if the whole launch was compared.
 
-    `faults` are the launch's errors. The reference does what the operator would, so outputs can agree in spite of them:
-    the result has then `passed`, but is false.
+    `faults` are the launch's errors. The reference does what the operator would, so `values_agree` can be true in
+    spite of them. `passed` needs both: values that agree, and no error.
     """
 
     errors: Mapping[str, OutputError]
     cores: tuple[int, ...] | None
     faults: tuple[Finding, ...] = ()
+    nothing_compared: bool = False  # the outputs have elements, but the launch defines none of them
+
+    @property
+    def values_agree(self) -> bool:
+        return not self.nothing_compared and not any(output.failed for output in self.errors.values())
 
     @property
     def passed(self) -> bool:
-        return not any(output.failed for output in self.errors.values())
+        return self.values_agree and not self.faults
 
     def __bool__(self) -> bool:
-        return self.passed and not self.faults
+        return self.passed
 
     def __repr__(self) -> str:
         scope = "" if self.cores is None else f", for the shares of cores {list(self.cores)} only"
+        if self.faults:
+            verdict = f"FAILED: the launch has an error. Its values were compared with the float64 reference{scope}."
+        elif self.nothing_compared:
+            verdict = f"FAILED: the launch writes no element of these outputs{scope}. Nothing was compared."
+        else:
+            verdict = f"{'Passed' if self.passed else 'FAILED'} against the float64 reference{scope}."
         lines = [f"\n  The launch itself is WRONG [{fault.rule}]: {fault.message}" for fault in self.faults]
         lines += [f"\n  {name}: {output}" for name, output in self.errors.items()]
-        return f"{'Passed' if self.passed else 'FAILED'} against the float64 reference{scope}.{''.join(lines)}"
+        return verdict + "".join(lines)
 
     def _repr_html_(self) -> str:
         verdict, *outputs = map(html.escape, repr(self).splitlines())
@@ -101,7 +121,7 @@ def verify(
 
     An element may be off by one unit in the last place of its dtype, plus what summing in float32 can lose.
     States must be exact. Elements that the operator never writes are not compared, nor with `cores` those
-    of other cores.
+    of other cores. A launch with an `error` finding never passes, nor do outputs of which nothing can be compared.
     """
     kernel, tiling = resolve(problem, chip, tiling)
     execution = Execution(kernel, tiling, inputs, cores)
@@ -121,11 +141,25 @@ def verify(
         errors = {}
         for name, actual in values.items():
             (expected, allowance), spec = reference[name], specs[name]
+            if isinstance(problem, _MayOverflow) and not np.isfinite(actual).all():
+                expected = _with_overflows(expected, problem.in_working_precision(execution.sources, region), actual)
+            allowance[np.isnan(allowance)] = 0  # where an input is NaN, the output must be NaN too
             if execution.partial:
                 allowance[owners[name] < 0] = -1
             box = region if name == main else spec.everything
             errors[name] = _compare(spec, box, actual.ravel(), expected, allowance.ravel(), owners.get(name))
-    return Verification(errors, tuple(execution.cores) if execution.partial else None, execution.faults)
+    nothing_compared = any(each.size for each in values.values()) and not any(each.checked for each in errors.values())
+    return Verification(
+        errors, tuple(execution.cores) if execution.partial else None, execution.faults, nothing_compared
+    )
+
+
+def _with_overflows(expected: Array, stepwise: Array | None, actual: Array) -> Array:
+    """Where a step overflows, its infinity or NaN is right. So is the exact result, which another order may give."""
+    if stepwise is None:
+        return expected
+    overflowed = (np.isinf(stepwise) & (actual == stepwise)) | (np.isnan(stepwise) & np.isnan(actual))
+    return np.where(overflowed, stepwise, expected)
 
 
 def _given_outputs(

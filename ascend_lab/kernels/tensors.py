@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+import xarray as xr
 
 from ascend_lab.arguments import a_type, dtype_name, float_limits, numpy_dtype, wholes
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
+from ascend_lab.kernels.wide import DEVICE_DTYPE, WIDENED_DTYPES, device_dtype, narrowed, widened
 from ascend_lab.runtime.launch import Argument
 
 Region = tuple[slice, ...]  # one slice for each dimension, with both ends given and no step
@@ -45,6 +47,11 @@ class TensorSpec:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def is_widened(self) -> bool:
+        """Whether a labelled tensor holds it as float32."""
+        return self.dtype in WIDENED_DTYPES
+
     @cached_property
     def everything(self) -> Region:
         return tuple(slice(0, extent) for extent in self.shape)
@@ -67,7 +74,28 @@ def region_shape(region: Region) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in region)
 
 
+def labelled_tensor(array: Array, dims: tuple[str, ...]) -> xr.DataArray:
+    """An array of the chip's as a user gets it. `as_array` is the way back."""
+    return xr.DataArray(widened(array), dims=dims, attrs={DEVICE_DTYPE: array.dtype.name})
+
+
 def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
+    """As `as_array`, with the dimensions in this order."""
+    return _as_on_the_chip(name, tensor, view_in_order(name, tensor, dims))
+
+
+def as_array(name: str, tensor: Any) -> Array:
+    """A labelled, PyTorch or plain tensor as an array of the dtype that the chip stores."""
+    return _as_on_the_chip(name, tensor, _view(name, tensor))
+
+
+def _as_on_the_chip(name: str, tensor: Any, values: Array) -> Array:
+    if isinstance(tensor, xr.DataArray | xr.Variable) and (dtype := device_dtype(tensor)) != values.dtype.name:
+        return narrowed(name, values, dtype)
+    return values
+
+
+def view_in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
     """A NumPy view of a labelled, PyTorch or plain tensor, with its dimensions in this order."""
     labels = getattr(tensor, "dims", ())
     unnamed = tuple(f"dim_{axis}" for axis in range(len(labels)))  # xarray's defaults
@@ -75,14 +103,15 @@ def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
         if set(labels) != set(dims):
             raise ArgumentError(f"{name} has dimensions {labels}; it needs {dims}, in any order.")
         tensor = tensor.transpose(*dims)
-    values = as_array(name, tensor)
+    values = _view(name, tensor)
     if values.ndim != len(dims):
-        mend = " Drop its axis of 1, and mind the order." * (values.ndim == len(dims) + 1 and 1 in values.shape)
-        raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.{mend}")
+        has_spare_axis = values.ndim == len(dims) + 1 and 1 in values.shape
+        fix = " Drop its axis of 1, and mind the order." if has_spare_axis else ""
+        raise ArgumentError(f"{name} must have the {len(dims)} dimensions {dims}; its shape is {values.shape}.{fix}")
     return values
 
 
-def as_array(name: str, tensor: Any) -> Array:
+def _view(name: str, tensor: Any) -> Array:
     if torch := sys.modules.get("torch"):
         if isinstance(tensor, torch.Tensor) and tensor.dtype == torch.bfloat16:
             tensor = tensor.detach().cpu().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))

@@ -37,9 +37,9 @@ def _window(verification: Verification, output: str | None, what: str, ax: Axes 
         title = ", ".join([name, *fixed]) + (f": all {finite[0]:g} here" if same else "")
         colours, low, high = "RdBu_r", -reach, reach
     else:
-        wrong = (
-            f"{found[name].failed:,} of {found[name].checked:,} are wrong" if found[name].failed else "all within it"
-        )
+        failed, checked = found[name].failed, found[name].checked
+        wrong = f"{failed:,} of {checked:,} are wrong" if failed else "all within it"
+        wrong = wrong if checked else "nothing was compared"
         title, colours, low, high, data = f"Error over its tolerance: {wrong}", "cividis", 0, 1, data.clip(max=2)
     place = (left, right, bottom, top)
     image = ax.imshow(data, colours, aspect="auto", interpolation="none", vmin=low, vmax=high, extent=place)

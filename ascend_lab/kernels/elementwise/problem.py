@@ -146,8 +146,20 @@ class Elementwise(Problem):
         steps = 8 * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8) if OPERATORS[self.op].uses_exp else 0
         early_roundings = np.abs(y) * (self.scalar is not None) + size * max(self.num_inputs - 2, 0)
         allowance = (steps + self.num_inputs) * 2.0**-24 * size + 1e-36
-        allowance = allowance + 2.0**-11 * early_roundings if self.dtype == "float16" else allowance
+        if self.dtype == "float16":
+            allowance = allowance + 2.0**-11 * early_roundings
+            if self.scalar and abs(self.scalar) < 2.0**-14:  # a subnormal scalar keeps fewer digits
+                allowance = allowance + 2.0**-25 * np.abs(operands[0])
         return {"y": (y.astype(float), np.nan_to_num(allowance, nan=0.0).astype(np.float32))}
+
+    def in_working_precision(self, inputs: Mapping[str, Source], region: Region) -> Array | None:
+        """`y` with each step rounded as on the vector unit, if a partial sum or a scalar can overflow there."""
+        if not isinstance(self.op, str) or "int" in self.dtype or (self.op != "addn" and self.scalar is None):
+            return None
+        working = np.float16 if self.dtype == "float16" else np.float32
+        operands = [inputs[name][region].astype(working) for name in self.inputs]
+        y = OPERATORS[self.op].mathematics(*operands, None if self.scalar is None else working(self.scalar))
+        return y.astype(self.outputs["y"].numpy_dtype).astype(float)
 
     def from_record(self, record: Mapping[str, Any]) -> StreamTiling:
         return StreamTiling.from_record(record)

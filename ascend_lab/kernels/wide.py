@@ -1,0 +1,88 @@
+"""How labelled tensors hold 16-bit floats: as float32, which changes no value.
+
+xarray cannot reduce, compare or plot bfloat16, a float16 sum or mean soon overflows, and netCDF has neither type.
+The attribute `device_dtype` names the type that the chip stores.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ascend_lab.arguments import dtype_name, numpy_dtype
+from ascend_lab.errors import ArgumentError
+from ascend_lab.jit import Array, compiled
+from ascend_lab.kernels.floats import FORMATS
+from ascend_lab.threads import THREADS, in_parallel
+
+DEVICE_DTYPE = "device_dtype"
+WIDENED_DTYPES = ("bfloat16", "float16")
+_ELEMENTS_PER_THREAD = 2**19  # below this a second thread costs more than it saves
+
+
+def device_dtype(tensor: Any) -> str:
+    """The name of the dtype in which the chip would store a labelled, PyTorch or plain tensor."""
+    held, label = dtype_name(tensor.dtype), getattr(tensor, "attrs", {}).get(DEVICE_DTYPE)
+    return str(label) if held == "float32" and label in WIDENED_DTYPES else held
+
+
+def widened(array: Array) -> Array:
+    """16-bit floats as float32. Any other array is returned as it is."""
+    if (dtype := array.dtype.type.__name__) not in WIDENED_DTYPES:
+        return array
+    wide = np.empty(array.shape, np.float32)
+    _in_pieces(_widener(dtype), FORMATS[dtype].view(array.ravel()), wide.reshape(-1))
+    return wide
+
+
+def narrowed(name: str, array: Array, dtype: str) -> Array:
+    """float32 values as 16-bit floats. It refuses to round."""
+    narrow = np.empty(array.shape, numpy_dtype(dtype))
+    source = FORMATS["float32"].view(np.ascontiguousarray(array, np.float32).ravel())
+    if any(_in_pieces(_narrower(dtype), source, FORMATS[dtype].view(narrow.reshape(-1), writable=True))):
+        raise would_change(name, array, dtype)
+    return narrow
+
+
+def would_change(name: str, array: Array, dtype: str) -> ArgumentError:
+    return ArgumentError(
+        f"{name} is {array.dtype}, but the kernel takes {dtype}, which would change its values. "
+        f"Convert it first: {name}.astype({dtype!r})."
+    )
+
+
+def _in_pieces(convert: Callable[[Array, Array], Any], source: Array, target: Array) -> list[Any]:
+    parts, results = min(THREADS, 1 + source.size // _ELEMENTS_PER_THREAD), []
+    pieces = [slice(part * source.size // parts, (part + 1) * source.size // parts) for part in range(parts)]
+    in_parallel(lambda piece: results.append(convert(source[piece], target[piece])), pieces)
+    return results
+
+
+@functools.cache
+def _widener(dtype: str) -> Callable[[Array, Array], None]:
+    widen = FORMATS[dtype].widen
+
+    @compiled
+    def widen_all(source: Array, target: Array) -> None:
+        for index in range(len(source)):
+            target[index] = widen(source[index])
+
+    return widen_all
+
+
+@functools.cache
+def _narrower(dtype: str) -> Callable[[Array, Array], bool]:
+    _, widen, narrow = FORMATS[dtype]
+
+    @compiled
+    def narrow_all(source: Array, target: Array) -> bool:
+        """Says whether a value changed."""
+        changed = False
+        for index in range(len(source)):
+            value = source[index]
+            target[index] = bits = narrow(value)
+            changed |= (widen(bits) != value) & (value == value)
+        return changed
+
+    return narrow_all
