@@ -1,5 +1,7 @@
 """A profile's hardware counters: cleaned, and as a measured load to set beside the predicted one."""
 
+import functools
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import xarray as xr
 from ascend_lab.analysis.variables import variable
 from ascend_lab.errors import ArgumentError
 from ascend_lab.formats.tables import Table, read_table
+from ascend_lab.hardware.catalogue import chip_names, figures
 
 _PREFIXES = {"cube": "aic", "vector": "aiv"}
 _PIPES = {"scalar": "S", "mte2": "MTE2", "mte1": "MTE1", "vec": "V", "mac": "M", "fixpipe": "FIX", "mte3": "MTE3"}
@@ -19,6 +22,7 @@ _OTHER_NAMES = {
     "aic_cube_ratio": "aic_mac_ratio",
 }
 _ROUNDING = 1.01
+_CLOCK_TOLERANCE = 0.02
 
 
 def read_counters(table: Table, time_us: "pd.Series[float] | float") -> pd.DataFrame:
@@ -43,12 +47,41 @@ def read_counters(table: Table, time_us: "pd.Series[float] | float") -> pd.DataF
     return counters.mask(impossible).assign(dropped=dropped)
 
 
-def clock_mhz(counters: pd.DataFrame, blocks: "pd.Series[float]") -> "pd.Series[float]":
-    """From the cycles of a launch on one kind of core, which are summed over its blocks."""
+def clock_mhz(counters: pd.DataFrame, blocks: "pd.Series[float]", per_core: bool) -> "pd.Series[float]":
+    """From the cycles of a launch on one kind of core, which are summed over its blocks.
+
+    Unless the times were read `per_core`, they are a block's mean time multiplied by ⌈blocks / cores⌉.
+    """
     known = counters.reindex(columns=["aic_total_cycles", "aiv_total_cycles", "aic_time_us", "aiv_time_us"])
     one_kind = known.iloc[:, :2].count(axis=1) == 1
-    clock = known.iloc[:, :2].max(axis=1) / known.iloc[:, 2:].max(axis=1) / blocks.where(blocks > 0)
-    return clock.where(one_kind).round()
+    clock = (known.iloc[:, :2].max(axis=1) / known.iloc[:, 2:].max(axis=1) / blocks.where(blocks > 0)).where(one_kind)
+    if not per_core:
+        kinds = np.where(known["aic_total_cycles"].notna(), "cube", "vector")
+        clock *= [_rounds(*launch) for launch in zip(clock, blocks, kinds, strict=True)]
+    return clock.round()
+
+
+def _rounds(mhz_if_one: float, blocks: float, core_kind: str) -> float:
+    """⌈blocks / cores⌉, or NaN if it is not known. A profile does not say how many cores the chip has.
+
+    So each chip of the catalogue is tried, and the clock that follows must be possible.
+    """
+    if math.isnan(mhz_if_one):
+        return math.nan
+    chips = [(math.ceil(blocks / cores), mhz) for cores, mhz in _cores_and_clocks(core_kind)]
+    fastest = (1 + _CLOCK_TOLERANCE) * max(mhz for _, mhz in chips)
+    possible = {rounds for rounds, _ in chips if rounds == 1 or rounds * mhz_if_one <= fastest}
+    if len(possible) == 1:
+        return possible.pop()
+    miss, rounds = min((abs(rounds * mhz_if_one / mhz - 1), rounds) for rounds, mhz in chips)
+    return rounds if miss <= _CLOCK_TOLERANCE else math.nan
+
+
+@functools.cache
+def _cores_and_clocks(core_kind: str) -> set[tuple[int, float]]:
+    """Of the chips whose cube and vector cores are separate, as only those have these counters."""
+    chips = [figures(name)[0] for name in chip_names()]
+    return {(chip[f"{core_kind}_cores"], chip["clock_mhz"]) for chip in chips if chip["arch"] in (2201, 3510)}
 
 
 def read_per_core(path: Path, time_us: float) -> pd.DataFrame:

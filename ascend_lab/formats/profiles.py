@@ -82,7 +82,7 @@ def _launches(path: Path) -> pd.DataFrame:
         )
     else:
         measured = counters.read_counters(table, time_us)
-    clock_mhz = table.numbers("current_freq").fillna(counters.clock_mhz(measured, blocks))
+    clock_mhz = table.numbers("current_freq").fillna(counters.clock_mhz(measured, blocks, "per_core" in measured))
     return launches.assign(clock_mhz=clock_mhz).join(measured)
 
 

@@ -89,6 +89,8 @@ def resaved(delimiter, change=lambda cell: cell):
         .replace("Block Dim", "Block Num"),
         resaved(";", lambda cell: cell.replace(".", ",")),
         resaved("\t"),
+        ("备注\n" + TEXT).encode("gbk"),
+        TEXT.encode("utf-16"),
     ],
 )
 def test_other_spellings_give_the_same_profile(write, text):
@@ -123,7 +125,6 @@ def test_shallow_levels_keep_what_they_have(write):
         (TEXT + "Total,,,,,1000" + "," * 17, "line 11: it is a row of totals"),
         (TEXT.replace("7,9", "7x9"), "line 3: output_shapes .* not a list of shapes"),
         (TEXT.replace("Step Id", "Name"), "more than one column name"),
-        (("备注\n" + TEXT).encode("gbk"), "Save it as UTF-8"),
     ],
 )
 def test_a_damaged_profile_names_the_place_and_the_cause(write, text, message):
@@ -220,3 +221,23 @@ def test_a_grouped_pointwise_launch_is_not_taken_for_a_dense_one(write):
 
     assert problem("256,256,1,1,1").pointwise
     assert problem("256,64,1,1,1") is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "blocks", "rounds", "mhz", "expected"),
+    [
+        ("aiv", 48, 1, 1800, 1800),  # on 48 cores
+        ("aiv", 48, 2, 1800, 1800),  # on 40
+        ("aiv", 96, 2, 1850, 1850),
+        ("aiv", 1000, 21, 1800, 1800),
+        ("aiv", 1000, 25, 1500, 1500),
+        ("aic", 24, 2, 1500, 1500),  # on 20
+        ("aiv", 40, 1, 800, 800),  # a slowed clock is certain while every chip has enough cores
+        ("aiv", 48, 1, 1200, 1200),  # or while two rounds would need an impossible clock
+        ("aiv", 48, 1, 800, math.nan),  # this could also be two rounds at 1600 MHz
+    ],
+)
+def test_the_clock_allows_for_more_blocks_than_cores(write, kind, blocks, rounds, mhz, expected):
+    header = f"Op Name,Task Duration(us),Block Num,{kind}_time(us),{kind}_total_cycles\n"
+    launch = f"mine,{10 * rounds + 2},{blocks},{10 * rounds},{10 * mhz * blocks}\n"  # each block takes 10 µs
+    assert al.read_profile(write(header + launch)).clock_mhz[0] == pytest.approx(expected, nan_ok=True)
