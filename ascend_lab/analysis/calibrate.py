@@ -1,18 +1,15 @@
 """`calibrate`: a chip fitted to the user's own timings."""
 
 import dataclasses
-import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ascend_lab.analysis.fitting import Trial, fit, log_errors, predict_us, sensitivities
-from ascend_lab.analysis.measurement import Measurement
-from ascend_lab.analysis.tilings import kernel_for, plan, require_problem
-from ascend_lab.arguments import one_of
-from ascend_lab.errors import ArgumentError, AscendLabError
+from ascend_lab.analysis.fitting import Trial, fit, log_errors, predict_us, scatter_and_outliers, sensitivities
+from ascend_lab.analysis.measurement import as_measurements, naming_timing
+from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.calibration import Calibration, Figure, Timing
 from ascend_lab.hardware.parameters import value_of, with_values
@@ -36,10 +33,8 @@ _CANDIDATES = (
     "gm_to_l1.sustained_gbps",
     "l2_dirty_share",
 )
-_ROW_KEYS = ("problem", "time_us", "tiling", "l2", "host_timed", "name", "chip", "block_dim", "lacks")
 _LEAST_EFFECT = 0.04  # doubling a figure must move the times, in a way that the fitted ones cannot, by about 3 %
 _MOST_UNCERTAINTY = 0.15  # of a fitted figure, given the timings' scatter
-_OUTLIER_FACTOR = 1.25
 _MOST_FACTOR = 8  # no device of the family is this far from the prediction
 
 
@@ -59,9 +54,7 @@ def calibrate(chip: Chip | str, measurements: Iterable[Any] | pd.DataFrame) -> C
             "mark wall times with Measurement(..., host_timed=True)."
         )
     defaults = {name: value for name in _CANDIDATES if (value := value_of(chip, name)) > 0}
-    errors = log_errors(trials, _fit_determined(trials, defaults)[0])
-    scatter = 1.48 * float(np.median(np.abs(errors)))  # a standard deviation that outliers do not move
-    outliers = np.abs(errors) > max(np.log(_OUTLIER_FACTOR), 3 * scatter)
+    scatter, outliers = scatter_and_outliers(log_errors(trials, _fit_determined(trials, defaults)[0]))
     values, kept_because = _fit_determined([trials[index] for index in np.flatnonzero(~outliers)], defaults, scatter)
     values = {name: float(f"{value:.4g}") for name, value in values.items()}
     figures = (
@@ -109,19 +102,7 @@ def _own_effect(others: Array, effect: Array) -> float:
 
 
 def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Trial]:
-    if isinstance(measurements, pd.DataFrame):
-        if not {"problem", "time_us"} <= set(measurements):
-            raise ArgumentError("A table of timings needs problem and time_us columns. profile_problems makes one.")
-        measurements = [
-            {name: row[name] for name in _keys_of(row) if name in row and not pd.isna(row[name])}
-            for row in measurements.dropna(subset="problem").to_dict("records")
-        ]
-    if isinstance(measurements, str | Mapping) or not isinstance(measurements, Iterable):
-        raise ArgumentError(
-            f"measurements must be a list of (problem, time_us), not {reprlib.repr(measurements)}. "
-            "read_times reads them from a file."
-        )
-    given = list(measurements)
+    given = as_measurements(measurements, chip)
     if not LEAST_TIMINGS <= len(given) <= MOST_TIMINGS:
         raise ArgumentError(
             f"calibrate takes {LEAST_TIMINGS} to {MOST_TIMINGS:,} timings, not {len(given):,}. It needs a few to tell "
@@ -129,36 +110,6 @@ def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Tria
         )
     trials = []
     for index, each in enumerate(given):
-        try:
-            trials.append(Trial.of(_measurement(each, chip), chip))
-        except AscendLabError as error:
-            error.args = (f"Timing {index}: {error}",)
-            raise
+        with naming_timing(index):
+            trials.append(Trial.of(each, chip))
     return trials
-
-
-def _keys_of(row: Mapping[Any, Any]) -> dict[str, str]:
-    """What a row may hold, by each of its spellings: also the fields of its tiling, which are pinned."""
-    fields = require_problem(row["problem"]).tiling_type.fields()
-    spellings = {field.metadata["vendor_name"]: name for name, field in fields.items()}
-    spellings |= {name: name for name in (*_ROW_KEYS, *fields)}
-    return {key: name for key, name in spellings.items() if key.isidentifier()}
-
-
-def _measurement(given: Any, chip: Chip) -> Measurement:
-    if isinstance(given, Measurement):
-        return given
-    if isinstance(given, Mapping) and {"problem", "time_us"} <= given.keys():
-        keys = _keys_of(given)
-        fields = {keys[one_of("key", key, keys)]: value for key, value in given.items()}
-        pins = {name: fields.pop(name) for name in list(fields) if name not in _ROW_KEYS}
-        blocks, lacks, measurement = fields.pop("block_dim", None), fields.pop("lacks", ""), Measurement(**fields)
-        if lacks:
-            raise ArgumentError(f"Its profile lacks {lacks}. Give those to profile_problems, or leave the row out.")
-        pins |= kernel_for(measurement.problem, chip).pins_for_blocks(blocks)
-        if pins:
-            return measurement.replace(tiling=plan(measurement.problem, chip, measurement.tiling, **pins))
-        return measurement
-    if isinstance(given, tuple | list) and len(given) in (2, 3):
-        return Measurement(given[0], given[-1], *given[1:-1])
-    raise ArgumentError(f"It must be (problem, time_us) or (problem, tiling, time_us), not {reprlib.repr(given)}.")

@@ -16,6 +16,7 @@ from ascend_lab.kernels.launch import score_type
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.tiling import Tiling
 
+OUTLIER_FACTOR = 1.25
 _NOISE = 0.05  # errors past this are not squared, so that an outlier cannot pull far
 _STEP = 0.01  # of the finite differences; wide enough to see over the model's kinks
 _MOST_FACTOR = 30  # by which a figure may leave its start
@@ -56,6 +57,12 @@ def predict_us(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:
 
 def log_errors(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:
     return np.asarray(np.log(predict_us(trials, values) / [trial.measurement.time_us for trial in trials]))
+
+
+def scatter_and_outliers(errors: Array) -> tuple[float, Array]:
+    """Of log errors: a standard deviation that outliers do not move, and which of them are far outside it."""
+    scatter = 1.48 * float(np.median(np.abs(errors)))
+    return scatter, np.abs(errors) > max(np.log(OUTLIER_FACTOR), 3 * scatter)
 
 
 def sensitivities(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:

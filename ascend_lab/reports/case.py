@@ -14,7 +14,9 @@ from ascend_lab.analysis.verify import Verification
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.formats.study import BASELINE, Study
-from ascend_lab.units import format_bytes
+from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.reports.measured import Measured, Setting
+from ascend_lab.units import format_bytes, format_time
 
 # So that a report takes seconds.
 _WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 1.4, 100
@@ -22,10 +24,13 @@ NOTABLE_RISE = 1.02
 
 
 class Case:
-    """`tilings` starts with the baseline and ends with the candidate, which may be one and the same."""
+    """`tilings` starts with the baseline and ends with the candidate, which may be one and the same.
 
-    def __init__(self, study: Study, name: str, calls: float = 1, thorough: bool = False) -> None:
-        self.name, self.calls = name, calls
+    `before_us`, `after_us` and `speedup` are predicted. `change` is measured, or None.
+    """
+
+    def __init__(self, study: Study, measured: Measured, name: str, calls: float, thorough: bool) -> None:
+        self.name, self.calls, self.measured = name, calls, measured
         self.limit_factor = _THOROUGH_FACTOR if thorough else min(len(study.problems), 3)
         self.kernel = kernel = kernel_for(study.problems[name], study.chip)
         named = dict(study.tilings.get(name, {}))
@@ -43,6 +48,47 @@ class Case:
         if self.failed:
             self.before_us = self.after_us = math.nan
         self.speedup = self.before_us / self.after_us
+        self._is_comparison = not self.failed and self.candidate != self.baseline
+        changes = measured.changes(kernel.problem, self.baseline, self.candidate) if self._is_comparison else []
+        self.change = changes[0] if changes else None
+        self.measured_slowdowns = [change for change in changes if change.speedup < SLOWER_BELOW]
+
+    @property
+    def best_known_us(self) -> tuple[float, float]:
+        """The times of the baseline and the candidate: both measured, or else both predicted."""
+        if self.change:
+            return self.change.before.time_us, self.change.after.time_us
+        return self.before_us, self.after_us
+
+    @property
+    def best_known_speedup(self) -> float:
+        return self.change.speedup if self.change else self.speedup
+
+    @property
+    def has_speedup(self) -> bool:
+        return not math.isnan(self.best_known_speedup)
+
+    @property
+    def is_slower(self) -> bool:
+        return bool(self.measured_slowdowns) or self.best_known_speedup < SLOWER_BELOW
+
+    @property
+    def prediction_is_contradicted(self) -> bool:
+        return self.change is not None and (self.change.speedup - 1) * (self.speedup - 1) < 0
+
+    @property
+    def is_over_predicted_baseline(self) -> bool:
+        """Whether the candidate's measured time is too long, as far as is known without the baseline's."""
+        repeats = self.measured.of(self.kernel.problem, self.candidate).get(self.measured.usual_setting)
+        return self._is_comparison and not self.change and repeats is not None and repeats.time_us > self.before_us
+
+    def setting_words(self, setting: Setting) -> str:
+        return "" if setting == self.measured.usual_setting else f" ({setting.words})"
+
+    def measured_words(self, tiling: Tiling) -> list[str]:
+        """The tiling's measured time in each setting."""
+        found = self.measured.of(self.kernel.problem, tiling)
+        return [format_time(repeats.time_us) + self.setting_words(setting) for setting, repeats in found.items()]
 
     @property
     def both(self) -> dict[str, xr.Dataset]:
@@ -55,6 +101,15 @@ class Case:
     @cached_property
     def findings(self) -> list[Finding]:
         return errors_first(self.kernel.findings(self.candidate))
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def has_wrong_values(self) -> bool:
+        verification = self.verification[0]
+        return verification is not None and not verification.values_agree
 
     @cached_property
     def verification(self) -> tuple[Verification | None, str]:
@@ -71,7 +126,13 @@ class Case:
         before, after = self.before, self.after
         if not after["legal"]:
             yield f"the tiling is illegal ({after['reason'].item()})"
-        if self.speedup < SLOWER_BELOW:
+        if self.has_wrong_values:
+            yield "the values differ from the reference"
+        for change in self.measured_slowdowns:
+            yield f"the measured time rises {100 * (1 / change.speedup - 1):.1f} %{self.setting_words(change.setting)}"
+        if self.is_over_predicted_baseline:
+            yield "the candidate's measured time is over the baseline's predicted time"
+        if not self.change and self.speedup < SLOWER_BELOW:
             yield f"the predicted time rises {100 * (1 / self.speedup - 1):.1f} %"
         sizes = {
             what: [each[name].item() for each in (before, after)]

@@ -21,6 +21,7 @@ class Points(NamedTuple):
 
     points: list[tuple[str, str]]
     is_verdict: bool = False
+    is_alarming: bool = False
 
 
 class Picture(NamedTuple):
@@ -34,6 +35,7 @@ class Table(NamedTuple):
     title: str
     frame: pd.DataFrame
     marked_against: int | None = None  # later columns are marked where they differ from this one
+    marked_rows: frozenset[int] = frozenset()
 
     @classmethod
     def of_tilings(cls, title: str, columns: pd.DataFrame) -> "Table":
@@ -42,9 +44,12 @@ class Table(NamedTuple):
     def rows(self) -> Iterator[list[tuple[str, bool]]]:
         """Each cell's text, and whether it is marked."""
         first = self.marked_against
-        for row in self.frame.to_numpy(object):
+        for number, row in enumerate(self.frame.to_numpy(object)):
             yield [
-                (cell_text(cell), first is not None and at > first and cell != row[first])
+                (
+                    cell_text(cell),
+                    number in self.marked_rows or (first is not None and at > first and cell != row[first]),
+                )
                 for at, cell in enumerate(row)
             ]
 

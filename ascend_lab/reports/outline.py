@@ -7,17 +7,15 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from ascend_lab import plots
-from ascend_lab.analysis.fitting import Trial, predict_us
-from ascend_lab.analysis.gains import SLOWER_BELOW
-from ascend_lab.errors import AscendLabError, ProblemError
+from ascend_lab.errors import ProblemError
 from ascend_lab.formats.export import left_out_lines
 from ascend_lab.formats.study import Study
-from ascend_lab.hardware import Chip
 from ascend_lab.plots import svg
 from ascend_lab.progress import with_progress
 from ascend_lab.reports import verdict
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+from ascend_lab.reports.measured import Measured
 from ascend_lab.reports.sections import Sections
 from ascend_lab.units import format_bytes
 
@@ -30,16 +28,17 @@ _NOT_MODELLED = (
 
 
 def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
-    cases, refused = _cases(study, thorough)
+    measured = Measured(study.measurements, study.chip)
+    cases, refused = _cases(study, measured, thorough)
     shown = sorted((case for case in cases if not case.failed), key=_interest)[:_IN_DETAIL]
     details = [
         list(Sections(case, number, 2 + (len(cases) > 1)))
         for number, case in enumerate(with_progress(shown, len(shown), "Reporting"))
     ]
     if len(study.problems) == len(shown) == 1:
-        yield verdict.of_one(cases[0])
+        yield verdict.of_one(cases[0], measured.rows)
     else:
-        yield verdict.of_many(cases, shown, list(refused), study.is_one_workload)
+        yield verdict.of_many(cases, shown, list(refused), study.is_one_workload, measured.rows)
     if study.notes:
         yield from (Heading("Notes"), Text(study.notes))
     if refused:
@@ -52,16 +51,16 @@ def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
             yield from (Heading(f"In detail: {case.name}"), Text(case.kernel.problem.describe()))
             yield verdict.of_one(case)._replace(is_verdict=False)
         yield from parts
-    yield from (Heading("Measured times"), _measurements(study, cases))
+    yield from (Heading("Measured times"), _measurements(study, measured, cases))
     yield from (Heading("What is not modelled"), Text(_NOT_MODELLED))
 
 
-def _cases(study: Study, thorough: bool) -> tuple[list[Case], dict[str, str]]:
+def _cases(study: Study, measured: Measured, thorough: bool) -> tuple[list[Case], dict[str, str]]:
     """A problem that the chip cannot run does not stop the others. It is given by name, with the reason."""
     cases, refused = [], {}
     for name, calls in zip(study.problems.names, study.problems.calls, strict=True):
         try:
-            cases.append(Case(study, name, calls, thorough))
+            cases.append(Case(study, measured, name, calls, thorough))
         except ProblemError as refusal:
             refused[name] = refusal
     if not cases:
@@ -69,10 +68,11 @@ def _cases(study: Study, thorough: bool) -> tuple[list[Case], dict[str, str]]:
     return cases, {name: str(refusal) for name, refusal in refused.items()}
 
 
-def _interest(case: Case) -> tuple[bool, bool, float]:
-    """An illegal candidate, then a regression, then the largest change."""
-    change = 0 if math.isnan(case.speedup) else case.calls * abs(case.before_us - case.after_us)
-    return bool(case.after["legal"]), not case.speedup < SLOWER_BELOW, -change
+def _interest(case: Case) -> tuple[bool, bool, bool, float]:
+    """An error, then a measured regression, then a predicted one, then the largest change."""
+    before_us, after_us = case.best_known_us
+    change = case.calls * abs(before_us - after_us) if case.has_speedup else 0
+    return not case.errors, not case.measured_slowdowns, not case.is_slower, -change
 
 
 def _subject(study: Study, cases: Sequence[Case]) -> Iterator[Part]:
@@ -109,12 +109,17 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
     )
     height = 1.5 + 0.15 * len(cases) if len(cases) <= plots.comparison.MOST_NAMED else 3.6
     yield Heading("All problems")
-    plot = functools.partial(plots.speedups, table, total=with_total)
-    yield Picture(svg.draw("overview", 8, height, plot).svg, "Speed-ups (estimated)")
+    caption, is_measured = "Speed-ups (estimated)", any(case.change for case in cases)
+    if is_measured:
+        caption += ". The measured ones in the table below outrank them."
+    plot = functools.partial(plots.speedups, table, total=with_total and not is_measured)
+    yield Picture(svg.draw("overview", 8, height, plot).svg, caption)
     estimated = {"baseline_time_us": "baseline µs", "candidate_time_us": "candidate µs", "speedup": "speed-up"}
     table = table[["name", "calls", *estimated]].rename(
         columns={key: f"{name} (estimated)" for key, name in estimated.items()}
     )
+    if is_measured:
+        table.insert(2, "speed-up (measured)", [case.change.speedup if case.change else math.nan for case in cases])
     table["traffic × (exact)"] = [
         (case.after["gm_traffic_bytes"] / case.before["gm_traffic_bytes"]).item() for case in cases
     ]
@@ -123,35 +128,27 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
     ]
     table = table if table["findings"].any() else table.drop(columns="findings")
     table.insert(1, "problem", [case.kernel.problem.describe() for case in cases])
-    yield Table(
-        "Every problem, regressions first", table.iloc[sorted(range(len(cases)), key=lambda at: _interest(cases[at]))]
-    )
+    order = sorted(range(len(cases)), key=lambda at: _interest(cases[at]))
+    yield Table("Every problem, regressions first", table.iloc[order])
     if in_detail < len(cases):
         yield Text(f"Of these, {in_detail} follow in detail. The others' values were not verified.")
 
 
-def _measurements(study: Study, cases: Sequence[Case]) -> Part:
-    rows = []
-    for each in study.measurements:
-        case = next((case for case in cases if case.kernel.problem == each.problem), None)
+def _measurements(study: Study, measured: Measured, cases: Sequence[Case]) -> Part:
+    if not measured.rows:
+        return Text("None were given.")
+    by_problem, lines = {case.kernel.problem: case for case in reversed(cases)}, []
+    for each, setting, predicted_us, outlier in measured.rows:
+        case = by_problem.get(each.problem)
         named = {tiling: name for name, tiling in case.tilings.items()} if case else {}
-        elsewhere = each.chip not in ("", study.chip.name)
-        try:
-            predicted_us = float(predict_us([Trial.of(each, Chip.load(each.chip) if elsewhere else study.chip)], {})[0])
-        except AscendLabError:
-            predicted_us = math.nan
         label = each.name or (case.name if case and len(cases) > 1 else each.label)
+        if setting.chip != study.chip.name:
+            label += f", on a {setting.chip}"
+        elif setting != measured.usual_setting:
+            label += f" ({setting.words})"
         tiling = "vendor" if each.tiling is None else named.get(each.tiling, "another")
-        rows.append(
-            (
-                label + f", on a {each.chip}" * elsewhere,
-                tiling,
-                each.time_us,
-                predicted_us,
-                100 * (predicted_us / each.time_us - 1),
-            )
-        )
-    columns = ["launch", "tiling", "µs (measured)", "predicted µs (estimated)", "error % (estimated)"]
-    return (
-        Table("Measured against predicted", pd.DataFrame(rows, columns=columns)) if rows else Text("None were given.")
-    )
+        lines.append((label, tiling, each.time_us, predicted_us, 100 * (predicted_us / each.time_us - 1), outlier))
+    columns = ["launch", "tiling", "µs (measured)", "predicted µs (estimated)", "error % (estimated)", "outlier"]
+    table = pd.DataFrame(lines, columns=columns)
+    outliers = frozenset(number for number, row in enumerate(measured.rows) if row.outlier)
+    return Table("Measured against predicted", table if outliers else table.drop(columns="outlier"), None, outliers)

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ascend_lab.analysis.compare import require_made_on
-from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.measurement import as_measurements
 from ascend_lab.analysis.tilings import vendor_tiling
 from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
@@ -35,7 +35,7 @@ def report(
     chip: Chip | str | None = None,
     tilings: Mapping[str, Any] | Tiling | Tuning | None = None,
     *,
-    measurements: Iterable[Measurement] | None = None,
+    measurements: Iterable[Any] | pd.DataFrame | None = None,
     title: str | None = None,
     notes: str | None = None,
     thorough: bool = False,
@@ -44,6 +44,7 @@ def report(
 
     The last one is the candidate, and a problem without any is tuned. The baseline is the vendor's tiling, or the one
     named "baseline". `thorough` verifies and simulates launches that would take minutes instead of seconds.
+    `measurements` takes the same timings as `calibrate`. In the verdict they outrank the predicted times.
     """
     if isinstance(tilings, Tiling | Tuning):
         tilings = {"candidate": tilings}
@@ -55,6 +56,8 @@ def report(
         study = _of_comparison(subject, Chip.load(chip))
     else:
         study = Study(subject, chip)
+    if measurements is not None:
+        measurements = as_measurements(measurements, Chip.load(study.chip if chip is None else chip))
     given = {"chip": chip, "tilings": tilings, "measurements": measurements, "title": title, "notes": notes}
     study = study.replace(**{name: value for name, value in given.items() if value is not None})
     return Report(with_candidates(study), flag("thorough", thorough))

@@ -130,13 +130,13 @@ class Sections:
         differs = ", ".join(f"{side_by_side.vendor_name(other, name)}={getattr(other, name):d}" for name in moved[:5])
         time_us, known = float(kernel.load(other).score["time_us"]), {finding.rule for finding in case.findings}
         faults = [f"{each.severity} {each.rule}" for each in kernel.findings(other) if each.rule not in known]
-        change = 100 * (time_us / case.after_us - 1)
-        timing = (
-            "no faster"
-            if abs(change) < 0.05
-            else f"predicted {abs(change):.1f} % {'slower' if change > 0 else 'FASTER'}"
-        )
-        reasons = [*faults[:2], *[timing] * (not math.isnan(change))]
+        measured = case.measured.changes(kernel.problem, other, case.candidate)
+        basis, ratio = ("measured", measured[0].speedup) if measured else ("predicted", time_us / case.after_us)
+        reasons, change = faults[:2], 100 * (ratio - 1)
+        if abs(change) < 0.05:
+            reasons.append(f"{basis} no faster")
+        elif not math.isnan(change):
+            reasons.append(f"{basis} {abs(change):.1f} % {'slower' if change > 0 else 'FASTER'}")
         return differs + f", and {len(moved) - 5} more" * (len(moved) > 5), time_us, "; ".join(reasons)
 
     def _verification(self) -> Iterator[Part]:

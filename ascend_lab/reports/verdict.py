@@ -1,79 +1,178 @@
-"""The three lines with which a report starts."""
+"""A report's first three lines. Errors and wrong values come first, then measurements, then predictions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ascend_lab.analysis.gains import SLOWER_BELOW, totals
+from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, totals
 from ascend_lab.analysis.side_by_side import time_words
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
+from ascend_lab.reports.measured import Row
 from ascend_lab.units import counted, format_time
 
 
-def of_one(case: Case) -> Points:
+def of_one(case: Case, rows: Sequence[Row] = ()) -> Points:
+    """`rows` are the measurements that the report lists."""
     theirs = {"vendor": "the vendor's tiling", "default": "the default tiling"}.get(case.baseline_name, "the baseline")
-    if case.candidate == case.baseline:
-        result = f"The candidate is {theirs}. Predicted time: {time_words(case.after)}."
-    else:
-        result = f"Predicted time of “{case.candidate_name}”: {time_words(case.after)}, against "
-        result += f"{time_words(case.before)} for {theirs}. {_ratio(case.speedup)}"
-    if case.findings and (worst := case.findings[0]).severity == "error":
-        result = f"This launch has an ERROR ({worst.rule}): {worst.message} {result}"
+    alarms = [f"This launch has an ERROR ({error.rule}): {error.message}" for error in case.errors[:1]]
+    if case.has_wrong_values:
+        alarms.append("The computed values are WRONG.")
+    result = [*alarms, *_times_of_one(case, theirs)]
     worse = "; ".join(case.drawbacks())
-    return _points(
-        result, f"{worse[0].upper()}{worse[1:]}." if worse else "", f"{case.trust.words} {_checked([case], 1)}"
-    )
+    trust = [*_trust_in_one(case), _outliers(rows), _checked([case], 1)]
+    return _points(result, [f"{worse[0].upper()}{worse[1:]}."] if worse else [], trust, bool(alarms) or case.is_slower)
 
 
-def of_many(cases: Sequence[Case], shown: Sequence[Case], refused: Sequence[str], with_total: bool) -> Points:
+def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
+    name = f"“{case.candidate_name}”"
+    if case.candidate == case.baseline:
+        yield f"The candidate is {theirs}."
+        yield from (f"Measured time: {words}." for words in case.measured_words(case.candidate)[:1])
+        yield f"Predicted time: {time_words(case.after)}."
+        return
+    predicted = f"{time_words(case.after)}, against {time_words(case.before)}"
+    if change := case.change:
+        yield (
+            f"Measured time of {name}{case.setting_words(change.setting)}: {format_time(change.after.time_us)}, "
+            f"against {format_time(change.before.time_us)} for {theirs}."
+        )
+        yield _measured_ratio(change.speedup)
+        yield f"The predicted times were {predicted}."
+        return
+    for whose, tiling in ((name, case.candidate), (theirs, case.baseline)):
+        yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(tiling)[:1])
+    yield f"Predicted time of {name}: {predicted} for {theirs}."
+    yield _predicted_ratio(case.speedup)
+
+
+def _trust_in_one(case: Case) -> Iterator[str]:
+    if change := case.change:
+        counts = counted(len(change.after.rows), "measurement"), len(change.before.rows)
+        yield f"The result is from {counts[0]} of the candidate and {counts[1]} of the baseline."
+        if change.ranges_overlap:
+            yield "Their ranges overlap, so the change may not be real."
+        if case.prediction_is_contradicted:
+            yield "The prediction points the other way. Trust the measurements."
+        if change.rests_on_an_outlier:
+            yield "The result rests on an outlier, so repeat that measurement."
+        return
+    if case.candidate != case.baseline and any(map(case.measured_words, (case.candidate, case.baseline))):
+        yield "The speed-up is only predicted. To measure it, time both tilings in the same way."
+    yield case.trust.words
+
+
+def of_many(
+    cases: Sequence[Case], shown: Sequence[Case], refused: Sequence[str], with_total: bool, rows: Sequence[Row] = ()
+) -> Points:
     timed = [case for case in cases if not math.isnan(case.speedup)]
-    before, after, speedup = totals(
-        *([getattr(case, name) for case in cases] for name in ("calls", "before_us", "after_us"))
-    )
-    result = "No problem has a predicted time under both tilings."
-    if timed and not with_total:
-        gains = [case.speedup for case in timed]
-        result = f"These are {len(cases)} separate problems, so they have no total. "
-        result += f"The predicted speed-ups are from {min(gains):.2f}× to {max(gains):.2f}×."
-    elif timed:
-        result = f"Predicted total over {counted(len(timed), 'problem')}, weighted by calls: {format_time(after)}, "
-        result += f"against {format_time(before)} for the baseline. {_ratio(speedup)}"
-    troubles = {
-        "Predicted slower": [
-            case for case in sorted(timed, key=lambda case: case.speedup) if case.speedup < SLOWER_BELOW
-        ],
-        "With an error": [case for case in cases if any(finding.severity == "error" for finding in case.findings)],
+    measured = [case for case in cases if case.change]
+    only_predicted = [case for case in timed if not case.change]
+    wrong = {
+        "With an error": [case for case in cases if case.errors],
+        "With wrong values": [case for case in shown if case.has_wrong_values],
+    }
+    alarms = [
+        f"{what} in {counted(len(found), 'problem')} ({_first([case.name for case in found])})."
+        for what, found in zip(("There is an ERROR", "The computed values are WRONG"), wrong.values(), strict=True)
+        if found
+    ]
+    times = _totals(measured, only_predicted, timed) if with_total else _ranges(len(cases), measured, only_predicted)
+    result = list(times) if timed or measured else ["No problem has a predicted time under both tilings."]
+
+    worst_first = sorted(cases, key=lambda case: case.best_known_speedup if case.has_speedup else math.inf)
+    troubles = wrong | {
+        "Measured slower": [case for case in worst_first if case.measured_slowdowns],
+        "Measured over the baseline's predicted time": [case for case in cases if case.is_over_predicted_baseline],
+        "Predicted slower": [case for case in worst_first if not case.change and case.speedup < SLOWER_BELOW],
         "A rule failed on": [case for case in cases if case.failed],
         "Left out of the total" if with_total else "Without a speed-up": [
-            case for case in cases if math.isnan(case.speedup)
+            case for case in cases if not case.has_speedup
         ],
         "More traffic": [
             case for case in timed if case.after["gm_traffic_bytes"] > NOTABLE_RISE * case.before["gm_traffic_bytes"]
         ],
     }
-    names = {"Not modelled, and left out": refused} | {
-        what: [case.name for case in found] for what, found in troubles.items()
-    }
-    worse = " ".join(
-        f"{what}: {counted(len(found), 'problem')} ({_first(found)})." for what, found in names.items() if found
-    )
-    kinds = sorted({case.after.attrs["accuracy"].partition(":")[0] for case in timed})
-    doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in timed)
-    trust = f"Times: {'; '.join(kinds)}. For {counted(doubtful, 'problem')} the change is within the error. "
-    return _points(result, worse, trust * bool(timed) + _checked(shown, len(cases)))
+    names: Mapping[str, Sequence[str]] = {what: [case.name for case in found] for what, found in troubles.items()}
+    worse = [
+        f"{what}: {counted(len(found), 'problem')} ({_first(found)})."
+        for what, found in {**names, "Not modelled, and left out": refused}.items()
+        if found
+    ]
+    trust = [*_trust_in_many(measured, only_predicted), _outliers(rows), _checked(shown, len(cases))]
+    return _points([*alarms, *result], worse, trust, bool(alarms) or any(case.is_slower for case in cases))
+
+
+def _totals(measured: Sequence[Case], only_predicted: Sequence[Case], timed: Sequence[Case]) -> Iterator[str]:
+    def total(cases: Sequence[Case]) -> Totals:
+        return totals([case.calls for case in cases], *zip(*(case.best_known_us for case in cases), strict=True))
+
+    def sentence(basis: str, cases: Sequence[Case]) -> str:
+        before, after, _ = total(cases)
+        return (
+            f"{basis} total over {counted(len(cases), 'problem')}, weighted by calls: {format_time(after)}, "
+            f"against {format_time(before)} for the baseline."
+        )
+
+    if not measured:
+        yield from (sentence("Predicted", timed), _predicted_ratio(total(timed).speedup))
+        return
+    yield from (sentence("Measured", measured), _measured_ratio(total(measured).speedup))
+    if only_predicted:
+        yield (
+            f"With the predicted times of {counted(len(only_predicted), 'more problem')}, "
+            f"the total is {total([*measured, *only_predicted]).speedup:.2f}× as fast."
+        )
+
+
+def _ranges(count: int, measured: Sequence[Case], only_predicted: Sequence[Case]) -> Iterator[str]:
+    yield f"These are {count} separate problems, so they have no total."
+    for whose, cases in (
+        ("The measured", measured),
+        ("The others' predicted" if measured else "The predicted", only_predicted),
+    ):
+        if gains := [case.best_known_speedup for case in cases]:
+            yield f"{whose} speed-ups are from {min(gains):.2f}× to {max(gains):.2f}×."
+
+
+def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case]) -> Iterator[str]:
+    if measured:
+        yield f"Both tilings were measured for {counted(len(measured), 'problem')}."
+    if contradicted := sum(case.prediction_is_contradicted for case in measured):
+        yield f"For {contradicted} of them the prediction points the other way. Trust the measurements."
+    if only_predicted:
+        kinds = sorted({case.after.attrs["accuracy"].partition(":")[0] for case in only_predicted})
+        doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in only_predicted)
+        yield f"Predicted times: {'; '.join(kinds)}. For {counted(doubtful, 'problem')} the change is within the error."
 
 
 def _first(names: Sequence[str]) -> str:
-    return ", ".join(names[:2]) + ", …" * (len(names) > 2)
+    return ", ".join([*names[:2], "…"] if len(names) > 2 else names)
 
 
-def _points(result: str, worse: str, trust: str) -> Points:
-    worse = worse or "Nothing that is counted."
-    return Points([("Result", result.strip()), ("What gets worse", worse), ("How far to trust it", trust)], True)
+def _points(result: Iterable[str], worse: Iterable[str], trust: Iterable[str], is_alarming: bool) -> Points:
+    result_text, worse_text, trust_text = (" ".join(filter(None, sentences)) for sentences in (result, worse, trust))
+    points = [
+        ("Result", result_text),
+        ("What gets worse", worse_text or "Nothing that is counted."),
+        ("How far to trust it", trust_text),
+    ]
+    return Points(points, is_verdict=True, is_alarming=is_alarming)
 
 
-def _ratio(speedup: float) -> str:
-    return "" if math.isnan(speedup) else f"That is {speedup:.2f}× as fast."
+def _measured_ratio(speedup: float) -> str:
+    if speedup < SLOWER_BELOW:
+        return f"That is {100 * (1 / speedup - 1):.1f} % SLOWER ({speedup:.2f}× as fast)."
+    return f"That is {speedup:.2f}× as fast."
+
+
+def _predicted_ratio(speedup: float) -> str:
+    return "" if math.isnan(speedup) else f"That is a predicted {speedup:.2f}× as fast."
+
+
+def _outliers(rows: Sequence[Row]) -> str:
+    if not (count := sum(bool(row.outlier) for row in rows)):
+        return ""
+    return f"“Measured times” marks {counted(count, 'outlier')} among {counted(len(rows), 'measurement')}."
 
 
 def _checked(cases: Sequence[Case], total: int) -> str:
@@ -82,6 +181,7 @@ def _checked(cases: Sequence[Case], total: int) -> str:
         return "The computed values are WRONG."
     if not done:
         return "The values were not verified."
-    partly = any(verification.cores is not None for verification in done)
-    scope = f" for {len(done)} of the {total} problems" * (total > 1) + ", on one core's share" * partly
+    scope = f" for {len(done)} of the {total} problems" if total > 1 else ""
+    if any(verification.cores is not None for verification in done):
+        scope += ", on one core's share"
     return f"The values agree with the reference{scope}."

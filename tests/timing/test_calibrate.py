@@ -175,8 +175,9 @@ def test_a_rows_blocks_are_pinned_with_its_other_fields():
     assert al.calibrate(CHIP, table.assign(chip="Ascend910B2")).calibration.median_error < 0.001
 
 
-def test_a_sweep_over_the_catalogue_claims_no_calibration():
+def test_a_sweep_over_the_catalogue_keeps_a_calibration_to_its_own_chip():
     mine = al.calibrate(CHIP, timings(PROMPTS)).replace(l2="warm")
-    result = al.sweep(STREAMS[2], mine, name=["910B2"])
-    assert result.time_us.item() == time_us(STREAMS[2], CHIP.replace(l2="warm"))
+    result = al.sweep(STREAMS[2], mine, name=["910B3"])
+    assert result.time_us.item() == time_us(STREAMS[2], al.Chip.load("910B3").replace(l2="warm"))
     assert "calibrated" not in result.attrs["accuracy"]
+    assert al.sweep(STREAMS[2], mine, name=["910B2"]).time_us.item() == time_us(STREAMS[2], mine)
