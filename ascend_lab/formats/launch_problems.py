@@ -96,7 +96,7 @@ def _conv3d(launch: Launch, given: Mapping[str, Any]) -> Guess:
     strides, pads = zip(*map(_least_stride_and_padding, sizes, outputs, spans), strict=True)
     guesses |= {"stride": strides, "padding": pads}
     chosen = guesses | {name: given[name] for name in guesses if name in given}
-    problem = Conv3d((x[0], x[2] * x[5], *sizes), out_channels, **chosen, **common)
+    problem = Conv3d((x[0], x[2] * x[5], *sizes), out_channels, **chosen, layout="NDC1HWC0", **common)
     if problem.output_shape[2:] != outputs or (
         problem.groups == 1 and math.prod(problem.kernel_size) * x[2] != weight[0]
     ):

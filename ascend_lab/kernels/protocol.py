@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
+
 from ascend_lab.documents import table_of
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
@@ -19,11 +21,13 @@ from ascend_lab.kernels.stock import StockOperator
 from ascend_lab.kernels.tensors import Region, Source, TensorSpec
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.runtime.launch import Launch, Program
+from ascend_lab.units import format_bytes
 from ascend_lab.values import Value
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.recording import Recording
 
+GM_OVERFLOW = "gm_overflow"  # one of each built-in kernel's rules
 _CACHE_LINE_BYTES = 64
 
 
@@ -185,6 +189,39 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         A launch is extrapolated if no device timing had its phrases and about its sizes. NaN is no size at all.
         """
         return {}
+
+    # Global memory
+
+    @property
+    def stored_tensors(self) -> dict[str, TensorSpec]:
+        """Each tensor once, as it lies in global memory."""
+        return self.problem.inputs | self.problem.outputs
+
+    @cached_property
+    def fits_global_memory(self) -> bool:
+        """True also if the size of the chip's memory is not known."""
+        capacity = self.chip.gm_bytes
+        return capacity is None or sum(spec.nbytes for spec in self.stored_tensors.values()) <= capacity
+
+    def mark_gm_overflow(self, scores: Array) -> None:
+        """If the tensors do not fit, that is every tiling's first broken rule."""
+        if not self.fits_global_memory:
+            scores["reason"], scores["bottleneck"] = self.rules.index(GM_OVERFLOW), 0
+            scores["time_us"] = scores["imbalance"] = np.nan
+
+    def gm_findings(self) -> Iterator[Finding]:
+        if self.fits_global_memory:
+            return
+        sizes = {name: spec.nbytes for name, spec in self.stored_tensors.items()}
+        needed, capacity, largest = sum(sizes.values()), self.chip.gm_bytes or 0, max(sizes, key=sizes.__getitem__)
+        yield Finding(
+            "error",
+            GM_OVERFLOW,
+            f"The tensors need {format_bytes(needed)} of global memory, but the {self.chip.name} has "
+            f"{format_bytes(capacity)}. The largest is {largest}, with {format_bytes(sizes[largest])} as the chip "
+            f"stores it. No tiling changes this. Make the tensors at least {format_bytes(needed - capacity)} smaller, "
+            "or cut the work into several launches.",
+        )
 
     # Choosing a tiling
 

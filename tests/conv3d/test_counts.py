@@ -56,7 +56,7 @@ def test_a_second_buffer_does_not_slow_a_core(seed):
 
 def test_without_second_buffers_the_pipes_take_turns():
     # One core and one 16 × 16 tile of K = 32 in two steps, worked by hand from the published costs.
-    problem = al.Conv3d((1, 32, 1, 1, 16), 16, 1, bias=False)
+    problem = al.Conv3d((1, 32, 1, 1, 16), 16, 1, bias=False, layout="NDC1HWC0")
     tiling = al.Conv3dTiling(m_l0=16, n_l0=16, k_l0=16, m_al1=16, n_bl1=16, k_al1=32, k_bl1=32)
     cycle_ns = 1 / 1.8
     loads_ns = 11 + 103 + 1024 / 310  # the weights are issued behind the input, and their latencies overlap

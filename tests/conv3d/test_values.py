@@ -88,5 +88,5 @@ def test_the_vendors_q3_tiling_is_refused_and_otherwise_computes_the_true_convol
     problem = al.Conv3d((1, 68, 4, 8, 8), 408, 1, padding=1, groups=34, dtype="bfloat16")
     with pytest.raises(al.TilingError, match="Q3"):
         al.run(problem, CHIP)
-    assert al.verify(problem, CHIP, outputs=al.run(problem, CHIP, strict=False)).passed
+    assert al.verify(problem, CHIP, outputs=al.run(problem, CHIP, strict=False)).values_agree
     assert al.verify(problem, CHIP, al.plan(problem, CHIP)).passed

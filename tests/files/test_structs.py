@@ -10,6 +10,7 @@ import vectors
 import ascend_lab as al
 
 CHIP = al.Chip.load("910B2")
+API_BUILD = {"bl1_bypass": True, "double_l0a": False, "double_l0b": False}
 CONV3D_OFFSETS = {
     "<Q": {"orgDo": 0, "orgHo": 8, "orgWo": 16, "di": 24, "singleCoreDo": 56, "singleCoreM": 64, "wi": 456},
     "<I": {
@@ -65,14 +66,45 @@ def test_conv3d_round_trips(seed):
     assert al.from_bytes(problem, data) == tiling
     call = al.read_tiling(data, dtype=problem.dtype, layout=problem.layout)
     assert (call.problem, call.tiling, call.missing) == (problem, tiling, ())
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_conv3d_apis_struct_round_trips(seed):
+    rng = random.Random(seed)
+    problem = draws.conv3d_problem(rng, 2).replace(groups=1, layout="NDC1HWC0")
+    tiling = al.plan(problem, CHIP, draws.conv3d_tiling(rng, problem, CHIP), **API_BUILD)
     if any(finding.rule == "stale_tile_count" for finding in al.check(problem, CHIP, tiling)):
-        with pytest.raises(al.TilingError):
+        with pytest.raises(al.TilingError, match="Q1"):
             al.to_bytes(problem, CHIP, tiling, struct="api")
     else:
         share = al.to_bytes(problem, CHIP, tiling, struct="api")
         split = {name: getattr(tiling, name) for name in ("batch_dim", "do_dim", "m_dim", "n_dim", "group_dim")}
         assert len(share) == 312
         assert al.from_bytes(problem, share, **split) == tiling
+
+
+@pytest.mark.parametrize(
+    ("layer", "pins", "cause"),
+    [
+        ({}, {"bl1_bypass": False}, "ignore bl1_bypass=False,"),
+        ({}, {"double_l0a": True}, "ignore double_l0a=True,"),
+        ({}, {"double_l0b": True}, "ignore double_l0b=True,"),
+        ({"groups": 2}, {}, "without groups"),
+        ({"kernel_size": 1}, {"bl1_bypass": False}, "without pointwise mode"),
+    ],
+)
+@pytest.mark.parametrize("name", ["tiling.bin", "tiling.h"])
+def test_what_the_conv3d_api_would_ignore_is_refused(layer, pins, cause, name, tmp_path):
+    problem = al.Conv3d((1, 32, 4, 16, 16), 32, 3).replace(**layer)
+    with pytest.raises(al.TilingError, match=cause):
+        al.export(problem, CHIP, al.plan(problem, CHIP, **API_BUILD | pins), to=tmp_path / name, struct="api")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_fix_for_the_conv3d_api_gives_its_switches():
+    problem = al.workloads.get("wan21_dec_in")
+    data = al.to_bytes(problem, CHIP, al.tune(problem, CHIP, **API_BUILD).tiling, struct="api")
+    assert (data[299], data[280] & 3) == (1, 0)  # bl1BypassFlag, and the L0 bits of pBufferFlag
 
 
 @pytest.mark.parametrize("seed", range(80))

@@ -21,14 +21,15 @@ from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, require_m_mod
 from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.stock import WORKSPACE_BYTES, StockConv3d
+from ascend_lab.kernels.conv3d.stored import stored_tensors
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 from ascend_lab.kernels.conv3d.tuner import find_best
 from ascend_lab.kernels.conv3d.vendor_split import vendor_split
 from ascend_lab.kernels.conv3d.vendor_tiler import vendor_tiles
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.protocol import Kernel
+from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel
 from ascend_lab.kernels.search import Found, Limits, Quest
-from ascend_lab.kernels.tensors import Region, region_shape
+from ascend_lab.kernels.tensors import Region, TensorSpec, region_shape
 from ascend_lab.runtime.launch import Launch, Program
 
 
@@ -38,7 +39,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     core_kind = "cube"
     memories = buffers.MEMORIES
     pipes = timing.PIPES
-    rules = rules.RULES
+    rules = (*rules.RULES, GM_OVERFLOW)
     tiling_type = Conv3dTiling
     stock = StockConv3d()
     targets = ("knowledge_base",)
@@ -75,6 +76,10 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         y = layer.batch * round_up(layer.cout, block) * layer.do * layer.pixels
         bias = layer.has_bias * layer.cout * layer.bias_element_bytes
         return (x + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias, y * layer.element_bytes
+
+    @property
+    def stored_tensors(self) -> dict[str, TensorSpec]:
+        return stored_tensors(self.problem, self._layer)
 
     @property
     def peak_work_per_cycle(self) -> float:
@@ -134,12 +139,13 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
 
     def search(self, limits: Limits) -> Found:
         quest = Quest.of(limits, self.tiling_type, self.telling_fields)
-        if self._layer.element_bytes > 1:
+        if self._layer.element_bytes > 1 and self.fits_global_memory:
             find_best(self._layer, self.machine, limits, quest)
         return quest.found(self.tiling_type)
 
     def explain(self, old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> Iterator[str]:
-        return explain(old, new, before, after)
+        yield from explain(old, new, before, after)
+        yield from (finding.message for finding in messages.call_findings(self.problem))
 
     def pins_for(self, target: str) -> dict[str, int]:
         one_of("target", target, self.targets)
@@ -162,6 +168,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     def _score(self, tilings: Array, scores: Array) -> counts.Classes:
         classes = counts.Classes.allocate(self.cores)
         counts.score_tilings(self._layer_record, self.machine, tilings, scores, classes)
+        self.mark_gm_overflow(scores)
         return classes
 
     def load(self, tiling: Conv3dTiling) -> Load:
@@ -197,7 +204,9 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         return split.shares(self._layer, tiling)
 
     def findings(self, tiling: Conv3dTiling) -> Iterator[Finding]:
-        return messages.findings(self._layer, tiling, lambda: self.plan(tiling, {}))
+        yield from self.gm_findings()
+        yield from messages.findings(self._layer, tiling, lambda: self.plan(tiling, {}))
+        yield from messages.call_findings(self.problem)
 
     def region(self, shares: Shares) -> Region:
         (depths, pixels, items, channels), wo = shares.bounds(), self._layer.wo

@@ -1,6 +1,7 @@
-"""Findings for conv3d: each broken rule with its mend, then the vendor's known hazards."""
+"""Findings for conv3d: each broken rule with its fix, then the vendor's known hazards."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 from ascend_lab.findings import Finding
@@ -8,6 +9,7 @@ from ascend_lab.integers import ceil_div, divisors, round_up
 from ascend_lab.kernels.conv3d import rules
 from ascend_lab.kernels.conv3d.buffers import MEMORIES, buffers, memory_used_bytes
 from ascend_lab.kernels.conv3d.layer import Layer, chunk_sizes
+from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.split import block_count, channel_share, pixel_share
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 
@@ -16,15 +18,28 @@ def findings(layer: Layer, tiling: Conv3dTiling, nearest_legal: Callable[[], Con
     """`nearest_legal` is asked only if a rule is broken."""
     broken = rules.broken_rules(layer, tiling)
     if broken:
-        mend = _mend(layer, tiling, nearest_legal())
+        fix = _fix(layer, tiling, nearest_legal())
         for rule, name in enumerate(rules.RULES):
             if broken >> rule & 1:
-                yield Finding("error", name, _explain(rule, layer, tiling) + mend)
+                yield Finding("error", name, _explain(rule, layer, tiling) + fix)
     if not broken & rules.UNCOUNTABLE:
         yield from _hazards(layer, tiling)
 
 
-def _mend(layer: Layer, tiling: Conv3dTiling, legal: Conv3dTiling) -> str:
+def call_findings(problem: Conv3d) -> Iterator[Finding]:
+    """What no tiling changes: how a call from PyTorch reaches the chip."""
+    if problem.is_matmul:
+        m, k, n = problem.input_shape[0], math.prod(problem.weight_shape[1:]), problem.out_channels
+        yield Finding(
+            "warning",
+            "runs_as_matmul",
+            f"The kernel covers the whole input, so this layer is a matmul with m×k×n = {m}×{k}×{n}. "
+            "From PyTorch, CANN runs it as BatchMatMul and never calls Conv3D. "
+            "A tiling matters only if you launch Conv3D yourself.",
+        )
+
+
+def _fix(layer: Layer, tiling: Conv3dTiling, legal: Conv3dTiling) -> str:
     if rules.broken_rules(layer, legal):
         return ""
     moved = ", ".join(f"{name}={value}" for name, value in legal.as_dict().items() if value != getattr(tiling, name))

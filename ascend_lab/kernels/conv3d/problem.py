@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from ascend_lab.arguments import dtype_name, flag, one_of, plain, whole, wholes
 from ascend_lab.errors import ProblemError
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 ELEMENT_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "int8": 1}
 ACTIVATION_DIMS = ("batch", "channel", "depth", "height", "width")
 WEIGHT_DIMS = ("out_channel", "in_channel", "kernel_depth", "kernel_height", "kernel_width")
+_POINTWISE_POSITIONS = 65536  # from this D·H·W on, aclnnConvolution does not take pointwise mode
 
 _reject = functools.partial(ProblemError, code="reject")
 
@@ -30,8 +31,9 @@ class Conv3d(Problem):
     """A 3-D convolution. `input_shape` is (N, C, D, H, W), and triples are (D, H, W).
 
     `padding` may also be three (before, after) pairs. `hf32` rounds float32 operands to 11 mantissa bits, and
-    other dtypes ignore it. `layout="NCDHW"` selects pointwise mode, which takes only 1×1×1 kernels. Tensors are
-    always given and returned in PyTorch's order, whatever their layout on the chip.
+    other dtypes ignore it. `layout` is "NDC1HWC0", or "NCDHW" for pointwise mode, which takes only 1×1×1 kernels.
+    None means the one that PyTorch picks, and `replace` then picks again. Tensors are always given and returned in
+    PyTorch's order, whatever their layout on the chip.
     """
 
     input_shape: tuple[int, ...]
@@ -58,7 +60,7 @@ class Conv3d(Problem):
         bias: bool = True,
         dtype: Any = "float16",
         hf32: bool = False,
-        layout: str = "NDC1HWC0",
+        layout: str | None = None,
     ) -> None:
         self._assign(
             input_shape=_numbers("input_shape", wholes("input_shape", input_shape, _reject), "N, C, D, H, W"),
@@ -70,12 +72,42 @@ class Conv3d(Problem):
             bias=flag("bias", bias, _reject),
             dtype=one_of("dtype", dtype_name(dtype), ELEMENT_BYTES, _reject),
             hf32=flag("hf32", hf32, _reject) and dtype_name(dtype) == "float32",
-            layout=one_of("layout", layout, ("NDC1HWC0", "NCDHW"), _reject),
         )
-        self._assign(
-            padding=self._pad_pairs(plain(padding)), _shorthand={"padding": padding} if isinstance(padding, str) else {}
-        )
+        self._assign(padding=self._pad_pairs(plain(padding)))
+        shorthand: dict[str, str | None] = {"padding": padding} if isinstance(padding, str) else {}
+        if layout is None:
+            layout, shorthand["layout"] = self.pytorch_layout, None
+        self._assign(layout=one_of("layout", layout, ("NDC1HWC0", "NCDHW"), _reject), _shorthand=shorthand)
         self._validate()
+
+    def to_table(self) -> dict[str, Any]:
+        return self.arguments() | {"layout": self.layout}
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        """In a study, no layout means NDC1HWC0. A layout that is PyTorch's own goes on following `replace`."""
+        problem = super().from_table({"layout": "NDC1HWC0"} | table)
+        return problem.replace(layout=None) if problem.layout == problem.pytorch_layout else problem
+
+    @property
+    def pytorch_layout(self) -> str:
+        """The layout in which a call from PyTorch reaches the operator."""
+        is_small = math.prod(self.input_shape[2:]) < _POINTWISE_POSITIONS
+        return "NCDHW" if self._can_be_pointwise and is_small else "NDC1HWC0"
+
+    @property
+    def is_matmul(self) -> bool:
+        """Whether the kernel covers the whole input, so that PyTorch calls a matmul and not this operator."""
+        return self._is_plain and self.kernel_size == self.input_shape[2:]
+
+    @property
+    def _is_plain(self) -> bool:
+        """Of floats, with no padding, dilation or groups."""
+        return self.dtype != "int8" and {*self.dilation, self.groups} == {1} and not any(map(any, self.padding))
+
+    @property
+    def _can_be_pointwise(self) -> bool:
+        return self._is_plain and {*self.kernel_size, *self.stride} == {1}
 
     @property
     def pointwise(self) -> bool:
@@ -201,11 +233,10 @@ class Conv3d(Problem):
         window_limit = 65535 * ELEMENT_BYTES[self.dtype] // 32
         if math.prod(self.kernel_size[1:]) > window_limit:
             raise _reject(f"kernel_size={self.kernel_size}: Load3D takes at most {window_limit} taps over H and W.")
-        plain_product = {*self.kernel_size, *self.stride, *self.dilation, self.groups} == {1} and not any(widest_pads)
-        if self.pointwise and (not plain_product or self.dtype == "int8"):
+        if self.pointwise and not self._can_be_pointwise:
             raise _reject(
                 "layout='NCDHW' (pointwise mode) needs a float dtype, no padding, and kernel_size, stride, dilation "
-                "and groups of 1. Use layout='NDC1HWC0'."
+                "and groups of 1. Use layout=None, which picks the layout as PyTorch does."
             )
         for name, spec in (self.inputs | self.outputs).items():
             if spec.nbytes > 2**64:

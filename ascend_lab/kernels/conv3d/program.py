@@ -14,9 +14,10 @@ from ascend_lab.kernels.conv3d.layer import Layer
 from ascend_lab.kernels.conv3d.operands import NormalOperands, PointwiseOperands, Span
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.split import block_count, block_ranges
+from ascend_lab.kernels.conv3d.stored import stored_tensors
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.conv3d.work import k_sizes
-from ascend_lab.kernels.tensors import TensorSpec, arguments_of
+from ascend_lab.kernels.tensors import arguments_of
 from ascend_lab.runtime.launch import Program
 
 _POSITIONS = {"al1": rt.A1, "bl1": rt.B1, "biasL1": rt.C1, "biasBT": rt.C2, "cl0": rt.CO1}
@@ -24,17 +25,10 @@ _POSITIONS = {"al1": rt.A1, "bl1": rt.B1, "biasL1": rt.C1, "biasBT": rt.C2, "cl0
 
 def program(problem: Conv3d, layer: Layer, tiling: Conv3dTiling, inputs: Mapping[str, Array] | None) -> Program:
     """Its tensors are in the chip's layouts."""
-    specs, data = problem.inputs | problem.outputs, inputs
-    if not layer.pointwise:
-        stored = {
-            "x": (layer.batch, layer.di, ceil_div(layer.cin, layer.c0), layer.hi, layer.wi, layer.c0),
-            "y": (layer.batch, layer.do, ceil_div(layer.cout, layer.c0), layer.ho, layer.wo, layer.c0),
-            "weight": (layer.group_opt * layer.k // layer.c0, ceil_div(layer.cout_opt, 16), 16, layer.c0),
-        }
-        specs |= {name: TensorSpec(shape, problem.dtype) for name, shape in stored.items()}
-        if inputs is not None:
-            x, weight = layouts.pack_ndc1hwc0(inputs["x"]), layouts.pack_fractal_z_3d(inputs["weight"], problem.groups)
-            data = {**inputs, "x": x.values, "weight": weight.values}
+    specs, data = stored_tensors(problem, layer), inputs
+    if inputs is not None and not layer.pointwise:
+        x, weight = layouts.pack_ndc1hwc0(inputs["x"]), layouts.pack_fractal_z_3d(inputs["weight"], problem.groups)
+        data = {**inputs, "x": x.values, "weight": weight.values}
     arguments = arguments_of({name: specs[name] for name in problem.inputs}, {"y": specs["y"]}, data)
     return Program(lambda core, **gm: _Block(problem, layer, tiling, core, gm).run(), block_count(tiling), arguments)
 

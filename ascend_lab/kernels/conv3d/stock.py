@@ -19,6 +19,8 @@ from ascend_lab.kernels.tiling import record_value
 WORKSPACE_BYTES = 16 * 2**20
 PADS = ("padHead", "padTail", "padTop", "padBottom", "padLeft", "padRight")
 _UNSET = 2**32 - 1  # the API's tiler never sets singleCoreGroupOpt
+# What the library's Conv3D API is built with, whatever its struct says (vendor defect Q6).
+_API_SWITCHES = {"bl1_bypass": True, "double_l0a": False, "double_l0b": False}
 _ZEROS = ("offsetx", "fixpParamsFullLoadFlag", "hf32TransMode", "outputOrder", "mUB", "nUB", "quantType")
 
 
@@ -77,9 +79,10 @@ class StockConv3d(StockOperator[Conv3d, Conv3dTiling]):
         fields = self.fields(kernel, tiling)
         if struct != "api":
             return fields
+        _require_api_build(kernel.problem, tiling)
         if stale := [finding for finding in kernel.findings(tiling) if finding.rule == "stale_tile_count"]:
             raise TilingError(stale[0].message, stale)
-        return fields | ({"singleCoreGroupOpt": _UNSET} if fields["singleCoreGroupOpt"] == 1 else {})
+        return fields | {"singleCoreGroupOpt": _UNSET}
 
     def read_problem(self, record: Record, given: Mapping[str, Any]) -> Reading:
         def triple(pattern: str) -> tuple[int, ...]:
@@ -88,7 +91,8 @@ class StockConv3d(StockOperator[Conv3d, Conv3dTiling]):
         c0, kernel_size, pads = _c0(record), triple("kernel{}"), [record_value(record, name) for name in PADS]
         stand_ins: dict[str, Any] = {"dtype": "float16"} if c0 == 16 else {}
         stand_ins |= {name: 1 for name, key in (("batch", "batch"), ("bias", "hasBias")) if key not in record}
-        if "batch" in record and {*kernel_size, *triple("stride{}"), record["groups"]} == {1} and not any(pads):
+        steps = (*triple("stride{}"), *triple("dilation{}"))
+        if "batch" in record and {*kernel_size, *steps, record["groups"]} == {1} and not any(pads):
             stand_ins["layout"] = "NDC1HWC0"  # or pointwise mode: no record tells them apart
         chosen = {"dtype": "float32", "layout": "NDC1HWC0", "batch": record.get("batch"), "bias": record.get("hasBias")}
         chosen |= stand_ins | {name: given[name] for name in self.problem_keywords if name in given}
@@ -155,6 +159,27 @@ class StockConv3d(StockOperator[Conv3d, Conv3dTiling]):
         (batch, channels, depth, height, width), c0 = problem.output_shape, BLOCK_BYTES // stored.itemsize
         blocked = stored.reshape(batch, depth, ceil_div(channels, c0), height, width, c0)
         return layouts.unpack_ndc1hwc0(blocked, channels).values
+
+
+def _require_api_build(problem: Conv3d, tiling: Conv3dTiling) -> None:
+    """Refuses what the Conv3D API would ignore, since the launch would then not be the one that was predicted."""
+    if problem.groups > 1:
+        raise TilingError(
+            f"The Conv3D API is built without groups, and this layer has {problem.groups} (vendor defect Q6). "
+            'Use struct="operator".'
+        )
+    if problem.pointwise:
+        raise TilingError(
+            "The Conv3D API is built without pointwise mode, and this layer's layout is NCDHW (vendor defect Q6). "
+            'Use problem.replace(layout="NDC1HWC0"), or struct="operator".'
+        )
+    if ignored := [f"{name}={not built}" for name, built in _API_SWITCHES.items() if getattr(tiling, name) != built]:
+        pins = ", ".join(f"{name}={built}" for name, built in _API_SWITCHES.items())
+        raise TilingError(
+            f"The Conv3D API would ignore {', '.join(ignored)}, so the predicted time would not hold. "
+            "It is built with bypass and with single L0 buffers (vendor defect Q6). "
+            f'Export tune(problem, chip, {pins}).tiling, or use struct="operator".'
+        )
 
 
 def _c0(record: Record) -> int:
