@@ -32,6 +32,11 @@ def shaped(shape, dtype):
     return np.broadcast_to(np.zeros((), DTYPES.get(dtype, dtype)), shape)
 
 
+def as_stored(tensor):
+    """A labelled tensor's values in the dtype that the chip holds."""
+    return tensor.values.astype(tensor.device_dtype)
+
+
 def vector_chip(cores, ub_bytes):
     return al.Chip.load("910B2").replace(vector_cores=int(cores), ub_bytes=int(ub_bytes))
 

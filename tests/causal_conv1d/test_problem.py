@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from vectors import shaped
+from vectors import as_stored, shaped
 
 import ascend_lab as al
 
@@ -94,7 +94,7 @@ def decode(lengths, **options):
         (
             "offsets_ignored",
             "sequence 3 gets rows 3 to 4",
-            decode([1, 1, 1, 0], num_tokens=4, cache_indices=[1, 2, 3, 0]),
+            decode([1, 1, 1, 0], num_tokens=4, cache_indices=[1, 2, 3, 4]),
             decode([1, 1, 0, 0], num_tokens=4, cache_indices=[1, 2, -1, -1]),
         ),
         ("padded_rows", "3 of 8 rows", from_offsets([1, 4, 6], (8, 32), 0), from_offsets([0, 0, 8], (8, 32), 0)),
@@ -122,8 +122,8 @@ def test_each_metadata_mistake_is_found_and_its_twin_is_clean(rule, words, fault
         with pytest.raises(al.TilingError, match=rule):
             al.run(faulty, CHIP)
     verification = al.verify(faulty, CHIP, outputs=al.run(faulty, CHIP, strict=False))
-    assert verification.passed
-    assert (rule in repr(verification)) == (not verification) == (finding.severity == "error")
+    assert verification.values_agree
+    assert (rule in repr(verification)) == (not verification.passed) == (finding.severity == "error")
     assert al.verify(clean, CHIP).passed
 
 
@@ -154,9 +154,9 @@ def test_the_mend_for_a_short_state_also_holds_the_accepted_count():
 
 
 def test_a_slot_must_fit_its_index_type():
-    wide = decode([1], cache_indices=[2**32])
-    assert [finding.rule for finding in al.check(wide, CHIP)] == ["slot_overflow"]
-    assert al.check(wide.replace(index_format=al.IndexFormat(cache_indices="int64")), CHIP) == []
+    wide, vast = decode([1], cache_indices=[2**32]), CHIP.replace(gm_bytes=2**40)
+    assert [finding.rule for finding in al.check(wide, vast)] == ["slot_overflow"]
+    assert al.check(wide.replace(index_format=al.IndexFormat(cache_indices="int64")), vast) == []
 
 
 def test_a_mask_is_not_taken_for_live_slots():
@@ -185,7 +185,7 @@ def test_the_gpus_layouts_are_recognised(x, weight, mend):
 
 def test_run_says_how_to_mend_a_tensor():
     step = decode([1] * 8)
-    inputs = {name: tensor.values for name, tensor in al.example_inputs(step).items()}
+    inputs = {name: as_stored(tensor) for name, tensor in al.example_inputs(step).items()}
     with pytest.raises(al.ArgumentError, match=r"state.transpose\(0, 2, 1\)"):
         al.run(step, CHIP, inputs=inputs | {"state": inputs["state"].swapaxes(1, 2)})
     with pytest.raises(al.ArgumentError, match=r"weight.view\('bfloat16'\)"):

@@ -5,6 +5,7 @@ import random
 import draws
 import numpy as np
 import pytest
+from vectors import as_stored
 
 import ascend_lab as al
 
@@ -12,7 +13,7 @@ CHIP = al.Chip.load("910B2").replace(vector_cores=8)
 
 
 def bits(tensor):
-    return tensor.values.view(np.uint16)
+    return as_stored(tensor).view(np.uint16)
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -109,12 +110,12 @@ def test_without_the_snapshot_the_first_rows_are_corrupted():
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_silu_is_within_one_ulp_for_every_input(dtype):
     problem = al.CausalConv1d([1], 2**16, width=2, dtype=dtype)
-    inputs = al.example_inputs(problem)
-    inputs.x.values.view(np.uint16)[0] = np.arange(2**16)
-    inputs.weight[0], inputs.weight[1] = 0, 1
-    y = al.run(problem, "910B2", inputs=inputs).y.values[0]
+    inputs = {name: as_stored(tensor) for name, tensor in al.example_inputs(problem).items()}
+    inputs["x"].view(np.uint16)[0] = np.arange(2**16)
+    inputs["weight"][0], inputs["weight"][1] = 0, 1
+    y = as_stored(al.run(problem, "910B2", inputs=inputs).y)[0]
     with np.errstate(all="ignore"):
-        a = inputs.x.values[0].astype(np.float32) + np.float32(0)
+        a = inputs["x"][0].astype(np.float32) + np.float32(0)
         expected = (a / (1 + np.exp(-a))).astype(y.dtype)
         defined = ~np.isnan(expected)
         assert np.array_equal(~np.isnan(y), defined)

@@ -99,10 +99,10 @@ def test_the_values_are_the_vendors(case):
     linear = al.run(problem.replace(activation=None), chip, inputs=inputs, strict=False)
     written = ~np.isnan(linear.y.values)
     assert written.sum() == expected["y_elems_written"]
-    assert hashlib.sha256(linear.y.values.view("<u2") * written).hexdigest() == expected["y_linear_sha256"]
-    assert hashlib.sha256(linear.state.values.view("<u2")).hexdigest() == expected["state_sha256"]
+    assert hashlib.sha256(vectors.as_stored(linear.y).view("<u2") * written).hexdigest() == expected["y_linear_sha256"]
+    assert hashlib.sha256(vectors.as_stored(linear.state).view("<u2")).hexdigest() == expected["state_sha256"]
 
-    y = al.run(problem, chip, inputs=inputs, strict=False).y.values.ravel()
+    y = vectors.as_stored(al.run(problem, chip, inputs=inputs, strict=False).y).ravel()
     indices, values = zip(*expected["y_samples"], strict=True)
     ulps = y[list(indices)].view(np.int16).astype(int) - np.array(values, y.dtype).view(np.int16)
     assert np.abs(ulps).max() <= (1 if problem.activation else 0)

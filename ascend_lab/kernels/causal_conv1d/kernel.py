@@ -16,10 +16,11 @@ from ascend_lab.kernels.causal_conv1d.explanation import explain
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.program import program
 from ascend_lab.kernels.causal_conv1d.search import find_best
+from ascend_lab.kernels.causal_conv1d.slots import shared_slots
 from ascend_lab.kernels.causal_conv1d.stock import StockCausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL, CausalConv1dTiling, buffers
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.protocol import Kernel, require_vector_cores
+from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel, require_vector_cores
 from ascend_lab.kernels.search import Found, Limits, Quest
 from ascend_lab.kernels.tensors import Region, region_shape
 from ascend_lab.runtime.launch import Program
@@ -31,7 +32,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     core_kind = "vector"
     memories = ("UB",)
     pipes = counts.PIPES
-    rules = rules.RULES
+    rules = (*rules.RULES, GM_OVERFLOW)
     tiling_type = CausalConv1dTiling
     stock = StockCausalConv1d()
     fixed_memory = "UB use follows from row_capacity, a what-if that moves only if you pin it."
@@ -122,7 +123,8 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
 
     def search(self, limits: Limits) -> Found:
         quest = Quest.of(limits, self.tiling_type, self.telling_fields)
-        if UB_BYTES_PER_CHANNEL * limits.pinned["row_capacity"] <= min(limits.memory_bytes[0], self.chip.ub_bytes):
+        ub_bytes = UB_BYTES_PER_CHANNEL * limits.pinned["row_capacity"]
+        if ub_bytes <= min(limits.memory_bytes[0], self.chip.ub_bytes) and self.fits_global_memory:
             find_best(self._batch, self._sequences, self._costs, self.machine, quest, self.compulsory_bytes)
         return quest.found(self.tiling_type)
 
@@ -135,6 +137,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def _score(self, tilings: Array, scores: Array) -> counts.Cores:
         cores = counts.Cores.allocate(self.cores)
         counts.score_tilings(as_record(self._batch), self._sequences, self._costs, self.machine, tilings, scores, cores)
+        self.mark_gm_overflow(scores)
         return cores
 
     def load(self, tiling: CausalConv1dTiling) -> Load:
@@ -146,7 +149,8 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         issues = self._issues(snapshot)
         exact = quantities.core_quantities(cores.events, widths, issues)
         token_calls = sum(int(issues[stream.TOKEN, stream.COLUMNS.index(name)]) for name in stream.OPERATIONS)
-        live_tokens = int(self._sequences["length"] @ self._sequences["live"])
+        requests = self._sequences[: self.problem.dummies.start]
+        live_tokens = int(requests["length"] @ requests["live"])
         exact |= {
             "scalar_reads": Quantity(cores.scalar_reads, "scalar reads from global memory"),
             "sync_all_calls": Quantity((np.arange(self.cores) < grid.blocks) * int(snapshot), "SyncAll calls"),
@@ -175,7 +179,9 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         return Shares.from_rows({"token": self.problem.num_tokens, "channel": self.problem.dim}, np.stack(rows, 1))
 
     def findings(self, tiling: CausalConv1dTiling) -> Iterator[Finding]:
+        yield from self.gm_findings()
         yield from messages.tiling_findings(self._batch, self._sequences, tiling)
+        yield from messages.oversized_tiles(self.problem, tiling, self.cores)
         yield from messages.batch_findings(self.problem, self._sequences)
 
     @property
@@ -227,3 +233,8 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         return np.asarray(
             sum(counts[name].values for name in ("vector_calls", "mte2_copies", "mte3_copies", "scalar_reads"))
         )
+
+    @property
+    def tolerated_rules(self) -> Collection[str]:
+        """The dummies' race for the null block, if it is the only one."""
+        return ("core_race",) if self.problem.dummies and not shared_slots(self.problem, self._sequences) else ()

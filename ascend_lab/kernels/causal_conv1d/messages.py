@@ -8,10 +8,12 @@ from ascend_lab.findings import Finding
 from ascend_lab.integers import ceil_div, round_up
 from ascend_lab.jit import Array
 from ascend_lab.kernels.causal_conv1d import rules
+from ascend_lab.kernels.causal_conv1d.planner import vendor_decode
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.slots import shared_slots
 from ascend_lab.kernels.causal_conv1d.split import NONE, Batch, grid_of
 from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL, CausalConv1dTiling
-from ascend_lab.kernels.causal_conv1d.validation import DENSE, VARLEN
+from ascend_lab.kernels.causal_conv1d.validation import DENSE, NULL_BLOCK, VARLEN
 
 
 def tiling_findings(batch: Batch, sequences: Array, tiling: CausalConv1dTiling) -> Iterator[Finding]:
@@ -22,6 +24,23 @@ def tiling_findings(batch: Batch, sequences: Array, tiling: CausalConv1dTiling) 
     unused, mode = ("block_dim", "prefill") if batch.prefill else ("token_block_size", "decode")
     if value := getattr(tiling, unused):
         yield Finding("warning", "unused_field", f"{unused}={value} has no effect in {mode}.")
+
+
+def oversized_tiles(problem: CausalConv1d, tiling: CausalConv1dTiling, cores: int) -> Iterator[Finding]:
+    """The values are right all the same. The vendor's decode has only a few widths, so its own choice is left alone."""
+    sizes = {}
+    if problem.prefill or tiling.base_dim != vendor_decode(problem, cores).base_dim:
+        sizes["base_dim"] = (problem.dim, "channels")
+    if problem.prefill:
+        sizes["token_block_size"] = (problem.num_tokens, "tokens")
+    for field, (size, what) in sizes.items():
+        if (value := getattr(tiling, field)) > size:
+            yield Finding(
+                "warning",
+                "oversized_tile",
+                f"{field}={value} is more than x has, so a tile uses only {size} of its {what}. "
+                f"{field}={size} does the same work.",
+            )
 
 
 def _explain(rule: int, batch: Batch, sequences: Array, tiling: CausalConv1dTiling) -> str:
@@ -83,20 +102,24 @@ def _offsets(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
     differs = sequences["length"] != problem.seq_lens
     if problem.input_mode != VARLEN:  # the rows of a sequence that is skipped for its slot do not matter
         differs = (differs | (sequences["start"] != offsets[:-1])) & (sequences["slot"] != NONE)
+        differs[problem.dummies.start :] = False
     wrong = np.flatnonzero(differs)
     if problem.input_mode != VARLEN and len(wrong):
         if problem.input_mode == DENSE:
-            cause, mend = "x has three dimensions", "Pass a 2-D x for ragged sequences."
+            cause, fix = "x has three dimensions", "Pass a 2-D x for ragged sequences."
         else:
             cause = "the batch has as many sequences as rows"
-            mend = f"Give each sequence one row, and dummy sequences pad_slot_id ({problem.pad_slot_id}) as their slot."
+            fix = (
+                "Give each request one row. Put dummy sequences last, with pad_slot_id "
+                f"({problem.pad_slot_id}) or the null block ({NULL_BLOCK}) as their slot."
+            )
         index = wrong[0]
         start, length = sequences[index][["start", "length"]]
         yield Finding(
             "error",
             "offsets_ignored",
             f"The kernel ignores query_start_loc because {cause}: sequence {index} gets rows {start} to "
-            f"{start + length}, not {offsets[index]} to {offsets[index + 1]}. {mend}",
+            f"{start + length}, not {offsets[index]} to {offsets[index + 1]}. {fix}",
         )
     elif len(wrong):
         yield Finding(
@@ -106,6 +129,8 @@ def _offsets(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
             f"kernel skips it{_and_others(wrong)}. Offsets must rise, within 0 to {problem.num_tokens}.",
         )
     elif padding := problem.num_tokens - int(sequences["length"].sum()):
+        if problem.dummies and offsets[0] == 0:  # the rows left over are theirs
+            return
         yield Finding(
             "warning",
             "padded_rows",
@@ -142,17 +167,15 @@ def _slots(problem: CausalConv1d, sequences: Array) -> Iterator[Finding]:
             f"{problem.num_cache_lines - 1}, so the kernel skips it{_and_others(lost)}. Give it a slot in that "
             f"range, or the state more lines; to skip it on purpose, give it pad_slot_id ({problem.pad_slot_id}).",
         )
-    live = sequences["live"] == 1
-    used = np.sort(slots[live])
-    if shared := sorted(set(used[1:][used[1:] == used[:-1]].tolist())):
-        first, *others = np.flatnonzero(live & (slots == shared[0]))
+    if shared := shared_slots(problem, sequences):
+        first, *others = np.flatnonzero((sequences["live"] == 1) & (slots == shared[0]))
         more = f" {len(shared) - 1} more slots are shared." if len(shared) > 1 else ""
         yield Finding(
             "error",
             "shared_slot",
             f"cache_indices gives sequences {first} and {others[0]}{_and_others(others)} the same slot {shared[0]}, so "
-            "their cores race for its state. Give each its own slot, and dummy sequences pad_slot_id "
-            f"({problem.pad_slot_id}).{more}",
+            "their cores race for its state. Give each request its own slot. Give dummy sequences pad_slot_id "
+            f"({problem.pad_slot_id}), or no tokens and slot {NULL_BLOCK} if no request holds that.{more}",
         )
 
 

@@ -8,6 +8,9 @@ import numpy as np
 from ascend_lab.arguments import dtype_name, plain, whole
 from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.causal_conv1d.validation import DENSE, Call, Operand, bad_attribute
+from ascend_lab.kernels.tensors import TensorSpec
+from ascend_lab.units import format_bytes
+from ascend_lab.warning import warn
 
 
 class IndexFormat(NamedTuple):
@@ -74,6 +77,28 @@ def problem_arguments(
             call.accepted.dtype if call.accepted else "int32",
         ),
     }
+
+
+def warn_of_strided_states(conv_states: Any, spec: TensorSpec, stacklevel: int) -> None:
+    views = [conv_states]
+    if hasattr(conv_states, "dims"):  # labelled dimensions may come in any order
+        views = [conv_states.data]
+        if set(conv_states.dims) == set(spec.dims):
+            views.append(conv_states.transpose(*spec.dims).data)
+    if all(map(_is_strided, views)):
+        warn(
+            f"conv_states is not contiguous, so the operator copies all {format_bytes(spec.nbytes)} of it before each "
+            "call. The predicted time leaves that copy out, and the copy can take far longer than the kernel. "
+            f"Allocate the states as one contiguous tensor of shape {spec.shape}.",
+            stacklevel + 1,
+        )
+
+
+def _is_strided(tensor: Any) -> bool:
+    """A tensor that is broadcast from one element only stands for its shape."""
+    if isinstance(tensor, np.ndarray):
+        return not tensor.flags.c_contiguous and any(tensor.strides)
+    return hasattr(tensor, "is_contiguous") and not tensor.is_contiguous() and any(tensor.stride())
 
 
 def _operand(name: str, tensor: Any, dims: tuple[str, ...] = ()) -> Operand:

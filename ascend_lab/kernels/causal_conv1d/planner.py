@@ -17,7 +17,7 @@ UB_RESERVE_BYTES = 512
 
 def vendor_tiling(problem: CausalConv1d, chip: Chip) -> CausalConv1dTiling:
     if not problem.prefill:
-        return _vendor_decode(problem, chip.vector_cores)
+        return vendor_decode(problem, chip.vector_cores)
     base_dim = problem.dim if problem.dim <= ROW_CAPACITY else _vendor_channel_split(problem.dim, chip)
     token_tiles = max(1, chip.vector_cores // ceil_div(problem.dim, base_dim))
     return CausalConv1dTiling(base_dim=base_dim, token_block_size=ceil_div(problem.num_tokens, token_tiles))
@@ -34,7 +34,7 @@ def _vendor_channel_split(dim: int, chip: Chip) -> int:
     return round_up(ceil_div(dim, tiles), 16) if tiles > fewest else cap
 
 
-def _vendor_decode(problem: CausalConv1d, cores: int) -> CausalConv1dTiling:
+def vendor_decode(problem: CausalConv1d, cores: int) -> CausalConv1dTiling:
     widths = [width for width in _DECODE_WIDTHS if problem.dim % width == 0] or _DECODE_WIDTHS
     tasks = {width: problem.batch * ceil_div(problem.dim, width) for width in widths}
     if filling := [width for width in widths if tasks[width] >= cores]:

@@ -17,10 +17,11 @@ from ascend_lab.findings import Finding
 from ascend_lab.jit import Array
 from ascend_lab.kernels.causal_conv1d import new_lengths
 from ascend_lab.kernels.causal_conv1d.config import conv_arguments
-from ascend_lab.kernels.causal_conv1d.operator_call import IndexFormat, problem_arguments
+from ascend_lab.kernels.causal_conv1d.operator_call import IndexFormat, problem_arguments, warn_of_strided_states
 from ascend_lab.kernels.causal_conv1d.reference import reference
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
-from ascend_lab.kernels.causal_conv1d.validation import VARLEN, Call, Operand, bad_attribute
+from ascend_lab.kernels.causal_conv1d.torch_order import also_in_torch_order
+from ascend_lab.kernels.causal_conv1d.validation import NULL_BLOCK, VARLEN, Call, Operand, bad_attribute
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tensors import Region, Source, TensorSpec
 from ascend_lab.kernels.tiling import record_value
@@ -37,7 +38,8 @@ class CausalConv1d(Problem):
 
     `has_initial_state` (prefill) is one flag or one per sequence. Without `cache_indices`, sequence i uses
     slot i; a sequence whose slot is `pad_slot_id` is skipped. `num_accepted_tokens` makes decode
-    speculative. `num_cache_lines` and `state_len` default to the least that holds the batch.
+    speculative. `num_cache_lines` and `state_len` default to the least that holds the batch. In decode, last
+    sequences with no tokens and slot 0 are the dummies that pad a batch for graph replay.
 
     The keyword-only arguments describe the rarer calls. x has `num_tokens` rows, of which the sequences
     take consecutive ones from `first_token`; the rest are padding. `batched` makes x
@@ -112,6 +114,7 @@ class CausalConv1d(Problem):
         self._validate(rows_given=num_tokens is not None)
 
     @classmethod
+    @also_in_torch_order
     def from_tensors(
         cls,
         x: Any,
@@ -128,7 +131,10 @@ class CausalConv1d(Problem):
     ) -> Self:
         """The problem behind the operator's own arguments, given as NumPy, xarray or PyTorch objects.
 
-        Of x, weight, bias and conv_states only shape and dtype are read.
+        The order and the names are those of the aclnn operator. Those of the torch operator work too: it has `output`
+        first, and `conv_state` before `bias_opt`.
+
+        No value of x, weight, bias or conv_states is read. It warns if conv_states is not contiguous.
         """
         tensors = (
             x,
@@ -140,7 +146,9 @@ class CausalConv1d(Problem):
             initial_state_mode,
             num_accepted_tokens,
         )
-        return cls(**problem_arguments(*tensors, activation_mode, run_mode), pad_slot_id=pad_slot_id)
+        problem = cls(**problem_arguments(*tensors, activation_mode, run_mode), pad_slot_id=pad_slot_id)
+        warn_of_strided_states(conv_states, problem.inputs["state"], stacklevel=3)
+        return problem
 
     @classmethod
     def from_config(
@@ -188,6 +196,15 @@ class CausalConv1d(Problem):
     @functools.cached_property
     def query_start_loc(self) -> tuple[int, ...]:
         return tuple(itertools.accumulate(self.seq_lens, initial=self.first_token))
+
+    @functools.cached_property
+    def dummies(self) -> range:
+        """The sequences that pad a decode batch for graph replay: the last ones, with no tokens and the null block."""
+        first = self.batch
+        if self.cache_indices and not self.prefill and not self.batched:
+            while first and (self.seq_lens[first - 1], self.cache_indices[first - 1]) == (0, NULL_BLOCK):
+                first -= 1
+        return range(first, self.batch)
 
     @functools.cached_property
     def input_mode(self) -> int:
@@ -301,14 +318,14 @@ class CausalConv1d(Problem):
     def _require_rising_offsets(self, rows_given: bool) -> None:
         for sequence, (start, end) in enumerate(itertools.pairwise(self.query_start_loc)):
             if start < 0 or end < start:
-                mend = "No length may be negative: pad the offsets by repeating the last one."
-                mend = "Start it at 0 or above." if start < 0 else mend
+                fix = "No length may be negative: pad the offsets by repeating the last one."
+                fix = "Start it at 0 or above." if start < 0 else fix
             elif end > self.num_tokens and rows_given:
-                mend = f"But x has only {self.num_tokens} rows: end the offsets there, or pad x."
+                fix = f"But x has only {self.num_tokens} rows: end the offsets there, or pad x."
             else:
                 continue
             raise ProblemError(
-                f"query_start_loc (the sums of seq_lens) gives sequence {sequence} rows {start} to {end}. {mend}",
+                f"query_start_loc (the sums of seq_lens) gives sequence {sequence} rows {start} to {end}. {fix}",
                 "qsl_values",
             )
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ascend_lab.jit import Array
-from ascend_lab.kernels.causal_conv1d.validation import VARLEN
+from ascend_lab.kernels.causal_conv1d.validation import NULL_BLOCK, VARLEN
 from ascend_lab.kernels.tensors import Region, Source, region_shape
 
 if TYPE_CHECKING:
@@ -25,8 +25,14 @@ def reference(problem: "CausalConv1d", inputs: Mapping[str, Source], region: Reg
     first_row, end_row = region[0].start * rows_each, region[0].stop * rows_each
     y = np.full((end_row - first_row, problem.dim), np.nan)
     allowed = np.full(y.shape, -1.0, np.float32)
+    state_allowed, live = np.zeros(state.shape, np.float32), _live_sequences(problem)
 
-    for sequence, start, length, slot in _live_sequences(problem):
+    # Dummies race for the null block. Unless a request holds it, neither it nor their y matters.
+    requests = [each for each in live if each[0] not in problem.dummies]
+    if len(requests) < len(live) and all(slot != NULL_BLOCK for *_, slot in requests):
+        live, state_allowed[NULL_BLOCK] = requests, -1
+
+    for sequence, start, length, slot in live:
         past = np.zeros((history, problem.dim))
         accepted = problem.num_accepted_tokens
         if not problem.prefill or (problem.has_initial_state and problem.has_initial_state[sequence]):
@@ -50,7 +56,7 @@ def reference(problem: "CausalConv1d", inputs: Mapping[str, Source], region: Reg
         state[slot, : len(kept)] = kept
 
     shape = region_shape(region)
-    return {"y": (y.reshape(shape), allowed.reshape(shape)), "state": (state, np.zeros(state.shape, np.float32))}
+    return {"y": (y.reshape(shape), allowed.reshape(shape)), "state": (state, state_allowed)}
 
 
 def _live_sequences(problem: "CausalConv1d") -> list[tuple[int, int, int, int]]:

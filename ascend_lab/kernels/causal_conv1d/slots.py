@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ascend_lab.findings import Finding
+from ascend_lab.jit import Array
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.split import NONE, sequence_table
 
@@ -30,13 +31,21 @@ def sequences(problem: CausalConv1d) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("sequence")
 
 
+def shared_slots(problem: CausalConv1d, table: Array) -> list[int]:
+    """The slots that a request shares with another sequence. Dummies may share theirs among themselves."""
+    live, slots = table["live"] == 1, table["slot"]
+    used, users = np.unique(slots[live], return_counts=True)
+    requests = slice(problem.dummies.start)
+    return list(np.intersect1d(used[users > 1], slots[requests][live[requests]]).tolist())
+
+
 def overwrites(problem: CausalConv1d, live_slots: Collection[int]) -> Iterator[Finding]:
     written = sequences(problem)["slot_written"]
     if len(hit := written[written.isin(list(live_slots))]):
         pairs = ", ".join(f"slot {slot} by sequence {index}" for index, slot in hit.items())
-        mend = (
+        fix = (
             "Without cache_indices sequence i uses slot i: pass each request's own."
             if problem.cache_indices is None
             else f"Give each its own slot in cache_indices, and dummy sequences pad_slot_id ({problem.pad_slot_id})."
         )
-        yield Finding("error", "overwrites_live_slot", f"Other requests' states would be overwritten: {pairs}. {mend}")
+        yield Finding("error", "overwrites_live_slot", f"Other requests' states would be overwritten: {pairs}. {fix}")

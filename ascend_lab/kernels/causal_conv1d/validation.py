@@ -8,6 +8,7 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.integers import round_up
 
 VARLEN, DENSE, ONE_ROW_EACH = 0, 1, 2  # the vendor's inputMode
+NULL_BLOCK = 0  # the slot that vLLM gives to no request, and to every dummy
 MAX_TOKENS = 2**31 - 1
 MAX_SEQUENCES = 2**20  # this model's limit, not the operator's
 
