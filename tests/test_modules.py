@@ -38,3 +38,37 @@ def test_another_entry_and_dtype_can_be_named():
 def test_a_failing_pass_names_its_place():
     with pytest.raises(al.ArgumentError, match="fails in stem"):
         al.workloads.from_module(Net(), (1, 5, 2, 8, 8))
+
+
+def test_float32_layers_use_hf32_unless_it_is_turned_off():
+    shape = (1, 3, 4, 16, 16)
+    assert all(layer.hf32 for layer in al.workloads.from_module(Net(), shape))
+    assert not any(layer.hf32 for layer in al.workloads.from_module(Net(), shape, hf32=False))
+    assert not any(layer.hf32 for layer in al.workloads.from_module(Net(), shape, "bf16"))
+
+
+@pytest.mark.parametrize(("side", "layout"), [(255, "NCDHW"), (256, "NDC1HWC0")])
+def test_a_1x1x1_layer_has_the_layout_that_pytorch_picks(side, layout):
+    (layer,) = al.workloads.from_module(torch.nn.Conv3d(8, 8, 1), (1, 8, 1, side, side))
+    assert layer.layout == layout
+
+
+def test_transposed_convolutions_are_named_not_dropped():
+    net = torch.nn.Sequential()
+    net.down, net.up = torch.nn.Conv3d(4, 8, 2, 2), torch.nn.ConvTranspose3d(8, 4, 2, 2)
+    with pytest.warns(UserWarning, match="2 calls of ConvTranspose3d, in up"):
+        layers = al.workloads.from_module(net, (1, 4, 4, 4, 4), call=lambda net, x: net(net(x)))
+    assert (layers.names, layers.calls) == (("down",), (2,))
+    with pytest.raises(al.ArgumentError, match="1 call of ConvTranspose3d"):
+        al.workloads.from_module(net.up, (1, 8, 2, 2, 2))
+
+
+@pytest.mark.parametrize("convolution", [torch.convolution, torch.ops.aten.convolution.default])
+def test_the_general_convolution_is_seen_too(convolution):
+    def both_ways(conv, x):
+        for transposed in (False, True):
+            convolution(x, conv.weight, None, [1] * 3, [0] * 3, [1] * 3, transposed, [0] * 3, 1)
+
+    with pytest.warns(UserWarning, match="1 call of ConvTranspose3d"):
+        (layer,) = al.workloads.from_module(torch.nn.Conv3d(4, 4, 3).half(), (1, 4, 5, 5, 5), call=both_ways)
+    assert layer == al.Conv3d((1, 4, 5, 5, 5), 4, 3, bias=False)

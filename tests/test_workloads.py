@@ -71,6 +71,21 @@ def test_decodes_ride_along_in_mixed_steps():
     assert steps[1].has_initial_state == (True, True, False, False)
 
 
+def test_a_mixed_step_with_speculation_is_an_update_and_a_prefill():
+    launches = al.workloads.traffic(prompts=[6], steps=3, mode="mixed", speculative=2, budget=10, max_seqs=4, dim=64)
+    assert [(name, each.mode, each.seq_lens) for name, each in zip(launches.names, launches, strict=True)] == [
+        ("step 0 prefill", "prefill", (6, 4)),
+        ("step 1 update", "decode", (3,)),
+        ("step 1 prefill", "prefill", (2, 5)),
+        ("step 2 update", "decode", (3, 3)),
+        ("step 2 prefill", "prefill", (1, 3)),
+    ]
+    assert launches["step 1 prefill"].has_initial_state == (True, False)
+    assert set(launches["step 2 update"].num_accepted_tokens) <= {1, 2, 3}
+    assert {each.state_len for each in launches} == {5}
+    assert not [finding for each in launches for finding in al.check(each, "910B2")]
+
+
 @pytest.mark.parametrize(("prompts", "median", "longest"), [("chat", 1020, 14050), ("summary", 2730, 4054)])
 def test_prompts_follow_their_trace_and_the_seed(prompts, median, longest):
     steps = al.workloads.traffic(prompts=prompts, steps=8, budget=2**22, max_seqs=500, dim=64, seed=3)

@@ -13,6 +13,9 @@ from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.workloads.presets import conv_of, table
 
 MOST_STEPS = 100_000
+_SPECULATIVE_WIDTH = 4  # the only one with which the operator speculates
+
+Step = dict[str, dict[str, Any]]  # the batch of each launch, by its name within the step
 
 
 def traffic(
@@ -35,7 +38,8 @@ def traffic(
 
     A "prefill" step fills the budget with prompts, and cuts the last, which goes on in the next step. A "mixed" step
     starts with one token for each request that is decoding. A "decode" step has 1 to `max_seqs` such requests, each
-    with `speculative` draft tokens more.
+    with `speculative` draft tokens more. With `speculative`, a "mixed" step is two launches, as in vllm-ascend:
+    "step 7 update" for the requests that are decoding, and then "step 7 prefill" for the prompts.
     """
     one_of("mode", mode, ("prefill", "mixed", "decode"))
     steps, budget, max_seqs, speculative, seed = (
@@ -48,8 +52,8 @@ def traffic(
             ("seed", seed, 0, 2**63),
         )
     )
-    if speculative and mode != "decode":
-        raise ArgumentError(f"speculative={speculative} needs mode='decode', not {mode!r}.")
+    if speculative and mode == "prefill":
+        raise ArgumentError(f"speculative={speculative} needs mode='decode' or 'mixed', not {mode!r}.")
     for name in conv:
         one_of("keyword", name, ("dim", "width", "bias", "activation", "dtype"))
     if "dim" in conv and tp is not None:
@@ -60,9 +64,13 @@ def traffic(
         batches = _decode_steps(rng, min(max_seqs, budget // (speculative + 1)), speculative)
     else:
         reply = table("causal_conv1d")["prompts"][prompts if isinstance(prompts, str) else "chat"]["median_reply"]
-        batches = _prefill_steps(lengths, budget, max_seqs, reply if mode == "mixed" else 0)
-    chosen = itertools.islice(batches, steps)
-    return Workload.of({f"step {index}": CausalConv1d(**batch, **conv) for index, batch in enumerate(chosen)})
+        batches = _prefill_steps(lengths, budget, max_seqs, reply if mode == "mixed" else 0, speculative, rng)
+    launches = {
+        f"step {index} {name}".strip(): CausalConv1d(**batch, **conv)
+        for index, step in enumerate(itertools.islice(batches, steps))
+        for name, batch in step.items()
+    }
+    return Workload.of(launches)
 
 
 def _within(name: str, value: object, least: int, most: int) -> int:
@@ -83,26 +91,38 @@ def _prompt_lengths(prompts: str | Iterable[int], rng: np.random.Generator) -> I
     return itertools.chain(own, itertools.chain.from_iterable(shuffles))
 
 
-def _prefill_steps(lengths: Iterator[int], budget: int, max_seqs: int, reply_steps: int) -> Iterator[dict[str, Any]]:
-    """A request whose prompt is done rides along for `reply_steps` steps. One place and token are kept for a prompt."""
-    rest, decoding = 0, list[int]()
+def _prefill_steps(
+    lengths: Iterator[int], budget: int, max_seqs: int, reply: int, speculative: int, rng: np.random.Generator
+) -> Iterator[Step]:
+    """A request whose prompt is done decodes until it has `reply` tokens. One place and token are kept for a prompt."""
+    tokens_each, rest, decoding = speculative + 1, 0, list[int]()
+    if speculative and budget <= tokens_each:
+        raise ArgumentError(f"budget={budget} holds no prompt token beside a sequence of {tokens_each} tokens.")
     while True:
-        riding = min(len(decoding), max_seqs - 1, budget - 1)
-        seq_lens, resumed, room = [1] * riding, [True] * riding, budget - riding
-        decoding = [left - 1 for left in decoding[:riding] if left > 1] + decoding[riding:]
-        while room and len(seq_lens) < max_seqs:
+        riding = min(len(decoding), max_seqs - 1, (budget - 1) // tokens_each)
+        accepted = rng.integers(1, tokens_each + 1, riding).tolist() if speculative else [1] * riding
+        decoding[:riding] = [left - count for left, count in zip(decoding, accepted, strict=False) if left > count]
+        seq_lens, resumed, room = list[int](), list[bool](), budget - riding * tokens_each
+        while room and riding + len(seq_lens) < max_seqs:
             resumed.append(rest > 0)
             rest = rest or next(lengths)
             seq_lens.append(min(rest, room))
             rest, room = rest - seq_lens[-1], room - seq_lens[-1]
-            decoding += [reply_steps] * (reply_steps > 0 and not rest)
-        yield {"seq_lens": seq_lens, "has_initial_state": resumed}
+            decoding += [reply] * (reply > 0 and not rest)
+        if not speculative:
+            yield {"": {"seq_lens": [1] * riding + seq_lens, "has_initial_state": [True] * riding + resumed}}
+            continue
+        update = {"seq_lens": [tokens_each] * riding, "mode": "decode", "num_accepted_tokens": accepted}
+        # Both launches use one cache, which has rows for the drafts.
+        state_len = _SPECULATIVE_WIDTH - 1 + speculative
+        prefill = {"seq_lens": seq_lens, "has_initial_state": resumed, "state_len": state_len}
+        yield {"update": update, "prefill": prefill} if riding else {"prefill": prefill}
 
 
-def _decode_steps(rng: np.random.Generator, most: int, speculative: int) -> Iterator[dict[str, Any]]:
+def _decode_steps(rng: np.random.Generator, most: int, speculative: int) -> Iterator[Step]:
     if not most:
         raise ArgumentError(f"The budget holds no sequence of {speculative + 1} tokens.")
     while True:
         batch = int(rng.integers(1, most + 1))
         accepted = rng.integers(1, speculative + 2, batch) if speculative else None
-        yield {"seq_lens": [speculative + 1] * batch, "mode": "decode", "num_accepted_tokens": accepted}
+        yield {"": {"seq_lens": [speculative + 1] * batch, "mode": "decode", "num_accepted_tokens": accepted}}
