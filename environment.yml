@@ -4,6 +4,7 @@ channels:
 dependencies:
   - python>=3.11
   - anywidget>=0.9.13
+  - charset-normalizer>=3.4
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.2
@@ -14,6 +15,7 @@ dependencies:
   - netcdf4>=1.7
   - numba>=0.61
   - numpy>=2.0
+  - openpyxl>=3.1
   - pandas>=2.2.2
   - psutil>=6.0
   - scipy>=1.13

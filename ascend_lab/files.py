@@ -5,7 +5,8 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import AnyStr
+
+import charset_normalizer
 
 from ascend_lab.arguments import a_type, flag
 from ascend_lab.errors import ArgumentError, FormatError
@@ -14,6 +15,7 @@ from ascend_lab.units import format_bytes
 FilePath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 2**30
+ENCODINGS = ("utf_8", "utf_16", "gb18030")  # the last includes GBK
 
 
 def as_path(path: object) -> Path:
@@ -29,23 +31,23 @@ def as_path(path: object) -> Path:
 
 
 def read_bytes(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
-    return _read(path, limit_bytes, path.read_bytes)
-
-
-def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
-    """Every line ends in a plain newline."""
-    return _read(path, limit_bytes, lambda: path.read_text("utf-8-sig"))
-
-
-def _read(path: Path, limit_bytes: int, read: Callable[[], AnyStr]) -> AnyStr:
     try:
         if (size := path.stat().st_size) <= limit_bytes:
-            return read()
-    except UnicodeDecodeError as error:
-        raise FormatError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
+            return path.read_bytes()
     except (OSError, ValueError) as error:
         raise FormatError(f"Cannot read {path}: {_cause(error)}.") from None
     raise FormatError(f"{path} has {format_bytes(size)}, and the limit is {format_bytes(limit_bytes)}.")
+
+
+def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES, encodings: Iterable[str] = ENCODINGS) -> str:
+    """Every line ends in a plain newline."""
+    # The library scores text as prose, and so rejects some good tables. With so small a sample, valid UTF-8 wins.
+    text = charset_normalizer.from_bytes(
+        read_bytes(path, limit_bytes), steps=1, chunk_size=1, cp_isolation=list(encodings), preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise FormatError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ascend_lab.arguments import one_of
 from ascend_lab.errors import FormatError
-from ascend_lab.files import FilePath, as_path, read_bytes
+from ascend_lab.files import ENCODINGS, FilePath, as_path, read_text
 from ascend_lab.formats import log_messages
 from ascend_lab.formats.calls import Call
 from ascend_lab.formats.log_messages import Draft
@@ -35,8 +35,8 @@ def read_log(log: FilePath, *, strict: bool = True, **missing: Any) -> list[Call
         one_of("keyword", name, dict.fromkeys(known))
     if isinstance(log, str) and ("\n" in log or (log_messages.LABELS.search(log) and _HAS_FIELD.search(log))):
         source, text = "The pasted log", log
-    else:  # other programs write to the same log, in any encoding
-        source, text = str(as_path(log)), read_bytes(as_path(log)).decode("utf-8-sig", "replace")
+    else:  # other programs write to the same log, in any encoding; Latin-1 takes every byte
+        source, text = str(as_path(log)), read_text(as_path(log), encodings=(*ENCODINGS, "latin_1"))
     calls, refusals = [], []
     for draft in sorted(_drafts(text), key=lambda draft: draft.line):
         try:

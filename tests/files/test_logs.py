@@ -75,6 +75,13 @@ def test_threads_interleave_among_other_lines(tmp_path):
     assert [call.problem for call in calls] == [vectors.conv3d_of(ROWS[3])[0], vectors.conv3d_of(ROWS[9])[0], None]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "gbk"])
+def test_a_log_as_windows_saves_it(encoding, tmp_path):
+    (path := tmp_path / "run.log").write_text("".join(["开始运行\n", *logged(CAUSAL)]), encoding, newline="\r\n")
+    (call,) = al.read_log(path)
+    assert call.tiling == al.CausalConv1dTiling(base_dim=4096, token_block_size=86)
+
+
 def test_a_causal_call_names_what_the_log_lacks():
     (call,) = al.read_log("\n".join(CAUSAL))
     assert call.tiling == al.CausalConv1dTiling(base_dim=4096, token_block_size=86)
