@@ -44,6 +44,15 @@ def chip_fields(path: Path) -> dict[str, Any]:
             raise FormatError(f"{path}: {key} in [{section}] is {value!r:.40}, not a whole number.")
         return int(value)
 
+    def speed(section: str, key: str) -> int:
+        """The vendor leaves these out for some small chips."""
+        if not text(section, key, ""):
+            raise FormatError(
+                f"{path} has no {key} in [{section}]. Times depend on it, so a chip without it is not modelled. "
+                "If you know the value, add it to a copy of the file."
+            )
+        return number(section, key)
+
     name = text("version", "SoC_version")
     name = name[6:] if name.lower().startswith("ascend") else name
     name = next((known for known in catalogue.chip_names() if known.lower() == name.lower()), name)
@@ -52,7 +61,7 @@ def chip_fields(path: Path) -> dict[str, Any]:
     separate = text("SoCInfo", "core_type_list", "").replace(" ", "").lower() == "cubecore,vectorcore"
     cube, vector = (number("SoCInfo", f"{kind}_core_cnt" if separate else "ai_core_cnt") for kind in ("cube", "vector"))
     held_back = catalogue.held_back_bytes(arch) * (text("version", "Short_SoC_version").lower() in _HOLDS_BACK)
-    mhz, l2_rate = number("AICoreSpec", "cube_freq"), number("AICoreMemoryRates", "l2_rate")
+    mhz, l2_rate = speed("AICoreSpec", "cube_freq"), speed("AICoreMemoryRates", "l2_rate")
     fields = {
         "name": name,
         "arch": arch,
@@ -69,5 +78,5 @@ def chip_fields(path: Path) -> dict[str, Any]:
     }
     if name in catalogue.chip_names():
         return catalogue.figures(name)[0] | fields
-    rates = catalogue.bandwidths(arch, cube * mhz, l2_rate, number("AICoreMemoryRates", "ddr_rate"))
+    rates = catalogue.bandwidths(arch, cube * mhz, l2_rate, speed("AICoreMemoryRates", "ddr_rate"))
     return fields | {field: value for field, (value, _) in rates.items()} | {"costs": catalogue.fitted_costs(arch)}

@@ -11,15 +11,30 @@ QWEN = SILU | {
     **{"linear_num_key_heads": 16, "linear_key_head_dim": 128, "linear_value_head_dim": 128},
     **{"linear_num_value_heads": 48, "linear_conv_kernel_dim": 4},
 }
-KIMI = SILU | {"linear_attn_config": {"num_heads": 32, "head_dim": 128, "short_conv_kernel_size": 4}}
+KIMI = {"linear_attn_config": {"num_heads": 32, "head_dim": 128, "short_conv_kernel_size": 4}}
+KIMI_RESAVED = {"linear_num_heads": 32, "linear_head_dim": 128, "linear_conv_kernel_dim": 4}
 MAMBA = SILU | {"expand": 2, "hidden_size": 2560, "conv_kernel": 4, "use_conv_bias": True}
 JAMBA = SILU | {"mamba_expand": 2, "hidden_size": 4096, "mamba_d_conv": 4, "mamba_conv_bias": True}
 NEMOTRON = {"mamba_num_heads": 64, "mamba_head_dim": 64, "ssm_state_size": 128, "mamba_hidden_act": "silu"}
 FALCON = SILU | {"mamba_n_groups": 1, "mamba_d_state": 256, "mamba_d_conv": 4, "mamba_conv_bias": True}
+ZAMBA = {"mamba_expand": 2, "hidden_size": 2560, "mamba_d_conv": 4}
+BAMBA = JAMBA | {"mamba_n_groups": 1, "mamba_d_state": 128}
 LFM = {"hidden_size": 2048, "conv_L_cache": 3, "conv_bias": False}
 MODELS = [
     *((kind, QWEN, [10240, 5120, 2560, 1280], False) for kind in ("qwen3_next", "qwen3_5", "qwen3_5_moe")),
     ("kimi_linear", KIMI, [12288, 6144, 3072, 1536], False),
+    *((kind, QWEN, [10240, 5120, 2560, 1280], False) for kind in ("qwen4", "qwen4_moe", "olmo_hybrid", "lara_mini")),
+    ("glm5_next", KIMI, [12288, 6144, 3072, 1536], False),
+    (
+        "bailing_hybrid",
+        {"num_attention_heads": 16, "head_dim": 128, "short_conv_kernel_size": 4},
+        [6144, 3072, 1536, 768],
+        False,
+    ),
+    *((kind, BAMBA, [8448, 4352, 2304, 1280], True) for kind in ("bamba", "granitemoehybrid")),  # 8192 / tp + 2 × 128
+    ("zamba", ZAMBA | {"mamba_conv_bias": True, "hidden_mamba_act": "silu"}, [5120, 2560, 1280, 640], True),
+    ("zamba2", ZAMBA | {"mamba_ngroups": 2, "mamba_d_state": 64}, [5376, 2688, 1408, 768], True),
+    ("falcon_mamba", MAMBA, [5120, 2560, 1280, 640], True),
     ("mamba", MAMBA, [5120, 2560, 1280, 640], True),
     ("mamba2", MAMBA | {"n_groups": 1, "state_size": 128}, [5376, 2816, 1536, 896], True),
     ("jamba", JAMBA, [8192, 4096, 2048, 1024], True),
@@ -37,7 +52,7 @@ MODELS = [
         [3584, 2048, 1280, 896],
         True,
     ),
-    *((kind, LFM, [2048, 1024, 512, 256], False) for kind in ("lfm2", "lfm2_moe")),
+    *((kind, LFM, [2048, 1024, 512, 256], False) for kind in ("lfm2", "lfm2_moe", "lfm3")),
 ]
 
 
@@ -51,6 +66,12 @@ def test_each_model_type_and_each_missing_key(kind, keys, dims, bias):
     for key in config:
         with pytest.raises(al.FormatError, match=key):
             al.CausalConv1d.from_config({name: value for name, value in config.items() if name != key})
+
+
+@pytest.mark.parametrize("keys", [KIMI, KIMI_RESAVED, KIMI_RESAVED | {"linear_attn_config": None}])
+def test_kimis_conv_has_silu_whatever_the_rest_of_the_model_has(keys):
+    config = {"model_type": "kimi_k3", "text_config": {"model_type": "kimi_linear", "hidden_act": "situ", **keys}}
+    assert al.CausalConv1d.from_config(config, seq_lens=[8]) == al.CausalConv1d([8], 3 * 32 * 128, activation="silu")
 
 
 def test_a_multimodal_checkpoints_folder(tmp_path):
@@ -68,6 +89,7 @@ def test_a_multimodal_checkpoints_folder(tmp_path):
         ('{"model_type": "mam', "not JSON"),
         ("[]", "not a model's config"),
         ('{"model_type": "llama"}', "llama"),
+        ('{"_class_name": "AutoencoderKLWan", "z_dim": 16}', "diffusers.*AutoencoderKLWan.*from_module.*wan21_vae"),
         (json.dumps(MAMBA | {"model_type": "mamba", "hidden_act": "gelu"}), "hidden_act is 'gelu'"),
         (json.dumps(MAMBA | {"model_type": "mamba", "expand": "2"}), "expand is '2'"),
     ],
@@ -125,6 +147,14 @@ def test_a_chip_outside_the_catalogue_works_and_can_be_saved(tmp_path):
     chip.save(tmp_path / "new.toml")
     assert al.Chip.load(tmp_path / "new.toml") == chip
     assert chip.name == "910B9"
+
+
+@pytest.mark.parametrize("line", ["cube_freq=1800", "ddr_rate=32", "l2_rate=110"])
+def test_a_chip_without_speeds_is_not_modelled(line, tmp_path):
+    key = line.partition("=")[0]
+    (path := tmp_path / "chip.ini").write_text(INI.replace("910B3", "Small").replace(line, f"{key}="))
+    with pytest.raises(al.FormatError, match=f"no {key}.*not modelled"):
+        al.Chip.load(path)
 
 
 @pytest.mark.parametrize(

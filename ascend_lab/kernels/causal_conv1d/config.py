@@ -77,10 +77,20 @@ def _qwen(c: _Config) -> _Conv:
     return Channels(2 * keys + values), c.size("linear_conv_kernel_dim"), False, c.activation("hidden_act")
 
 
+def _kda(heads: int, head_dim: int, width: int) -> _Conv:
+    """Kimi Delta Attention. Its conv has SiLU, whatever `hidden_act` says."""
+    return Channels(3 * heads * head_dim), width, False, "silu"
+
+
 def _kimi(c: _Config) -> _Conv:
+    if c.keys.get("linear_attn_config") is None and "linear_num_heads" in c.keys:  # as transformers 5 saves it
+        return _kda(c.size("linear_num_heads"), c.size("linear_head_dim"), c.size("linear_conv_kernel_dim"))
     linear = c.part("linear_attn_config")
-    channels = Channels(3 * linear.size("num_heads") * linear.size("head_dim"))
-    return channels, linear.size("short_conv_kernel_size"), False, c.activation("hidden_act")
+    return _kda(linear.size("num_heads"), linear.size("head_dim"), linear.size("short_conv_kernel_size"))
+
+
+def _bailing(c: _Config) -> _Conv:
+    return _kda(c.size("num_attention_heads"), c.size("head_dim"), c.size("short_conv_kernel_size"))
 
 
 def _mamba(c: _Config) -> _Conv:
@@ -93,8 +103,23 @@ def _mamba2(c: _Config) -> _Conv:
     return Channels(inner.sharded, c.size("n_groups"), 2 * c.size("state_size")), *rest  # type: ignore[return-value]
 
 
-def _jamba(c: _Config) -> _Conv:
+def _jamba(c: _Config, activation_key: str = "hidden_act") -> _Conv:
     channels = Channels(c.size("mamba_expand") * c.size("hidden_size"))
+    return channels, c.size("mamba_d_conv"), c.flag("mamba_conv_bias"), c.activation(activation_key)
+
+
+def _zamba(c: _Config) -> _Conv:
+    return _jamba(c, "hidden_mamba_act")
+
+
+def _zamba2(c: _Config) -> _Conv:
+    inner = c.size("mamba_expand") * c.size("hidden_size")
+    return Channels(inner, c.size("mamba_ngroups"), 2 * c.size("mamba_d_state")), c.size("mamba_d_conv"), True, "silu"
+
+
+def _bamba(c: _Config, inner: int | None = None) -> _Conv:
+    inner = inner or c.size("mamba_expand") * c.size("hidden_size")
+    channels = Channels(inner, c.size("mamba_n_groups"), 2 * c.size("mamba_d_state"))
     return channels, c.size("mamba_d_conv"), c.flag("mamba_conv_bias"), c.activation("hidden_act")
 
 
@@ -106,25 +131,39 @@ def _nemotron_h(c: _Config) -> _Conv:
 
 
 def _falcon_h1(c: _Config) -> _Conv:
-    inner = c.size("mamba_expand") * c.size("hidden_size") if c.value("mamba_d_ssm") is None else c.size("mamba_d_ssm")
-    channels = Channels(inner, c.size("mamba_n_groups"), 2 * c.size("mamba_d_state"))
-    return channels, c.size("mamba_d_conv"), c.flag("mamba_conv_bias"), c.activation("hidden_act")
+    return _bamba(c, None if c.value("mamba_d_ssm") is None else c.size("mamba_d_ssm"))
 
 
 def _lfm2(c: _Config) -> _Conv:
     return Channels(c.size("hidden_size")), c.size("conv_L_cache"), c.flag("conv_bias"), None
 
 
-_MODEL_TYPES = {
-    **dict.fromkeys(("qwen3_next", "qwen3_5", "qwen3_5_moe"), _qwen),
-    **{"kimi_linear": _kimi, "mamba": _mamba, "mamba2": _mamba2, "jamba": _jamba},
-    **{"nemotron_h": _nemotron_h, "falcon_h1": _falcon_h1, "lfm2": _lfm2, "lfm2_moe": _lfm2},
+_FAMILIES: dict[Callable[[_Config], _Conv], tuple[str, ...]] = {
+    _qwen: ("qwen3_next", "qwen3_5", "qwen3_5_moe", "qwen4", "qwen4_moe", "qwen4_exp", "olmo_hybrid", "lara_mini"),
+    _kimi: ("kimi_linear", "glm5_next"),
+    _bailing: ("bailing_hybrid",),
+    _mamba: ("mamba", "falcon_mamba"),
+    _mamba2: ("mamba2",),
+    _jamba: ("jamba",),
+    _zamba: ("zamba",),
+    _zamba2: ("zamba2",),
+    _bamba: ("bamba", "granitemoehybrid"),
+    _nemotron_h: ("nemotron_h",),
+    _falcon_h1: ("falcon_h1",),
+    _lfm2: ("lfm2", "lfm2_moe", "lfm3"),
 }
+_MODEL_TYPES = {name: reader for reader, names in _FAMILIES.items() for name in names}
 
 
 def conv_arguments(config: FilePath | Mapping[str, Any], tp: int) -> dict[str, Any]:
     """Arguments of `CausalConv1d`, from the file, its folder or its parsed keys."""
     outer = _Config(config, "The config") if isinstance(config, Mapping) else _read(config)
+    if "_class_name" in outer.keys and "model_type" not in outer.keys:
+        raise FormatError(
+            f"{outer.source} is a diffusers config, for {outer.keys['_class_name']!r:.60}. It does not list the "
+            "model's layers. Build the model in PyTorch, and pass it to ascend_lab.workloads.from_module. Or use a "
+            "network that comes with ascend_lab, such as wan21_vae."
+        )
     text = outer.part("text_config") if outer.keys.get("text_config") is not None else outer
     types = [
         str(each.keys["model_type"]).lower().removesuffix("_text")
