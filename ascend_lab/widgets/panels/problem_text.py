@@ -14,6 +14,10 @@ from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tensors import TensorSpec
 
 _SEPARATORS = r"\s,;\uff0c\uff1b\u3001"  # with the Chinese commas and semicolon
+_REAL_NUMBERS = ("value", "scalar")  # fields that may hold a fraction, though they now hold 0 or None
+# What may be one number with thousands marks. In a list, "128,256" is far more likely two lengths.
+_THOUSANDS = re.compile(r"(?<!\d)(?<!\d,)\d{1,3}(,\d{3}){1,3}(?!,?\d)")
+_THOUSANDS_IN_A_LIST = re.compile(r"(?<!\d)(?<!\d,)\d{1,2}(,\d{3}){1,2}(?!,?\d)")
 _WORDS = {"": None, "none": None, "true": True, "yes": True, "false": False, "no": False}
 
 
@@ -55,22 +59,19 @@ def _value(name: str, text: str, old: Any) -> Any:
             return ast.literal_eval(text)
     is_list = name.endswith("s") and not isinstance(old, int | str)  # a plural, not a shape
     gaps = f"[{_SEPARATORS}]+" if is_list else rf"(?:[{_SEPARATORS}×*]|(?<=[\d ])x(?=[\d ]))+"
-    if is_list and (doubtful := re.search(r"(?<![\d,])\d{1,2},\d{3}(?!,?\d)", text)):
+    if doubtful := (_THOUSANDS_IN_A_LIST if is_list else _THOUSANDS).search(text):
         raise ArgumentError(
             f"{name} has {doubtful[0]}. Remove the comma if that is one number, or put a space after it."
         )
-    items = [_item(name, part) for part in re.split(gaps, text.strip("[]() ,")) if part]
-    return (
-        items
-        if is_list or len(items) != 1
-        else items[0].upper()
-        if str(old).isupper() and isinstance(items[0], str)
-        else items[0]
-    )
+    is_real = name in _REAL_NUMBERS or isinstance(old, float)
+    items = [_item(name, part, is_real) for part in re.split(gaps, text.strip("[]() ,")) if part]
+    if is_list or len(items) != 1:
+        return items
+    return items[0].upper() if str(old).isupper() and isinstance(items[0], str) else items[0]
 
 
-def _item(name: str, text: str) -> Any:
-    if re.fullmatch(r"0\d+|\d+\.\d00", text):
+def _item(name: str, text: str, is_real: bool) -> Any:
+    if re.fullmatch(r"0\d+", text) or (not is_real and re.fullmatch(r"[1-9]\d*\.\d00", text)):
         raise ArgumentError(f"{name} has {text!r}. Remove any thousands marks.")
     for kind in (int, float):
         with contextlib.suppress(ValueError):
