@@ -9,11 +9,13 @@ from ascend_lab.errors import FormatError
 from ascend_lab.formats.calls import Call
 from ascend_lab.formats.export import ENDINGS
 from ascend_lab.formats.knowledge_base import read_knowledge_base
+from ascend_lab.formats.lengths import read_lengths
 from ascend_lab.formats.logs import read_log
 from ascend_lab.formats.sheet_rows import OUT_CHANNELS
-from ascend_lab.formats.sheets import read_layers, read_lengths
+from ascend_lab.formats.sheets import read_layers
 from ascend_lab.formats.study import Study
-from ascend_lab.formats.tables import has_column
+from ascend_lab.formats.table_sources import WORKBOOK_SUFFIXES, sheets_of
+from ascend_lab.formats.tables import find_header
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.protocol import Problem
@@ -21,7 +23,8 @@ from ascend_lab.units import counted
 from ascend_lab.warning import warn
 
 STUDY_SUFFIXES = (".toml", ".html", ".htm")
-SUFFIXES = (*STUDY_SUFFIXES, ".json", ".csv", ".log")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES)
+SUFFIXES = (*STUDY_SUFFIXES, ".json", *_TABLE_SUFFIXES, ".log")
 
 
 def read_study(
@@ -39,11 +42,14 @@ def read_study(
     if is_config(path):
         conv = CausalConv1d.from_config(path, tp)
         return Study({f"{path.name}, tp {tp}": causal.replace(**_model_of(conv)) if causal else conv}, chip)
-    if suffix == ".csv":
+    if suffix in _TABLE_SUFFIXES:
         return _of_table(path, chip, causal)
     if suffix == ".log":
         return _of_calls(read_log(path, strict=strict), path, chip, "logged")
-    raise FormatError(f"{path} is not a study (.toml), a report (.html), a config (.json), a table (.csv) or a .log.")
+    raise FormatError(
+        f"{path} is not a study (.toml), a report (.html), a config (.json), a table (.csv, .tsv, .txt, .xlsx, .jsonl) "
+        "or a .log."
+    )
 
 
 def is_config(path: Path) -> bool:
@@ -56,7 +62,7 @@ def _model_of(conv: CausalConv1d) -> dict[str, Any]:
 
 def _of_table(path: Path, chip: Chip, causal: CausalConv1d | None) -> Study:
     """Layers, or the lengths of prompts."""
-    if has_column(path, OUT_CHANNELS):
+    if any(find_header(sheet, OUT_CHANNELS) for sheet in sheets_of(path)):
         return Study(read_layers(path), chip)
     if causal:
         return Study({path.name: CausalConv1d(read_lengths(path), **_model_of(causal))}, chip)

@@ -1,30 +1,36 @@
 """A spreadsheet's row as a problem."""
 
+import contextlib
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from ascend_lab.arguments import dtype_name
-from ascend_lab.errors import FormatError
-from ascend_lab.formats.tables import Table, whole_in
+from ascend_lab.errors import AscendLabError, FormatError
+from ascend_lab.formats.tables import Table, column_key, whole_in
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.validation import MAX_SEQUENCES
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.protocol import Problem
 
-OUT_CHANNELS = ("cout", "out_channels", "c_out")
+OUT_CHANNELS = ("cout", "out_channels", "c_out", "输出通道", "输出通道数", "output_channels", "outchannels")
+CHANNELS = ("dim", "维度", "通道数", "通道")
+CALLS = ("calls", "count", "调用次数", "次数", "数量")
+NAMES = ("name", "layer", "problem", "preset", "layer_name", "op_name", "名称", "层", "层名", "层名称", "算子名称")
+REMARKS = ("id", "note", "notes", "comment", "source", "备注", "说明", "序号", "编号")
+_INPUT_SHAPE = ("input_shape", "输入形状", "输入尺寸", "输入大小", "输入shape")
 _INPUT = (
-    ("n", "batch", "batch_size"),
-    ("cin", "in_channels", "c_in", "c"),
-    ("d", "di", "depth"),
-    ("h", "hi", "height"),
-    ("w", "wi", "width"),
+    ("n", "batch", "batch_size", "批大小", "批量", "批量大小", "批次", "批次大小"),
+    ("cin", "in_channels", "c_in", "c", "input_channels", "输入通道", "输入通道数"),
+    ("d", "di", "depth", "深度", "深", "输入深度", "帧数"),
+    ("h", "hi", "height", "高度", "高", "输入高度"),
+    ("w", "wi", "width", "宽度", "宽", "输入宽度"),
 )
 _TRIPLES = {
-    "kernel_size": ("kernel", "kernel_size", "k"),
-    "stride": ("stride", "strides", "s"),
-    "padding": ("padding", "pad", "pads", "p"),
-    "dilation": ("dilation", "dilations"),
+    "kernel_size": ("kernel", "kernel_size", "k", "kernel_shape", "卷积核", "卷积核大小", "卷积核尺寸", "核大小"),
+    "stride": ("stride", "strides", "s", "步长", "步幅"),
+    "padding": ("padding", "pad", "pads", "p", "填充", "补零"),
+    "dilation": ("dilation", "dilations", "膨胀", "膨胀率", "膨胀系数", "空洞", "空洞率", "扩张", "扩张率"),
 }
 _PAD_SIDES = (
     ("pad_head",),
@@ -34,47 +40,75 @@ _PAD_SIDES = (
     ("pad_left",),
     ("pad_right",),
 )
-_DTYPE = ("dtype", "data_type", "precision")
-_BIAS = ("bias", "has_bias")
+_GROUPS = ("groups", "g", "group", "分组", "分组数", "组数")
+_DTYPE = ("dtype", "data_type", "precision", "数据类型", "精度")
+_BIAS = ("bias", "has_bias", "偏置", "是否有偏置")
+_LAYOUT = ("layout", "布局", "数据格式")
+_SEQ_LENS, _SEQ_LEN = ("seq_lens", "序列长度"), ("seq_len", "长度")
+_WIDTH = ("width", "宽度", "卷积核宽度", "卷积核大小")
+_ACTIVATION, _MODE = ("activation", "激活", "激活函数"), ("mode", "模式")
+_INITIAL_STATE = ("has_initial_state", "初始状态")
 
 CONV3D_COLUMNS = {
-    *OUT_CHANNELS,
-    *(key for keys in (*_INPUT, *_PAD_SIDES, _BIAS) for key in keys),
+    *(key for keys in (OUT_CHANNELS, _INPUT_SHAPE, *_INPUT, *_PAD_SIDES, _GROUPS, _DTYPE, _BIAS) for key in keys),
     *(f"{key}{axis}" for keys in _TRIPLES.values() for key in keys for axis in ("", "_d", "_h", "_w")),
-    *("input_shape", "groups", "g", *_DTYPE, "hf32", "layout", "pointwise"),
+    *(*_LAYOUT, "hf32", "pointwise"),
 }
 CAUSAL_COLUMNS = {
-    "dim",
-    "seq_lens",
-    "seq_len",
-    "batch",
-    "width",
-    "dtype",
-    *_BIAS,
-    "activation",
-    "mode",
-    "has_initial_state",
+    *(*CHANNELS, *_SEQ_LENS, *_SEQ_LEN, *_INPUT[0], *_WIDTH),
+    *(*_DTYPE, *_BIAS, *_ACTIVATION, *_MODE, *_INITIAL_STATE),
 }
 
-_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "是", "有"), True) | dict.fromkeys(
-    ("0", "false", "no", "n", "否", "无"), False
+_Built = TypeVar("_Built")
+_SUMMARY = re.compile(
+    r"((grand|sub)_?)?(totals?|sum|summary|overall|average|avg|mean|median|std|stdev|stddev|min|max|minimum|maximum)"
+    r"(_(len|length|tokens|time|value))?|(total|average)_\w{1,12}|count|p(50|75|90|95|99|99_?9)"
+    r"|([合总小共累]计|汇总|总[和数]|求和|平均|均值|中位数|标准差|最[大小长短高低])\w{0,6}"
 )
+_FLAGS = {
+    **dict.fromkeys(("1", "1.0", "true", "yes", "y", "是", "有"), True),
+    **dict.fromkeys(("0", "0.0", "false", "no", "n", "否", "无"), False),
+}
+
+
+def bare(key: str) -> str:
+    """A column's key without underscores, and without a hint such as the one in "stride (D, H, W)"."""
+    return re.sub(r"_(n[_x]?c[_x]?)?d[_x]?h[_x]?w$", "", key).replace("_", "")
 
 
 class Row:
-    """Cells by their column's key, with or without its underscores. An empty one is absent."""
+    """Cells by their column's `bare` key. An empty one is absent.
 
-    def __init__(self, place: str, line: int, cells: dict[str, str]) -> None:
-        self.place, self.line = place, line
+    `above` has, for each empty cell that may once have been merged, the last value above it.
+    """
+
+    def __init__(self, place: str, line: int, cells: dict[str, str], above: dict[str, str]) -> None:
+        self.place, self.line, self.above = place, line, above
         self._cells: dict[str, str] = {}
         self._read: set[str] = set()
         for key, cell in cells.items():
-            if cell and self._cells.setdefault(key.replace("_", ""), cell) != cell:
+            if cell and self._cells.setdefault(bare(key), cell) != cell:
                 raise FormatError(f"{place}: Two of its columns are {key}, and they disagree.")
 
+    def build(self, builder: Callable[["Row"], _Built]) -> _Built:
+        """Refuses an empty cell if the value above it would give another result than the default does."""
+        built = builder(self)
+        # Some cells are valid only together, as those for three axes are.
+        for filled in [*({key: cell} for key, cell in self.above.items()), self.above]:
+            other = built
+            with contextlib.suppress(AscendLabError):
+                other = builder(Row(self.place, self.line, self._cells | filled, {})) if filled else built
+            if other != built:
+                key, cell = next(iter(filled.items()))
+                raise FormatError(
+                    f"Its {key} is empty, below {cell!r:.60}. That may be a merged cell, or mean the default. "
+                    "Fill in the value, or write N/A for the default."
+                )
+        return built
+
     def _found(self, keys: Iterable[str]) -> dict[str, str]:
-        found = {key: self._cells[bare] for key in keys if (bare := key.replace("_", "")) in self._cells}
-        self._read.update(key.replace("_", "") for key in found)
+        found = {key: self._cells[short] for key in keys if (short := key.replace("_", "")) in self._cells}
+        self._read.update(map(bare, found))
         return found
 
     def first(self, *keys: str) -> str:
@@ -88,20 +122,24 @@ class Row:
 
     def require_read(self, keys: Iterable[str]) -> None:
         """Refuses a cell that describes a problem and has had no effect."""
-        if unread := sorted(key for key in keys if key.replace("_", "") in self._cells.keys() - self._read):
+        if unread := sorted(key for key in keys if bare(key) in self._cells.keys() - self._read):
             raise FormatError(
                 f"Its {unread[0]} would be ignored, as its other cells give the problem. Give a name or a whole shape, "
                 "each in one way only."
             )
 
-    def wholes(self, *keys: str) -> list[int]:
+    def _parts(self, *keys: str) -> list[str]:
         """Such as 3x3x3, "1,2,2" or (0, 1, 1)."""
-        parts = re.split(r"\s*[,;x×*\uff0c]\s*|\s+", self.text(*keys).lower().strip("()[] ,"))
+        text = re.sub(r"[][()\uff08\uff09]", " ", self.text(*keys).lower())
+        return re.split(r"\s*[,;x×*\uff0c\u3001]\s*|\s+", text.strip(" ,"))
+
+    def wholes(self, *keys: str) -> list[int]:
+        parts = self._parts(*keys)
         numbers = [number for part in parts if (number := whole_in(part)) is not None]
         if len(numbers) < len(parts):
-            raise FormatError(
-                f"{keys[0]} is {self.text(*keys)!r:.60}, not whole numbers." if any(parts) else f"It has no {keys[0]}."
-            )
+            if not any(parts):
+                raise FormatError(f"It has no {keys[0]}. Fill in that cell, even if it was merged with the one above.")
+            raise FormatError(f"{keys[0]} is {self.text(*keys)!r:.60}, not whole numbers.")
         return numbers
 
     def whole(self, *keys: str, default: int | None = None) -> int:
@@ -116,14 +154,36 @@ class Row:
             raise FormatError(f"{keys[0]} is {text!r:.60}, not yes or no.")
         return _FLAGS.get(text, default)
 
+    def flags(self, *keys: str) -> list[bool]:
+        if not set(parts := self._parts(*keys)) <= _FLAGS.keys():
+            raise FormatError(f"{keys[0]} is {self.text(*keys)!r:.60}, not yes or no.")
+        return [_FLAGS[part] for part in parts]
+
     def whole_or_flag(self, *keys: str) -> int:
         return int(_FLAGS[text]) if (text := self.text(*keys).lower()) in _FLAGS else self.whole(*keys)
 
 
 def rows(table: Table) -> Iterator[Row]:
-    columns = {str(key): table.text(str(key)) for key in table.cells}
+    refuse_summaries(table)
+    columns = {str(key): table.text(str(key)) for key in table.cells if not str(key).startswith("_")}
+    last: dict[str, str] = {}
+    kinds = set(map(bare, (*OUT_CHANNELS, *CHANNELS)))  # empty in every row of another kind
     for line in table.cells.index:
-        yield Row(f"{table.path}, line {line}", line, {key: column[line] for key, column in columns.items()})
+        cells = {key: column[line] for key, column in columns.items()}
+        empty = [key for key in cells if table.sheet.hides_merges and not str(table.cells.at[line, key]).strip()]
+        yield Row(table.place(line), line, cells, {key: last[key] for key in empty if last.get(key)})
+        last |= {key: cell for key, cell in cells.items() if key not in empty and bare(key) not in kinds}
+
+
+def refuse_summaries(table: Table) -> None:
+    """After the first column, a word that is in several rows is data, such as a request's priority "max"."""
+    for index, key in enumerate(map(str, table.cells)):
+        for line, cell in table.text(key).drop_duplicates(keep=False if index else "first").items():
+            if len(cell) < 30 and _SUMMARY.fullmatch(column_key(cell)):
+                raise FormatError(
+                    f"{table.place(line)}: {cell!r} marks a row of totals or statistics. Remove the row. "
+                    "If it is real data, change that word."
+                )
 
 
 def _triple(row: Row, keys: tuple[str, ...]) -> Any:
@@ -133,10 +193,33 @@ def _triple(row: Row, keys: tuple[str, ...]) -> Any:
     if text in ("same", "valid"):
         forms.append(text)
     elif text:
-        forms.append(numbers * 3 if len(numbers := row.wholes(*keys)) == 1 else numbers)
+        forms.append(_for_each_axis(keys[0], text, row.wholes(*keys)))
     if forms[:1] != forms[-1:]:
         raise FormatError(f"Its {keys[0]} and its columns for each axis disagree.")
     return forms[0] if forms else None
+
+
+def _for_each_axis(name: str, text: str, numbers: list[int]) -> list[Any]:
+    if len(numbers) == 1:
+        return numbers * 3
+    if len(numbers) == 5 and name in ("stride", "dilation"):
+        if numbers[:2] != [1, 1]:
+            raise FormatError(f"{name} is {text!r:.60}, whose N and C are not 1. Give three numbers: D, H and W.")
+        return numbers[2:]
+    if len(numbers) == 6 and name == "padding":
+        by_axis = [numbers[0:2], numbers[2:4], numbers[4:6]]  # CANN's order
+        if re.search(r"[])]\W*[(\[]", text):  # written as pairs
+            return by_axis
+        starts_first = [numbers[axis::3] for axis in range(3)]  # ONNX's order
+        # Models pad H and W evenly. Where both orders do so, they give the same pairs.
+        for pairs in (by_axis, starts_first):
+            if all(before == after for before, after in pairs[1:]) or by_axis == starts_first:
+                return pairs
+        raise FormatError(
+            f"padding is {text!r:.60}. For D, H and W, CANN reads that as {by_axis}, and ONNX as {starts_first}. "
+            "Write the one that you mean, with its brackets."
+        )
+    return numbers
 
 
 def conv3d(row: Row) -> Conv3d:
@@ -145,53 +228,57 @@ def conv3d(row: Row) -> Conv3d:
         raise FormatError("It has no kernel.")
     if any(row.text(*side) for side in _PAD_SIDES):
         pads = [row.whole(*side) for side in _PAD_SIDES]
-        if "padding" in options and not options["padding"] == pads[::2] == pads[1::2]:
+        pairs = [pads[0:2], pads[2:4], pads[4:6]]
+        if options.get("padding", pairs) != pairs and not options["padding"] == pads[::2] == pads[1::2]:
             raise FormatError("It has a padding, and other numbers for each side. Keep one of the two.")
-        options["padding"] = [pads[0:2], pads[2:4], pads[4:6]]
-    if row.text("input_shape"):
-        shape = row.wholes("input_shape")
+        options["padding"] = pairs
+    if row.text(*_INPUT_SHAPE):
+        shape = row.wholes(*_INPUT_SHAPE)
         for keys, size in zip(_INPUT, shape, strict=False):
             if row.whole(*keys, default=size) != size:
                 raise FormatError(f"Its input_shape and its {keys[0]} disagree.")
     else:
         shape = [row.whole(*_INPUT[0], default=1), *(row.whole(*keys) for keys in _INPUT[1:])]
-    layout = row.text("layout").upper() or ("NCDHW" if row.flag("pointwise", default=False) else "NDC1HWC0")
-    if row.flag("pointwise", default=layout == "NCDHW") != (layout == "NCDHW"):
-        raise FormatError("Its layout and its pointwise disagree.")
+    if layout := row.text(*_LAYOUT).upper():
+        options["layout"] = layout
+    if row.text("pointwise"):
+        layout = "NCDHW" if row.flag("pointwise", default=False) else "NDC1HWC0"
+        if options.setdefault("layout", layout) != layout:
+            raise FormatError("Its layout and its pointwise disagree.")
     return Conv3d(
         shape,
         row.whole(*OUT_CHANNELS),
         **options,
-        groups=row.whole("groups", "g", default=1),
+        groups=row.whole(*_GROUPS, default=1),
         bias=row.flag(*_BIAS, default=True),
         dtype=row.text(*_DTYPE) or "float16",
         hf32=row.flag("hf32", default=False),
-        layout=layout,
     )
 
 
 def causal_conv1d(row: Row) -> CausalConv1d:
-    keys = ("seq_lens", "seq_len")
+    keys = (*_SEQ_LENS, *_SEQ_LEN)
     if re.search(r"[xX×*]|^\d{1,2}(,\d{3})+$|^\d{3},\d{3}$|\d,0\d", row.text(*keys).replace("\uff0c", ",")):
         raise FormatError(
             f"seq_lens is {row.text(*keys)!r:.60}, which could be one length or several. Use no thousands marks, put "
             "a space between lengths, and give a count of equal ones as batch."
         )
-    lengths = row.wholes(*keys) if row.text("seq_lens") else [row.whole("seq_len")]
+    lengths = row.wholes(*keys) if row.text(*_SEQ_LENS) else [row.whole(*_SEQ_LEN)]
     batch = row.whole(*_INPUT[0], default=len(lengths))
     if len(lengths) not in (1, batch):
         raise FormatError(f"Its batch is {batch}, and it has {len(lengths)} seq_lens.")
     lengths *= min(batch // len(lengths), MAX_SEQUENCES + 1)
-    activation = row.text("activation").lower() or "silu"
+    activation = row.text(*_ACTIVATION).lower() or "silu"
+    flags = row.flags(*_INITIAL_STATE) if row.text(*_INITIAL_STATE) else None
     return CausalConv1d(
         lengths,
-        row.whole("dim"),
-        row.whole("width", default=4),
+        row.whole(*CHANNELS),
+        row.whole(*_WIDTH, default=4),
         row.text(*_DTYPE) or "bfloat16",
         row.flag(*_BIAS, default=False),
-        None if activation == "none" else activation,
-        row.text("mode").lower() or "prefill",
-        True if row.flag("has_initial_state", default=False) else None,
+        None if activation in ("none", "无") else activation,
+        row.text(*_MODE).lower() or "prefill",
+        flags[0] if flags and len(flags) == 1 else flags,
     )
 
 

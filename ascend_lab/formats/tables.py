@@ -1,33 +1,33 @@
-"""CSV files as tools and spreadsheets save them."""
+"""Tables as tools and spreadsheets save them."""
 
 import csv
 import io
-import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from ascend_lab.errors import FormatError
-from ascend_lab.files import read_text
+from ascend_lab.formats.table_sources import Sheet, TableSource, sheets_of
 
-MOST_BYTES = 2**28
 _HEADER_WITHIN_LINES = 30
+_SPARE_COLUMNS = 16  # for delimiters after a row's last cell
 _WHOLE = re.compile(r"-?\d{1,18}(\.0{1,2})?")  # 374.0 is from a spreadsheet, but 1.000 may be a thousand
 _SCIENTIFIC = re.compile(r"-?\d(\.\d{1,20})?[eE]\+?[01]?\d")
-_TOTALS = re.compile(r"((grand|sub)[ -]?)?totals?|sum|合计|总计|小计")
+_TOTALS = re.compile(r"((grand|sub)_?)?totals?|sum|average|avg|[合总小]计|汇总|平均值?")
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t]))(?=\s*[-=+@])")  # some locales cut a line at semicolons
 _MISSING = ("", "N/A", "NA", "n/a", "na")
 
 
 def column_key(header: str) -> str:
     """ "Start Time(us)" is start_time_us, however it is spaced or cased."""
-    return re.sub(r"[\W_]+", "_", header.lower().replace("µ", "u").replace("\u03bc", "u")).strip("_")
+    plain = unicodedata.normalize("NFKC", header).lower().replace("\u03bc", "u")
+    return re.sub(r"[\W_]+", "_", plain).strip("_")
 
 
 def whole_in(cell: str) -> int | None:
@@ -45,11 +45,14 @@ def whole_in(cell: str) -> int | None:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text, by `column_key` and by the file's line number."""
+    """Cells as text, by `column_key` and by line number. A column with no header has a key such as _0."""
 
-    path: Path
+    sheet: Sheet
     cells: pd.DataFrame
     delimiter: str
+
+    def place(self, line: Any) -> str:
+        return f"{self.sheet.name}, {self.sheet.line_word} {line}"
 
     def find(self, *keys: str) -> str | None:
         return next((key for key in keys if key in self.cells), None)
@@ -68,7 +71,11 @@ class Table:
         if self.delimiter == "," or "," not in (joined := "".join(text)):
             return text
         if self.delimiter == "\t" and text[text.str.contains(",")].str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
-            self.refuse(text[text.str.contains(",")].index[0], keys, "may have a decimal comma or a thousands mark")
+            self.refuse(
+                text[text.str.contains(",")].index[0],
+                keys,
+                "may have a thousands mark. Write a decimal point, or no mark",
+            )
         if "." in joined:
             self.refuse(text[text.str.contains(",")].index[0], keys, "mixes points and commas; use no thousands marks")
         return text.str.replace(",", ".")
@@ -84,67 +91,89 @@ class Table:
     def wholes(self, *keys: str) -> "pd.Series[int]":
         numbers = self.text(*keys).map(whole_in)
         if (wrong := numbers.isna()).any():
-            self.refuse(wrong.idxmax(), keys, "is not a plain whole number")
+            self.refuse(wrong.idxmax(), keys, "is not a plain whole number. Write only its digits")
         return numbers
 
     def refuse(self, line: Any, keys: Sequence[str], cause: str) -> NoReturn:
         key = self.find(*keys)
-        raise FormatError(f"{self.path}, line {line}: {key} is {self.cells.loc[line, key]!r:.60}, which {cause}.")
+        raise FormatError(f"{self.place(line)}: {key} is {self.cells.loc[line, key]!r:.60}, which {cause}.")
 
 
-def read_table(path: Path, kind: str, *required: Collection[str]) -> Table:
-    """The header is the first line that has one key from each of the `required` groups."""
-    text = read_text(path, MOST_BYTES)
-    try:
-        skipped, delimiter, header = _find_header(text, required)
-    except (StopIteration, csv.Error):
-        wanted = " and ".join(" or ".join(group) for group in required)
-        raise FormatError(f"{path} is not {kind}: {f'no header has {wanted}' if text else 'it is empty'}.") from None
+def read_table(source: TableSource, kind: str, *required: Collection[str]) -> Table:
+    return table_in(sheets_of(source), kind, *required)
+
+
+def table_in(sheets: Sequence[Sheet], kind: str, *required: Collection[str]) -> Table:
+    """The header has one key from each of the `required` groups."""
+    found = [(sheet, *header) for sheet in sheets if (header := find_header(sheet, *required))]
+    if not found:
+        wanted = " and ".join(" or ".join(list(group)[:4]) for group in required)
+        cause = f"no header has {wanted}" if sheets[0].text.strip() else "it is empty"
+        raise FormatError(f"{sheets[0].name} is not {kind}: {cause}.")
+    if len(found) > 1:
+        raise FormatError(
+            f"{found[0][0].name} and {found[1][0].name} are each {kind}. "
+            "Choose one, and pass it as pandas.read_excel(path, sheet_name=...)."
+        )
+    return _parse(*found[0])
+
+
+def find_header(sheet: Sheet, *required: Collection[str]) -> tuple[int, str, list[str]] | None:
+    """The count of lines above it, its delimiter and its keys. A title may have such a key too, but fewer cells."""
+    candidates = [
+        (number, delimiter, list(map(column_key, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))))
+        for number, line in enumerate(sheet.text[: 2**16].split("\n")[:_HEADER_WITHIN_LINES])
+        for delimiter in ",;\t"
+    ]
+    headers = [each for each in candidates if all(set(group) & set(each[2]) for group in required)]
+    return max(headers, key=lambda each: (len(each[2]), len(set(each[2]) - {""}) > 1), default=None)
+
+
+def _parse(sheet: Sheet, skipped: int, delimiter: str, header: list[str]) -> Table:
     if repeated := sorted({key for key in header if key and header.count(key) > 1}):
-        raise FormatError(f"{path} has more than one column {', '.join(repeated)}.")
+        raise FormatError(f"{sheet.name} has more than one column {', '.join(repeated)}.")
     width = max(index for index, key in enumerate(header) if key) + 1
-    reader = csv.reader(
-        itertools.islice(io.StringIO(text), skipped + 1, None), delimiter=delimiter, skipinitialspace=True, strict=True
+    rows = _rows(sheet, skipped, delimiter, len(header) + _SPARE_COLUMNS)
+    first_cells = pd.Series(
+        [next(filter(str.strip, row), "") for row in rows.fillna("").to_numpy()], rows.index, object
     )
-    rows = {}
+    rows = rows[first_cells != ""]
+    if rows.empty:
+        raise FormatError(f"{sheet.name} has a header and no rows.")
+    keys = [key or f"_{index}" for index, key in enumerate(header)]
+    table = Table(sheet, rows.iloc[:, : len(keys)].fillna("").set_axis(keys, axis=1), delimiter)
+    for line, cell in first_cells.drop_duplicates().items():
+        if _TOTALS.fullmatch(column_key(cell)):
+            raise FormatError(f"{table.place(line)}: it is a row of totals, marked {cell!r}. Remove it.")
+    surplus = rows.iloc[:, len(header) :].dropna(axis=1, how="all").fillna("").map(str.strip) != ""
+    if (wrong := rows[width - 1].isna() | surplus.any(axis=1)).any():
+        raise FormatError(
+            f"{table.place(wrong.idxmax())}: {rows[wrong].iloc[0].count()} cells, where the header has {width}. "
+            "Was the file cut short or edited? Does a number have a thousands mark?"
+        )
+    return table
+
+
+def _rows(sheet: Sheet, skipped: int, delimiter: str, columns: int) -> pd.DataFrame:
+    """Those below the header, by line number. Only pandas' Python engine tells a missing cell from an empty one."""
+    from_header = sheet.text.split("\n", skipped)[-1]
     try:
-        for row in reader:
-            if not any(map(str.strip, row)):
-                continue
-            if _TOTALS.fullmatch(row[0].strip().lower().rstrip(":")):
-                raise csv.Error("it is a row of totals. Remove it.")
-            if len(row) < width or any(map(str.strip, row[len(header) :])):
-                raise csv.Error(f"{len(row)} cells, where the header has {width}. Was the file cut short or edited?")
-            rows[skipped + 1 + reader.line_num] = row[:width]
-    except csv.Error as error:
-        raise FormatError(f"{path}, line {skipped + 1 + reader.line_num}: {error}") from None
-    if not rows:
-        raise FormatError(f"{path} has a header and no rows.")
-    cells = pd.DataFrame(list(rows.values()), list(rows), header[:width], object)
-    return Table(path, cells.drop(columns="", errors="ignore"), delimiter)
-
-
-def has_column(path: Path, keys: Collection[str]) -> bool:
-    try:
-        return bool(_find_header(read_text(path, MOST_BYTES), [keys]))
-    except (StopIteration, csv.Error):
-        return False
-
-
-def read_column(path: Path, key: str) -> Table | None:
-    """A file that is just one column, below any lines of text; or None if it is something else."""
-    lines = {
-        number: line.strip().rstrip(",;").strip('"')
-        for number, line in enumerate(read_text(path, MOST_BYTES).split("\n"), 1)
-    }
-    cells = pd.Series({number: line for number, line in lines.items() if line}, dtype=object)
-    numeric = cells.str.match(r"(?i)(about |approx\.? |[~<>约])?[-+]?\d[\d.,\s]*(e[-+]?\d+|[km]|tokens?)?$").astype(
-        bool
-    )
-    numeric |= cells.str.fullmatch(r"(?i)n/?a|nan|-?inf|#.*[!?A]").astype(bool)  # a lost number is no header
-    if not numeric.any() or numeric.mean() < 0.5 or re.search(r"[,;\t]", "".join(cells[~numeric.cummax()].iloc[-1:])):
-        return None
-    return Table(path, cells.loc[numeric.idxmax() :].to_frame(key), ",")
+        rows = pd.read_csv(
+            io.StringIO("\n" * skipped + from_header),  # a title may have a stray quotation mark
+            sep=delimiter,
+            names=range(columns),
+            dtype=object,
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            engine="python",
+        )
+    except pd.errors.ParserError as error:
+        lines = enumerate(from_header.split("\n"), sheet.first_line + skipped)
+        place = next((f", line {number}" for number, line in lines if line.count('"') % 2), "")
+        raise FormatError(f"{sheet.name}{place}: {error}. Was the file cut short or edited?") from None
+    heights = [1 + "".join(row).count("\n") for row in rows.fillna("").to_numpy()]  # a cell may hold several lines
+    return rows.set_axis((sheet.first_line - 1 + np.cumsum(heights)).tolist()).iloc[skipped + 1 :]
 
 
 def csv_text(table: pd.DataFrame) -> str:
@@ -157,12 +186,3 @@ def csv_text(table: pd.DataFrame) -> str:
         [list(map(inert, row)) for row in table.to_numpy(object)], columns=list(map(inert, table)), dtype=object
     )
     return "\ufeff" + safe.to_csv(index=False, lineterminator="\r\n")
-
-
-def _find_header(text: str, required: Sequence[Collection[str]]) -> tuple[int, str, list[str]]:
-    candidates = (
-        (number, delimiter, list(map(column_key, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))))
-        for number, line in enumerate(text[: 2**16].split("\n")[:_HEADER_WITHIN_LINES])
-        for delimiter in ",;\t"
-    )
-    return next(each for each in candidates if all(set(group) & set(each[2]) for group in required))
