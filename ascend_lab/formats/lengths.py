@@ -22,12 +22,8 @@ _NAMES = (
         for measure in ("长度", "token_数", "token_数量", "token_长度", "tokens_数", "token", "tokens", "词元数")
     ),
 )
-_LENGTHS = [
-    f"{spelling}{unit}"
-    for unit in ("", "_tokens", "_token", "_个")
-    for name in _NAMES
-    for spelling in dict.fromkeys((name, name.replace("_", "")))
-]
+_SPELLINGS = (*_NAMES, *(name.replace("_", "") for name in _NAMES))
+_LENGTHS = [f"{name}{unit}" for unit in ("", "_tokens", "_token", "_个") for name in _SPELLINGS]
 _COUNT = re.compile(
     r"((n|num|number|no|total)_?(of_)?)?((req|request|sample|prompt|occurrence)s?_?(count|cnt|num)?)"
     r"|counts?|cnt|freq|frequency|times|(请求|样本|出现)?(数量|数目|[次个条频]数|频次)|(请求|样本)[数量]"

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -34,14 +35,15 @@ def sheets_of(source: TableSource) -> list[Sheet]:
         frame = pd.DataFrame(source)
         has_labels = any(frame.index.names) or not pd.api.types.is_numeric_dtype(frame.index)
         header = [name if isinstance(name, str) else "" for name in frame.columns]  # the default, 0, is no length
-        return [Sheet("The DataFrame", frame.to_csv(header=header or True, index=has_labels), "row", first_line=-1)]
+        text = frame.map(_one_line).to_csv(header=header or True, index=has_labels)
+        return [Sheet("The DataFrame", text, "row", first_line=-1)]
     path = as_path(source)
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _workbook(path)
     if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".et", ".numbers"):
         raise FormatError(f"{path} is in a format that is not read. Save it as .xlsx or .csv.")
     text = read_text(path, _MOST_BYTES)
-    return [_json_lines(path, text) if text.lstrip().startswith("{") else Sheet(str(path), text)]
+    return [_json_lines(path, text) if re.match(r"[\s\[]*\{", text) else Sheet(str(path), text)]
 
 
 def _json_lines(path: Path, text: str) -> Sheet:
@@ -51,7 +53,8 @@ def _json_lines(path: Path, text: str) -> Sheet:
             pairs = json.loads(line.strip() or "{}").items()
         except (ValueError, RecursionError, AttributeError):
             raise FormatError(
-                f"{path}, line {number}: {line!r:.60} is no whole JSON object. Put one on each line."
+                f"{path}, line {number}: {line!r:.60} is no whole JSON object. Put one on each line, "
+                "or pass the result of pandas.read_json."
             ) from None
         records.append({key: _one_line(value) for key, value in pairs})
     # The empty first column keeps a lone key from passing for a bare list of numbers.
@@ -83,4 +86,6 @@ def _workbook(path: Path) -> list[Sheet]:
 
 def _one_line(value: Any) -> str:
     """Cut, since a trace may hold whole prompts and the parser limits a cell's size."""
-    return "" if value is None or value != value else " ".join(str(value).split())[: 2**16]
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return " ".join(str(value).split())[: 2**16]

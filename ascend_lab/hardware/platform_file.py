@@ -49,7 +49,7 @@ def chip_fields(path: Path) -> dict[str, Any]:
         if not text(section, key, ""):
             raise FormatError(
                 f"{path} has no {key} in [{section}]. Times depend on it, so a chip without it is not modelled. "
-                "If you know the value, add it to a copy of the file."
+                "If the file was cut short, copy it again. If you know the value, add it."
             )
         return number(section, key)
 

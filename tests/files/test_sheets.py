@@ -204,6 +204,8 @@ def test_a_trace_with_lists_in_it(tmp_path):
     assert al.read_lengths(saved(tmp_path, "\n\n".join(lines))) == [70, 13]
     with pytest.raises(al.FormatError, match=r"line 2.*JSON"):
         al.read_lengths(saved(tmp_path, "\n".join(lines)[:-4]))
+    with pytest.raises(al.FormatError, match=r"line 1.*read_json"):
+        al.read_lengths(saved(tmp_path, f"[{lines[0]}]"))
     with pytest.raises(al.FormatError, match="line 3: input_length is ''"):
         al.read_lengths(saved(tmp_path, "\n".join([*lines, '{"timestamp": 1}'])))
 
@@ -212,7 +214,7 @@ def test_lengths_in_pandas():
     assert al.read_lengths(pd.DataFrame([374, 12])) == al.read_lengths(pd.Series([374.0, 12.0])) == [374, 12]
     assert al.read_lengths(pd.Series([8, 8, 5], name="length").value_counts()) == [8, 8, 5]
     with pytest.raises(al.FormatError, match="DataFrame, row 1: length is ''"):
-        al.read_lengths(pd.DataFrame({"id": [1, 2], "length": [5, None]}))
+        al.read_lengths(pd.DataFrame({"prompt": ["a\nb" * 10**5, "c"], "length": pd.array([5, None], "Int64")}))
 
 
 def test_a_workbook_that_is_unclear_or_damaged(tmp_path):
