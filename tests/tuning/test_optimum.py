@@ -116,7 +116,8 @@ def test_the_causal_conv_equals_the_exhaustive_optimum(seed):
 def test_a_stream_equals_the_exhaustive_optimum(seed):
     chip = CHIP.replace(vector_cores=8, ub_bytes=16128)
     problem, _ = draws.stream_launch(random.Random(seed), CHIP, 1, 10**6)
-    axes = {"block_dim": range(1, 9), "tile_length": range(4, 16400, 4), "buffers": range(1, 9)}
+    buffers = [2] if isinstance(problem, al.Fill) else range(1, 9)  # FillV2 is built with two
+    axes = {"block_dim": range(1, 9), "tile_length": range(4, 16400, 4), "buffers": buffers}
     assert_optimal(exhaustive_us(problem, chip, axes), problem, chip)
 
 
@@ -124,7 +125,8 @@ def test_a_stream_equals_the_exhaustive_optimum(seed):
 def test_each_preset_is_tuned_legally_and_no_neighbour_beats_the_bound(name):
     problem = al.workloads.get(name)
     best = al.tune(problem, CHIP)
-    assert {finding.rule for finding in al.check(problem, CHIP, best.tiling)} <= {"pipe_race", "out_of_bounds_write"}
+    found = {finding.rule for finding in al.check(problem, CHIP, best.tiling)} - {"pipe_race", "out_of_bounds_write"}
+    assert found == ({"runs_as_matmul"} if name in ("qwen2vl_patch", "qwen3vl_patch") else set())
     assert best.lower_bound_us <= best.time_us <= al.analyze(problem, CHIP).time_us == best.baseline_time_us
     assert best.lower_bound_us > 0.75 * best.time_us
     for start in (best.tiling, best.baseline):
