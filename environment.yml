@@ -5,6 +5,7 @@ dependencies:
   - python>=3.11
   - anywidget>=0.9.13
   - charset-normalizer>=3.4
+  - filelock>=3.16
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.2

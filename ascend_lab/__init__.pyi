@@ -15,11 +15,12 @@ from .findings import Finding
 from .formats.calls import Call
 from .formats.export import export
 from .formats.knowledge_base import read_knowledge_base
+from .formats.lengths import read_lengths
 from .formats.logs import read_log
 from .formats.profile_problems import profile_problems
 from .formats.profiler_case import read_output
 from .formats.profiles import read_profile
-from .formats.sheets import read_layers, read_lengths, read_times
+from .formats.sheets import read_layers, read_times
 from .formats.study import Study
 from .formats.tiling_bytes import from_bytes, read_tiling, to_bytes
 from .hardware import Chip

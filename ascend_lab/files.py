@@ -1,14 +1,12 @@
 """Reading and writing users' files, with errors that name the file."""
 
 import os
-import shutil
-import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import charset_normalizer
 
-from ascend_lab.arguments import a_type, flag
+from ascend_lab.arguments import a_type
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.units import format_bytes
 
@@ -48,51 +46,6 @@ def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES, encodings: Iterable
     if text is None:
         raise FormatError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
     return str(text).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def write_bytes(path: Path, content: bytes | memoryview) -> None:
-    """The file is replaced in one step, so that a failure leaves the old one whole."""
-    target = path.resolve()  # a link stays a link
-    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):  # a rename would get past both
-        raise ArgumentError(f"Cannot write {path}: it is {'read-only' if target.is_file() else 'not a plain file'}.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise ArgumentError(f"Cannot write {path}: {_cause(error)}.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
-
-
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
-
-
-def require_new(paths: Iterable[Path], overwrite: bool) -> None:
-    if not flag("overwrite", overwrite) and (existing := [path for path in paths if path.exists()]):
-        raise ArgumentError(f"{existing[0]} exists. Choose another name, or pass overwrite=True.")
-
-
-def require_replaceable(path: Path, kind: str, is_one: Callable[[bytes], bool], overwrite: bool) -> None:
-    """Saving again needs no leave, so that a cell can be run again. `is_one` knows a file of this `kind`."""
-    if flag("overwrite", overwrite) or not path.is_file():
-        return
-    if (old := read_bytes(path)).strip() and not is_one(old):
-        raise ArgumentError(f"{path} exists, and is no saved {kind}. Choose another name, or pass overwrite=True.")
-
-
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ArgumentError(f"Cannot make the folder {path}: {_cause(error)}.") from None
 
 
 def _cause(error: Exception) -> str:

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from pathlib import Path
 
 import nbformat
 from jupyter_client import BlockingKernelClient
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
+from playwright.sync_api import sync_playwright
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -21,8 +24,6 @@ _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--
 
 @contextlib.contextmanager
 def chromium():
-    from playwright.sync_api import sync_playwright
-
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE)
 
@@ -33,6 +34,8 @@ def lab(folder: Path):
     home, places = folder / ".jupyter", ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR")
     quiet = ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     command = [sys.executable, "-m", "ascend_lab", "lab", "--folder", folder, "--no-browser", "--ip=127.0.0.1", *quiet]
+    with socket.create_server(("127.0.0.1", 0)) as free:  # two servers that start together would both choose 8888
+        command.append(f"--port={free.getsockname()[1]}")
     settings = home / "lab/user-settings/@jupyterlab"
     for name, text in {
         "apputils-extension/notification": '{"fetchNews": "false"}',
@@ -64,7 +67,11 @@ def run_notebook(browser, server, *cells, **options):
     page = browser.new_page(**{"viewport": {"width": 1366, "height": 768}} | options)
     page.set_default_timeout(90_000)
     page.goto(f"{server['url']}lab/workspaces/{name}/tree/{name}.ipynb?token={server['token']}")
-    page.get_by_text("| Idle").wait_for()
+    try:
+        page.get_by_text("| Idle").wait_for(timeout=25_000)
+    except PlaywrightTimeout:  # JupyterLab's own start stalls now and then
+        page.reload()
+        page.get_by_text("| Idle").wait_for()
     page.get_by_role("menuitem", name="Run").click()
     page.locator("#jp-mainmenu-run").get_by_text("Run All Cells", exact=True).click()
     return page

@@ -104,3 +104,11 @@ def test_values_are_frozen_hashable_and_shown_as_text(name):
 def test_a_mistake_is_named(call, error, hint):
     with pytest.raises(error, match=hint):
         call(al.workloads.get("chat_4k_a"))
+
+
+def test_the_950s_vector_counts_do_not_claim_to_be_exact():
+    def bases(chip):
+        result = al.analyze(al.CausalConv1d([5, 9], 64), chip)
+        return [result[name].attrs["basis"] for name in ("vector_calls", "vector_elems", "gm_read_bytes")]
+
+    assert (bases("910B2"), bases("950PR_9589")) == (["exact"] * 3, ["estimated", "estimated", "exact"])

@@ -437,7 +437,7 @@ def test_undoing_an_open_takes_back_the_name_that_save_offers(tmp_path):
 
 
 def test_layers_keep_their_work_and_their_numbers(tmp_path):
-    rows = "name,calls,cin,d,h,w,cout,kernel\nhuge,{},512,300,2000,200,512,3\nsmall,1,32,4,20,20,64,3\n"
+    rows = "name,calls,cin,d,h,w,cout,kernel\nhuge,{},512,60,2000,200,512,3\nsmall,1,32,4,20,20,64,3\n"
     (table := tmp_path / "layers.csv").write_text(rows.format(1))
     explorer = al.explore(table)
     send(explorer, "entry", "layers.csv: small")

@@ -11,6 +11,7 @@ TOO_LARGE = pytest.mark.parametrize(
     [
         al.Conv3d((57, 128, 16, 512, 512), 128, 3, padding=1),  # x and y take 57 GiB each
         al.CausalConv1d([57 * 2**17], 4096),
+        al.Elementwise("relu", 57 * 2**29),
     ],
     ids=lambda problem: type(problem).__name__,
 )
@@ -43,6 +44,8 @@ def test_a_larger_or_unknown_memory_takes_it(problem, others):
         (al.Conv3d((1, 3, 2, 8, 8), 3, 1, bias=False, layout="NDC1HWC0"), 2 * 16 * 128 + 16 * 16),  # padded channels
         (al.Conv3d((1, 3, 2, 8, 8), 3, 1, bias=False, layout="NCDHW"), 2 * 3 * 128 + 3 * 3),
         (al.CausalConv1d([10], 32, cache_indices=[6]), (2 * 10 + 4 + 7 * 3) * 32),  # the whole cache, once
+        (al.Fill(4096), 4096),
+        (al.Elementwise("add", 4096), 3 * 4096),
     ],
 )
 def test_tensors_count_as_they_are_stored(problem, elements):

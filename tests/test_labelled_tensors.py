@@ -29,10 +29,17 @@ def from_a_file(problem, folder):
     return al.read_output(problem, folder / "y.bin").y
 
 
-@DTYPES
 @pytest.mark.parametrize("make", [from_run, from_simulate, from_examples, from_a_file])
-def test_everyday_methods_plots_and_files(make, dtype, tmp_path):
-    problem = al.CausalConv1d([3, 5], 32, dtype=dtype)
+def test_float16_stays_float16(make, tmp_path):
+    tensor = make(al.CausalConv1d([3, 5], 32, dtype="float16"), tmp_path)
+    assert (tensor.dtype, tensor.device_dtype, tensor.max()) == (np.float16, "float16", tensor.values.max())
+    tensor.to_netcdf(tmp_path / "tensor.nc")
+    assert xr.load_dataarray(tmp_path / "tensor.nc").equals(tensor)
+
+
+@pytest.mark.parametrize("make", [from_run, from_simulate, from_examples, from_a_file])
+def test_everyday_methods_plots_and_files(make, tmp_path):
+    problem = al.CausalConv1d([3, 5], 32, dtype=(dtype := "bfloat16"))
     tensor = make(problem, tmp_path)
     stored = tensor.astype(tensor.device_dtype).values
     plain = stored.astype(float)
@@ -51,9 +58,8 @@ def test_everyday_methods_plots_and_files(make, dtype, tmp_path):
     xr.testing.assert_identical(xr.load_dataarray(tmp_path / "tensor.nc"), tensor)
 
 
-@DTYPES
-def test_a_sum_and_a_mean_do_not_overflow(dtype):
-    y = al.run(al.Fill(2**21, dtype, value=0.5), CHIP).y
+def test_a_sum_and_a_mean_of_bfloat16_lose_nothing():
+    y = al.run(al.Fill(2**21, "bfloat16", value=0.5), CHIP).y
     assert (y.sum(), y.mean()) == (2**20, 0.5)
 
 
@@ -94,7 +100,7 @@ def test_tensors_go_back_in_as_they_are_or_from_a_file(dtype, tmp_path):
 @pytest.mark.parametrize(("dtype", "value"), [("bfloat16", 1 + 2**-8), ("float16", 1 + 2**-11), ("float16", 65536)])
 def test_an_edit_that_the_chip_cannot_store_is_refused(dtype, value):
     problem = al.Elementwise("copy", 2**20 + 1, dtype)
-    inputs = al.example_inputs(problem)
+    inputs = al.example_inputs(problem).astype("float32")
     inputs.x[-1] = value
     with pytest.raises(al.ArgumentError, match=rf"x.astype\('{dtype}'\)"):
         al.run(problem, CHIP, inputs=inputs)
@@ -108,3 +114,20 @@ def test_a_users_kernel_takes_the_chips_dtype_from_a_labelled_tensor():
     x = al.example_inputs(al.Elementwise("copy", 64, "bfloat16")).x
     assert idle.problem(x=x).inputs["x"].dtype == "bfloat16"
     assert idle.problem(x=x.values).inputs["x"].dtype == "float32"
+
+
+@DTYPES
+def test_layouts_use_the_chips_blocks_and_give_tensors_that_xarray_can_reduce(dtype):
+    inputs = al.example_inputs(al.Conv3d((1, 5, 2, 3, 3), 4, 2, dtype=dtype))
+    x, weight = al.layouts.pack_ndc1hwc0(inputs.x), al.layouts.pack_fractal_z_3d(inputs.weight)
+    assert (x.sizes["c0"], weight.sizes["c0"], x.device_dtype, weight.device_dtype) == (16, 16, dtype, dtype)
+    assert (x.max(), weight.min()) == (inputs.x.values.max(), inputs.weight.values.min())
+    assert al.layouts.unpack_ndc1hwc0(x, channels=5).equals(inputs.x)
+    assert al.layouts.unpack_fractal_z_3d(weight, inputs.weight.shape).equals(inputs.weight)
+
+
+@DTYPES
+def test_from_tensors_takes_the_chips_dtype_from_labelled_tensors(dtype):
+    inputs = al.example_inputs(al.CausalConv1d([3, 5], 32, dtype=dtype))
+    problem = al.CausalConv1d.from_tensors(inputs.x, inputs.weight, conv_states=inputs.state, query_start_loc=[0, 3, 8])
+    assert problem.dtype == dtype

@@ -25,7 +25,10 @@ def test_inputs_may_be_labelled_in_any_order_plain_or_wider(problem):
     for given in (inputs, reversed_dims, plain, inputs.astype(float)):
         xr.testing.assert_identical(al.run(problem, CHIP, inputs=given).astype(float), expected.astype(float))
     xr.testing.assert_identical(inputs.astype(float), before)
-    assert (expected.y.dtype.name, expected.y.device_dtype) == ("float32", problem.dtype)
+    assert (expected.y.dtype.name, expected.y.device_dtype) == (
+        problem.dtype.replace("bfloat16", "float32"),
+        problem.dtype,
+    )
     assert not np.array_equal(inputs.x, al.example_inputs(problem, seed=1).x)
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.tilings import resolve
-from ascend_lab.analysis.variables import provenance, score_variables, variable
+from ascend_lab.analysis.variables import Basis, provenance, score_variables, variable
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.launch import Buffer, Load, Shares, lay_out
 from ascend_lab.kernels.protocol import Kernel, Problem
@@ -39,7 +39,7 @@ def summarise(
     band, accuracy = accuracy_of(kernel, tiling)
     band = np.nan if np.isnan(load.score["time_us"]) else band
     variables = score_variables(kernel, (), np.asarray(load.score), reasons, band, accuracy)
-    variables |= _load_variables(load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
+    variables |= _load_variables(kernel, load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
     if with_shares and kernel.is_defined(tiling):
         variables |= _share_variables(kernel.shares(tiling), kernel.cores)
     coords = {
@@ -51,7 +51,7 @@ def summarise(
     return xr.Dataset(variables, coords, provenance(kernel) | {"tiling": repr(tiling), "accuracy": accuracy})
 
 
-def _load_variables(load: Load) -> dict[str, xr.Variable]:
+def _load_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variable]:
     def defined(values: Any) -> Any:
         return values if load.score["counted"] else np.full(np.shape(values), np.nan)
 
@@ -64,7 +64,8 @@ def _load_variables(load: Load) -> dict[str, xr.Variable]:
         ),
     }
     for name, (values, long_name, units) in load.quantities.items():
-        variables[name] = variable(("core",)[: np.ndim(values)], defined(values), long_name, units)
+        basis: Basis = "exact" if kernel.is_exact(name) else "estimated"
+        variables[name] = variable(("core",)[: np.ndim(values)], defined(values), long_name, units, basis)
     return variables
 
 
@@ -81,7 +82,9 @@ def _roofline_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Va
     work = factor * float(np.sum(load.quantities[name].values)) if name in load.quantities else 0.0
     peak, units = kernel.peak_work_per_cycle * kernel.cores * chip.clock_mhz, "MAC" if cube else "elements"
     return {
-        "rated_work": variable((), work, "work on the roofline", units),
+        "rated_work": variable(
+            (), work, "work on the roofline", units, "exact" if kernel.is_exact(name) else "estimated"
+        ),
         "peak_work_per_us": variable((), peak, "peak rate of all cores", f"{units}/µs", "estimated"),
         "l2_gbps": variable((), float(chip.l2_bandwidth_gbps), "L2 bandwidth", "GB/s", "estimated"),
         "gm_gbps": variable((), float(chip.gm_bandwidth_gbps), "memory bandwidth", "GB/s", "estimated"),

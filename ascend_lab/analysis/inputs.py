@@ -22,7 +22,7 @@ from ascend_lab.kernels.wide import DEVICE_DTYPE, narrowed, widened, would_chang
 def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
     """Labelled pseudo-random inputs for `run`. A seed gives the same values on every machine.
 
-    16-bit floats are held as float32, as in the result of `run`.
+    bfloat16 is held as float32, as in the result of `run`.
     """
     examples = sources(require_problem(problem), None, whole("seed", seed))
     specs = problem.inputs
@@ -33,7 +33,8 @@ def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
 def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec], **extras: Any) -> xr.Dataset:
     def variable(name: str) -> xr.Variable:
         attrs = labels(name) | {DEVICE_DTYPE: specs[name].dtype}
-        return xr.Variable(specs[name].dims, widened(arrays[name]), attrs, fastpath=True)
+        encoding = {"dtype": "float32"} if specs[name].dtype == "float16" else {}  # netCDF has no 16-bit floats
+        return xr.Variable(specs[name].dims, widened(arrays[name]), attrs, encoding, fastpath=True)
 
     return xr.Dataset({name: variable(name) for name in arrays}, **extras)
 

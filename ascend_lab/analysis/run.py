@@ -42,8 +42,8 @@ def run(
 
     A launch with an `error` finding is refused; `strict=False` does what the vendor's kernel would.
 
-    bfloat16 and float16 outputs are rounded as on the chip, and then held as float32 so that xarray can work with
-    them. `y.astype(y.device_dtype)` gives the chip's own bits.
+    bfloat16 outputs are rounded as on the chip, and then held as float32 so that xarray can work with them.
+    `y.astype(y.device_dtype)` gives the chip's own bits.
     """
     kernel, tiling = resolve(problem, chip, tiling)
     execution = Execution(kernel, tiling, inputs, cores)

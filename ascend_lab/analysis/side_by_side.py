@@ -77,10 +77,15 @@ def _outcome(result: xr.Dataset) -> Iterator[Row]:
     yield "traffic", "exact", format_bytes(traffic)
     yield "compulsory traffic", "exact", format_bytes(result["compulsory_bytes"].item())
     if "useful_work" in result and (padded := result["padded_work"].item()):
-        yield "useful share of the work", "exact", f"{100 * result['useful_work'].item() / padded:.1f} %"
+        yield (
+            "useful share of the work",
+            result["padded_work"].attrs["basis"],
+            f"{100 * result['useful_work'].item() / padded:.1f} %",
+        )
     for name in ("mmad_fractals", "vector_elems"):
         if name in result and result[name].any():
-            yield f"busiest core's {result[name].attrs['long_name']}", "exact", f"{result[name].max().item():,.0f}"
+            about = result[name].attrs
+            yield f"busiest core's {about['long_name']}", about["basis"], f"{result[name].max().item():,.0f}"
 
 
 def _table(columns: Mapping[str, list[Row]]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.run import core_numbers
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
-from ascend_lab.files import FilePath, as_path, require_replaceable, write_text
+from ascend_lab.files import FilePath, as_path
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.launch import lay_out
@@ -26,6 +26,7 @@ from ascend_lab.runtime.architecture import PIPES
 from ascend_lab.runtime.launch import Program
 from ascend_lab.runtime.log import OPS, READ, Kind
 from ascend_lab.units import format_time
+from ascend_lab.writing import saving, write_text
 
 
 def simulate(
@@ -145,11 +146,12 @@ class Trace:
     def to_chrome_trace(self, path: FilePath, overwrite: bool = False) -> None:
         """Writes the timeline as JSON for Perfetto or chrome://tracing, with a track for each pipe of each core.
 
-        An earlier predicted trace is replaced. Any other file needs `overwrite`.
+        Without `overwrite`, it replaces only an unchanged trace that this process saved.
         """
-        require_replaceable(
-            path := as_path(path), "predicted trace", lambda old: b'"times": "predicted' in old, overwrite
-        )
+        with saving(path := as_path(path), "trace", overwrite):
+            write_text(path, json.dumps(self._chrome_trace()))
+
+    def _chrome_trace(self) -> dict[str, Any]:
         events, records = self.events, []
 
         def track(phase: str, core: int, pipe: str) -> dict[str, Any]:
@@ -172,7 +174,7 @@ class Trace:
                 ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
             )
         about = {"times": f"predicted; {self.summary.attrs['accuracy']}"}
-        write_text(path, json.dumps({"traceEvents": records, "displayTimeUnit": "ns", "otherData": about}))
+        return {"traceEvents": records, "displayTimeUnit": "ns", "otherData": about}
 
     def __repr__(self) -> str:
         time_us = self.summary["time_us"].item()

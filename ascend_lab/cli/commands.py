@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 
 What = Annotated[
-    str, typer.Argument(metavar="WHAT", help="A preset, network, study, report, config.json, layer CSV or log.")
+    str, typer.Argument(metavar="WHAT", help="A preset, network, study, report, config.json, table or log.")
 ]
 Chip = Annotated[
     str | None, typer.Option(help="A name, a platform .ini or a saved chip. [default: the study's, or 910B2]")

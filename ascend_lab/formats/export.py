@@ -24,6 +24,7 @@ from ascend_lab.hardware import Chip
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
+from ascend_lab.warning import warn
 from ascend_lab.writing import make_folder, require_new, writing_together
 
 ENDINGS = {  # of a file's name; the first that fits gives the format
@@ -230,6 +231,7 @@ def _to_launch_files(items: list[Item], kind: str, path: Path, overwrite: bool, 
         paths,
         f"In the case's folder, with the built kernel at case.json's kernel_path: "
         f"{command} --config=case.json --output=out\n"
+        "It saves the outputs in ./msopt_test_result/tuned. "
         f"Then verify(problem, chip, outputs=read_output(problem, path)) checks the y that it saved. {_UNTRIED}",
         slower=_slower(items),
     )
@@ -246,6 +248,10 @@ def _to_knowledge_base(items: list[Item], path: Path, overwrite: bool, turn_off_
     clash = "the file has another record for it" + ", which overwrite=True replaces" * (not overwrite) + "."
     skipped = {item.name: clash for item, is_held in zip(items, held, strict=True) if not is_held}
     use = knowledge_base.instructions(chip, (item.kernel.problem for item in items))
+    for item in items:
+        for finding in item.kernel.findings(item.tiling):
+            if finding.rule == "runs_as_matmul":  # so its record may never be looked up
+                warn(f"{item.name}: {finding.message}", stacklevel=4)
     return Export([file] * any(held), f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))
 
 

@@ -48,7 +48,8 @@ def case_files(
     problem, stock = kernel.problem, stock_of(kernel.problem)
     execution = execution_of(kernel, tiling, inputs)
     given = {name: execution.sources[name][spec.everything] for name, spec in problem.inputs.items()}
-    arguments, y = stock.arguments(problem, given), stock.stored_output(problem, execution.compute()["y"])
+    computed = execution.compute()["y"].astype(problem.outputs["y"].numpy_dtype, copy=False)
+    arguments, y = stock.arguments(problem, given), stock.stored_output(problem, computed)
 
     def tensor(kind: str, name: str, array: Array | None) -> dict[str, Any]:
         entry = {"param_type": kind, "name": name}

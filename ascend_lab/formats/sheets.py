@@ -12,7 +12,6 @@ from ascend_lab.arguments import one_of
 from ascend_lab.documents import reading
 from ascend_lab.errors import FormatError
 from ascend_lab.formats import sheet_rows
-from ascend_lab.formats.lengths import read_lengths as read_lengths
 from ascend_lab.formats.sheet_rows import CALLS, NAMES, Row, bare
 from ascend_lab.formats.table_sources import TableSource
 from ascend_lab.formats.tables import Table, column_key, read_table

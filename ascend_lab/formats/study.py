@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.measurement import Measurement, as_measurements
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.tune import tiling_of
 from ascend_lab.analysis.workload import Workload
@@ -52,7 +52,7 @@ class Study:
         problems: Any,
         chip: Chip | str,
         tilings: Mapping[str, Any] | None = None,
-        measurements: Iterable[Measurement] = (),
+        measurements: Iterable[Any] = (),
         title: str = "",
         notes: str = "",
         *,
@@ -65,9 +65,7 @@ class Study:
             raise ArgumentError("A study needs at least one problem.")
         if not isinstance(title, str) or not isinstance(notes, str):
             raise ArgumentError("A study's title and notes must be text.")
-        timings = tuple(measurements) if isinstance(measurements, Iterable) else (None,)
-        if not all(isinstance(each, Measurement) for each in timings):
-            raise ArgumentError("measurements must be a list of ascend_lab.Measurement.")
+        timings = tuple(as_measurements(measurements, chip))
         for each in timings:
             if each.tiling is not None and not each.chip:
                 resolve(each.problem, chip, each.tiling)

@@ -288,6 +288,10 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def load(self, tiling: TilingT) -> Load:
         """The score of one tiling, with the per-core figures from which it was made."""
 
+    def is_exact(self, quantity: str) -> bool:
+        """Whether one of a load's counts is that of this chip's own kernel."""
+        return True
+
     @abstractmethod
     def buffers(self, tiling: TilingT) -> list[Buffer]:
         """One core's buffers, in the order in which the kernel allocates them."""

@@ -15,7 +15,7 @@ from ascend_lab.integers import ceil_div, round_up
 from ascend_lab.jit import Array, as_record
 from ascend_lab.kernels import stream_counts as counts
 from ascend_lab.kernels.launch import Load, Quantity, Shares, score_type
-from ascend_lab.kernels.protocol import Kernel, Problem, require_vector_cores
+from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel, Problem, require_vector_cores
 from ascend_lab.kernels.search import Found, Limits, Quest, offer_all, rows_of
 from ascend_lab.kernels.stream_counts import MAX_BUFFERS, Stream, block_range
 from ascend_lab.kernels.tensors import Region, region_shape
@@ -47,7 +47,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
     core_kind = "vector"
     memories = ("UB",)
     pipes = counts.PIPES
-    rules = counts.RULES
+    rules = (*counts.RULES, GM_OVERFLOW)
     tiling_type = StreamTiling
 
     def __init__(self, problem: ProblemT, chip: Chip) -> None:
@@ -153,6 +153,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
     def _score(self, tilings: Array, scores: Array) -> Array:
         by_class = np.zeros((3, counts.COLUMNS))
         counts.score_tilings(as_record(self.stream), self._arithmetic, self.machine, tilings, scores, by_class)
+        self.mark_gm_overflow(scores)
         return by_class
 
     def load(self, tiling: StreamTiling) -> Load:
@@ -193,6 +194,7 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         return Shares.from_rows({"element": self.y.size}, rows)
 
     def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
+        yield from self.gm_findings()
         stream, broken = self.stream, counts.broken_rules(self.stream, tiling)
         buffers = min(max(tiling.buffers, 1), MAX_BUFFERS)
         fitting = self.longest_tile(buffers)

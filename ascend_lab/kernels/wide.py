@@ -1,7 +1,6 @@
-"""How labelled tensors hold 16-bit floats: as float32, which changes no value.
+"""How labelled tensors hold bfloat16: as float32, which changes no value.
 
-xarray cannot reduce, compare or plot bfloat16, a float16 sum or mean soon overflows, and netCDF has neither type.
-The attribute `device_dtype` names the type that the chip stores.
+xarray cannot reduce, compare or plot bfloat16. The attribute `device_dtype` names the type that the chip stores.
 """
 
 import functools
@@ -17,7 +16,7 @@ from ascend_lab.kernels.floats import FORMATS
 from ascend_lab.threads import THREADS, in_parallel
 
 DEVICE_DTYPE = "device_dtype"
-WIDENED_DTYPES = ("bfloat16", "float16")
+WIDENED_DTYPES = ("bfloat16",)
 _ELEMENTS_PER_THREAD = 2**19  # below this a second thread costs more than it saves
 
 
@@ -27,8 +26,12 @@ def device_dtype(tensor: Any) -> str:
     return str(label) if held == "float32" and label in WIDENED_DTYPES else held
 
 
+def held_dtype(dtype: str) -> str:
+    return "float32" if dtype in WIDENED_DTYPES else dtype
+
+
 def widened(array: Array) -> Array:
-    """16-bit floats as float32. Any other array is returned as it is."""
+    """bfloat16 as float32. Any other array is returned as it is."""
     if (dtype := array.dtype.type.__name__) not in WIDENED_DTYPES:
         return array
     wide = np.empty(array.shape, np.float32)
@@ -37,7 +40,7 @@ def widened(array: Array) -> Array:
 
 
 def narrowed(name: str, array: Array, dtype: str) -> Array:
-    """float32 values as 16-bit floats. It refuses to round."""
+    """float32 values as the narrower `dtype`. It refuses to round."""
     narrow = np.empty(array.shape, numpy_dtype(dtype))
     source = FORMATS["float32"].view(np.ascontiguousarray(array, np.float32).ravel())
     if any(_in_pieces(_narrower(dtype), source, FORMATS[dtype].view(narrow.reshape(-1), writable=True))):

@@ -10,14 +10,13 @@ from typing import Any
 import pandas as pd
 
 from ascend_lab.analysis.compare import require_made_on
-from ascend_lab.analysis.measurement import as_measurements
 from ascend_lab.analysis.tilings import vendor_tiling
 from ascend_lab.analysis.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.arguments import flag
 from ascend_lab.documents import document_text
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
-from ascend_lab.files import FilePath, as_path, make_folder, require_new, require_replaceable, write_text
+from ascend_lab.files import FilePath, as_path
 from ascend_lab.formats.study import BASELINE, FELL_BACK, Study
 from ascend_lab.formats.tables import csv_text
 from ascend_lab.hardware import Chip
@@ -25,9 +24,9 @@ from ascend_lab.kernels.tiling import Tiling
 from ascend_lab.progress import with_progress
 from ascend_lab.reports import html_page, markdown, outline
 from ascend_lab.reports.document import Points, Table
+from ascend_lab.writing import make_folder, require_new, saving, write_text, writing_together
 
 SUFFIXES = (".htm", ".html", ".md")
-_MADE_WITH = "Made with ascend_lab on"
 
 
 def report(
@@ -56,8 +55,6 @@ def report(
         study = _of_comparison(subject, Chip.load(chip))
     else:
         study = Study(subject, chip)
-    if measurements is not None:
-        measurements = as_measurements(measurements, Chip.load(study.chip if chip is None else chip))
     given = {"chip": chip, "tilings": tilings, "measurements": measurements, "title": title, "notes": notes}
     study = study.replace(**{name: value for name, value in given.items() if value is not None})
     return Report(with_candidates(study), flag("thorough", thorough))
@@ -100,7 +97,7 @@ class Report:
         self.title = (
             study.title or f"Tiling review: {about if len(study.problems) == 1 else f'{len(study.problems)} problems'}"
         )
-        self._byline = f"Ascend {study.chip.name}. {_MADE_WITH} {datetime.date.today()}."
+        self._byline = f"Ascend {study.chip.name}. Made with ascend_lab on {datetime.date.today()}."
 
     @property
     def verdict(self) -> list[str]:
@@ -118,15 +115,15 @@ class Report:
     def save(self, path: FilePath, overwrite: bool = False) -> Path:
         """As .html, one file that `Study.load` and the explorer can open again; or as .md, with a folder of images.
 
-        An earlier report is replaced. Any other file needs `overwrite`.
+        Without `overwrite`, it replaces only the unchanged file that its study came from or that this process saved.
         """
         if (path := as_path(path)).suffix.lower() not in SUFFIXES:
             raise ArgumentError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
-        require_replaceable(path, "report", lambda old: _MADE_WITH.encode() in old, overwrite)
-        if path.suffix.lower() == ".md":
-            markdown.save(path, self.title, self._byline, self._parts, self._study_text, self._flags)
-        else:
-            write_text(path, self.to_html())
+        with saving(path, "report", overwrite, self.study.origin):
+            if path.suffix.lower() == ".md":
+                markdown.save(path, self.title, self._byline, self._parts, self._study_text, self._flags)
+            else:
+                write_text(path, self.to_html())
         return path
 
     def save_tables(self, folder: FilePath, overwrite: bool = False) -> list[Path]:
@@ -136,8 +133,9 @@ class Report:
             folder / f"{re.sub(r'[^0-9a-z]+', '_', title.lower())}.csv": table for title, table in self.tables.items()
         }
         require_new(paths, overwrite)
-        for path, table in paths.items():
-            write_text(path, csv_text(table))
+        with writing_together() as write:
+            for path, table in paths.items():
+                write(path, csv_text(table).encode())
         return list(paths)
 
     def __repr__(self) -> str:

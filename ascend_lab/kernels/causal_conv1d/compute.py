@@ -11,6 +11,7 @@ from ascend_lab.jit import Array, compiled, fused, jitable
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.split import NONE
 from ascend_lab.kernels.floats import FORMATS, silu
+from ascend_lab.kernels.wide import held_dtype
 from ascend_lab.threads import THREADS, in_parallel
 
 _ELEMENTS_PER_THREAD = 2**18  # below this a second thread costs more than it saves
@@ -27,12 +28,14 @@ def compute(
 ) -> tuple[Array, Array]:
     """Rows `y_rows` of y, and the state, after these chunks. `inputs["x"]` starts at `x_first_row`.
 
+    y is rounded to the problem's dtype, and held as `run` returns it. For bfloat16, that saves a pass over it.
+
     Histories come from the state as it was before the launch. If `racy` they come from the live state,
     and blocks run last to first: the order in which a missing snapshot does its harm.
     """
     stored = FORMATS[problem.dtype]
     x = inputs["x"].reshape(-1, problem.dim)
-    y, state = np.empty((len(y_rows), problem.dim), x.dtype), np.empty_like(inputs["state"])
+    y, state = np.empty((len(y_rows), problem.dim), held_dtype(problem.dtype)), np.empty_like(inputs["state"])
     bias = inputs["bias"].astype(np.float32) + np.float32(0) if problem.bias else np.full(problem.dim, -0.0, np.float32)
     convolve = functools.partial(
         _convolver(problem.dtype, problem.width, problem.activation is not None),
@@ -42,7 +45,7 @@ def compute(
         inputs["weight"].astype(np.float32),
         bias,
         stored.view(state if racy else inputs["state"]),
-        stored.view(y, writable=True),
+        FORMATS[y.dtype.name].view(y, writable=True),
         y_rows.start,
         stored.view(state, writable=True),
     )
@@ -70,6 +73,7 @@ def compute(
 def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
     """The loop for one dtype, width and activation, which are constants to the compiler."""
     _, widen, narrow = FORMATS[dtype]
+    holds_wide = held_dtype(dtype) != dtype
     history = width - 1
 
     @fused  # exact, since a product of two 16-bit floats fits in float32
@@ -80,7 +84,8 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
             total += taps[3] * widen(rows[2])
         if width > 3:
             total += taps[4] * widen(rows[3])
-        return narrow(silu(total) if activation else total)
+        rounded = narrow(silu(total) if activation else total)
+        return widen(rounded) if holds_wide else rounded
 
     @fused
     def z(source: tuple[Any, ...], row: int) -> Any:

@@ -162,6 +162,10 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         }
         return Load(scores[0], cores.time_ns, cores.pipe_ns, exact)
 
+    def is_exact(self, quantity: str) -> bool:
+        """The 950 has register-level loops where the 910B has the vector calls that are counted here."""
+        return self.chip.arch != 3510 or not quantity.startswith(("vector_", "useful_work", "padded_work"))
+
     def buffers(self, tiling: CausalConv1dTiling) -> list[Buffer]:
         return buffers(tiling, self.problem.dim)
 

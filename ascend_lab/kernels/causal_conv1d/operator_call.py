@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ascend_lab.arguments import dtype_name, plain, whole
+from ascend_lab.arguments import plain, whole
 from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.causal_conv1d.validation import DENSE, Call, Operand, bad_attribute
 from ascend_lab.kernels.tensors import TensorSpec
+from ascend_lab.kernels.wide import device_dtype
 from ascend_lab.units import format_bytes
 from ascend_lab.warning import warn
 
@@ -111,7 +112,7 @@ def _operand(name: str, tensor: Any, dims: tuple[str, ...] = ()) -> Operand:
         raise ProblemError(f"{name} must be a NumPy, xarray or PyTorch tensor, not {type(tensor).__name__}.")
     if set(getattr(tensor, "dims", [None])) <= set(dims):
         tensor = tensor.transpose(*dims, missing_dims="ignore")
-    return Operand(tuple(map(int, tensor.shape)), dtype_name(tensor.dtype))
+    return Operand(tuple(map(int, tensor.shape)), device_dtype(tensor))
 
 
 def _present(name: str, tensor: Any) -> Operand | None:

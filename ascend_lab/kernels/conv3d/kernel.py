@@ -29,7 +29,7 @@ from ascend_lab.kernels.conv3d.vendor_tiler import vendor_tiles
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel
 from ascend_lab.kernels.search import Found, Limits, Quest
-from ascend_lab.kernels.tensors import Region, TensorSpec, region_shape
+from ascend_lab.kernels.tensors import Region, TensorSpec, as_array, region_shape
 from ascend_lab.runtime.launch import Launch, Program
 
 
@@ -244,7 +244,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
 
     def program_outputs(self, launch: Launch) -> dict[str, Array]:
         y = launch.data("y")
-        return {"y": y if self.problem.pointwise else unpack_ndc1hwc0(y, self.problem.out_channels).values}
+        return {"y": y if self.problem.pointwise else as_array("y", unpack_ndc1hwc0(y, self.problem.out_channels))}
 
     def instruction_counts(self, tiling: Conv3dTiling) -> Array:
         self.problem.require_values()

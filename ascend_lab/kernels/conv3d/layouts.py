@@ -1,7 +1,7 @@
 """Conv3d's on-chip layouts, NDC1HWC0 and FRACTAL_Z_3D, to and from PyTorch's order.
 
 Each function takes a labelled array in any dimension order, or a plain one in the usual order, and returns
-a labelled one. C0 is the number of elements in 32 bytes, and padding is zeros.
+a labelled one. C0 is the number of elements in 32 bytes of the tensor's `device_dtype`, and padding is zeros.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from ascend_lab.integers import ceil_div
 from ascend_lab.jit import Array
 from ascend_lab.kernels.conv3d.layer import BLOCK_BYTES, fused_groups
 from ascend_lab.kernels.conv3d.problem import ACTIVATION_DIMS, WEIGHT_DIMS
-from ascend_lab.kernels.tensors import in_order
+from ascend_lab.kernels.tensors import in_order, labelled_tensor
 
 NDC1HWC0_DIMS = ("batch", "depth", "c1", "height", "width", "c0")
 FRACTAL_Z_3D_DIMS = ("k1", "n1", "n0", "c0")
@@ -28,7 +28,7 @@ def pack_ndc1hwc0(x: Any) -> xr.DataArray:
     (batch, channels, *space), c0 = values.shape, BLOCK_BYTES // values.itemsize
     padded = np.zeros((batch, ceil_div(channels, c0) * c0, *space), values.dtype)
     padded[:, :channels] = values
-    return xr.DataArray(padded.reshape(batch, -1, c0, *space).transpose(0, 3, 1, 4, 5, 2).copy(), dims=NDC1HWC0_DIMS)
+    return labelled_tensor(padded.reshape(batch, -1, c0, *space).transpose(0, 3, 1, 4, 5, 2).copy(), NDC1HWC0_DIMS)
 
 
 def unpack_ndc1hwc0(packed: Any, channels: int) -> xr.DataArray:
@@ -38,7 +38,7 @@ def unpack_ndc1hwc0(packed: Any, channels: int) -> xr.DataArray:
     if ceil_div(channels, c0) != c1:
         raise ArgumentError(f"channels={channels}, but {c1} blocks of {c0} hold {(c1 - 1) * c0 + 1} to {c1 * c0}.")
     unpacked = values.transpose(0, 2, 5, 1, 3, 4).reshape(batch, -1, depth, height, width)
-    return xr.DataArray(unpacked[:, :channels].copy(), dims=ACTIVATION_DIMS)
+    return labelled_tensor(unpacked[:, :channels].copy(), ACTIVATION_DIMS)
 
 
 def pack_fractal_z_3d(weight: Any, groups: int = 1) -> xr.DataArray:
@@ -51,7 +51,7 @@ def pack_fractal_z_3d(weight: Any, groups: int = 1) -> xr.DataArray:
     shape, places = _fractal_places(values.shape, groups, values.itemsize)
     packed = np.zeros(shape, values.dtype)
     packed[places] = values
-    return xr.DataArray(packed, dims=FRACTAL_Z_3D_DIMS)
+    return labelled_tensor(packed, FRACTAL_Z_3D_DIMS)
 
 
 def unpack_fractal_z_3d(packed: Any, weight_shape: Sequence[int], groups: int = 1) -> xr.DataArray:
@@ -62,7 +62,7 @@ def unpack_fractal_z_3d(packed: Any, weight_shape: Sequence[int], groups: int = 
         raise ArgumentError(
             f"Weights of shape {tuple(weight_shape)} in {groups} groups pack to {shape}, not {values.shape}."
         )
-    return xr.DataArray(values[places], dims=WEIGHT_DIMS)
+    return labelled_tensor(values[places], WEIGHT_DIMS)
 
 
 def _fractal_places(

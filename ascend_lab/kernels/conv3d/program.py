@@ -17,7 +17,7 @@ from ascend_lab.kernels.conv3d.split import block_count, block_ranges
 from ascend_lab.kernels.conv3d.stored import stored_tensors
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.conv3d.work import k_sizes
-from ascend_lab.kernels.tensors import arguments_of
+from ascend_lab.kernels.tensors import arguments_of, as_array
 from ascend_lab.runtime.launch import Program
 
 _POSITIONS = {"al1": rt.A1, "bl1": rt.B1, "biasL1": rt.C1, "biasBT": rt.C2, "cl0": rt.CO1}
@@ -28,7 +28,7 @@ def program(problem: Conv3d, layer: Layer, tiling: Conv3dTiling, inputs: Mapping
     specs, data = stored_tensors(problem, layer), inputs
     if inputs is not None and not layer.pointwise:
         x, weight = layouts.pack_ndc1hwc0(inputs["x"]), layouts.pack_fractal_z_3d(inputs["weight"], problem.groups)
-        data = {**inputs, "x": x.values, "weight": weight.values}
+        data = {**inputs, "x": as_array("x", x), "weight": as_array("weight", weight)}
     arguments = arguments_of({name: specs[name] for name in problem.inputs}, {"y": specs["y"]}, data)
     return Program(lambda core, **gm: _Block(problem, layer, tiling, core, gm).run(), block_count(tiling), arguments)
 

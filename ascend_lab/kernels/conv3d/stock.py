@@ -14,6 +14,7 @@ from ascend_lab.kernels.conv3d.split import block_count
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
 from ascend_lab.kernels.protocol import Kernel
 from ascend_lab.kernels.stock import LackError, Reading, Record, StockOperator, require_same
+from ascend_lab.kernels.tensors import as_array
 from ascend_lab.kernels.tiling import record_value
 
 WORKSPACE_BYTES = 16 * 2**20
@@ -144,21 +145,22 @@ class StockConv3d(StockOperator[Conv3d, Conv3dTiling]):
 
     def arguments(self, problem: Conv3d, inputs: Mapping[str, Array]) -> dict[str, Array | None]:
         weight = inputs["weight"]
-        stored = (
-            weight[:, :, 0, 0, 0] if problem.pointwise else layouts.pack_fractal_z_3d(weight, problem.groups).values
-        )
+        if problem.pointwise:
+            stored = weight[:, :, 0, 0, 0]
+        else:
+            stored = as_array("weight", layouts.pack_fractal_z_3d(weight, problem.groups))
         operands = {"x": self.stored_output(problem, inputs["x"]), "filter": stored, "bias": inputs.get("bias")}
         return operands | dict.fromkeys(("scale", "offset", "offset_w"))
 
     def stored_output(self, problem: Conv3d, y: Array) -> Array:
-        return y if problem.pointwise else layouts.pack_ndc1hwc0(y).values
+        return y if problem.pointwise else as_array("y", layouts.pack_ndc1hwc0(y))
 
     def plain_output(self, problem: Conv3d, stored: Array) -> Array:
         if problem.pointwise:
             return super().plain_output(problem, stored)
         (batch, channels, depth, height, width), c0 = problem.output_shape, BLOCK_BYTES // stored.itemsize
         blocked = stored.reshape(batch, depth, ceil_div(channels, c0), height, width, c0)
-        return layouts.unpack_ndc1hwc0(blocked, channels).values
+        return as_array("y", layouts.unpack_ndc1hwc0(blocked, channels))
 
 
 def _require_api_build(problem: Conv3d, tiling: Conv3dTiling) -> None:

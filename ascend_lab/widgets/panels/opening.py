@@ -27,7 +27,7 @@ class OpenPanel(Panel):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(
-            controller, "Open a config.json, a study, a report, a CSV, a log, a knowledge base or a platform .ini"
+            controller, "Open a config.json, a study, a report, a table, a log, a knowledge base or a platform .ini"
         )
         self.nearby = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in self.suffixes)
         self._uploaded = bytearray()
