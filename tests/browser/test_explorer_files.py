@@ -148,7 +148,7 @@ def test_an_uploaded_table_of_layers_names_the_one_that_is_not_modelled(explorer
     assert al.from_bytes(deep, explorer.folder / "layers_csv_tilings/2_deep.bin") == al.tune(deep, "910B2").tiling
     explorer.save("Report all")
     text = (explorer.folder / "layers_csv.html").read_text("utf-8")
-    assert (f"That is {gain} as fast" in text, "Left out too &lt;b&gt;wide" in text) == (True, True)
+    assert (f"That is a predicted {gain} as fast" in text, "Left out too &lt;b&gt;wide" in text) == (True, True)
     explorer.open("layers_csv.html")
     assert (len(explorer.layers), explorer.pins) == (4, ["before tuning", "tuned"])
 
