@@ -1,8 +1,10 @@
-"""Reading and writing users' files, with errors that name the file."""
+"""Reading users' files, with errors that name the file."""
 
+import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -39,10 +41,9 @@ def read_bytes(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
 
 def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES, encodings: Iterable[str] = ENCODINGS) -> str:
     """Every line ends in a plain newline."""
-    # The library scores text as prose, and so rejects some good tables. With so small a sample, valid UTF-8 wins.
-    text = charset_normalizer.from_bytes(
-        read_bytes(path, limit_bytes), steps=1, chunk_size=1, cp_isolation=list(encodings), preemptive_behaviour=False
-    ).best()
+    # The library scores text as prose, and so rejects good tables and logs. These settings turn that score off.
+    unscored: dict[str, Any] = {"steps": 1, "chunk_size": 1, "threshold": math.inf, "preemptive_behaviour": False}
+    text = charset_normalizer.from_bytes(read_bytes(path, limit_bytes), cp_isolation=list(encodings), **unscored).best()
     if text is None:
         raise FormatError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
     return str(text).replace("\r\n", "\n").replace("\r", "\n")

@@ -128,3 +128,11 @@ def test_float32_records_are_written_only_on_request(command, tmp_path):
     al.Study(al.Conv3d((1, 32, 4, 20, 20), 64, 3, dtype="float32"), "910B2").save(tmp_path / "s.toml")
     assert "--turn-off-hf32" in command("export s.toml --format knowledge_base -o bank", status=2)
     assert "Wrote bank" in command("export s.toml --format knowledge_base -o bank --turn-off-hf32")
+
+
+def test_check_fails_a_candidate_that_was_measured_slower(command, tmp_path):
+    even = al.plan(CONV, "910B2", base_dim=3072)
+    al.Study(CONV, "910B2", {"even": even}, [(CONV, 20), (CONV, even, 25)]).save(tmp_path / "s.toml")
+    (row,) = command("check s.toml --json", status=1)
+    assert (row["status"], row["change_percent"], row["change_is_measured"]) == ("REGRESSION", 25, True)
+    assert "thousands mark" in command("sweep short_chunks base_dim=1,024", status=2)

@@ -58,9 +58,12 @@ def test_everyday_methods_plots_and_files(make, tmp_path):
     xr.testing.assert_identical(xr.load_dataarray(tmp_path / "tensor.nc"), tensor)
 
 
-def test_a_sum_and_a_mean_of_bfloat16_lose_nothing():
-    y = al.run(al.Fill(2**21, "bfloat16", value=0.5), CHIP).y
-    assert (y.sum(), y.mean()) == (2**20, 0.5)
+@DTYPES
+def test_sums_and_means_do_not_overflow(dtype):
+    y = al.run(al.Fill(2**21, dtype, value=0.5), CHIP).y
+    assert (y.sum(), y.mean(), abs(y[1:]).mean(), y.where(y > 0).sum()) == (2**20, 0.5, 0.5, 2**20)
+    x = al.layouts.pack_ndc1hwc0(al.example_inputs(al.Conv3d((1, 32, 8, 64, 64), 16, 1, dtype=dtype)).x)
+    assert x.std().item() == pytest.approx(x.values.astype(float).std(), rel=1e-3)
 
 
 def test_runs_with_unwritten_rows_are_equal():
@@ -131,3 +134,14 @@ def test_from_tensors_takes_the_chips_dtype_from_labelled_tensors(dtype):
     inputs = al.example_inputs(al.CausalConv1d([3, 5], 32, dtype=dtype))
     problem = al.CausalConv1d.from_tensors(inputs.x, inputs.weight, conv_states=inputs.state, query_start_loc=[0, 3, 8])
     assert problem.dtype == dtype
+
+
+@pytest.mark.parametrize("narrow", [("x",), ("state",), ("x", "state", "weight")])
+def test_the_causal_conv_gives_the_same_bits_however_its_inputs_are_held(narrow):
+    problem = al.CausalConv1d([1, 9, 30], 48, bias=True, has_initial_state=[True, False, True])
+    held = al.example_inputs(problem)
+    mixed = {name: tensor.astype("bfloat16") if name in narrow else tensor for name, tensor in held.items()}
+    assert al.run(problem, CHIP, inputs=mixed).equals(al.run(problem, CHIP, inputs=held))
+    held.x[-1, -1] = 1 + 2**-8
+    with pytest.raises(al.ArgumentError, match="would change its values"):
+        al.run(problem, CHIP, inputs=held)

@@ -116,3 +116,12 @@ def test_wrong_values_and_errors_come_first():
 def test_a_report_takes_every_form_of_timing(timings):
     study = al.report(CONV, CHIP, EVEN, measurements=timings).study
     assert study.measurements == (al.Measurement(CONV, 50), al.Measurement(CONV, 63, EVEN))
+
+
+def test_no_prediction_chooses_between_two_measurements():
+    conv = al.workloads.get("short_chunks")
+    even = al.plan(conv, "910B2", base_dim=3072)
+    review = al.report(conv, "910B2", {"even": even}, measurements=[(conv, 18), (conv, even, 17), (conv, even, 28)])
+    assert "25.0 % SLOWER" in review.verdict[0]  # the median is 22.5
+    warm = al.report(conv, "910B2", {"even": even}, measurements=[al.Measurement(conv, 40, even, l2="warm")])
+    assert "over the baseline's predicted time" in warm.verdict[1]

@@ -115,3 +115,13 @@ def test_ctrl_c_keeps_the_points_that_had_finished():
     assert result.reason.values.tolist() == [["", "", "interrupted", "interrupted"], ["interrupted"] * 4]
     finished = al.sweep(own_kernels.clear.problem(x=own_kernels.X), CHIP.replace(vector_cores=2), length=[128, 256])
     assert result.time_us.values[0, :2].tolist() == finished.time_us.values.tolist()
+
+
+def test_a_renamed_chip_is_not_swept_as_if_it_had_no_changes():
+    with pytest.raises(al.ArgumentError, match="'mine' is not in the catalogue"):
+        al.sweep(CONV, CHIP.replace(name="mine", clock_mhz=900), name=["910B3"])
+
+
+def test_a_users_kernel_must_fit_global_memory_too():
+    result = al.sweep(own_kernels.clear.problem(x=own_kernels.X), CHIP, gm_bytes=[2 * 8192 - 1, 2 * 8192])
+    assert result.reason.values.tolist() == ["gm_overflow", ""]

@@ -16,7 +16,7 @@ from ascend_lab.jit import Array
 from ascend_lab.kernels.examples import Example
 from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tensors import Region, TensorSpec, view_in_order
-from ascend_lab.kernels.wide import DEVICE_DTYPE, narrowed, widened, would_change
+from ascend_lab.kernels.wide import DEVICE_DTYPE, for_xarray, narrowed, require_bfloat16_values, would_change
 
 
 def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
@@ -34,7 +34,7 @@ def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec], **ext
     def variable(name: str) -> xr.Variable:
         attrs = labels(name) | {DEVICE_DTYPE: specs[name].dtype}
         encoding = {"dtype": "float32"} if specs[name].dtype == "float16" else {}  # netCDF has no 16-bit floats
-        return xr.Variable(specs[name].dims, widened(arrays[name]), attrs, encoding, fastpath=True)
+        return xr.Variable(specs[name].dims, for_xarray(arrays[name]), attrs, encoding, fastpath=True)
 
     return xr.Dataset({name: variable(name) for name in arrays}, **extras)
 
@@ -99,6 +99,13 @@ class Supplied:
     def bytes_to_read(self, region: Region) -> int:
         ready = self.array.dtype == self.spec.numpy_dtype and self.array[region].flags.c_contiguous
         return 0 if ready else self.spec.bytes_in(region)
+
+    def held(self, region: Region) -> Array:
+        """As `self[region]`, except that bfloat16 values which came as float32 stay so."""
+        if not (self.spec.is_widened and self.array.dtype == np.float32):
+            return self[region]
+        require_bfloat16_values(self.name, values := np.ascontiguousarray(self.array[region]))
+        return values
 
     def __getitem__(self, region: Region) -> Array:
         given = self.array[region]

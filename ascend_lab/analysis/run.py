@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ascend_lab.analysis.inputs import labelled, sources
+from ascend_lab.analysis.inputs import Supplied, labelled, sources
 from ascend_lab.analysis.memory import require_memory, usable_bytes
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
@@ -116,7 +116,11 @@ class Execution:
         require_memory("This run", needed(self.region), advice)
 
     def compute(self) -> dict[str, Array]:
-        inputs = {name: self.sources[name][part] for name, part in self.kernel.input_regions(self.region).items()}
+        def values(name: str, part: Region) -> Array:
+            source = self.sources[name]
+            return source.held(part) if self.kernel.takes_held_inputs and isinstance(source, Supplied) else source[part]
+
+        inputs = {name: values(name, part) for name, part in self.kernel.input_regions(self.region).items()}
         return self.kernel.compute(self.tiling, inputs, self.cores, self.region)
 
     def _region_of(self, cores: Iterable[int]) -> Region:

@@ -1,6 +1,7 @@
 """What a command line names: the problems, the chip and the tilings."""
 
 import contextlib
+import re
 import runpy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -126,6 +127,8 @@ def scalar(text: str) -> Any:
 
 
 def axis(text: str) -> Sequence[Any]:
+    if re.search(r"\d,0\d", text):
+        raise ArgumentError(f"{text!r} has a thousands mark. A comma separates values, so write 1024, not 1,024.")
     if ":" not in text:
         return [scalar(each) for each in text.split(",")]
     try:

@@ -12,6 +12,7 @@ import pandas as pd
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.gains import totals
+from ascend_lab.analysis.measured import Measured
 from ascend_lab.analysis.spot_check import spot_check
 from ascend_lab.analysis.sweep import sweep
 from ascend_lab.analysis.tilings import kernel_for
@@ -90,17 +91,21 @@ def show_analysis(subject: Subject, as_json: bool) -> None:
 
 def show_check(subject: Subject, most_percent: float, as_json: bool) -> bool:
     rows, tilings = list[dict[str, Any]](), subject.tilings()
+    measured = Measured(subject.study.measurements, subject.study.chip)
     for name, problem in subject.problems("Checking"):
         kernel = kernel_for(problem, subject.study.chip)
         baseline = subject.study.baseline(name) or kernel.vendor_tiling()
         before, after = (float(kernel.load(tiling).score["time_us"]) for tiling in (baseline, tilings[name]))
         findings, change = [vars(each) for each in kernel.findings(tilings[name])], 100 * (after / before - 1)
+        changes = measured.changes(problem, baseline, tilings[name]) if tilings[name] != baseline else []
+        change = max(100 * (1 / each.speedup - 1) for each in changes) if changes else change
         has_error = any(finding["severity"] == "error" for finding in findings)
         status = "ERROR" if has_error else "REGRESSION" if change > most_percent + 1e-9 else "ok"
         uncompared = subject.study.baseline(name) and math.isnan(before) and not math.isnan(after)
         status = "ILLEGAL BASELINE" if uncompared and not has_error else status
         status = "RULE FAILED" if subject.study.has_failed(name) else status
         times = {"predicted_baseline_us": before, "predicted_us": after, "change_percent": change}
+        times |= {"change_is_measured": bool(changes)} if subject.study.measurements else {}
         rows.append({"name": name, "status": status, **times, "findings": findings})
     show(pd.DataFrame(rows), as_json, list(rows[0])[:-1])
     for row in [] if as_json else rows:

@@ -9,7 +9,7 @@ import pandas as pd
 from ascend_lab.errors import FormatError
 from ascend_lab.formats.sheet_rows import refuse_summaries
 from ascend_lab.formats.table_sources import Sheet, TableSource, sheets_of
-from ascend_lab.formats.tables import Table, column_key, find_header, table_in
+from ascend_lab.formats.tables import Table, column_key, find_header, table_in, whole_in
 from ascend_lab.warning import warn
 
 _NAMES = (
@@ -32,7 +32,7 @@ _SHARE = re.compile(
     r"weight|share|percent(age)?|pct|prob(ability)?|proportion|ratio|fraction|占比|比例|权重|频率|概率|百分比"
 )
 _NOT_PROMPTS = re.compile(
-    r"output|completion|generat|response|answer|decode|new_?tokens|max_?tokens|total|latency|duration|timestamp|ttft"
+    r"output|reply|completion|generat|response|answer|decode|new_?tokens|max_?tokens|total|latency|duration|timestamp|ttft"
     r"|tpot|(^|_)(out|gen|osl|id|index|time|ms|us)($|_)|输出|生成|回复|回答|解码|耗时|时延|延迟|时间|[序编]号"
 )
 # Also a number with a mark or a unit, and a lost one. None of them may pass for a header, and be dropped.
@@ -101,6 +101,14 @@ def _refuse_unmarked_summary(table: Table, key: str, lengths: "pd.Series[int]") 
         table.refuse(last, [key], "looks like a total or an average. Remove that row, or fill its empty cells")
 
 
+def _may_be_counts(table: Table, key: str) -> bool:
+    """Whole numbers that are neither known by their name nor the rows' own numbers."""
+    numbers = table.text(key).map(whole_in)
+    if _NOT_PROMPTS.search(key) or numbers.isna().any():
+        return False
+    return not (key == table.cells.columns[0] and numbers.is_unique) and not (numbers == 1).all()
+
+
 def _counts(table: Table, length_key: str) -> list[int]:
     """How many requests each row stands for."""
     others = [str(key) for key in table.cells if key != length_key]
@@ -112,6 +120,11 @@ def _counts(table: Table, length_key: str) -> list[int]:
         shares = [key for key in others if _SHARE.fullmatch(key)]
         if shares and table.cells[length_key].is_unique:
             table.refuse(table.cells.index[0], shares, "would be ignored. Give whole numbers in a column named count")
+        if len(others) == 1 and table.cells[length_key].is_unique and _may_be_counts(table, others[0]):
+            raise FormatError(
+                f"{table.sheet.name}: Its other column may be a count of the requests that have each length. "
+                "If it is, name it count. If it is not, remove it."
+            )
         return [1] * len(table.cells)
     counts = table.wholes(*keys)
     if (wrong := (counts < 0) | (counts.cumsum() > _MOST_REQUESTS)).any():

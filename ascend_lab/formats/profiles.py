@@ -19,13 +19,15 @@ _FOLDER_DEPTH = 5
 _DTYPES = {"float": "float32", "bf16": "bfloat16", "double": "float64", "undefined": ""}
 
 
-def read_profile(path: FilePath) -> pd.DataFrame:
+def read_profile(path: FilePath | pd.DataFrame) -> pd.DataFrame:
     """One row for each launch in a `kernel_details.csv`, an `op_summary_*.csv` or an `msprof op` folder.
 
-    A folder that holds one of them will do. `time_us` is the task's duration. Counters keep the profiler's names;
+    A folder that holds one of them will do, or such a CSV as a DataFrame.
+    `time_us` is the task's duration. Counters keep the profiler's names;
     those of an unused core are NaN, as are impossible ones, which `dropped` lists. `msprof op` adds `per_core`.
     """
-    profile = pd.concat([_launches(file) for file in _files(as_path(path))], ignore_index=True)
+    sources = [path] if isinstance(path, pd.DataFrame) else _files(as_path(path))
+    profile = pd.concat([_launches(source) for source in sources], ignore_index=True)
     profile.insert(4, "start_us", ((profile["start_ns"] - profile["start_ns"].min()) / 1000).astype(float))
     return profile
 
@@ -46,7 +48,7 @@ def _files(path: Path) -> list[Path]:
     raise FormatError(f"{path} holds no kernel_details.csv, op_summary_*.csv or {_BASIC_INFO}.csv.")
 
 
-def _launches(path: Path) -> pd.DataFrame:
+def _launches(path: Path | pd.DataFrame) -> pd.DataFrame:
     table = read_table(path, "a kernel profile", _NAME, _TIME)
     names, time_us, blocks = table.text(*_NAME), table.numbers(*_TIME), table.numbers(*_BLOCKS)
     if (wrong := names == "").any():
@@ -71,8 +73,8 @@ def _launches(path: Path) -> pd.DataFrame:
         }
         | {name: values for side in ("input", "output") for name, values in _tensors(table, side).items()}
     )
-    per_core = path.with_name(path.name.replace(_BASIC_INFO, _PER_CORE))
-    if per_core != path and per_core.exists():
+    per_core = path.with_name(path.name.replace(_BASIC_INFO, _PER_CORE)) if isinstance(path, Path) else None
+    if per_core and per_core != path and per_core.exists():
         if len(launches) > 1:
             raise FormatError(f"{path} lists {len(launches)} launches, but {per_core.name} can describe only one.")
         cores = counters.read_per_core(per_core, time_us.iloc[0])

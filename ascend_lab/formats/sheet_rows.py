@@ -1,6 +1,7 @@
 """A spreadsheet's row as a problem."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -28,8 +29,8 @@ _INPUT = (
 )
 _TRIPLES = {
     "kernel_size": ("kernel", "kernel_size", "k", "kernel_shape", "卷积核", "卷积核大小", "卷积核尺寸", "核大小"),
-    "stride": ("stride", "strides", "s", "步长", "步幅"),
-    "padding": ("padding", "pad", "pads", "p", "填充", "补零"),
+    "stride": ("stride", "strides", "s", "步长", "卷积步长", "步幅"),
+    "padding": ("padding", "pad", "pads", "p", "填充", "填充大小", "填充方式", "补零"),
     "dilation": ("dilation", "dilations", "膨胀", "膨胀率", "膨胀系数", "空洞", "空洞率", "扩张", "扩张率"),
 }
 _PAD_SIDES = (
@@ -61,9 +62,11 @@ CAUSAL_COLUMNS = {
 
 _Built = TypeVar("_Built")
 _SUMMARY = re.compile(
-    r"((grand|sub)_?)?(totals?|sum|summary|overall|average|avg|mean|median|std|stdev|stddev|min|max|minimum|maximum)"
-    r"(_(len|length|tokens|time|value))?|(total|average)_\w{1,12}|count|p(50|75|90|95|99|99_?9)"
-    r"|([合总小共累]计|汇总|总[和数]|求和|平均|均值|中位数|标准差|最[大小长短高低])\w{0,6}"
+    r"((grand|sub)_?)?(totals?|sum|overall|average|avg|mean|median|std|stdev|stddev|min|max|minimum|maximum)"
+    r"(_(input|prompt|seq|len|length|tokens|time|value))*|(total|average)_\w{1,12}|all|count|p(50|75|90|95|99|99_?9)"
+    r"|gesamt\w*|summe|mittelwert|durchschnitt|somme|moyenne"
+    r"|(全部|总)?([合总總小共累][计計]|[汇匯][总總]|总[和数]|求和|平均|均值|中位数|标准差|最[大小长短高低])"
+    r"(值|数|输入|请求|序列|长度|耗时|时间|时延|_?tokens?)*"
 )
 _FLAGS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "y", "是", "有"), True),
@@ -165,6 +168,7 @@ class Row:
 
 def rows(table: Table) -> Iterator[Row]:
     refuse_summaries(table)
+    _refuse_merged_headers(table)
     columns = {str(key): table.text(str(key)) for key in table.cells if not str(key).startswith("_")}
     last: dict[str, str] = {}
     kinds = set(map(bare, (*OUT_CHANNELS, *CHANNELS)))  # empty in every row of another kind
@@ -175,9 +179,20 @@ def rows(table: Table) -> Iterator[Row]:
         last |= {key: cell for key, cell in cells.items() if key not in empty and bare(key) not in kinds}
 
 
+def _refuse_merged_headers(table: Table) -> None:
+    """A header that was merged over D, H and W is saved above the first of them alone."""
+    known = set(map(bare, CONV3D_COLUMNS | CAUSAL_COLUMNS))
+    for named, key in itertools.pairwise(map(str, table.cells)):
+        if bare(named) in known and key.startswith("_") and (is_number := table.text(key).str.match(r"\d")).any():
+            raise FormatError(
+                f"{table.place(is_number.idxmax())}: The column after {named} has numbers, but no header. "
+                "Give each column its own header, such as kernel_d, kernel_h and kernel_w."
+            )
+
+
 def refuse_summaries(table: Table) -> None:
     """After the first column, a word that is in several rows is data, such as a request's priority "max"."""
-    for index, key in enumerate(map(str, table.cells)):
+    for index, key in enumerate(map(str, table.cells) if table.sheet.may_have_summaries else ()):
         for line, cell in table.text(key).drop_duplicates(keep=False if index else "first").items():
             if len(cell) < 30 and _SUMMARY.fullmatch(column_key(cell)):
                 raise FormatError(

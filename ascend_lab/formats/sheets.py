@@ -54,7 +54,7 @@ def read_times(path: TableSource, chip: Chip | str, problems: Any = None) -> lis
     """
     table = read_table(path, "a table of times", [*_MICROSECONDS, *_TIMES])
     keys = [key for key in _MICROSECONDS if key in table.cells]
-    if len(keys := [key for key in keys if key.startswith(("time", "duration"))] or keys) != 1:
+    if len(keys) != 1:
         raise FormatError(
             f"{table.sheet.name} needs exactly one column of times with its unit, such as time_us or time_ms."
         )

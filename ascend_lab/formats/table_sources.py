@@ -17,6 +17,7 @@ TableSource: TypeAlias = "FilePath | pd.DataFrame | pd.Series[Any]"
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _MOST_BYTES = 2**28
+_OVER_A_COLUMN = re.compile(r"=(SUM|AVERAGE|MEDIAN|MAX|MIN|SUBTOTAL)\((\d+,)?([A-Z]+)\d+:\3\d+\)$")
 
 
 class Sheet(NamedTuple):
@@ -27,6 +28,7 @@ class Sheet(NamedTuple):
     line_word: str = "line"
     first_line: int = 1
     hides_merges: bool = True
+    may_have_summaries: bool = True
 
 
 def sheets_of(source: TableSource) -> list[Sheet]:
@@ -34,7 +36,9 @@ def sheets_of(source: TableSource) -> list[Sheet]:
     if isinstance(source, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(source)
         has_labels = any(frame.index.names) or not pd.api.types.is_numeric_dtype(frame.index)
-        header = [name if isinstance(name, str) else "" for name in frame.columns]  # the default, 0, is no length
+        header = [  # pandas makes up 0 and "Unnamed: 6" for a column that has no name
+            name if isinstance(name, str) and not name.startswith("Unnamed: ") else "" for name in frame.columns
+        ]
         text = frame.map(_one_line).to_csv(header=header or True, index=has_labels)
         return [Sheet("The DataFrame", text, "row", first_line=-1)]
     path = as_path(source)
@@ -59,7 +63,7 @@ def _json_lines(path: Path, text: str) -> Sheet:
         records.append({key: _one_line(value) for key, value in pairs})
     # The empty first column keeps a lone key from passing for a bare list of numbers.
     text = pd.DataFrame(records, [""] * len(records)).to_csv()
-    return Sheet(str(path), text, first_line=0, hides_merges=False)
+    return Sheet(str(path), text, first_line=0, hides_merges=False, may_have_summaries=False)
 
 
 def _workbook(path: Path) -> list[Sheet]:
@@ -73,8 +77,10 @@ def _workbook(path: Path) -> list[Sheet]:
         raise FormatError(f"{path} is not a whole .xlsx file: {error}. Save it again, with no password.") from None
     for sheet in results.worksheets:
         cells = np.array(list(sheet.values), object)
-        # A formula that was never computed must not pass for an empty cell.
-        cells = np.where(pd.isna(cells), np.array(list(typed[sheet.title].values), object), cells)
+        formulas = np.array(list(typed[sheet.title].values), object)
+        # One that was never computed must not pass for an empty cell, nor one over a whole column for data.
+        is_summary = np.vectorize(lambda cell: bool(_OVER_A_COLUMN.match(str(cell))), [bool])(formulas)
+        cells = np.where(pd.isna(cells) | is_summary, formulas, cells)
         for area in sheet.merged_cells.ranges:
             top, left = area.min_row - 1, area.min_col - 1
             cells[top : area.max_row, left : area.max_col] = cells[top, left]

@@ -68,6 +68,10 @@ class Table:
     def decimals(self, *keys: str) -> "pd.Series[Any]":
         """As `text`, with a point for a decimal comma. Only a file that is not cut at commas can have one."""
         text = self.text(*keys)
+        if self.delimiter == ";" and text.str.fullmatch(r"|\d{1,3}|[1-9]\d{0,2}\.\d{3}").all():
+            has_point = text.str.contains(".", regex=False)
+            if has_point.any() and text[~has_point].any():
+                self.refuse(has_point.idxmax(), keys, "may have a thousands mark. Write a decimal comma, or no mark")
         if self.delimiter == "," or "," not in (joined := "".join(text)):
             return text
         if self.delimiter == "\t" and text[text.str.contains(",")].str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
@@ -143,7 +147,7 @@ def _parse(sheet: Sheet, skipped: int, delimiter: str, header: list[str]) -> Tab
     keys = [key or f"_{index}" for index, key in enumerate(header)]
     table = Table(sheet, rows.iloc[:, : len(keys)].fillna("").set_axis(keys, axis=1), delimiter)
     for line, cell in first_cells.drop_duplicates().items():
-        if _TOTALS.fullmatch(column_key(cell)):
+        if sheet.may_have_summaries and _TOTALS.fullmatch(column_key(cell)):
             raise FormatError(f"{table.place(line)}: it is a row of totals, marked {cell!r}. Remove it.")
     surplus = rows.iloc[:, len(header) :].dropna(axis=1, how="all").fillna("").map(str.strip) != ""
     if (wrong := rows[width - 1].isna() | surplus.any(axis=1)).any():

@@ -132,8 +132,12 @@ class Chip(Value):
         """This chip with each figure that the user set on the other. A calibration stays with its own device."""
         if other.name == self.name:
             return other
+        if other.name not in catalogue.chip_names():
+            raise ArgumentError(
+                f"The chip {other.name!r} is not in the catalogue, so its changes cannot be given to the {self.name}. "
+                "Start from a chip with its catalogue name."
+            )
         mine = [name for name, source in other.sources.items() if source == _SET_BY_USER]
-        mine = mine if other.name in catalogue.chip_names() else []  # nothing tells its changes from its own figures
         changes = {name: value for name, value in other.as_dict().items() if name in (*mine, "l2")}
         if self.costs and other.costs:
             changes["costs"] = self.costs._replace(**{k: v for k, v in other.costs._asdict().items() if k in mine})

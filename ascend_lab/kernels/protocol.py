@@ -27,7 +27,7 @@ from ascend_lab.values import Value
 if TYPE_CHECKING:
     from ascend_lab.kernels.recording import Recording
 
-GM_OVERFLOW = "gm_overflow"  # one of each built-in kernel's rules
+GM_OVERFLOW = "gm_overflow"  # one of each kernel's rules
 _CACHE_LINE_BYTES = 64
 
 
@@ -134,6 +134,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     fixed_memory: ClassVar[str] = ""  # in words, what no tuning can shrink
     stock: ClassVar[StockOperator[Any, Any] | None] = None  # the vendor's built operator, if there is one
     baseline_name: ClassVar[str] = "vendor"  # or "default", if `vendor_tiling` is not a vendor's
+    takes_held_inputs: ClassVar[bool] = False  # if so, `compute` also takes bfloat16 values that are held as float32
     counts_by_simulation: ClassVar[bool] = False  # if so, a score takes milliseconds, not microseconds
 
     def __init__(self, problem: ProblemT, chip: Chip) -> None:

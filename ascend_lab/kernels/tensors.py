@@ -13,7 +13,7 @@ import xarray as xr
 from ascend_lab.arguments import a_type, dtype_name, float_limits, numpy_dtype, wholes
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.jit import Array
-from ascend_lab.kernels.wide import DEVICE_DTYPE, WIDENED_DTYPES, device_dtype, narrowed, widened
+from ascend_lab.kernels.wide import DEVICE_DTYPE, WIDENED_DTYPES, device_dtype, for_xarray, narrowed
 from ascend_lab.runtime.launch import Argument
 
 Region = tuple[slice, ...]  # one slice for each dimension, with both ends given and no step
@@ -76,7 +76,7 @@ def region_shape(region: Region) -> tuple[int, ...]:
 
 def labelled_tensor(array: Array, dims: tuple[str, ...]) -> xr.DataArray:
     """An array of the chip's as a user gets it. `as_array` is the way back."""
-    return xr.DataArray(widened(array), dims=dims, attrs={DEVICE_DTYPE: array.dtype.name})
+    return xr.DataArray(xr.Variable(dims, for_xarray(array), {DEVICE_DTYPE: array.dtype.name}, fastpath=True))
 
 
 def in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:

@@ -1,6 +1,7 @@
-"""How labelled tensors hold bfloat16: as float32, which changes no value.
+"""How labelled tensors hold 16-bit floats, so that xarray's methods give right results.
 
-xarray cannot reduce, compare or plot bfloat16. The attribute `device_dtype` names the type that the chip stores.
+xarray cannot reduce, compare or plot bfloat16, so that is held as float32, which changes no value. float16 stays as it
+is, and is summed in float32. The attribute `device_dtype` names the type that the chip stores.
 """
 
 import functools
@@ -18,6 +19,22 @@ from ascend_lab.threads import THREADS, in_parallel
 DEVICE_DTYPE = "device_dtype"
 WIDENED_DTYPES = ("bfloat16",)
 _ELEMENTS_PER_THREAD = 2**19  # below this a second thread costs more than it saves
+_SUMS = {np.sum, np.mean, np.std, np.var, np.cumsum, np.nansum, np.nanmean, np.nanstd, np.nanvar, np.nancumsum}
+
+
+class Float16Array(np.ndarray[Any, Any]):
+    """NumPy would sum it in float16, where a mean over 65,504 elements is soon infinite."""
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function in _SUMS and self.dtype == np.float16 and len(arguments) < 3 and options.get("dtype") is None:
+            options = options | {"dtype": np.float32}
+        result = super().__array_function__(function, types, arguments, options)
+        return result.view(Float16Array) if type(result) is np.ndarray and result.dtype == np.float16 else result
+
+
+def for_xarray(array: Array) -> Array:
+    """A `Variable` keeps the class of a `Float16Array` only with `fastpath=True`."""
+    return array.view(Float16Array) if array.dtype == np.float16 else widened(array)
 
 
 def device_dtype(tensor: Any) -> str:
@@ -46,6 +63,20 @@ def narrowed(name: str, array: Array, dtype: str) -> Array:
     if any(_in_pieces(_narrower(dtype), source, FORMATS[dtype].view(narrow.reshape(-1), writable=True))):
         raise would_change(name, array, dtype)
     return narrow
+
+
+def require_bfloat16_values(name: str, array: Array) -> None:
+    """Of a contiguous float32 array. It is much quicker than `narrowed`, since it writes nothing."""
+    if _has_low_bits(FORMATS["float32"].view(array.reshape(-1)).view(np.uint32)):
+        narrowed(name, array, "bfloat16")  # which refuses it, unless only a NaN has them
+
+
+@compiled
+def _has_low_bits(words: Array) -> bool:
+    bits = np.uint32(0)
+    for index in range(len(words)):
+        bits = np.uint32(bits | words[index])
+    return bool(bits & 0xFFFF)
 
 
 def would_change(name: str, array: Array, dtype: str) -> ArgumentError:

@@ -9,13 +9,13 @@ import xarray as xr
 from ascend_lab.analysis import spot_check
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, trust_in_change
+from ascend_lab.analysis.measured import Measured, Setting
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.verify import Verification
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.formats.study import BASELINE, Study
 from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.reports.measured import Measured, Setting
 from ascend_lab.units import format_bytes, format_time
 
 # So that a report takes seconds.
@@ -79,8 +79,22 @@ class Case:
     @property
     def is_over_predicted_baseline(self) -> bool:
         """Whether the candidate's measured time is too long, as far as is known without the baseline's."""
-        repeats = self.measured.of(self.kernel.problem, self.candidate).get(self.measured.usual_setting)
-        return self._is_comparison and not self.change and repeats is not None and repeats.time_us > self.before_us
+        of_baseline, of_candidate = (
+            self.measured.of(self.kernel.problem, each) for each in (self.baseline, self.candidate)
+        )
+        timings = [  # a measured baseline outranks its prediction for another setting
+            repeats
+            for setting, repeats in of_candidate.items()
+            if setting == self.measured.usual_setting or not of_baseline
+        ]
+        return (
+            self._is_comparison
+            and not self.change
+            and any(
+                each.time_us > self.measured.predict_us(each.rows[0].measurement.replace(tiling=self.baseline))
+                for each in timings
+            )
+        )
 
     def setting_words(self, setting: Setting) -> str:
         return "" if setting == self.measured.usual_setting else f" ({setting.words})"

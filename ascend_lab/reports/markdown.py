@@ -12,25 +12,29 @@ from ascend_lab.writing import make_folder, write_text
 
 _MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+_ATTACHED = re.compile(rb"_files/([0-9a-f]{10,}\.(?:svg|toml))")
 _PAPER = '<rect width="100%" height="100%" fill="white"/>'  # the page may be dark
 
 
 def save(path: Path, title: str, byline: str, parts: Sequence[Part], study_text: str, flags: str) -> None:
     """Files are named by their content and the page is written last, so an older page stays whole until then."""
     folder, attached = path.with_name(f"{path.stem}_files"), set()
+    linked_before = {name.decode() for name in _ATTACHED.findall(path.read_bytes())} if path.is_file() else set()
 
     def attach(text: str, suffix: str) -> str:
-        name = _stem_for(text.encode()) + suffix
-        write_text(folder / name, text)
-        attached.add(name)
-        return f"{folder.name}/{name}"
+        file = folder / (_stem_for(text.encode()) + suffix)
+        while file.exists() and file.read_bytes() != text.encode():  # the user has edited it
+            file = file.with_stem(f"{file.stem}0")
+        write_text(file, text)
+        attached.add(file.name)
+        return f"{folder.name}/{file.name}"
 
     make_folder(folder)
     command = f"ascend-lab report {shlex.quote('./' + attach(study_text, '.toml'))} -o again.md{flags}"
     blocks = [f"# {_inert(title)}", _inert(byline), *(_block(part, attach) for part in parts)]
     write_text(path, "\n\n".join([*blocks, "## Reproducing this report", f"    {command}"]) + "\n")
-    for old in folder.iterdir():  # a file that the user added or edited does not have the name of its content
-        if old.name not in attached and old.suffix in (".svg", ".toml") and old.stem == _stem_for(old.read_bytes()):
+    for old in (folder / name for name in linked_before - attached):
+        if old.is_file() and old.stem.startswith(_stem_for(old.read_bytes())):  # or else the user has edited it
             old.unlink()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from ascend_lab import plots
+from ascend_lab.analysis.measured import Measured
 from ascend_lab.errors import ProblemError
 from ascend_lab.formats.export import left_out_lines
 from ascend_lab.formats.study import Study
@@ -15,7 +16,6 @@ from ascend_lab.progress import with_progress
 from ascend_lab.reports import verdict
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
-from ascend_lab.reports.measured import Measured
 from ascend_lab.reports.sections import Sections
 from ascend_lab.units import format_bytes
 

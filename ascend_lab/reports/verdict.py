@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, totals
+from ascend_lab.analysis.measured import Row
 from ascend_lab.analysis.side_by_side import time_words
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
-from ascend_lab.reports.measured import Row
 from ascend_lab.units import counted, format_time
 
 
@@ -142,7 +142,9 @@ def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case]) -> 
     if only_predicted:
         kinds = sorted({case.after.attrs["accuracy"].partition(":")[0] for case in only_predicted})
         doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in only_predicted)
-        yield f"Predicted times: {'; '.join(kinds)}. For {counted(doubtful, 'problem')} the change is within the error."
+        yield f"Predicted times: {'; '.join(kinds)}."
+        if doubtful:
+            yield f"For {counted(doubtful, 'problem')} the change is within the error."
 
 
 def _first(names: Sequence[str]) -> str:
@@ -177,7 +179,7 @@ def _outliers(rows: Sequence[Row]) -> str:
 
 def _checked(cases: Sequence[Case], total: int) -> str:
     done = [verification for case in cases if (verification := case.verification[0]) is not None]
-    if not all(verification.passed for verification in done):
+    if not all(verification.values_agree for verification in done):
         return "The computed values are WRONG."
     if not done:
         return "The values were not verified."

@@ -116,3 +116,23 @@ def test_two_processes_that_export_into_one_knowledge_base_keep_all_their_record
         process.communicate()
     (file,) = tmp_path.iterdir()
     assert len({call.problem for call in al.read_knowledge_base(file)}) == 40
+
+
+def test_saving_markdown_keeps_a_renamed_reports_files_and_an_edited_study(tmp_path):
+    (review := al.report(FILL, CHIP)).save(page := tmp_path / "review.md")
+    (study,) = tmp_path.glob("review_files/*.toml")
+    al.Study.load(study).replace(notes="mine").save(study)
+    review.save(page)
+    assert al.Study.load(study).notes == "mine"
+    kept = set(tmp_path.glob("review_files/*"))
+    page.rename(tmp_path / "first.md")
+    al.report(al.Fill(99999), CHIP).save(page)
+    assert kept < set(tmp_path.glob("review_files/*"))
+
+
+def test_saving_measurements_compares_each_problem_only_a_few_times(tmp_path, monkeypatch):
+    problems, comparisons, equal = [al.Fill(size) for size in range(1, 301)], [], al.Fill.__eq__
+    study = al.Study(problems, CHIP, measurements=[(problem.replace(), 3.0) for problem in problems])
+    monkeypatch.setattr(al.Fill, "__eq__", lambda *pair: comparisons.append(None) or equal(*pair))
+    study.save(tmp_path / "study.toml")
+    assert 300 <= len(comparisons) <= 3 * 300  # a search of the list would take 45,000

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import ascend_lab as al
+from ascend_lab.files import read_text
 from ascend_lab.formats.opening import SUFFIXES, read_study
 
 LENGTHS = "id,prompt_len,note\n1,374,你好\n2,4096,\n3,12,x\n"
@@ -228,7 +229,24 @@ def test_a_workbook_that_is_unclear_or_damaged(tmp_path):
         al.read_lengths(path)
 
 
-@pytest.mark.parametrize("label", ["Average", "Max", "MIN:", "P99", "汇总", "合计\uff1a", "平均长度", "Total (2 rows)"])
+@pytest.mark.parametrize(
+    "label",
+    [
+        "Average",
+        "Max",
+        "MIN:",
+        "P99",
+        "汇总",
+        "合计\uff1a",
+        "平均长度",
+        "Total (2 rows)",
+        "All",
+        "Mean prompt length",
+        "全部合计",
+        "總計",
+        "Gesamtergebnis",
+    ],
+)
 @pytest.mark.parametrize(
     "text", ["id,length\na,5\nb,8\n{},7", "length,note\n5,\n8,\n7,{}", "day,id,length\n1,a,5\n1,b,8\n,{},7"]
 )
@@ -240,7 +258,7 @@ def test_a_summary_row_is_no_request(text, label, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("id,length\n1,5\n2,8\nGesamt,13", "line 4: id is 'Gesamt'"),
+        ("id,length\n1,5\n2,8\nTotaal,13", "line 4: id is 'Totaal'"),
         ("length,\n5,\n8,\n7,Mean", "line 4: 'Mean'"),
         ("374个\n512\n300", "line 1: length is '374个'"),
         ("size\n374 tok\n512\n300", "line 2: length is '374 tok'"),
@@ -318,7 +336,7 @@ def test_chinese_headers(tmp_path):
     assert (timing.name, timing.time_us) == ("下采样", 250)
 
 
-@pytest.mark.parametrize("column", ["卷积步长", "conv_stride_size", "边缘填充"])
+@pytest.mark.parametrize("column", ["时间步长", "conv_stride_size", "边缘填充"])
 def test_an_unknown_column_that_would_change_the_layer_is_refused(column, tmp_path):
     with pytest.raises(al.FormatError, match=f"line 2: {column} is '2'"):
         al.read_layers(saved(tmp_path, f"input_shape,cout,kernel,{column}\n1x16x8x8x8,16,3,2"))
@@ -367,3 +385,54 @@ def test_an_order_in_doubt_is_refused(strides, pads, cause, tmp_path):
 def test_the_layout_is_pytorchs_unless_the_row_gives_one(cells, layout, tmp_path):
     (layer,) = al.read_layers(saved(tmp_path, f"input_shape,cout,kernel,layout,pointwise\n1x16x8x8x8,16,1,{cells}"))
     assert layer.layout == layout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16"])
+def test_the_first_character_does_not_change_how_a_file_is_decoded(encoding, tmp_path):
+    for first in (*map(chr, range(32, 127)), "\x1b", "输"):
+        (path := tmp_path / "lengths.csv").write_bytes(f"{first} 五月\n输入长度\n5\n8\n".encode(encoding))
+        assert read_text(path) == f"{first} 五月\n输入长度\n5\n8\n"
+
+
+@pytest.mark.parametrize("name", ["n", "size", "0", "", "Anzahl"])
+def test_a_histogram_whose_counts_have_an_unknown_name_is_refused(name, tmp_path):
+    with pytest.raises(al.FormatError, match="may be a count"):
+        al.read_lengths(saved(tmp_path, f"length,{name}\n100,2\n200,1\n300,7"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "length,output_len\n5,9\n8,1\n3,4",
+        "n,length\n1,5\n2,8\n3,3",
+        "task,length\nchat,5\ncode,8\nsummary,3",
+        "note,length\n最大的一层,5\nb,8\nc,3",
+        '{"prompt": "max", "length": 5}\n{"prompt": "b", "length": 8}\n{"prompt": "Total", "length": 3}',
+    ],
+)
+def test_other_columns_of_requests_are_no_counts_and_no_summary(text, tmp_path):
+    assert al.read_lengths(saved(tmp_path, text)) == [5, 8, 3]
+
+
+def test_a_workbooks_sum_of_its_column_is_no_request(tmp_path):
+    with pytest.raises(al.FormatError, match="SUM"):
+        al.read_lengths(workbook(tmp_path, "length\n100\n200\n=SUM(A2:A3)"))
+
+
+def test_a_header_that_was_merged_over_three_columns_is_refused(tmp_path):
+    path = saved(tmp_path, "name,cin,d,h,w,kernel,,,cout\na,16,8,32,32,1,3,3,32")
+    for table in (path, pd.read_csv(path)):
+        with pytest.raises(al.FormatError, match=r"no header.*kernel_d"):
+            al.read_layers(table)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name;time_us\nfill_1m;160\nfill_1m;2.464", "line 3.*thousands"),
+        ("name,Task Duration(us),time_s\nfill_1m,12,1700", "exactly one column of times"),
+    ],
+)
+def test_a_doubtful_time_is_refused(text, cause, tmp_path):
+    with pytest.raises(al.FormatError, match=cause):
+        al.read_times(saved(tmp_path, text), "910B2")

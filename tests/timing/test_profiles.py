@@ -4,6 +4,7 @@ import csv
 import io
 import math
 
+import pandas as pd
 import pytest
 
 import ascend_lab as al
@@ -241,3 +242,11 @@ def test_the_clock_allows_for_more_blocks_than_cores(write, kind, blocks, rounds
     header = f"Op Name,Task Duration(us),Block Num,{kind}_time(us),{kind}_total_cycles\n"
     launch = f"mine,{10 * rounds + 2},{blocks},{10 * rounds},{10 * mhz * blocks}\n"  # each block takes 10 µs
     assert al.read_profile(write(header + launch)).clock_mhz[0] == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_profile_may_be_a_dataframe():
+    table = pd.DataFrame({"Name": ["Add1", "Relu2"], "Duration(us)": [3.5, 12.0], "Block Dim": [48, 8]})
+    assert al.read_profile(table)[["name", "time_us", "block_dim"]].values.tolist() == [
+        ["Add1", 3.5, 48],
+        ["Relu2", 12, 8],
+    ]

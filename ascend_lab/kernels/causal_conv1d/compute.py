@@ -11,7 +11,7 @@ from ascend_lab.jit import Array, compiled, fused, jitable
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.split import NONE
 from ascend_lab.kernels.floats import FORMATS, silu
-from ascend_lab.kernels.wide import held_dtype
+from ascend_lab.kernels.wide import held_dtype, widened
 from ascend_lab.threads import THREADS, in_parallel
 
 _ELEMENTS_PER_THREAD = 2**18  # below this a second thread costs more than it saves
@@ -33,18 +33,20 @@ def compute(
     Histories come from the state as it was before the launch. If `racy` they come from the live state,
     and blocks run last to first: the order in which a missing snapshot does its harm.
     """
-    stored = FORMATS[problem.dtype]
-    x = inputs["x"].reshape(-1, problem.dim)
-    y, state = np.empty((len(y_rows), problem.dim), held_dtype(problem.dtype)), np.empty_like(inputs["state"])
+    x, old_state = inputs["x"].reshape(-1, problem.dim), inputs["state"]
+    if x.dtype != old_state.dtype:  # one of them is held as float32
+        x, old_state = widened(x), widened(old_state)
+    stored = FORMATS[x.dtype.name]
+    y, state = np.empty((len(y_rows), problem.dim), held_dtype(problem.dtype)), np.empty_like(old_state)
     bias = inputs["bias"].astype(np.float32) + np.float32(0) if problem.bias else np.full(problem.dim, -0.0, np.float32)
     convolve = functools.partial(
-        _convolver(problem.dtype, problem.width, problem.activation is not None),
+        _convolver(problem.dtype, x.dtype.name, problem.width, problem.activation is not None),
         sequences,
         stored.view(x),
         x_first_row,
         inputs["weight"].astype(np.float32),
         bias,
-        stored.view(state if racy else inputs["state"]),
+        stored.view(state if racy else old_state),
         FORMATS[y.dtype.name].view(y, writable=True),
         y_rows.start,
         stored.view(state, writable=True),
@@ -57,7 +59,7 @@ def compute(
     slots, first_kept_row = sequences["slot"][sequences["live"] == 1], np.zeros(len(state), np.int64)
     if not racy and elements == sequences["length"] @ sequences["live"] * problem.dim:
         first_kept_row[slots] = problem.width - 1  # every live sequence ends here, and rewrites its history
-    _copy_rows(stored.view(inputs["state"]), stored.view(state, writable=True), first_kept_row)
+    _copy_rows(stored.view(old_state), stored.view(state, writable=True), first_kept_row)
     if racy:
         convolve(chunks[np.argsort(-chunks["core"], kind="stable")])
     elif bad_offsets or len(set(slots.tolist())) < len(slots):
@@ -70,20 +72,20 @@ def compute(
 
 
 @functools.cache
-def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
+def _convolver(dtype: str, input_dtype: str, width: int, activation: bool) -> Callable[..., None]:
     """The loop for one dtype, width and activation, which are constants to the compiler."""
-    _, widen, narrow = FORMATS[dtype]
+    (_, widen, narrow), read = FORMATS[dtype], FORMATS[input_dtype].widen
     holds_wide = held_dtype(dtype) != dtype
     history = width - 1
 
     @fused  # exact, since a product of two 16-bit floats fits in float32
     def output(taps: tuple[float, ...], rows: tuple[int, ...]) -> Any:
         """`taps` are the bias and the weights. Entries past the width are not used."""
-        total = taps[0] + taps[1] * widen(rows[0]) + taps[2] * widen(rows[1])
+        total = taps[0] + taps[1] * read(rows[0]) + taps[2] * read(rows[1])
         if width > 2:
-            total += taps[3] * widen(rows[2])
+            total += taps[3] * read(rows[2])
         if width > 3:
-            total += taps[4] * widen(rows[3])
+            total += taps[4] * read(rows[3])
         rounded = narrow(silu(total) if activation else total)
         return widen(rounded) if holds_wide else rounded
 
@@ -108,7 +110,7 @@ def _convolver(dtype: str, width: int, activation: bool) -> Callable[..., None]:
         state: Array,
         chunks: Array,
     ) -> None:
-        zeros = np.zeros(x.shape[1], np.uint16)
+        zeros = np.zeros(x.shape[1], x.dtype)
         for chunk in chunks:
             sequence = sequences[chunk.sequence]
             low, high = chunk.channel_start, chunk.channel_stop

@@ -28,6 +28,7 @@ from ascend_lab.runtime.launch import Program
 
 class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     title = "causal conv1d"
+    takes_held_inputs = True
     vendor_revision = "vllm-project/vllm-ascend 182b75e"
     core_kind = "vector"
     memories = ("UB",)

@@ -19,7 +19,7 @@ from ascend_lab.kernels.custom.problem import CustomProblem
 from ascend_lab.kernels.custom.search import proposals, spread
 from ascend_lab.kernels.examples import Example
 from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares
-from ascend_lab.kernels.protocol import Kernel, require_vector_cores
+from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel, require_vector_cores
 from ascend_lab.kernels.recording import Recording
 from ascend_lab.kernels.search import Found, Limits, Quest, keeps_limits
 from ascend_lab.kernels.tensors import Region, Source, arguments_of
@@ -66,7 +66,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
         ),
         *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
         *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
-        "kernel_exception",
+        *("kernel_exception", GM_OVERFLOW),
     )
 
     def __init__(self, problem: CustomProblem, chip: Chip, steering: Mapping[str, Source] | None = None) -> None:
@@ -185,6 +185,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
             findings = [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_BLOCK_DIMS[-1]}.")]
         elif recording.launch.completed:
             findings = errors_first([*findings, *self._gaps(writes)])
+        findings = [*self.gm_findings(), *findings]
         errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
         load = recording.load(errors[0] if errors else 0)
         load.quantities["compulsory_bytes"] = Quantity(self.compulsory_bytes, "compulsory traffic", "B")

@@ -174,4 +174,5 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
             scratch = [frame.tmp_buf.get_with_offset("float32", length, 4 * length * row) for row in range(rows)]
             frame.process()
 
-        return Program(elementwise, tiling.block_dim, arguments_of(self.problem.inputs, self.problem.outputs, inputs))
+        arguments = arguments_of(self.problem.inputs, self.problem.outputs, inputs)
+        return Program(elementwise, tiling.block_dim, arguments, is_users=callable(self.problem.op))

@@ -18,6 +18,7 @@ from ascend_lab.kernels.protocol import Problem
 from ascend_lab.kernels.tiling import Tiling
 
 _LEAST_TO_OUTVOTE = 3
+_FAR_FROM_REPEATS = "far from its repeats"
 
 
 class Setting(NamedTuple):
@@ -50,11 +51,8 @@ class Repeats(NamedTuple):
 
     @property
     def time_us(self) -> float:
-        """The median. No prediction removes a time, except to choose between two that contradict each other."""
-        times = self.times_us
-        if len(times) < _LEAST_TO_OUTVOTE and max(times) > OUTLIER_FACTOR * min(times):
-            times = [row.measurement.time_us for row in self.rows if not row.outlier] or times
-        return statistics.median(times)
+        """The median. No prediction removes a time."""
+        return statistics.median(self.times_us)
 
 
 class Change(NamedTuple):
@@ -77,7 +75,7 @@ class Change(NamedTuple):
     @property
     def ranges_overlap(self) -> bool:
         before, after = (
-            [row.measurement.time_us for row in side.rows if not row.outlier] or side.times_us
+            [row.measurement.time_us for row in side.rows if row.outlier != _FAR_FROM_REPEATS]
             for side in (self.before, self.after)
         )
         return min(before) <= max(after) and min(after) <= max(before)
@@ -98,7 +96,7 @@ class Measured:
         times = np.array([each.time_us for each in measurements])
         predicted = np.empty(len(times))
         for indices in launches.values():
-            predicted[indices] = self._predict_us(measurements[indices[0]])
+            predicted[indices] = self.predict_us(measurements[indices[0]])
         reasons = self._outliers(measurements, np.log(predicted / times), list(launches.values()))
         self.rows = [Row(*row) for row in zip(measurements, settings, predicted.tolist(), reasons, strict=True)]
         self._repeats: dict[tuple[Problem, Tiling | None], dict[Setting, Repeats]] = defaultdict(dict)
@@ -123,7 +121,7 @@ class Measured:
         except AscendLabError:
             return None
 
-    def _predict_us(self, measurement: Measurement) -> float:
+    def predict_us(self, measurement: Measurement) -> float:
         try:
             chip = self._chip if measurement.chip in ("", self._chip.name) else Chip.load(measurement.chip)
             return float(predict_us([Trial.of(measurement, chip)], {})[0])
@@ -150,5 +148,5 @@ class Measured:
             if len(indices) >= _LEAST_TO_OUTVOTE:
                 logs = np.log([measurements[index].time_us for index in indices])
                 for index in np.array(indices)[scatter_and_outliers(logs - np.median(logs))[1]]:
-                    reasons[index] = "far from its repeats"
+                    reasons[index] = _FAR_FROM_REPEATS
         return reasons
