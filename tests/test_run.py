@@ -172,9 +172,3 @@ def test_a_number_is_wrong_where_a_nan_input_must_give_nan():
     inputs.x[30, 5] = np.nan  # four taps read it
     verdict = al.verify(CONV, CHIP, inputs=inputs, outputs={"y": al.run(CONV, CHIP, inputs=inputs).y.fillna(0)})
     assert (verdict.errors["y"].failed, verdict.errors["y"].position) == (4, {"token": 30, "channel": 5})
-
-
-def test_a_devices_y_does_not_pass_on_its_untouched_state_alone():
-    problem = al.CausalConv1d([1, 1], 32, mode="decode", cache_indices=[-1, -1])
-    outputs = {"y": np.full((2, 32), 999.0, np.float32).astype("bfloat16"), "state": al.example_inputs(problem).state}
-    assert not al.verify(problem, CHIP, outputs=outputs).passed

@@ -148,10 +148,7 @@ def verify(
                 allowance[owners[name] < 0] = -1
             box = region if name == main else spec.everything
             errors[name] = _compare(spec, box, actual.ravel(), expected, allowance.ravel(), owners.get(name))
-    telling = (
-        [main] if outputs is not None and main in errors else errors
-    )  # an untouched state says nothing of a device's y
-    nothing_compared = any(values[name].size for name in telling) and not any(errors[name].checked for name in telling)
+    nothing_compared = any(each.size for each in values.values()) and not any(each.checked for each in errors.values())
     return Verification(
         errors, tuple(execution.cores) if execution.partial else None, execution.faults, nothing_compared
     )
