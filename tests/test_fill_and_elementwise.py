@@ -206,3 +206,15 @@ def test_a_scalar_may_overflow_or_underflow_in_float16(op, scalar):
     problem, x = al.Elementwise(op, 4, scalar=scalar), np.float16([-0.125, 0, -60000, -np.inf])
     assert al.verify(problem, CHIP, inputs={"x": x}).passed
     assert not al.verify(problem, CHIP, inputs={"x": x}, outputs={"y": np.float16([1, 0, 1, 1])}).passed
+
+
+def test_an_assert_in_a_callback_is_named_and_stops_no_report():
+    def short_only(y, inputs, scratch, count):
+        assert count <= 256
+        al.runtime.relu(y, inputs[0], count)
+
+    problem = al.Elementwise(short_only, 2**16, expected=lambda x: x.clip(0))
+    with pytest.raises(al.ProblemError, match=rf"py:{short_only.__code__.co_firstlineno + 1}: An assert in short_only"):
+        al.run(problem, CHIP)
+    assert "kernel_exception" in [finding.rule for finding in al.simulate(problem, CHIP).findings]
+    assert "not verified" in al.report(problem, CHIP).verdict[2]

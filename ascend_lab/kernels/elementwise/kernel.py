@@ -63,13 +63,14 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
 
         compute, rows = self.problem.callback()
         scratch = [tile(f"scratch[{row}]", np.empty(len(y), np.float32), False) for row in range(rows)]
-        with core, np.errstate(all="ignore"):
-            compute(
-                tile("y", y, False),
-                [tile(f"inputs[{i}]", x.copy(), True) for i, x in enumerate(inputs)],
-                scratch,
-                len(y),
-            )
+        tiles = [tile(f"inputs[{i}]", x.copy(), True) for i, x in enumerate(inputs)]
+        try:
+            with core, np.errstate(all="ignore"):
+                compute(tile("y", y, False), tiles, scratch, len(y))
+        except AssertionError as error:
+            site = core.log.site_of(error)
+            message = f"{core.log.places()[site]}: An assert in {self.problem.name} fails for count={len(y)}. {error}"
+            raise ProblemError(message.strip(), "bad_callback") from error
 
     def _probe(self) -> list[TileCall]:
         """Runs the callback on one tile, to see what it issues."""
