@@ -1,5 +1,6 @@
 """Numba as this package uses it: rules that run both interpreted and compiled, cached on disk."""
 
+import ast
 import contextlib
 import functools
 import hashlib
@@ -7,6 +8,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
 
@@ -93,18 +95,41 @@ def _named_by_content(function: Function) -> Function:
     mistaken for each other.
     """
     captured = [getattr(cell.cell_contents, "__qualname__", cell.cell_contents) for cell in function.__closure__ or ()]
-    content = _source_digest(Path(function.__code__.co_filename).parent) + repr(captured).encode()
+    content = _source_digest(function.__module__) + repr(captured).encode()
     function.__qualname__ += "_" + hashlib.sha256(content).hexdigest()[:12]
     return function
 
 
 @functools.cache
-def _source_digest(folder: Path) -> bytes:
-    """Covers the folder and the modules that compiled code anywhere may call."""
-    package = Path(__file__).parent
-    folders = {folder, package, package / "hardware", package / "kernels"}
-    sources = sorted(path for each in folders for path in each.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+def _source_digest(module: str) -> bytes:
+    """Covers the module and all that it imports, however indirectly. Compiled code can reach nothing else."""
+    packages = {module.partition(".")[0], __name__.partition(".")[0]}  # libraries change only with their version
+    reached, pending = {module}, [module]
+    while pending:
+        found = {name for name in _imports_of(pending.pop()) if name.partition(".")[0] in packages} - reached
+        reached |= found
+        pending += found
+    return hashlib.sha256(b"".join(map(_source_of, sorted(reached)))).digest()
+
+
+@functools.cache
+def _source_of(module: str) -> bytes:
+    file = getattr(sys.modules[module], "__file__", None)  # a notebook has none
+    return Path(file).read_bytes() if file else b""
+
+
+@functools.cache
+def _imports_of(module: str) -> set[str]:
+    """At its top level, which has run by now."""
+    names: set[str] = set()
+    for statement in ast.parse(_source_of(module)).body:
+        if isinstance(statement, ast.Import):
+            names.update(alias.name for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom):
+            origin = resolve_name("." * statement.level + (statement.module or ""), sys.modules[module].__package__)
+            members = (f"{origin}.{alias.name}" for alias in statement.names)
+            names.update(member if member in sys.modules else origin for member in members)
+    return names & sys.modules.keys()
 
 
 def int_fields(names: str) -> np.dtype[np.void]:
