@@ -1,28 +1,28 @@
 from . import plots, runtime, workloads
 from .analysis.analyze import analyze
-from .analysis.calibrate import calibrate
-from .analysis.compare import compare
-from .analysis.inputs import example_inputs
-from .analysis.measurement import Measurement
-from .analysis.run import run
-from .analysis.simulate import Trace, simulate
-from .analysis.sweep import sweep
+from .analysis.calibration.calibrate import calibrate
+from .analysis.calibration.measurement import Measurement
+from .analysis.execution.inputs import example_inputs
+from .analysis.execution.run import run
+from .analysis.execution.simulate import Trace, simulate
+from .analysis.execution.verify import Verification, verify
+from .analysis.sweeps.sweep import sweep
 from .analysis.tilings import check, from_record, plan, to_record, vendor_tiling
-from .analysis.tune import Tuning, tune
-from .analysis.verify import Verification, verify
+from .analysis.tuning.compare import compare
+from .analysis.tuning.tune import Tuning, tune
 from .errors import ArgumentError, AscendLabError, FormatError, ProblemError, TilingError
 from .findings import Finding
-from .formats.calls import Call
-from .formats.export import export
-from .formats.knowledge_base import read_knowledge_base
-from .formats.lengths import read_lengths
-from .formats.logs import read_log
-from .formats.profile_problems import profile_problems
-from .formats.profiler_case import read_output
-from .formats.profiles import read_profile
-from .formats.sheets import read_layers, read_times
-from .formats.study import Study
-from .formats.tiling_bytes import from_bytes, read_tiling, to_bytes
+from .formats.cann.calls import Call
+from .formats.cann.knowledge_base import read_knowledge_base
+from .formats.cann.logs import read_log
+from .formats.cann.tiling_bytes import from_bytes, read_tiling, to_bytes
+from .formats.export.export import export
+from .formats.export.profiler_case import read_output
+from .formats.profiles.profile_problems import profile_problems
+from .formats.profiles.reading import read_profile
+from .formats.sheets.lengths import read_lengths
+from .formats.sheets.reading import read_layers, read_times
+from .formats.study.study import Study
 from .hardware import Chip
 from .kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
 from .kernels.causal_conv1d.even_planner import even_tiling
@@ -30,8 +30,8 @@ from .kernels.conv3d import Conv3d, Conv3dTiling, layouts
 from .kernels.custom import kernel
 from .kernels.elementwise import Elementwise
 from .kernels.fill import Fill
-from .kernels.streaming import StreamTiling
-from .kernels.tensors import TensorSpec
+from .kernels.streaming.kernel import StreamTiling
+from .kernels.tensors.spec import TensorSpec
 from .reports import Report, report
 from .widgets import explore
 

@@ -8,9 +8,9 @@ import argparse
 import numpy as np
 
 import ascend_lab as al
-from ascend_lab.integers import divisors
-from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of
-from ascend_lab.kernels.launch import score_type
+from ascend_lab._util.integers import divisors
+from ascend_lab.kernels.base.scores import score_type
+from ascend_lab.kernels.conv3d.model.layer import chunk_sizes, layer_of
 
 CHIP = al.Chip.load("910B2")
 PRESETS = {name: al.workloads.get(name) for name in al.workloads.names()}

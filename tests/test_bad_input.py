@@ -194,7 +194,7 @@ def good_files(folder):
     for name, (_, text) in texts.items():
         (folder / name).write_text(text)
     (bank,) = al.export(LAYER, chip, al.plan(LAYER, chip, bl1_bypass=False), to=folder, format="knowledge_base").paths
-    (folder / "study.toml").write_bytes((Path(__file__).parent / "files/study_version_1.toml").read_bytes())
+    (folder / "study.toml").write_bytes((Path(__file__).parent / "formats/study_version_1.toml").read_bytes())
     readers = {bank.name: al.read_knowledge_base, "study.toml": al.Study.load, "chip.toml": al.Chip.load}
     readers |= {name: reader for name, (reader, _) in texts.items()}
     return [(folder / name, (folder / name).read_bytes(), reader) for name, reader in readers.items()]

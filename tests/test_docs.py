@@ -17,6 +17,7 @@ PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
 ]
 LAYERS = [
+    "_util",
     "hardware",
     "runtime",
     "kernels",

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ascend_lab._util.jit import Array
 from ascend_lab.hardware import Chip, catalogue
 from ascend_lab.hardware.parameters import with_values
-from ascend_lab.jit import Array
-from ascend_lab.kernels.protocol import Kernel
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
 
 NOT_VALIDATED = "not validated on a device"
 LEAST_FOR_PERCENTILE = 10  # with fewer timings the band is the worst error

@@ -9,9 +9,9 @@ from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import Basis, provenance, score_variables, variable
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.launch import Buffer, Load, Shares, lay_out
-from ascend_lab.kernels.protocol import Kernel, Problem
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.scores import BufferUse, Load, Shares, lay_out
+from ascend_lab.kernels.base.tiling import Tiling
 
 
 def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> xr.Dataset:
@@ -32,7 +32,7 @@ def summarise(
     kernel: Kernel[Any, Any],
     tiling: Tiling,
     load: Load,
-    buffers: list[Buffer],
+    buffers: list[BufferUse],
     reasons: list[str],
     with_shares: bool = True,
 ) -> xr.Dataset:
@@ -91,7 +91,7 @@ def _roofline_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Va
     }
 
 
-def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[Buffer]) -> dict[str, xr.Variable]:
+def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[BufferUse]) -> dict[str, xr.Variable]:
     memories, copies, allocated, live = ([buffer[field] for buffer in buffers] for field in range(1, 5))
 
     def sizes(values: Any, long_name: str) -> xr.Variable:

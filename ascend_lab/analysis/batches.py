@@ -6,17 +6,17 @@ from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from pickle import PicklingError
 from typing import TypeVar
 
-from ascend_lab.arguments import a_type
+from ascend_lab._util.arguments import a_type
+from ascend_lab._util.progress import with_progress
 from ascend_lab.errors import ArgumentError
-from ascend_lab.progress import with_progress
 
-Item = TypeVar("Item", bound=Hashable)
-Result = TypeVar("Result")
+Task = TypeVar("Task", bound=Hashable)
+Outcome = TypeVar("Outcome")
 
 
 def finished_results(
-    work: Callable[[Item], Result], items: Iterable[Item], executor: Executor | None, what: str
-) -> dict[Item, Result]:
+    work: Callable[[Task], Outcome], items: Iterable[Task], executor: Executor | None, what: str
+) -> dict[Task, Outcome]:
     """The result of each distinct item. After an interrupt it warns, and has only those that had finished."""
     if executor is not None and not isinstance(executor, Executor):
         raise ArgumentError(
@@ -24,7 +24,7 @@ def finished_results(
             "A dask Client gives one with client.get_executor()."
         )
     distinct, results = list(dict.fromkeys(items)), {}
-    futures: dict[Future[Result], Item] = {}
+    futures: dict[Future[Outcome], Task] = {}
     try:
         if executor is None:
             for item in with_progress(distinct, len(distinct), what):

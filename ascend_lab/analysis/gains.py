@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ascend_lab.analysis.accuracy import accuracy_of, format_band
-from ascend_lab.kernels.protocol import Kernel
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
 
 UNVALIDATED_NOISE = 0.10  # the model misranks one of the vendor's tuned conv3d tilings by about this much
 SLOWER_BELOW = 1 - 1e-9  # a speed-up that is under 1 by more than rounding

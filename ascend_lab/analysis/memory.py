@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from ascend_lab._util.units import format_bytes
 from ascend_lab.errors import ProblemError
-from ascend_lab.units import format_bytes
 
 _TRIFLE_BYTES = 2**25  # asking the system would cost a small run a tenth of its time
 

@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from ascend_lab._util.units import format_bytes, format_time
 from ascend_lab.analysis.accuracy import format_band
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
-from ascend_lab.kernels.protocol import Kernel
-from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.units import format_bytes, format_time
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
 
-Row = tuple[str, str, str]  # what, its basis, and its value
+Line = tuple[str, str, str]  # what, its basis, and its value
 
 
 def vendor_name(tiling: Tiling, field: str) -> str:
@@ -24,7 +24,7 @@ def vendor_name(tiling: Tiling, field: str) -> str:
 
 
 def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
-    def rows(tiling: Tiling) -> Iterator[Row]:
+    def rows(tiling: Tiling) -> Iterator[Line]:
         yield from ((vendor_name(tiling, name), "exact", f"{getattr(tiling, name):d}") for name in kernel.fields)
         quantities, defined = kernel.load(tiling).quantities, kernel.is_defined(tiling)
         record, names = kernel.to_record(tiling) if defined else {}, tiling.fields().values()
@@ -65,7 +65,7 @@ def fullest_memory(result: xr.Dataset) -> str:
     return f"{fullest} {100 * shares[fullest]:.0f} %"
 
 
-def _outcome(result: xr.Dataset) -> Iterator[Row]:
+def _outcome(result: xr.Dataset) -> Iterator[Line]:
     yield "predicted time", "estimated", time_words(result)
     if not math.isnan(result["time_us"].item()):
         yield "imbalance", "estimated", f"{result['imbalance'].item():.2f}"
@@ -88,7 +88,7 @@ def _outcome(result: xr.Dataset) -> Iterator[Row]:
             yield f"busiest core's {about['long_name']}", about["basis"], f"{result[name].max().item():,.0f}"
 
 
-def _table(columns: Mapping[str, list[Row]]) -> pd.DataFrame:
+def _table(columns: Mapping[str, list[Line]]) -> pd.DataFrame:
     """Indexed by what a row is and its basis."""
     index = dict.fromkeys((what, basis) for rows in sorted(columns.values(), key=len)[::-1] for what, basis, _ in rows)
     cells = {name: {(what, basis): value for what, basis, value in rows} for name, rows in columns.items()}

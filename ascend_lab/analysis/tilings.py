@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-from ascend_lab.arguments import a_type, flag, one_of, plain, wholes
+from ascend_lab._util.arguments import a_type, flag, one_of, plain, wholes
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.protocol import Kernel, Problem
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.tiling import Tiling
 
 
 def require_problem(problem: object) -> Problem:

@@ -5,9 +5,9 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from ascend_lab.jit import Array
-from ascend_lab.kernels.launch import BOTTLENECKS
-from ascend_lab.kernels.protocol import Kernel
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.scores import BOTTLENECKS
 
 Basis = Literal["exact", "estimated", "measured"]
 

@@ -8,10 +8,10 @@ from typing import Any, overload
 
 import pandas as pd
 
+from ascend_lab._util.arguments import positive
 from ascend_lab.analysis.tilings import require_problem
-from ascend_lab.arguments import positive
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.protocol import Problem
+from ascend_lab.kernels.base.kernel import Problem
 
 
 def free_name(name: str, taken: Container[str], numbered: str = "{} ({})") -> str:

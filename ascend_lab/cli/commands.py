@@ -9,7 +9,7 @@ import ascend_lab as al
 from ascend_lab.cli import in_options
 
 if TYPE_CHECKING:
-    from ascend_lab.cli.subject import Subject
+    from ascend_lab.cli.subject import CommandInput
 
 
 class _Commands(typer.core.TyperGroup):
@@ -44,10 +44,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")]
 
 
-def _subject(context: typer.Context) -> "Subject":
-    from ascend_lab.cli.subject import Subject
+def _subject(context: typer.Context) -> "CommandInput":
+    from ascend_lab.cli.subject import CommandInput
 
-    return Subject(**{name: value for name, value in context.params.items() if name in Subject.OPTIONS})
+    return CommandInput(**{name: value for name, value in context.params.items() if name in CommandInput.OPTIONS})
 
 
 @app.callback()
@@ -207,7 +207,7 @@ def export(
     ascend-lab export hunyuan_vae_decoder --format knowledge_base -o bank
     """
     from ascend_lab.cli import tables
-    from ascend_lab.formats.export import format_of
+    from ascend_lab.formats.export.export import format_of
 
     subject = _subject(context)
     subject.require_no_failures()
@@ -244,8 +244,8 @@ def report(
 
 def _require_free(path: Path, overwrite: bool, *suffixes: str) -> None:
     """Before the work, which may be long."""
-    from ascend_lab.files import as_path
-    from ascend_lab.writing import require_new
+    from ascend_lab._util.files import as_path
+    from ascend_lab._util.writing import require_new
 
     if path.suffix.lower() not in suffixes:
         raise al.ArgumentError(f"The output's name must end in {' or '.join(suffixes)}, unlike {path.name!r}.")

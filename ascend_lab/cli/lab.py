@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ascend_lab.files import read_bytes
-from ascend_lab.writing import make_folder, write_bytes
+from ascend_lab._util.files import read_bytes
+from ascend_lab._util.writing import make_folder, write_bytes
 
 _PACKAGE = Path(__file__).parents[1]
 

@@ -7,23 +7,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.files import as_path
+from ascend_lab._util.progress import with_progress
 from ascend_lab.analysis.tilings import kernel_for, plan, vendor_tiling
-from ascend_lab.analysis.tune import tune
-from ascend_lab.arguments import one_of
+from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.errors import ArgumentError, ProblemError
-from ascend_lab.files import as_path
 from ascend_lab.formats.opening import is_config, read_study
-from ascend_lab.formats.study import BASELINE, Study
+from ascend_lab.formats.study.study import BASELINE, Study
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.progress import with_progress
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.workloads import presets
 
 _FLAGS = {"true": True, "false": False}
 
 
-class Subject:
+class CommandInput:
     OPTIONS = ("what", "chip", "model", "tp", "only", "named", "pins", "kernels")
 
     def __init__(

@@ -11,15 +11,15 @@ import pandas as pd
 
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.analyze import analysis_of
+from ascend_lab.analysis.calibration.measured import Measured
+from ascend_lab.analysis.execution.spot_check import spot_check
 from ascend_lab.analysis.gains import totals
-from ascend_lab.analysis.measured import Measured
-from ascend_lab.analysis.spot_check import spot_check
-from ascend_lab.analysis.sweep import sweep
+from ascend_lab.analysis.sweeps.sweep import sweep
 from ascend_lab.analysis.tilings import kernel_for
-from ascend_lab.analysis.tune import tune
-from ascend_lab.cli.subject import Subject, assignments, axis
+from ascend_lab.analysis.tuning.tune import tune
+from ascend_lab.cli.subject import CommandInput, assignments, axis
 from ascend_lab.errors import ArgumentError, TilingError
-from ascend_lab.formats.study import BASELINE, Study
+from ascend_lab.formats.study.study import BASELINE, Study
 from ascend_lab.workloads import presets
 
 _WHOLE_WITHIN_SECONDS = 5
@@ -66,7 +66,7 @@ def workloads() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["name", "kind", "description"])
 
 
-def show_analysis(subject: Subject, as_json: bool) -> None:
+def show_analysis(subject: CommandInput, as_json: bool) -> None:
     rows, tilings = [], subject.tilings()
     for name, problem in subject.problems("Analyzing"):
         kernel = kernel_for(problem, subject.study.chip)
@@ -89,7 +89,7 @@ def show_analysis(subject: Subject, as_json: bool) -> None:
         print(f"\n{finding!r}")
 
 
-def show_check(subject: Subject, most_percent: float, as_json: bool) -> bool:
+def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> bool:
     rows, tilings = list[dict[str, Any]](), subject.tilings()
     measured = Measured(subject.study.measurements, subject.study.chip)
     for name, problem in subject.problems("Checking"):
@@ -114,7 +114,7 @@ def show_check(subject: Subject, most_percent: float, as_json: bool) -> bool:
     return all(row["status"] == "ok" for row in rows)
 
 
-def show_sweep(subject: Subject, axes: Sequence[str], others: str, top: int, as_json: bool) -> None:
+def show_sweep(subject: CommandInput, axes: Sequence[str], others: str, top: int, as_json: bool) -> None:
     if len(problems := subject.study.problems) > 1:
         raise ArgumentError(f"A sweep takes one problem. Choose it with --problem, such as {problems.names[0]!r}.")
     grid = {name: axis(text) for name, text in assignments(axes).items()}
@@ -135,7 +135,7 @@ def show_sweep(subject: Subject, axes: Sequence[str], others: str, top: int, as_
     )
 
 
-def show_tuning(subject: Subject, target: str | None, as_json: bool) -> Study:
+def show_tuning(subject: CommandInput, target: str | None, as_json: bool) -> Study:
     found = {
         name: tune(problem, subject.study.chip, target, **subject.pins).against(subject.study.baseline(name))
         for name, problem in subject.problems("Tuning")
@@ -158,7 +158,7 @@ def show_tuning(subject: Subject, target: str | None, as_json: bool) -> Study:
     return subject.with_tilings("tuned", {name: best.tiling for name, best in found.items()})
 
 
-def show_verification(subject: Subject, whole: bool, as_json: bool) -> bool:
+def show_verification(subject: CommandInput, whole: bool, as_json: bool) -> bool:
     rows, tilings = list[dict[str, Any]](), subject.tilings()
     for name, problem in subject.problems("Verifying"):
         try:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ascend_lab._util.units import format_time
 from ascend_lab.fit import checks, validation
 from ascend_lab.hardware.parameters import MEANINGS
 from ascend_lab.plots import style
-from ascend_lab.units import format_time
 
 _FAMILIES = {2201: "910B", 3510: "950"}
 

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from ascend_lab.analysis.fitting import Trial
-from ascend_lab.analysis.measurement import Measurement
+from ascend_lab._util.integers import ceil_div
+from ascend_lab.analysis.calibration.fitting import Trial
+from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.tilings import plan
 from ascend_lab.errors import ProblemError
-from ascend_lab.formats.stock_operators import stock_problem
+from ascend_lab.formats.profiles.stock_operators import stock_problem
 from ascend_lab.hardware import Chip
-from ascend_lab.integers import ceil_div
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tiling import Tiling
 
 # Where a source names no variant, the catalogue's chip with those cores and that clock stands in.
 _CHIPS: dict[str, tuple[str, dict[str, int]]] = {

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ascend_lab.analysis.accuracy import LEAST_FOR_PERCENTILE
-from ascend_lab.analysis.fitting import Trial, fit, predict_us
+from ascend_lab.analysis.calibration.fitting import Trial, fit, predict_us
 from ascend_lab.hardware import catalogue
 from ascend_lab.hardware.parameters import value_of
 

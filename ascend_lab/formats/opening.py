@@ -5,22 +5,22 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ascend_lab._util.units import counted
+from ascend_lab._util.warning import warn
 from ascend_lab.errors import FormatError
-from ascend_lab.formats.calls import Call
-from ascend_lab.formats.export import ENDINGS
-from ascend_lab.formats.knowledge_base import read_knowledge_base
-from ascend_lab.formats.lengths import read_lengths
-from ascend_lab.formats.logs import read_log
-from ascend_lab.formats.sheet_rows import OUT_CHANNELS
-from ascend_lab.formats.sheets import read_layers
-from ascend_lab.formats.study import Study
-from ascend_lab.formats.table_sources import WORKBOOK_SUFFIXES, sheets_of
-from ascend_lab.formats.tables import find_header
+from ascend_lab.formats.cann.calls import Call
+from ascend_lab.formats.cann.knowledge_base import read_knowledge_base
+from ascend_lab.formats.cann.logs import read_log
+from ascend_lab.formats.export.export import ENDINGS
+from ascend_lab.formats.sheets.lengths import read_lengths
+from ascend_lab.formats.sheets.reading import read_layers
+from ascend_lab.formats.sheets.rows import OUT_CHANNELS
+from ascend_lab.formats.sheets.sources import WORKBOOK_SUFFIXES, sheets_of
+from ascend_lab.formats.sheets.tables import find_header
+from ascend_lab.formats.study.study import Study
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels.base.kernel import Problem
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.units import counted
-from ascend_lab.warning import warn
 
 STUDY_SUFFIXES = (".toml", ".html", ".htm")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES)

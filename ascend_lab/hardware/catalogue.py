@@ -5,7 +5,7 @@ import tomllib
 from importlib import resources
 from typing import Any
 
-from ascend_lab.arguments import one_of
+from ascend_lab._util.arguments import one_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware.costs import Costs, Link
 from ascend_lab.hardware.parameters import changed_costs

@@ -9,17 +9,17 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from ascend_lab.arguments import one_of, positive, whole
-from ascend_lab.documents import reading
+from ascend_lab._util.arguments import one_of, positive, whole
+from ascend_lab._util.documents import reading
+from ascend_lab._util.files import FilePath, as_path
+from ascend_lab._util.values import Value
+from ascend_lab._util.writing import Version
 from ascend_lab.errors import ArgumentError
-from ascend_lab.files import FilePath, as_path
 from ascend_lab.hardware import catalogue, platform_file
 from ascend_lab.hardware.calibration import Calibration
 from ascend_lab.hardware.costs import Costs, Link, Machine
 from ascend_lab.hardware.memory import evicted_share
 from ascend_lab.hardware.parameters import value_of
-from ascend_lab.values import Value
-from ascend_lab.writing import Version
 
 MAX_CORES = 1024
 MAX_CORE_MEMORY_BYTES = 2**30

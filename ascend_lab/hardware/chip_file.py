@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-from ascend_lab.arguments import one_of
-from ascend_lab.documents import read_document, reading, table_of, write_document
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.documents import read_document, reading, table_of, write_document
+from ascend_lab._util.writing import Version
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware.calibration import Calibration, Figure, Timing
 from ascend_lab.hardware.catalogue import catalogue_name, chip_names
 from ascend_lab.hardware.chip import Chip
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.parameters import MEANINGS
-from ascend_lab.writing import Version
 
 Row = TypeVar("Row", Figure, Timing)
 _UNKNOWN = "unknown"  # TOML has no null, and an absent key means the catalogue's

@@ -5,7 +5,7 @@ Times are nanoseconds, so a rate in GB/s is also bytes per nanosecond.
 
 from typing import NamedTuple
 
-from ascend_lab.jit import jitable
+from ascend_lab._util.jit import jitable
 
 
 class Link(NamedTuple):

@@ -1,7 +1,7 @@
 """The memory system that all cores share: which bytes miss L2, and what a byte then costs a core."""
 
+from ascend_lab._util.jit import jitable
 from ascend_lab.hardware.costs import Link, Machine
-from ascend_lab.jit import jitable
 
 
 @jitable

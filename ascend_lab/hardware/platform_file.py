@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ascend_lab._util.files import read_text
 from ascend_lab.errors import FormatError
-from ascend_lab.files import read_text
 from ascend_lab.hardware import catalogue
 
 # CANN 8.1's files have no NpuArch.

@@ -6,11 +6,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from ascend_lab._util.units import format_bytes
 from ascend_lab.analysis.gains import totals
-from ascend_lab.analysis.tune import Tuning
+from ascend_lab.analysis.tuning.tune import Tuning
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots import style
-from ascend_lab.units import format_bytes
 
 MOST_NAMED = 40
 

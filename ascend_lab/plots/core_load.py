@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
+from ascend_lab._util.jit import Array
+from ascend_lab._util.units import format_time
 from ascend_lab.errors import ArgumentError
-from ascend_lab.formats.counters import measured_load
-from ascend_lab.jit import Array
+from ascend_lab.formats.profiles.counters import measured_load
 from ascend_lab.plots import style
-from ascend_lab.units import format_time
 
 
 def core_load(

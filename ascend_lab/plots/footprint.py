@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Patch, Rectangle
 
+from ascend_lab._util.units import format_bytes
 from ascend_lab.plots import style
-from ascend_lab.units import format_bytes
 
 _BAR_HEIGHT = 0.66
 _FARTHEST_PERCENT = 200  # an overflow is drawn this far, and its true size is written beside it

@@ -13,9 +13,9 @@ from matplotlib.image import AxesImage
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
-from ascend_lab.arguments import a_type
+from ascend_lab._util.arguments import a_type
+from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError
-from ascend_lab.jit import Array
 
 BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, VERMILION = (
     "#0072B2",

@@ -12,10 +12,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from ascend_lab.arguments import a_type, one_of
+from ascend_lab._util.arguments import a_type, one_of
+from ascend_lab._util.integers import ceil_div
+from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError
-from ascend_lab.integers import ceil_div
-from ascend_lab.jit import Array
 from ascend_lab.plots import style
 
 _HATCHES = ("////", "\\\\\\\\", "xxx", "....", "----", "||||")

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from ascend_lab.analysis.simulate import Trace
-from ascend_lab.arguments import positive, whole
+from ascend_lab._util.arguments import positive, whole
+from ascend_lab.analysis.execution.simulate import Trace
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots import style
 

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ascend_lab.analysis.verify import Verification
-from ascend_lab.arguments import one_of
+from ascend_lab._util.arguments import one_of
+from ascend_lab.analysis.execution.verify import Verification
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots import style
 

@@ -6,17 +6,17 @@ from functools import cached_property
 
 import xarray as xr
 
-from ascend_lab.analysis import spot_check
+from ascend_lab._util.units import format_bytes, format_time
 from ascend_lab.analysis.analyze import analysis_of
+from ascend_lab.analysis.calibration.measured import Measured, Setting
+from ascend_lab.analysis.execution import spot_check
+from ascend_lab.analysis.execution.verify import Verification
 from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, trust_in_change
-from ascend_lab.analysis.measured import Measured, Setting
 from ascend_lab.analysis.tilings import kernel_for
-from ascend_lab.analysis.verify import Verification
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
-from ascend_lab.formats.study import BASELINE, Study
-from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.units import format_bytes, format_time
+from ascend_lab.formats.study.study import BASELINE, Study
+from ascend_lab.kernels.base.tiling import Tiling
 
 # So that a report takes seconds.
 _WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 1.4, 100

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from ascend_lab.formats.tables import csv_text
+from ascend_lab.formats.sheets.tables import csv_text
 from ascend_lab.reports.document import Part, Table
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from ascend_lab._util.writing import make_folder, write_text
 from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
-from ascend_lab.writing import make_folder, write_text
 
 _MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from ascend_lab import plots
-from ascend_lab.analysis.measured import Measured
+from ascend_lab._util.progress import with_progress
+from ascend_lab._util.units import format_bytes
+from ascend_lab.analysis.calibration.measured import Measured
 from ascend_lab.errors import ProblemError
-from ascend_lab.formats.export import left_out_lines
-from ascend_lab.formats.study import Study
+from ascend_lab.formats.export.export import left_out_lines
+from ascend_lab.formats.study.study import Study
 from ascend_lab.plots import svg
-from ascend_lab.progress import with_progress
 from ascend_lab.reports import verdict
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
 from ascend_lab.reports.sections import Sections
-from ascend_lab.units import format_bytes
 
 _IN_DETAIL = 3
 _NOT_MODELLED = (

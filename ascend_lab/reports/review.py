@@ -9,22 +9,22 @@ from typing import Any
 
 import pandas as pd
 
-from ascend_lab.analysis.compare import require_made_on
+from ascend_lab._util.arguments import flag
+from ascend_lab._util.documents import document_text
+from ascend_lab._util.files import FilePath, as_path
+from ascend_lab._util.progress import with_progress
+from ascend_lab._util.writing import make_folder, require_new, saving, write_text, writing_together
 from ascend_lab.analysis.tilings import vendor_tiling
-from ascend_lab.analysis.tune import Tuning, tune
+from ascend_lab.analysis.tuning.compare import require_made_on
+from ascend_lab.analysis.tuning.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
-from ascend_lab.arguments import flag
-from ascend_lab.documents import document_text
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
-from ascend_lab.files import FilePath, as_path
-from ascend_lab.formats.study import BASELINE, FELL_BACK, Study
-from ascend_lab.formats.tables import csv_text
+from ascend_lab.formats.sheets.tables import csv_text
+from ascend_lab.formats.study.study import BASELINE, FELL_BACK, Study
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.progress import with_progress
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.reports import html_page, markdown, outline
 from ascend_lab.reports.document import Points, Table
-from ascend_lab.writing import make_folder, require_new, saving, write_text, writing_together
 
 SUFFIXES = (".htm", ".html", ".md")
 

@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
-from ascend_lab.analysis.simulate import simulate
-from ascend_lab.analysis.spot_check import slowest_core
-from ascend_lab.analysis.sweep import axes_around, sweep
-from ascend_lab.analysis.tune import tune
+from ascend_lab.analysis.execution.simulate import simulate
+from ascend_lab.analysis.execution.spot_check import slowest_core
+from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
+from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.errors import AscendLabError
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.plots import svg
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text

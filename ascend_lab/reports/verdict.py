@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ascend_lab._util.units import counted, format_time
+from ascend_lab.analysis.calibration.measured import MeasuredRow
 from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, totals
-from ascend_lab.analysis.measured import Row
 from ascend_lab.analysis.side_by_side import time_words
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
-from ascend_lab.units import counted, format_time
 
 
-def of_one(case: Case, rows: Sequence[Row] = ()) -> Points:
+def of_one(case: Case, rows: Sequence[MeasuredRow] = ()) -> Points:
     """`rows` are the measurements that the report lists."""
     theirs = {"vendor": "the vendor's tiling", "default": "the default tiling"}.get(case.baseline_name, "the baseline")
     alarms = [f"This launch has an ERROR ({error.rule}): {error.message}" for error in case.errors[:1]]
@@ -62,7 +62,11 @@ def _trust_in_one(case: Case) -> Iterator[str]:
 
 
 def of_many(
-    cases: Sequence[Case], shown: Sequence[Case], refused: Sequence[str], with_total: bool, rows: Sequence[Row] = ()
+    cases: Sequence[Case],
+    shown: Sequence[Case],
+    refused: Sequence[str],
+    with_total: bool,
+    rows: Sequence[MeasuredRow] = (),
 ) -> Points:
     timed = [case for case in cases if not math.isnan(case.speedup)]
     measured = [case for case in cases if case.change]
@@ -171,7 +175,7 @@ def _predicted_ratio(speedup: float) -> str:
     return "" if math.isnan(speedup) else f"That is a predicted {speedup:.2f}× as fast."
 
 
-def _outliers(rows: Sequence[Row]) -> str:
+def _outliers(rows: Sequence[MeasuredRow]) -> str:
     if not (count := sum(bool(row.outlier) for row in rows)):
         return ""
     return f"“Measured times” marks {counted(count, 'outlier')} among {counted(len(rows), 'measurement')}."

@@ -2,7 +2,9 @@
 
 from ascend_lab.runtime.allocator import TBufPool
 from ascend_lab.runtime.architecture import HardEvent, TPosition
-from ascend_lab.runtime.copies import (
+from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.frame import ElemwiseFrame
+from ascend_lab.runtime.instructions.copies import (
     DataCopyExtParams,
     DataCopyPadExtParams,
     DataCopyParams,
@@ -10,8 +12,7 @@ from ascend_lab.runtime.copies import (
     data_copy,
     data_copy_pad,
 )
-from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.cube import (
+from ascend_lab.runtime.instructions.cube import (
     FixpipeParams,
     LoadData2DParams,
     LoadData2DParamsV2,
@@ -22,11 +23,7 @@ from ascend_lab.runtime.cube import (
     load_data,
     mmad,
 )
-from ascend_lab.runtime.frame import ElemwiseFrame
-from ascend_lab.runtime.log import KernelFault
-from ascend_lab.runtime.pipe import TPipe
-from ascend_lab.runtime.queues import TSCM, TBuf, TQue, TQueBind
-from ascend_lab.runtime.sync import (
+from ascend_lab.runtime.instructions.sync import (
     get_block_idx,
     get_block_num,
     pipe_barrier,
@@ -39,8 +36,7 @@ from ascend_lab.runtime.sync import (
     sync_all,
     wait_flag,
 )
-from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
-from ascend_lab.runtime.vector import (
+from ascend_lab.runtime.instructions.vector import (
     CMPMODE,
     SELMODE,
     RoundMode,
@@ -88,6 +84,10 @@ from ascend_lab.runtime.vector import (
     sub,
     tanh,
 )
+from ascend_lab.runtime.log import KernelFault
+from ascend_lab.runtime.pipe import TPipe
+from ascend_lab.runtime.queues import TSCM, TBuf, TQue, TQueBind
+from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
 
 abs, max, min = absolute, maximum, minimum  # AscendC's names; the long ones do not hide Python's when imported
 QuePosition = TPosition

@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from ascend_lab.integers import round_up
+from ascend_lab._util.integers import round_up
 from ascend_lab.runtime.architecture import MAX_BUFFER_RECORDS, TPosition
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.log import Allocation, Buffer

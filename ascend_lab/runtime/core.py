@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 import numpy as np
 
-from ascend_lab.arguments import one_of
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.jit import Array
 from ascend_lab.findings import Finding
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.vector_costs import vector_table
-from ascend_lab.jit import Array
 from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, EVENTS, MTE2, MTE3, PIPES, S, V
 from ascend_lab.runtime.log import OPS, READ, Buffer, KernelFault, Kind, LimitReached, Log, Space, define
 

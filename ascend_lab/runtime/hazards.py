@@ -6,7 +6,7 @@ predicted times, so a race is found even if the timeline happens to hide it. A p
 
 import numpy as np
 
-from ascend_lab.jit import Array, compiled, jitable
+from ascend_lab._util.jit import Array, compiled, jitable
 from ascend_lab.runtime.architecture import PIPES, S
 from ascend_lab.runtime.log import ATOMIC, OPS, READ, WRITE, Kind, Log
 

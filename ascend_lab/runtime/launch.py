@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascend_lab._util.jit import Array
 from ascend_lab.hardware import Chip
-from ascend_lab.jit import Array
 from ascend_lab.runtime.architecture import ARCH_OF_CHIP
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.log import Buffer, KernelFault, Log, Space

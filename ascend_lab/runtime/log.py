@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ascend_lab._util.jit import Array, int_fields
+from ascend_lab._util.progress import LISTENER
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding
-from ascend_lab.jit import Array, int_fields
-from ascend_lab.progress import LISTENER
 
 MAX_INSTRUCTIONS = 2_000_000
 _INSTRUCTIONS_PER_CHECKPOINT = 8192
@@ -26,7 +26,10 @@ ENTRY = int_fields("op pipe block site amount count work")
 ACCESS = int_fields("entry buffer address length repeats stride mode")
 READ, WRITE, ATOMIC = range(3)
 
-_OWN_FILES = frozenset(map(str, [*Path(__file__).parent.glob("*.py"), *Path(__file__).parents[1].glob("*.py")]))
+_PACKAGE = Path(__file__).parents[1]
+_OWN_FILES = frozenset(
+    str(path) for files in ("*.py", "_util/*.py", "runtime/**/*.py") for path in _PACKAGE.glob(files)
+)
 
 
 class Kind(IntEnum):

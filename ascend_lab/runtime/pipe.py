@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ascend_lab.arguments import one_of
-from ascend_lab.runtime import copies
+from ascend_lab._util.arguments import one_of
 from ascend_lab.runtime.allocator import Allocator
 from ascend_lab.runtime.architecture import EVENTS, KIB, MAX_BUFFER_RECORDS, TPosition
 from ascend_lab.runtime.core import Core, current_core
+from ascend_lab.runtime.instructions import copies
+from ascend_lab.runtime.instructions.sync import barrier_on
 from ascend_lab.runtime.log import Buffer, KernelFault
 from ascend_lab.runtime.queues import FREE, Holder, TBuf, TQueBind
-from ascend_lab.runtime.sync import barrier_on
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor, Tensor, as_dtype
 
 _MATMUL_EVENT_IDS = range(3)  # of M_MTE1, taken for the matmul library

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ascend_lab.arguments import one_of
+from ascend_lab._util.arguments import one_of
 from ascend_lab.runtime.architecture import Route, TPosition
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.log import Buffer, KernelFault

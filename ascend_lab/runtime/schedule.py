@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ascend_lab._util.jit import Array, ArrayRecord, compiled, jitable
 from ascend_lab.hardware.costs import (
     Machine,
     bookkeeping_ns,
@@ -14,7 +15,6 @@ from ascend_lab.hardware.costs import (
     vector_ns,
     zero_fill_ns,
 )
-from ascend_lab.jit import Array, Record, compiled, jitable
 from ascend_lab.runtime.architecture import MTE2, PIPES, S
 from ascend_lab.runtime.log import Kind
 
@@ -113,7 +113,7 @@ def _stretch(
 
 
 @jitable
-def _duration(machine: Machine, entry: Record, kind: int, shared: float) -> tuple[float, float]:
+def _duration(machine: Machine, entry: ArrayRecord, kind: int, shared: float) -> tuple[float, float]:
     """Busy time, and time from the start to arrival."""
     costs, amount, busy = machine.costs, float(entry.amount), 0.0
     if Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:

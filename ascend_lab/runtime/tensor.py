@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ascend_lab.arguments import numpy_dtype
-from ascend_lab.jit import Array
+from ascend_lab._util.arguments import numpy_dtype
+from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, ValuesNeeded, define

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ascend_lab import progress
-from ascend_lab.warning import warn, warnings_to
+from ascend_lab._util import progress
+from ascend_lab._util.warning import warn, warnings_to
 from ascend_lab.widgets.notices import cause_of
 
 Result = TypeVar("Result")

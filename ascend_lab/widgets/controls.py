@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ascend_lab.analysis.searching import level_of
 from ascend_lab.analysis.side_by_side import vendor_name
+from ascend_lab.analysis.tuning.limits import level_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.widgets.page import Actions, Gesture, render
 from ascend_lab.widgets.state.controller import Controller

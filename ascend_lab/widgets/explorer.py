@@ -6,13 +6,13 @@ from typing import Any
 import ipywidgets
 import xarray as xr
 
+from ascend_lab._util.files import FilePath, as_path
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.analysis.workload import Workload
-from ascend_lab.files import FilePath, as_path
-from ascend_lab.formats.study import Study
+from ascend_lab.formats.study.study import Study
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.panels.opening import open_file
 from ascend_lab.widgets.screen import Screen
 from ascend_lab.workloads import presets

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ascend_lab._util.units import counted
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.units import counted
+from ascend_lab.kernels.base.kernel import Problem
 from ascend_lab.widgets.page import Actions
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.workspace import Entry
@@ -18,7 +18,7 @@ _CHOOSING = "choosing the problem"
 _DEFAULT_MODEL = presets.DEFAULT_MODEL, presets.DEFAULT_TP
 
 
-class Row(NamedTuple):
+class MenuRow(NamedTuple):
     """In the list of problems."""
 
     action: str
@@ -94,7 +94,7 @@ class Menus:
         return entry.network or (batch[0] if batch else entry.label)
 
     @property
-    def groups(self) -> dict[str, list[Row]]:
+    def groups(self) -> dict[str, list[MenuRow]]:
         groups = {"Your work": list(self._own_rows())}
         chosen = "" if any(row.is_chosen for row in groups["Your work"]) else self.name
         for group, row in _preset_rows():
@@ -121,7 +121,7 @@ class Menus:
     def _batch(self) -> tuple[str, str, int] | None:
         return _batch_of(self._controller.workspace.entry)
 
-    def _own_rows(self) -> Iterator[Row]:
+    def _own_rows(self) -> Iterator[MenuRow]:
         workspace, networks = self._controller.workspace, dict[str, list[Entry]]()
         for entry in workspace.worked_on(sources=("user", "code")):
             if entry.network:
@@ -129,7 +129,7 @@ class Menus:
             else:
                 kinds, is_chosen = frozenset([_kind(entry.problem)]), entry.key == workspace.key
                 batch = _batch_of(entry)  # its row must differ from the preset's, which keeps the chosen model
-                yield Row(
+                yield MenuRow(
                     "entry",
                     entry.key,
                     _full_name(*batch) if batch else entry.label,
@@ -139,7 +139,7 @@ class Menus:
                 )
         for name, layers in networks.items():
             kinds, is_chosen = frozenset(_kind(entry.problem) for entry in layers), name == workspace.entry.network
-            yield Row("network", name, name, counted(len(layers), "layer"), kinds, is_chosen)
+            yield MenuRow("network", name, name, counted(len(layers), "layer"), kinds, is_chosen)
 
     def _choose_kind(self, kind: str) -> None:
         controller = self._controller
@@ -195,17 +195,17 @@ def _network(name: str) -> Workload:
 
 
 @functools.cache
-def _preset_rows() -> list[tuple[str, Row]]:
+def _preset_rows() -> list[tuple[str, MenuRow]]:
     """Each with its group."""
     rows = []
     for name in presets.names():
         problem = _preset_entry(name).problem
         # A batch's channels depend on the model, so its row says where its lengths come from.
         description = presets.source_of(name) if presets.takes_model(name) else problem.describe()
-        rows.append((presets.group_of(name), Row("preset", name, name, description, frozenset([_kind(problem)]))))
+        rows.append((presets.group_of(name), MenuRow("preset", name, name, description, frozenset([_kind(problem)]))))
     networks = []
     for name in presets.network_names():
         layers = _network(name)
         description = f"{counted(len(layers), 'layer')}, {counted(sum(layers.calls), 'call')}"
-        networks.append(("Whole networks", Row("preset", name, name, description, frozenset(map(_kind, layers)))))
+        networks.append(("Whole networks", MenuRow("preset", name, name, description, frozenset(map(_kind, layers)))))
     return rows + networks

@@ -18,7 +18,7 @@ from ascend_lab.widgets.state.controller import Controller, route_words
 from ascend_lab.widgets.tuning import Tuner
 from ascend_lab.widgets.views.base import SlowView, View
 from ascend_lab.widgets.views.quick import LoadView, RooflineView, WorkMapView
-from ascend_lab.widgets.views.searching import ParetoView, SweepView
+from ascend_lab.widgets.views.sweeps import ParetoView, SweepView
 from ascend_lab.widgets.views.tables import LayersView, PinnedView
 from ascend_lab.widgets.views.timeline import TimelineView
 from ascend_lab.widgets.views.values import ValuesView

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ascend_lab.analysis.side_by_side import fullest_memory, time_words, vendor_name
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.notices import in_page_words
 from ascend_lab.widgets.page import render
 from ascend_lab.widgets.state.session import Session

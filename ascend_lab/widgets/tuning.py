@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Collection, Mapping
 
-from ascend_lab.analysis.tune import Tuning
-from ascend_lab.formats.study import BASELINE
-from ascend_lab.progress import with_progress
-from ascend_lab.units import counted
+from ascend_lab._util.progress import with_progress
+from ascend_lab._util.units import counted
+from ascend_lab.analysis.tuning.tune import Tuning
+from ascend_lab.formats.study.study import BASELINE
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller, route_words
 from ascend_lab.widgets.state.session import Session

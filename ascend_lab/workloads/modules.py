@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ascend_lab._util.arguments import a_type, dtype_name, flag, wholes
+from ascend_lab._util.units import counted
+from ascend_lab._util.warning import warn
 from ascend_lab.analysis.workload import Workload
-from ascend_lab.arguments import a_type, dtype_name, flag, wholes
 from ascend_lab.errors import ArgumentError, AscendLabError
+from ascend_lab.kernels.base.kernel import Problem
 from ascend_lab.kernels.conv3d import Conv3d
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.units import counted
-from ascend_lab.warning import warn
 
 _SHARED = ("input", "weight", "bias", "stride", "padding", "dilation")
 _GENERAL = (*_SHARED, "transposed", "output_padding", "groups")

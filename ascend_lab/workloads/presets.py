@@ -9,15 +9,15 @@ from typing import Any
 
 import pandas as pd
 
+from ascend_lab._util.arguments import one_of, whole
 from ascend_lab.analysis.workload import Workload
-from ascend_lab.arguments import one_of, whole
 from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.kernels.base.kernel import Problem
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
-from ascend_lab.kernels.causal_conv1d.config import Channels
+from ascend_lab.kernels.causal_conv1d.arguments.config import ChannelGroups
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.elementwise import Elementwise
 from ascend_lab.kernels.fill import Fill
-from ascend_lab.kernels.protocol import Problem
 
 DEFAULT_MODEL, DEFAULT_TP = "qwen3.5-122b", 2
 TP_SIZES = (1, 2, 4, 8)
@@ -136,7 +136,7 @@ def conv_of(name: str | None, tp: int | None) -> dict[str, Any]:
     known = table("causal_conv1d")["models"]
     model = known[one_of("model", str(name).lower(), known)]
     return {
-        "dim": Channels(*(model.get(key, 0) for key in Channels._fields)).of_rank(tp),
+        "dim": ChannelGroups(*(model.get(key, 0) for key in ChannelGroups._fields)).of_rank(tp),
         "width": model.get("width", 4),
         "bias": model.get("bias", False),
         "activation": "silu" if model.get("silu", True) else None,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ascend_lab._util.arguments import one_of, whole, wholes
 from ascend_lab.analysis.workload import Workload
-from ascend_lab.arguments import one_of, whole, wholes
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.workloads.presets import conv_of, table
@@ -15,7 +15,7 @@ from ascend_lab.workloads.presets import conv_of, table
 MOST_STEPS = 100_000
 _SPECULATIVE_WIDTH = 4  # the only one with which the operator speculates
 
-Step = dict[str, dict[str, Any]]  # the batch of each launch, by its name within the step
+ServingStep = dict[str, dict[str, Any]]  # the batch of each launch, by its name within the step
 
 
 def traffic(
@@ -93,7 +93,7 @@ def _prompt_lengths(prompts: str | Iterable[int], rng: np.random.Generator) -> I
 
 def _prefill_steps(
     lengths: Iterator[int], budget: int, max_seqs: int, reply: int, speculative: int, rng: np.random.Generator
-) -> Iterator[Step]:
+) -> Iterator[ServingStep]:
     """A request whose prompt is done decodes until it has `reply` tokens. One place and token are kept for a prompt."""
     tokens_each, rest, decoding = speculative + 1, 0, list[int]()
     if speculative and budget <= tokens_each:
@@ -119,7 +119,7 @@ def _prefill_steps(
         yield {"update": update, "prefill": prefill} if riding else {"prefill": prefill}
 
 
-def _decode_steps(rng: np.random.Generator, most: int, speculative: int) -> Iterator[Step]:
+def _decode_steps(rng: np.random.Generator, most: int, speculative: int) -> Iterator[ServingStep]:
     if not most:
         raise ArgumentError(f"The budget holds no sequence of {speculative + 1} tokens.")
     while True:

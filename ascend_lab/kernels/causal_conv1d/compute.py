@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ascend_lab.jit import Array, compiled, fused, jitable
+from ascend_lab._util.jit import Array, compiled, fused, jitable
+from ascend_lab._util.threads import THREADS, in_parallel
+from ascend_lab.kernels.causal_conv1d.model.split import NONE
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
-from ascend_lab.kernels.causal_conv1d.split import NONE
-from ascend_lab.kernels.floats import FORMATS, silu
-from ascend_lab.kernels.wide import held_dtype, widened
-from ascend_lab.threads import THREADS, in_parallel
+from ascend_lab.kernels.tensors.floats import FORMATS, silu
+from ascend_lab.kernels.tensors.wide import held_dtype, widened
 
 _ELEMENTS_PER_THREAD = 2**18  # below this a second thread costs more than it saves
 

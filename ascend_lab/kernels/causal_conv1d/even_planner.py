@@ -3,14 +3,14 @@
 Costs are in the time of one channel of one token, rounded from the 910B's time model.
 """
 
-from ascend_lab.arguments import a_type
+from ascend_lab._util.arguments import a_type
+from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware import Chip
-from ascend_lab.integers import ceil_div, round_up
-from ascend_lab.kernels.causal_conv1d import planner
+from ascend_lab.kernels.base.kernel import require_vector_cores
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import ROW_CAPACITY, CausalConv1dTiling
-from ascend_lab.kernels.protocol import require_vector_cores
+from ascend_lab.kernels.causal_conv1d.vendor import planner
 
 TOKEN_OVERHEAD = 880  # a token's instruction heads and barriers
 CHUNK_OVERHEAD = 2000  # a chunk's waits; loading its weights and state also costs by the width

@@ -6,23 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from ascend_lab._util.integers import ceil_div, divisors
+from ascend_lab._util.jit import Array, as_record
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.integers import ceil_div, divisors
-from ascend_lab.jit import Array, as_record
-from ascend_lab.kernels.causal_conv1d import counts, messages, planner, quantities, record, rules, split, stream
+from ascend_lab.kernels.base.kernel import GM_OVERFLOW, Kernel, require_vector_cores
+from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
+from ascend_lab.kernels.base.search import Found, Limits, Quest
 from ascend_lab.kernels.causal_conv1d.compute import compute
-from ascend_lab.kernels.causal_conv1d.explanation import explain
+from ascend_lab.kernels.causal_conv1d.counts import quantities, scoring, stream
+from ascend_lab.kernels.causal_conv1d.model import messages, rules, split
+from ascend_lab.kernels.causal_conv1d.model.slots import shared_slots
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.program import program
-from ascend_lab.kernels.causal_conv1d.search import find_best
-from ascend_lab.kernels.causal_conv1d.slots import shared_slots
-from ascend_lab.kernels.causal_conv1d.stock import StockCausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL, CausalConv1dTiling, buffers
-from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel, require_vector_cores
-from ascend_lab.kernels.search import Found, Limits, Quest
-from ascend_lab.kernels.tensors import Region, region_shape
+from ascend_lab.kernels.causal_conv1d.tuning.explanation import explain
+from ascend_lab.kernels.causal_conv1d.tuning.search import find_best
+from ascend_lab.kernels.causal_conv1d.vendor import planner, record
+from ascend_lab.kernels.causal_conv1d.vendor.operator import CausalConv1dOperator
+from ascend_lab.kernels.tensors.spec import Region, region_shape
 from ascend_lab.runtime.launch import Program
 
 
@@ -32,10 +34,10 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     vendor_revision = "vllm-project/vllm-ascend 182b75e"
     core_kind = "vector"
     memories = ("UB",)
-    pipes = counts.PIPES
+    pipes = scoring.PIPES
     rules = (*rules.RULES, GM_OVERFLOW)
     tiling_type = CausalConv1dTiling
-    stock = StockCausalConv1d()
+    stock = CausalConv1dOperator()
     fixed_memory = "UB use follows from row_capacity, a what-if that moves only if you pin it."
 
     def __init__(self, problem: CausalConv1d, chip: Chip) -> None:
@@ -135,9 +137,11 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 
-    def _score(self, tilings: Array, scores: Array) -> counts.Cores:
-        cores = counts.Cores.allocate(self.cores)
-        counts.score_tilings(as_record(self._batch), self._sequences, self._costs, self.machine, tilings, scores, cores)
+    def _score(self, tilings: Array, scores: Array) -> scoring.Cores:
+        cores = scoring.Cores.allocate(self.cores)
+        scoring.score_tilings(
+            as_record(self._batch), self._sequences, self._costs, self.machine, tilings, scores, cores
+        )
         self.mark_gm_overflow(scores)
         return cores
 
@@ -146,7 +150,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         cores = self._score(tiling.as_array(), scores)
         grid = split.grid_of(self._batch, tiling)
         snapshot = record.takes_snapshot(self.problem, tiling)
-        widths = [counts.tile_width(self._batch, grid, kind) for kind in (counts.FULL, counts.LAST)]
+        widths = [scoring.tile_width(self._batch, grid, kind) for kind in (scoring.FULL, scoring.LAST)]
         issues = self._issues(snapshot)
         exact = quantities.core_quantities(cores.events, widths, issues)
         token_calls = sum(int(issues[stream.TOKEN, stream.COLUMNS.index(name)]) for name in stream.OPERATIONS)
@@ -167,7 +171,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
         """The 950 has register-level loops where the 910B has the vector calls that are counted here."""
         return self.chip.arch != 3510 or not quantity.startswith(("vector_", "useful_work", "padded_work"))
 
-    def buffers(self, tiling: CausalConv1dTiling) -> list[Buffer]:
+    def buffers(self, tiling: CausalConv1dTiling) -> list[BufferUse]:
         return buffers(tiling, self.problem.dim)
 
     def is_defined(self, tiling: CausalConv1dTiling) -> bool:

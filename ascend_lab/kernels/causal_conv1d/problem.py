@@ -9,22 +9,32 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from ascend_lab.arguments import INT64_MAX, a_type, dtype_name, flag, one_of, plain, whole, wholes
-from ascend_lab.documents import table_of
+from ascend_lab._util.arguments import INT64_MAX, a_type, dtype_name, flag, one_of, plain, whole, wholes
+from ascend_lab._util.documents import table_of
+from ascend_lab._util.files import FilePath
+from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.files import FilePath
 from ascend_lab.findings import Finding
-from ascend_lab.jit import Array
-from ascend_lab.kernels.causal_conv1d import new_lengths
-from ascend_lab.kernels.causal_conv1d.config import conv_arguments
-from ascend_lab.kernels.causal_conv1d.operator_call import IndexFormat, problem_arguments, warn_of_strided_states
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.tiling import record_value
+from ascend_lab.kernels.causal_conv1d.arguments import new_lengths
+from ascend_lab.kernels.causal_conv1d.arguments.config import conv_arguments
+from ascend_lab.kernels.causal_conv1d.arguments.operator_call import (
+    IndexFormat,
+    problem_arguments,
+    warn_of_strided_states,
+)
+from ascend_lab.kernels.causal_conv1d.arguments.torch_order import also_in_torch_order
+from ascend_lab.kernels.causal_conv1d.arguments.validation import (
+    NULL_BLOCK,
+    VARLEN,
+    Operand,
+    OperatorCall,
+    bad_attribute,
+)
 from ascend_lab.kernels.causal_conv1d.reference import reference
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
-from ascend_lab.kernels.causal_conv1d.torch_order import also_in_torch_order
-from ascend_lab.kernels.causal_conv1d.validation import NULL_BLOCK, VARLEN, Call, Operand, bad_attribute
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import Region, Source, TensorSpec
-from ascend_lab.kernels.tiling import record_value
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
@@ -176,12 +186,12 @@ class CausalConv1d(Problem):
 
     def sequences(self) -> pd.DataFrame:
         """What the kernel makes of each sequence: its rows, the slots read and written, and why it is skipped."""
-        from ascend_lab.kernels.causal_conv1d import slots
+        from ascend_lab.kernels.causal_conv1d.model import slots
 
         return slots.sequences(self)
 
     def overwrites(self, live_slots: Collection[int]) -> Iterator[Finding]:
-        from ascend_lab.kernels.causal_conv1d import slots
+        from ascend_lab.kernels.causal_conv1d.model import slots
 
         return slots.overwrites(self, live_slots)
 
@@ -279,14 +289,14 @@ class CausalConv1d(Problem):
             "num_tokens": self.query_start_loc[-1],
         }
 
-    def _call(self) -> Call:
+    def _call(self) -> OperatorCall:
         stored = self.index_format
         data = {name: Operand(spec.shape, spec.dtype) for name, spec in self.inputs.items()}
 
         def index(values: tuple[int, ...] | None, dtype: str | None, *columns: int) -> Operand | None:
             return None if values is None or dtype is None else Operand((len(values), *columns), dtype)
 
-        return Call(
+        return OperatorCall(
             data["x"],
             data["weight"],
             data.get("bias"),

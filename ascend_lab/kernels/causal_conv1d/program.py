@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from ascend_lab import runtime as rt
-from ascend_lab.jit import Array, Record
-from ascend_lab.kernels.causal_conv1d import split
+from ascend_lab._util.jit import Array, ArrayRecord
+from ascend_lab.kernels.causal_conv1d.model import split
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
-from ascend_lab.kernels.causal_conv1d.record import takes_snapshot
 from ascend_lab.kernels.causal_conv1d.tiling import CALC_ROWS, OUTPUT_ROWS, RING_ROWS, CausalConv1dTiling, buffers
-from ascend_lab.kernels.tensors import arguments_of
+from ascend_lab.kernels.causal_conv1d.vendor.record import takes_snapshot
+from ascend_lab.kernels.tensors.spec import arguments_of
 from ascend_lab.runtime.launch import Argument, Program
 
 _NONE, _ROUND = rt.RoundMode.CAST_NONE, rt.RoundMode.CAST_RINT
@@ -42,7 +42,7 @@ class _Block:
         batch: split.Batch,
         sequences: Array,
         tiling: CausalConv1dTiling,
-        grid: split.Grid,
+        grid: split.TileGrid,
         core: rt.Core,
         gm: dict[str, rt.GlobalTensor],
     ) -> None:
@@ -112,7 +112,7 @@ class _Block:
                 rt.data_copy(self._row("workspace", index * self.history + row), self.ring[0], self.n)
                 self._pair("MTE3_MTE2", 0)
 
-    def _chunk(self, index: int, sequence: Record, position: int, tokens: int) -> None:
+    def _chunk(self, index: int, sequence: ArrayRecord, position: int, tokens: int) -> None:
         first_row, n = int(sequence.start) + position, self.n
         self._load_weights()
         self._load_halo(index, sequence, position)
@@ -156,7 +156,7 @@ class _Block:
         if not self.problem.bias:
             rt.duplicate(self.calc[4], 0, self.n)
 
-    def _load_halo(self, index: int, sequence: Record, position: int) -> None:
+    def _load_halo(self, index: int, sequence: ArrayRecord, position: int) -> None:
         zeroed, read = self.ring[: 3 - self.history], False
         for token in range(-self.history, 0):
             row = position + token + self.history  # of the history followed by the tokens
@@ -235,7 +235,7 @@ class _Block:
             self.wait("MTE3_V", token % 2)
         rt.cast(self.out[token % 2], result, _ROUND, self.n)
 
-    def _write_state(self, sequence: Record, tokens: int) -> None:
+    def _write_state(self, sequence: ArrayRecord, tokens: int) -> None:
         line, n = sequence.slot * self.problem.state_len, self.n
         if self.problem.prefill or self.batch.speculative:
             self._drain()

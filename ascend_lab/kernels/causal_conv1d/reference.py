@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ascend_lab.jit import Array
-from ascend_lab.kernels.causal_conv1d.validation import NULL_BLOCK, VARLEN
-from ascend_lab.kernels.tensors import Region, Source, region_shape
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.causal_conv1d.arguments.validation import NULL_BLOCK, VARLEN
+from ascend_lab.kernels.tensors.spec import Region, Source, region_shape
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d

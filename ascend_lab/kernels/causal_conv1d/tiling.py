@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ascend_lab.kernels.launch import Buffer
-from ascend_lab.kernels.tiling import Tiling, choice
+from ascend_lab.kernels.base.scores import BufferUse
+from ascend_lab.kernels.base.tiling import Tiling, choice
 
 ROW_CAPACITY = 4096
 ELEMENT_BYTES = 2
@@ -25,7 +25,7 @@ class CausalConv1dTiling(Tiling):
     snapshot: bool = choice("compile-time", "what-if", "copy initial states before any is overwritten", default=True)
 
 
-def buffers(tiling: CausalConv1dTiling, dim: int) -> list[Buffer]:
+def buffers(tiling: CausalConv1dTiling, dim: int) -> list[BufferUse]:
     """Rows have room for `row_capacity` channels whatever the tile, which uses the front of each."""
     room, used = max(tiling.row_capacity, 0), max(min(tiling.base_dim, dim), 0)
     bytes_per_channel = {
@@ -33,4 +33,4 @@ def buffers(tiling: CausalConv1dTiling, dim: int) -> list[Buffer]:
         "outBuf": OUTPUT_ROWS * ELEMENT_BYTES,
         "calcBuf": CALC_ROWS * 4,
     }
-    return [Buffer(name, "UB", 1, size * room, size * used) for name, size in bytes_per_channel.items()]
+    return [BufferUse(name, "UB", 1, size * room, size * used) for name, size in bytes_per_channel.items()]

@@ -6,30 +6,33 @@ from functools import cached_property
 
 import numpy as np
 
-from ascend_lab.arguments import one_of
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.integers import ceil_div, clamp, divisors, round_up
+from ascend_lab._util.jit import Array, ArrayRecord, as_record
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.integers import ceil_div, clamp, divisors, round_up
-from ascend_lab.jit import Array, Record, as_record
-from ascend_lab.kernels.conv3d import buffers, counts, messages, program, record, reuse, rules, split, timing, work
-from ascend_lab.kernels.conv3d.bank import tuned_tilings
-from ascend_lab.kernels.conv3d.compute import compute
-from ascend_lab.kernels.conv3d.explanation import explain
-from ascend_lab.kernels.conv3d.follow import follow
-from ascend_lab.kernels.conv3d.layer import chunk_sizes, layer_of, require_m_mode
+from ascend_lab.kernels.base.kernel import GM_OVERFLOW, Kernel
+from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
+from ascend_lab.kernels.base.search import Found, Limits, Quest
+from ascend_lab.kernels.conv3d.compute.products import compute
+from ascend_lab.kernels.conv3d.counts import reuse, scoring, timing, work
 from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
+from ascend_lab.kernels.conv3d.model import buffers, messages, rules, split
+from ascend_lab.kernels.conv3d.model.layer import chunk_sizes, layer_of, require_m_mode
+from ascend_lab.kernels.conv3d.model.stored import stored_tensors
 from ascend_lab.kernels.conv3d.problem import Conv3d
-from ascend_lab.kernels.conv3d.stock import WORKSPACE_BYTES, StockConv3d
-from ascend_lab.kernels.conv3d.stored import stored_tensors
+from ascend_lab.kernels.conv3d.program import loop_nest as program
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
-from ascend_lab.kernels.conv3d.tuner import find_best
-from ascend_lab.kernels.conv3d.vendor_split import vendor_split
-from ascend_lab.kernels.conv3d.vendor_tiler import vendor_tiles
-from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel
-from ascend_lab.kernels.search import Found, Limits, Quest
-from ascend_lab.kernels.tensors import Region, TensorSpec, as_array, region_shape
+from ascend_lab.kernels.conv3d.tuning.explanation import explain
+from ascend_lab.kernels.conv3d.tuning.follow import follow
+from ascend_lab.kernels.conv3d.tuning.passes import find_best
+from ascend_lab.kernels.conv3d.vendor import record
+from ascend_lab.kernels.conv3d.vendor.bank import tuned_tilings
+from ascend_lab.kernels.conv3d.vendor.core_split import vendor_split
+from ascend_lab.kernels.conv3d.vendor.operator import WORKSPACE_BYTES, Conv3dOperator
+from ascend_lab.kernels.conv3d.vendor.tiler import vendor_tiles
+from ascend_lab.kernels.tensors.spec import Region, TensorSpec, as_array, region_shape
 from ascend_lab.runtime.launch import Launch, Program
 
 
@@ -41,7 +44,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     pipes = timing.PIPES
     rules = (*rules.RULES, GM_OVERFLOW)
     tiling_type = Conv3dTiling
-    stock = StockConv3d()
+    stock = Conv3dOperator()
     targets = ("knowledge_base",)
     fixed_memory = "The kernel claims the whole of L0A and L0B, whatever the tiling."
 
@@ -62,7 +65,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
             )
 
     @cached_property
-    def _layer_record(self) -> Record:
+    def _layer_record(self) -> ArrayRecord:
         return as_record(self._layer)
 
     @cached_property
@@ -165,9 +168,9 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 
-    def _score(self, tilings: Array, scores: Array) -> counts.Classes:
-        classes = counts.Classes.allocate(self.cores)
-        counts.score_tilings(self._layer_record, self.machine, tilings, scores, classes)
+    def _score(self, tilings: Array, scores: Array) -> scoring.Classes:
+        classes = scoring.Classes.allocate(self.cores)
+        scoring.score_tilings(self._layer_record, self.machine, tilings, scores, classes)
         self.mark_gm_overflow(scores)
         return classes
 
@@ -194,7 +197,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         reloaded = reuse.reloaded_bytes(self._layer, tiling, self.machine.l2_bytes, *loads) if any(loads) else 0.0
         return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact, reloaded)
 
-    def buffers(self, tiling: Conv3dTiling) -> list[Buffer]:
+    def buffers(self, tiling: Conv3dTiling) -> list[BufferUse]:
         return buffers.buffers(self._layer, tiling)
 
     def is_defined(self, tiling: Conv3dTiling) -> bool:

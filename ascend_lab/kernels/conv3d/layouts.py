@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ascend_lab.arguments import whole, wholes
+from ascend_lab._util.arguments import whole, wholes
+from ascend_lab._util.integers import ceil_div
+from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError
-from ascend_lab.integers import ceil_div
-from ascend_lab.jit import Array
-from ascend_lab.kernels.conv3d.layer import BLOCK_BYTES, fused_groups
+from ascend_lab.kernels.conv3d.model.layer import BLOCK_BYTES, fused_groups
 from ascend_lab.kernels.conv3d.problem import ACTIVATION_DIMS, WEIGHT_DIMS
-from ascend_lab.kernels.tensors import in_order, labelled_tensor
+from ascend_lab.kernels.tensors.spec import in_order, labelled_tensor
 
 NDC1HWC0_DIMS = ("batch", "depth", "c1", "height", "width", "c0")
 FRACTAL_Z_3D_DIMS = ("k1", "n1", "n0", "c0")

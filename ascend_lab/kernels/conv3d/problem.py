@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from ascend_lab.arguments import dtype_name, flag, one_of, plain, whole, wholes
+from ascend_lab._util.arguments import dtype_name, flag, one_of, plain, whole, wholes
+from ascend_lab._util.jit import Array
+from ascend_lab._util.units import counted
 from ascend_lab.errors import ProblemError
-from ascend_lab.jit import Array
+from ascend_lab.kernels.base.kernel import Problem
 from ascend_lab.kernels.conv3d.reference import reference
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import Region, Source, TensorSpec
-from ascend_lab.units import counted
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.conv3d.kernel import Conv3dKernel

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ascend_lab.jit import Array
-from ascend_lab.kernels.tensors import Region, Source, region_shape
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.tensors.spec import Region, Source, region_shape
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.conv3d.problem import Conv3d

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from ascend_lab.kernels.tiling import Tiling, choice, record_value
+from ascend_lab.kernels.base.tiling import Tiling, choice, record_value
 
 SPLIT_FIELDS = ("batch_dim", "group_dim", "do_dim", "n_dim", "m_dim")  # in a block index, m varies fastest
 DOUBLE_BUFFER_BITS = {"double_l0a": 1, "double_l0b": 2, "double_l0c": 4, "double_al1": 8, "double_bl1": 16}

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import xarray as xr
 
-from ascend_lab.arguments import a_type, one_of, plain, positive, wholes
-from ascend_lab.documents import table_of
+from ascend_lab._util.arguments import a_type, one_of, plain, positive, wholes
+from ascend_lab._util.documents import table_of
+from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError, ProblemError
-from ascend_lab.jit import Array
-from ascend_lab.kernels.flat import flat_shape
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import Region, Source, TensorSpec, as_array, exact, users_expectation
-from ascend_lab.kernels.tiling import Tiling, choice, record_value
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.tiling import Tiling, choice, record_value
+from ascend_lab.kernels.tensors.flat import flat_shape
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, as_array, exact, users_expectation
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.custom.simulated import CustomKernel

@@ -10,21 +10,21 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ascend_lab._util.jit import Array
+from ascend_lab._util.progress import with_progress
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.costs import launch_ns
-from ascend_lab.jit import Array
+from ascend_lab.kernels.base.kernel import GM_OVERFLOW, Kernel, require_vector_cores
+from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
+from ascend_lab.kernels.base.search import Found, Limits, Quest, keeps_limits
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.custom.problem import CustomProblem
-from ascend_lab.kernels.custom.search import proposals, spread
-from ascend_lab.kernels.examples import Example
-from ascend_lab.kernels.launch import Buffer, Load, Quantity, Shares
-from ascend_lab.kernels.protocol import GM_OVERFLOW, Kernel, require_vector_cores
-from ascend_lab.kernels.recording import Recording
-from ascend_lab.kernels.search import Found, Limits, Quest, keeps_limits
-from ascend_lab.kernels.tensors import Region, Source, arguments_of
-from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.progress import with_progress
+from ascend_lab.kernels.simulated.proposals import proposals, spread
+from ascend_lab.kernels.simulated.recording import Recording
+from ascend_lab.kernels.tensors.examples import Example
+from ascend_lab.kernels.tensors.spec import Region, Source, arguments_of
 from ascend_lab.runtime.architecture import ALIGNMENT
 from ascend_lab.runtime.hazards import runs_of
 from ascend_lab.runtime.launch import Program
@@ -39,7 +39,7 @@ class _Outcome(NamedTuple):
 
     findings: list[Finding]
     load: Load
-    buffers: list[Buffer]
+    buffers: list[BufferUse]
     writes: dict[str, Shares]
 
 
@@ -218,7 +218,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def load(self, tiling: Tiling) -> Load:
         return self._outcome(tiling).load
 
-    def buffers(self, tiling: Tiling) -> list[Buffer]:
+    def buffers(self, tiling: Tiling) -> list[BufferUse]:
         return self._outcome(tiling).buffers
 
     def is_defined(self, tiling: Tiling) -> bool:

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from ascend_lab import runtime as rt
+from ascend_lab._util.integers import ceil_div, clamp, round_up
+from ascend_lab._util.jit import Array
+from ascend_lab._util.threads import in_parallel
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
-from ascend_lab.integers import ceil_div, clamp, round_up
-from ascend_lab.jit import Array
+from ascend_lab.kernels.base.scores import BufferUse
 from ascend_lab.kernels.elementwise.problem import Elementwise
-from ascend_lab.kernels.launch import Buffer
-from ascend_lab.kernels.stream_counts import Stream, block_range
-from ascend_lab.kernels.streaming import StreamKernel, StreamTiling, TileCall
-from ascend_lab.kernels.tensors import Region, arguments_of, region_shape, unwritten
+from ascend_lab.kernels.streaming.kernel import StreamKernel, StreamTiling, TileCall
+from ascend_lab.kernels.streaming.scoring import Stream, block_range
+from ascend_lab.kernels.tensors.spec import Region, arguments_of, region_shape, unwritten
 from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.architecture import V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Program
-from ascend_lab.threads import in_parallel
 
 _DEFAULT_TILE = 8192
 _BYTES_PER_CORE = 4096  # of the widest tensor: profiles show CANN's stock operators launching a core for each
@@ -113,7 +113,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
     def to_record(self, tiling: StreamTiling) -> dict[str, int]:
         return {field.metadata["vendor_name"]: getattr(tiling, name) for name, field in tiling.fields().items()}
 
-    def buffers(self, tiling: StreamTiling) -> list[Buffer]:
+    def buffers(self, tiling: StreamTiling) -> list[BufferUse]:
         stream, copies, live = self.stream, max(tiling.buffers, 0), self.live_elements(tiling)
         sizes = (
             ("inQueue", copies, stream.inputs * stream.in_bytes),
@@ -121,7 +121,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
             ("tmpBuf", 1, stream.scratch_bytes),
         )
         return [
-            Buffer(name, "UB", count, size * tiling.tile_length, size * live) for name, count, size in sizes if size
+            BufferUse(name, "UB", count, size * tiling.tile_length, size * live) for name, count, size in sizes if size
         ]
 
     def compute(

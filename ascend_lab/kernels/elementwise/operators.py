@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_lab import runtime as rt
-from ascend_lab.jit import Array
+from ascend_lab._util.jit import Array
 
 Tensors = Sequence[rt.LocalTensor]
 Compute = Callable[[rt.LocalTensor, Tensors, Tensors, int], None]  # (y, inputs, float32 scratch rows, count)

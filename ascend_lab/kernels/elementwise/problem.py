@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascend_lab.arguments import numpy_dtype, one_of, positive, scalar_for, whole
+from ascend_lab._util.arguments import numpy_dtype, one_of, positive, scalar_for, whole
+from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.jit import Array
+from ascend_lab.kernels.base.kernel import Problem
 from ascend_lab.kernels.elementwise.operators import OPERATORS, Compute, callback
-from ascend_lab.kernels.flat import flat_shape
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.streaming import StreamTiling
-from ascend_lab.kernels.tensors import Region, Source, TensorSpec, exact, users_expectation
+from ascend_lab.kernels.streaming.kernel import StreamTiling
+from ascend_lab.kernels.tensors.flat import flat_shape
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.elementwise.kernel import ElementwiseKernel

@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from ascend_lab import runtime as rt
+from ascend_lab._util.integers import ceil_div
+from ascend_lab._util.jit import Array
 from ascend_lab.findings import Finding
-from ascend_lab.integers import ceil_div
-from ascend_lab.jit import Array
+from ascend_lab.kernels.base.scores import BufferUse
+from ascend_lab.kernels.fill.operator import FillOperator
 from ascend_lab.kernels.fill.problem import Fill
-from ascend_lab.kernels.fill.stock import StockFill
-from ascend_lab.kernels.launch import Buffer
-from ascend_lab.kernels.stream_counts import Stream, block_range
-from ascend_lab.kernels.streaming import StreamKernel, StreamTiling, TileCall
-from ascend_lab.kernels.tensors import Region, arguments_of, region_shape, unwritten
+from ascend_lab.kernels.streaming.kernel import StreamKernel, StreamTiling, TileCall
+from ascend_lab.kernels.streaming.scoring import Stream, block_range
+from ascend_lab.kernels.tensors.spec import Region, arguments_of, region_shape, unwritten
 from ascend_lab.runtime.launch import Argument, Program
 
 _UB_BYTES_PER_BLOCK = 192  # the tiler budgets for three double-buffered tensors, and the kernel has one
@@ -22,7 +22,7 @@ _WORKSPACE_BYTES = 32 * 2**20
 class FillKernel(StreamKernel[Fill]):
     title = "fill"
     vendor_revision = "hicann/ops-math c419332"
-    stock = StockFill()
+    stock = FillOperator()
     tolerated_rules = ("out_of_bounds_write", "pipe_race")
 
     @cached_property
@@ -51,10 +51,10 @@ class FillKernel(StreamKernel[Fill]):
         record |= {"tileDataNum": tile, "tailBlockNum": big_cores, "workspace_bytes": _WORKSPACE_BYTES}
         return record | ({} if tiling.buffers == 2 else {"BUFFER_NUM": tiling.buffers})  # a constant of the kernel
 
-    def buffers(self, tiling: StreamTiling) -> list[Buffer]:
+    def buffers(self, tiling: StreamTiling) -> list[BufferUse]:
         size = self.stream.out_bytes
         return [
-            Buffer(
+            BufferUse(
                 "inQueue", "UB", max(tiling.buffers, 0), tiling.tile_length * size, self.live_elements(tiling) * size
             )
         ]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascend_lab.arguments import dtype_name, one_of, scalar_for
+from ascend_lab._util.arguments import dtype_name, one_of, scalar_for
+from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.jit import Array
-from ascend_lab.kernels.flat import flat_shape
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.streaming import StreamTiling
-from ascend_lab.kernels.tensors import Region, Source, TensorSpec, region_shape
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.streaming.kernel import StreamTiling
+from ascend_lab.kernels.tensors.flat import flat_shape
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, region_shape
 
 if TYPE_CHECKING:
     from ascend_lab.kernels.fill.kernel import FillKernel

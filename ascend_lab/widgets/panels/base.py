@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import ClassVar, NamedTuple
 
+from ascend_lab._util.files import as_path
 from ascend_lab.errors import ArgumentError
-from ascend_lab.files import as_path
 from ascend_lab.widgets.notices import cause_of
 from ascend_lab.widgets.page import Actions, Gesture, render
 from ascend_lab.widgets.state.controller import Controller

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from ascend_lab._util.units import counted
 from ascend_lab.errors import ArgumentError
-from ascend_lab.formats.export import left_out_lines
-from ascend_lab.formats.problem_tables import of_problem
-from ascend_lab.formats.study import Study
+from ascend_lab.formats.export.export import left_out_lines
+from ascend_lab.formats.study.problem_tables import of_problem
+from ascend_lab.formats.study.study import Study
 from ascend_lab.reports import report
-from ascend_lab.units import counted
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Notice, cause_of
 from ascend_lab.widgets.panels.saving import Format, SavePanel, ScopedPanel, Write

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from ascend_lab._util.units import counted
 from ascend_lab.errors import ArgumentError
-from ascend_lab.formats import knowledge_base
-from ascend_lab.formats.export import ENDINGS, require_exportable, write_items
-from ascend_lab.formats.listings import Item
-from ascend_lab.units import counted
+from ascend_lab.formats.cann import knowledge_base
+from ascend_lab.formats.export.export import ENDINGS, require_exportable, write_items
+from ascend_lab.formats.export.listings import ExportItem
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Notice, cause_of
 from ascend_lab.widgets.panels.base import Question
@@ -75,13 +75,13 @@ class ExportPanel(ScopedPanel):
             words += f" These layers have a record there, and get none now: {names}. Should those records be removed?"
         return Question(words, (_MERGE, _MERGE_AND_REMOVE) if outdated else (_MERGE,))
 
-    def _outdated_records(self, path: Path, items: list[Item]) -> dict[str | None, str]:
+    def _outdated_records(self, path: Path, items: list[ExportItem]) -> dict[str | None, str]:
         """By their keys, the names of the layers that are left out now and have a record from before."""
         recorded = set(knowledge_base.keys_in(knowledge_base.file_in(path, self.controller.workspace.chip)))
         recorded -= {knowledge_base.key_of(item.kernel.problem) for item in items}
         return {key: entry.name for entry in self.entries if (key := knowledge_base.key_of(entry.problem)) in recorded}
 
-    def _items(self, format: str) -> tuple[list[Item], dict[str, str]]:
+    def _items(self, format: str) -> tuple[list[ExportItem], dict[str, str]]:
         """A layer that cannot go this way is left out by name. The others go on, and keep their rows' numbers."""
         (sessions, failures), items, left_out = self.controller.sessions_of(self.entries), [], {}
         for row, entry in enumerate(self.entries):
@@ -89,7 +89,7 @@ class ExportPanel(ScopedPanel):
                 if entry.key in failures:
                     raise failures[entry.key]
                 session = sessions[entry.key]
-                item = Item(entry.name, session.kernel, session.tiling)
+                item = ExportItem(entry.name, session.kernel, session.tiling)
                 require_exportable(item, format, turn_off_hf32=_HF32_OFF in self.form)
                 items.append(item._replace(number=row) if self.is_all else item)
             except Exception as error:  # a user's kernel may fail in any way
@@ -105,7 +105,7 @@ class ExportPanel(ScopedPanel):
         return items, left_out
 
 
-def _without_a_record(items: list[Item], layers: list[Entry], sessions: Mapping[str, Session]) -> dict[str, str]:
+def _without_a_record(items: list[ExportItem], layers: list[Entry], sessions: Mapping[str, Session]) -> dict[str, str]:
     """Why, by name. Layers of one shape share a record: that of the first which needs one."""
     reasons, network = {}, {entry.problem for entry in layers}
     shown = {entry.name: sessions[entry.key] for entry in layers if entry.key in sessions}

@@ -6,12 +6,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ascend_lab._util.units import format_bytes
+from ascend_lab._util.warning import warn, warnings_to
 from ascend_lab.errors import ArgumentError, AscendLabError, FormatError
 from ascend_lab.formats import opening
-from ascend_lab.formats.problem_tables import of_problem
+from ascend_lab.formats.study.problem_tables import of_problem
 from ascend_lab.hardware import Chip
-from ascend_lab.units import format_bytes
-from ascend_lab.warning import warn, warnings_to
 from ascend_lab.widgets.page import Actions, Gesture
 from ascend_lab.widgets.panels.base import Panel, typed_path
 from ascend_lab.widgets.state.controller import Controller

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tensors import TensorSpec
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.tensors.spec import TensorSpec
 
 _SEPARATORS = r"\s,;\uff0c\uff1b\u3001"  # with the Chinese commas and semicolon
 _REAL_NUMBERS = ("value", "scalar")  # fields that may hold a fraction, though they now hold 0 or None

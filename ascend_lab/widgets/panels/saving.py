@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from ascend_lab._util.warning import warnings_to
 from ascend_lab.errors import ArgumentError
-from ascend_lab.warning import warnings_to
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Notice
 from ascend_lab.widgets.page import Actions, Gesture

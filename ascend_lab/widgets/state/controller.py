@@ -6,17 +6,17 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from ascend_lab._util.warning import warnings_to
 from ascend_lab.analysis.side_by_side import vendor_name
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.errors import ArgumentError, ProblemError
-from ascend_lab.formats.bookmark import Bookmark
-from ascend_lab.formats.study import Study
+from ascend_lab.formats.study.bookmark import Bookmark
+from ascend_lab.formats.study.study import Study
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.tiling import Tiling
-from ascend_lab.warning import warnings_to
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.notices import Notices, cause_of
 from ascend_lab.widgets.state import studies
-from ascend_lab.widgets.state.history import History, Step
+from ascend_lab.widgets.state.history import History, UndoStep
 from ascend_lab.widgets.state.session import Session, Subject
 from ascend_lab.widgets.state.workspace import Entry, Work, Workspace
 
@@ -199,7 +199,7 @@ class Controller:
         if self.history.undone:
             self._travel("Did again", self.history.undone[-1], self.history.redo)
 
-    def _travel(self, verb: str, step: Step, take: Callable[[Workspace], None]) -> None:
+    def _travel(self, verb: str, step: UndoStep, take: Callable[[Workspace], None]) -> None:
         present = self.workspace
         self._enter(step.workspace)
         take(present)

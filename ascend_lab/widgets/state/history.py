@@ -8,7 +8,7 @@ from ascend_lab.widgets.state.workspace import Workspace
 _STEPS = 100
 
 
-class Step(NamedTuple):
+class UndoStep(NamedTuple):
     """The workspace on the other side of an action, and the action in words."""
 
     workspace: Workspace
@@ -20,13 +20,13 @@ class _Drag(NamedTuple):
 
     id: str
     start: Workspace
-    done: deque[Step]
-    undone: deque[Step]
+    done: deque[UndoStep]
+    undone: deque[UndoStep]
 
 
 class History:
     def __init__(self) -> None:
-        self.done, self.undone = deque[Step](maxlen=_STEPS), deque[Step]()
+        self.done, self.undone = deque[UndoStep](maxlen=_STEPS), deque[UndoStep]()
         self._drag: _Drag | None = None
 
     def before(self, drag: str) -> Workspace | None:
@@ -39,13 +39,13 @@ class History:
             old, self.done, self.undone = self._drag.start, self._drag.done.copy(), self._drag.undone.copy()
         self._drag = _Drag(drag, old, self.done.copy(), self.undone.copy()) if drag else None
         if new != old:
-            self.done.append(Step(old, action))
+            self.done.append(UndoStep(old, action))
             self.undone.clear()
 
     def undo(self, present: Workspace) -> None:
-        self.undone.append(Step(present, self.done.pop().action))
+        self.undone.append(UndoStep(present, self.done.pop().action))
         self._drag = None
 
     def redo(self, present: Workspace) -> None:
-        self.done.append(Step(present, self.undone.pop().action))
+        self.done.append(UndoStep(present, self.undone.pop().action))
         self._drag = None

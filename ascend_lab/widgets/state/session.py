@@ -13,15 +13,15 @@ import xarray as xr
 
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.gains import SLOWER_BELOW
-from ascend_lab.analysis.grid import legality
+from ascend_lab.analysis.sweeps.grid import legality
 from ascend_lab.analysis.tilings import kernel_for
-from ascend_lab.analysis.tune import Tuning, tune
+from ascend_lab.analysis.tuning.tune import Tuning, tune
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
-from ascend_lab.formats.study import BASELINE
+from ascend_lab.formats.study.study import BASELINE
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.protocol import Kernel, Problem
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.notices import cause_of
 from ascend_lab.widgets.state.sliders import Sliders
 from ascend_lab.widgets.state.workspace import Work

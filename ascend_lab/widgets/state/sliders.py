@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ascend_lab.analysis.grid import legality
-from ascend_lab.kernels.protocol import Kernel
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.analysis.sweeps.grid import legality
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.workload import Workload, free_name
-from ascend_lab.formats.bookmark import Bookmark
-from ascend_lab.formats.study import BASELINE, Study, Tilings
+from ascend_lab.formats.study.bookmark import Bookmark
+from ascend_lab.formats.study.study import BASELINE, Study, Tilings
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.state.sliders import Sliders
 from ascend_lab.widgets.state.workspace import Entry, Remarks, Work, Workspace

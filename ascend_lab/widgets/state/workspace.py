@@ -4,11 +4,11 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
-from ascend_lab.analysis.measurement import Measurement
+from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.protocol import Problem
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.state.sliders import Sliders
 
 

@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 
 import xarray as xr
 
-from ascend_lab.jit import Array
-from ascend_lab.kernels.tiling import Tiling
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.plots import svg
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Severity

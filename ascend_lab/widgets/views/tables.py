@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ascend_lab._util.units import format_time
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.gains import totals
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.reports.document import Table
 from ascend_lab.reports.html_page import table_html
-from ascend_lab.units import format_time
 from ascend_lab.widgets.notices import Severity, cause_of
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller

@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from ascend_lab import plots
-from ascend_lab.analysis.simulate import simulate
-from ascend_lab.analysis.spot_check import slowest_core
+from ascend_lab._util.jit import Array
+from ascend_lab._util.units import counted, format_time
+from ascend_lab.analysis.execution.simulate import simulate
+from ascend_lab.analysis.execution.spot_check import slowest_core
 from ascend_lab.errors import ArgumentError
-from ascend_lab.jit import Array
-from ascend_lab.units import counted, format_time
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session

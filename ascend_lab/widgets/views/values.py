@@ -6,7 +6,7 @@ from collections.abc import Callable
 import xarray as xr
 
 from ascend_lab import plots
-from ascend_lab.analysis.spot_check import spot_check
+from ascend_lab.analysis.execution.spot_check import spot_check
 from ascend_lab.widgets.notices import Severity
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session

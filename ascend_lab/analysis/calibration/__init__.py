@@ -1,0 +1,1 @@
+"""Timings from a device, and `calibrate`, which fits a chip to them."""

@@ -1,0 +1,1 @@
+"""The verbs that execute a kernel: `run`, `verify` and `simulate`."""

@@ -1,0 +1,138 @@
+"""`run`: the values that a launch computes."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ascend_lab._util.arguments import flag, plain, wholes
+from ascend_lab._util.jit import Array
+from ascend_lab._util.units import format_bytes
+from ascend_lab.analysis.execution.inputs import Supplied, labelled, sources
+from ascend_lab.analysis.memory import require_memory, usable_bytes
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.variables import provenance
+from ascend_lab.errors import ArgumentError, TilingError
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
+from ascend_lab.kernels.tensors.wide import widened
+
+MAX_PADDED_OUTPUT_BYTES = 2**30
+
+
+def run(
+    problem: Problem,
+    chip: Chip | str,
+    tiling: Tiling | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    cores: Iterable[int] | None = None,
+    strict: bool = True,
+) -> xr.Dataset:
+    """Executes the kernel on this computer, each core's share as the tiling cuts it.
+
+    `inputs` maps names to labelled or plain tensors, and defaults to `example_inputs(problem)`. What the
+    kernel never writes is NaN. `cores` runs only those cores' shares and reads only what they need; if the
+    whole `y` is over 1 GiB, just the box around them is returned, with coordinates.
+
+    A launch with an `error` finding is refused; `strict=False` does what the vendor's kernel would.
+
+    bfloat16 outputs are rounded as on the chip, and then held as float32 so that xarray can work with them.
+    `y.astype(y.device_dtype)` gives the chip's own bits.
+    """
+    kernel, tiling = resolve(problem, chip, tiling)
+    execution = Execution(kernel, tiling, inputs, cores)
+    execution.require_runnable(flag("strict", strict))
+    region, spec = execution.region, problem.outputs[name := problem.main_output]
+    execution.require_memory(extra_bytes_per_output=4 if spec.is_widened else 0)
+    arrays = execution.compute()
+    if region != spec.everything and spec.nbytes <= MAX_PADDED_OUTPUT_BYTES:
+        part = widened(arrays[name])
+        require_memory("The whole output", spec.size * part.itemsize)
+        arrays[name] = unwritten(spec.shape, part.dtype)
+        arrays[name][region], region = part, spec.everything
+    extents = zip(spec.dims, region, spec.everything, strict=True)
+    cropped = {dim: np.arange(part.start, part.stop) for dim, part, whole in extents if part != whole}
+    return labelled(arrays, problem.outputs, coords=cropped or None, attrs=provenance(kernel))
+
+
+class Execution:
+    """Some cores' part of a launch: the box of `y` that they write, and the inputs behind it."""
+
+    def __init__(
+        self, kernel: Kernel[Any, Any], tiling: Tiling, inputs: Mapping[str, Any] | None, cores: Iterable[int] | None
+    ) -> None:
+        self.sources, self.tiling = sources(kernel.problem, inputs), tiling
+        self.kernel = kernel = kernel if inputs is None else kernel.steered_by(self.sources)
+        self.partial = cores is not None
+        self.cores = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
+        self.defined = kernel.is_defined(tiling)
+        self.region = (
+            self._region_of(self.cores)
+            if self.partial and self.defined
+            else kernel.problem.outputs[kernel.problem.main_output].everything
+        )
+
+    @cached_property
+    def faults(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error")
+
+    def require_runnable(self, strict: bool) -> None:
+        if self.defined and not strict:
+            return
+        if errors := self.faults:
+            advice = (
+                "Only run(..., strict=False) goes on anyway."
+                if self.defined
+                else "What the kernel would do is undefined."
+            )
+            causes = "".join(f"\n- [{finding.rule}] {finding.message}" for finding in errors)
+            raise TilingError(f"This launch would not fit or would compute wrong values.{causes}\n{advice}", errors)
+
+    def require_memory(self, extra_bytes_per_output: int = 0) -> None:
+        def needed(region: Region) -> int:
+            outputs = self.kernel.problem.outputs
+            inputs = sum(
+                self.sources[name].bytes_to_read(part) for name, part in self.kernel.input_regions(region).items()
+            )
+            boxes = {
+                name: region if name == self.kernel.problem.main_output else spec.everything
+                for name, spec in outputs.items()
+            }
+            extra = extra_bytes_per_output * sum(math.prod(region_shape(box)) for box in boxes.values())
+            return inputs + extra + sum(outputs[name].bytes_in(box) for name, box in boxes.items())
+
+        def advice() -> str:
+            first = int(self.kernel.shares(self.tiling).core.min(initial=self.kernel.cores - 1)) if self.defined else 0
+            one_core = needed(self._region_of([first]) if self.defined else self.region)
+            verdict = "" if one_core <= usable_bytes() else ", which is still too much: scale the problem down"
+            return f"Run chosen cores' shares instead: cores=[{first}] takes {format_bytes(one_core)}{verdict}."
+
+        require_memory("This run", needed(self.region), advice)
+
+    def compute(self) -> dict[str, Array]:
+        def values(name: str, part: Region) -> Array:
+            source = self.sources[name]
+            return source.held(part) if self.kernel.takes_held_inputs and isinstance(source, Supplied) else source[part]
+
+        inputs = {name: values(name, part) for name, part in self.kernel.input_regions(self.region).items()}
+        return self.kernel.compute(self.tiling, inputs, self.cores, self.region)
+
+    def _region_of(self, cores: Iterable[int]) -> Region:
+        return self.kernel.region(self.kernel.shares(self.tiling).of_cores(list(cores)))
+
+
+def core_numbers(cores: Iterable[int], kernel: Kernel[Any, Any]) -> list[int]:
+    if isinstance(plain(cores), int):
+        raise ArgumentError(f"cores is a list of core numbers: write cores=[{cores}].")
+    numbers = sorted(set(wholes("cores", cores)))
+    if not numbers or numbers[0] < 0 or numbers[-1] >= kernel.cores:
+        raise ArgumentError(
+            f"cores must name some of the {kernel.core_kind} cores 0 to {kernel.cores - 1}, not {numbers}."
+        )
+    return numbers

@@ -1,0 +1,185 @@
+"""`simulate`: a launch instruction by instruction, on the core runtime."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ascend_lab._util.files import FilePath, as_path
+from ascend_lab._util.units import format_time
+from ascend_lab._util.writing import saving, write_text
+from ascend_lab.analysis.analyze import analysis_of, summarise
+from ascend_lab.analysis.execution.inputs import labelled, sources
+from ascend_lab.analysis.execution.run import core_numbers
+from ascend_lab.analysis.memory import require_memory
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.variables import provenance
+from ascend_lab.findings import Finding
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.scores import lay_out
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.recording import Recording, require_few_instructions
+from ascend_lab.runtime.architecture import PIPES
+from ascend_lab.runtime.launch import Program
+from ascend_lab.runtime.log import OPS, READ, Kind
+
+
+def simulate(
+    problem: Problem,
+    chip: Chip | str,
+    tiling: Tiling | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    cores: Iterable[int] | None = None,
+) -> "Trace":
+    """Runs the kernel's own instructions, with every check on, and schedules them on the pipes.
+
+    Values are computed only if `inputs` is given. `cores` limits the work to those cores; the others run only as
+    far as a SyncAll needs them, and races with them go unseen.
+    """
+    kernel, tiling = resolve(problem, chip, tiling)
+    chosen = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
+    if not (kernel.counts_by_simulation or kernel.is_defined(tiling)):
+        return Trace(kernel, tiling, Recording(kernel, Program(lambda core: None, 0, {}), chosen, False), defined=False)
+    require_few_instructions(kernel.instruction_counts(tiling), chosen)
+    arrays = None
+    if inputs is not None:
+        given, specs = sources(problem, inputs), problem.inputs
+        require_memory(
+            "Simulating with values", 3 * sum(spec.nbytes for spec in (*specs.values(), *problem.outputs.values()))
+        )
+        arrays = {name: given[name][spec.everything] for name, spec in specs.items()}
+    return Trace(kernel, tiling, kernel.record(tiling, chosen, arrays), has_values=arrays is not None)
+
+
+class Trace:
+    """What `simulate` saw. All times in it are predicted."""
+
+    def __init__(
+        self,
+        kernel: Kernel[Any, Any],
+        tiling: Tiling,
+        recording: Recording,
+        defined: bool = True,
+        has_values: bool = False,
+    ) -> None:
+        self._kernel, self._tiling, self._recording, self._defined = kernel, tiling, recording, defined
+        self._has_values = has_values
+        self.findings: list[Finding] = recording.findings
+        if not kernel.counts_by_simulation and not any(finding.severity == "error" for finding in self.findings):
+            # No instruction shows a tile that is never launched, or a tiling whose loops mean nothing.
+            self.findings = [f for f in kernel.findings(tiling) if f.severity == "error"] + self.findings
+
+    @cached_property
+    def summary(self) -> xr.Dataset:
+        """As `analyze`, but counted and timed from the instructions. Cores that were not simulated are NaN."""
+        kernel, tiling, recording = self._kernel, self._tiling, self._recording
+        if not self._defined:
+            return analysis_of(kernel, tiling)
+        errors = [finding.rule for finding in self.findings if finding.severity == "error"]
+        buffers = recording.buffers()
+        if recording.whole is not None:
+            broken = kernel.rules[recording.whole.score["reason"]]
+            errors = [broken] if broken else [rule for rule in errors if rule in {f.rule for f in recording.findings}]
+            # The kernel knows how much of a buffer is live, and lists those that this tiling leaves out.
+            traced, known = {buffer.name: buffer for buffer in buffers}, kernel.buffers(tiling)
+            buffers = [
+                traced.get(buffer.name, buffer._replace(address=address))._replace(
+                    live_bytes_each=buffer.live_bytes_each
+                )
+                for buffer, address in zip(known, lay_out(known), strict=True)
+            ]
+        load = recording.load(len(errors[:1]))
+        if recording.whole is not None:  # no instruction says whether it is padding
+            load.quantities["useful_work"] = recording.whole.quantities["useful_work"]
+        return summarise(kernel, tiling, load, buffers, ["", *errors[:1]], recording.whole is not None)
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """One row for each instruction, in program order; flags and barriers show only as the gaps that they cause.
+
+        `amount` is bytes for a copy, elements for a vector call and fractal products for an Mmad. `buffer` is the
+        one written. Times run from the start of the cores' work, after the launch cost.
+        """
+        recording, log = self._recording, self._recording.log
+        rows = np.flatnonzero((recording.kinds < Kind.SET) & np.isin(recording.core_of, recording.cores))
+        entries, timeline, accesses = recording.entries[rows], recording.timeline, recording.accesses
+
+        def categories(labels: Iterable[str], codes: Any) -> pd.Categorical:
+            code_of, names = pd.factorize(np.array([*labels, ""], object))
+            return pd.Categorical.from_codes(code_of[codes], pd.Index(names, dtype=str)).remove_unused_categories()
+
+        def buffers(wanted: Any) -> pd.Categorical:
+            touched = np.full(len(recording.entries), -1)
+            touched[accesses["entry"][wanted][::-1]] = accesses["buffer"][wanted][::-1]
+            return categories((buffer.name for buffer in log.buffers), touched[rows])
+
+        return pd.DataFrame(
+            {
+                "core": recording.core_of[rows],
+                "block": entries["block"],
+                "pipe": categories(PIPES, entries["pipe"]),
+                "name": categories((op.name for op in OPS), entries["op"]),
+                "start_us": timeline.start_ns[rows] / 1000,
+                "end_us": timeline.end_ns[rows] / 1000,
+                "amount": entries["amount"],
+                "source": buffers(accesses["mode"] == READ),
+                "buffer": buffers(accesses["mode"] != READ),
+                "line": categories(log.places(), entries["site"]),
+            }
+        )
+
+    @cached_property
+    def outputs(self) -> xr.Dataset | None:
+        """As `run`, or None if no `inputs` were given."""
+        if not self._has_values:
+            return None
+        kernel = self._kernel
+        return labelled(kernel.program_outputs(self._recording.launch), kernel.problem.outputs).assign_attrs(
+            provenance(kernel)
+        )
+
+    def to_chrome_trace(self, path: FilePath, overwrite: bool = False) -> None:
+        """Writes the timeline as JSON for Perfetto or chrome://tracing, with a track for each pipe of each core.
+
+        Without `overwrite`, it replaces only an unchanged trace that this process saved.
+        """
+        with saving(path := as_path(path), "trace", overwrite):
+            write_text(path, json.dumps(self._chrome_trace()))
+
+    def _chrome_trace(self) -> dict[str, Any]:
+        events, records = self.events, []
+
+        def track(phase: str, core: int, pipe: str) -> dict[str, Any]:
+            return {"ph": phase, "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}  # Perfetto reserves id 0
+
+        for core, pipe in events[["core", "pipe"]].drop_duplicates().to_numpy().tolist():
+            ids = track("M", core, pipe)
+            records.append(
+                ids | {"name": "process_name", "args": {"name": f"{self._kernel.core_kind} core {core} (predicted)"}}
+            )
+            records.append(ids | {"name": "thread_name", "args": {"name": pipe}})
+        # Viewers count whole nanoseconds, so both ends are rounded first, or neighbours would seem to overlap.
+        start_ns, end_ns = (np.rint(1000 * events[column]).astype(int).tolist() for column in ("start_us", "end_us"))
+        details = events[["amount", "source", "buffer", "line"]].to_dict("records")
+        for core, pipe, name, start, end, args in zip(
+            events["core"].tolist(), events["pipe"], events["name"], start_ns, end_ns, details, strict=True
+        ):
+            ids = track("X", core, pipe)
+            records.append(
+                ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
+            )
+        about = {"times": f"predicted; {self.summary.attrs['accuracy']}"}
+        return {"traceEvents": records, "displayTimeUnit": "ns", "otherData": about}
+
+    def __repr__(self) -> str:
+        time_us = self.summary["time_us"].item()
+        time = (
+            f"predicted {format_time(time_us)} ({self.summary.attrs['accuracy']})" if time_us == time_us else "illegal"
+        )
+        lines = "".join(f"\n  {finding}" for finding in self.findings) or " No findings."
+        return f"Trace of {len(self.events):,} instructions on {self.events['core'].nunique()} cores: {time}.{lines}"

@@ -1,0 +1,48 @@
+"""Executing and verifying as much of a launch as a waiting user can afford."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ascend_lab.analysis.execution.run import run
+from ascend_lab.analysis.execution.verify import Verification, verify
+from ascend_lab.errors import ProblemError
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
+
+# Executing and verifying this much takes about a second on two cores.
+_WORK_PER_SECOND = 1.5e10
+_ELEMENTS_PER_SECOND = 1.2e7
+
+
+class SpotCheck(NamedTuple):
+    outputs: xr.Dataset
+    verification: Verification | None  # None if the kernel has no reference
+    words: str
+
+
+def slowest_core(kernel: Kernel[Any, Any], tiling: Tiling) -> int:
+    return int(np.nan_to_num(kernel.load(tiling).core_time_ns).argmax())
+
+
+def estimated_seconds(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, float]:
+    """Roughly, for the whole launch and for one core's share. It depends on no clock, so results repeat."""
+    load = kernel.load(tiling)
+    work = float(load.quantities["useful_work"].values) if "useful_work" in load.quantities else 0.0
+    seconds = work / _WORK_PER_SECOND + kernel.problem.outputs[kernel.problem.main_output].size / _ELEMENTS_PER_SECOND
+    return seconds, seconds / max(int(load.score["active_cores"]), 1)
+
+
+def spot_check(kernel: Kernel[Any, Any], tiling: Tiling, whole_within_seconds: float) -> SpotCheck:
+    """On example inputs: the whole launch if it is quick, or else the slowest core's share."""
+    launch = kernel.problem, kernel.chip, tiling
+    quick = kernel.load(tiling).score["reason"] or estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
+    cores = None if quick else [slowest_core(kernel, tiling)]
+    scope = f"only the share of core {cores[0]}, the slowest, as the launch is large," if cores else "the whole launch"
+    outputs = run(*launch, cores=cores)
+    try:
+        verification = verify(*launch, outputs=outputs, cores=cores)
+    except ProblemError as refusal:
+        return SpotCheck(outputs, None, f"Executed {scope} on example inputs. Not verified: {refusal}")
+    return SpotCheck(outputs, verification, f"Executed {scope} on example inputs. {verification!r}")

@@ -1,0 +1,1 @@
+"""`sweep`, and the grids behind it."""

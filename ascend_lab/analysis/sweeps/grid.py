@@ -1,0 +1,132 @@
+"""Scores a grid of tilings in batches, across threads."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ascend_lab._util.jit import Array, compiled
+from ascend_lab._util.progress import with_progress
+from ascend_lab._util.threads import in_parallel
+from ascend_lab.analysis.accuracy import time_errors
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.scores import score_type
+from ascend_lab.kernels.base.tiling import Tiling
+
+_BATCH_POINTS = 8192  # the tilings of one batch stay in a core's cache
+
+
+@dataclass
+class SweepGrid:
+    """Results by variant (a problem on a chip) and by point."""
+
+    start: Tiling
+    scores: Array
+    time_errors: Array
+    # Each field's distance from `start`. Most fields never move, and untouched zeros take no memory.
+    offsets: Array
+    has_moved: Array = field(init=False)
+    is_finished: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.has_moved = np.zeros(len(self.offsets), bool)
+        self.is_finished = np.zeros(self.scores.shape, bool)
+
+    @classmethod
+    def allocate(cls, kernel: Kernel[Any, Any], start: Tiling, variants: int, points: int) -> "SweepGrid":
+        scores = np.empty((variants, points), score_type(len(kernel.memories)))
+        return cls(
+            start,
+            scores,
+            np.empty((variants, points), np.float32),
+            np.zeros((len(start.fields()), variants * points), np.int64),
+        )
+
+    def refuse(self, points: int | Array, reason: int) -> None:
+        """`points` is a whole variant, or a mask."""
+        self.scores[points] = (np.nan, np.nan, np.nan, np.nan, np.nan, 0, reason, 0, False)
+        self.is_finished[points] = True
+
+    def put(self, kernel: Kernel[Any, Any], tiling: Tiling, variant: int, point: int) -> None:
+        record = tiling.as_array()
+        kernel.score(record, self.scores[variant, point : point + 1])
+        self.time_errors[variant, point : point + 1] = time_errors(kernel, record)
+        offsets = record.view(np.int64) - self.start.as_array().view(np.int64)
+        self.offsets[:, variant * self.scores.shape[1] + point] = offsets
+        self.has_moved |= offsets != 0
+
+    def moved(self) -> dict[str, Array]:
+        """The values of each field that left its start at some point. Call it once, at the end."""
+        fields = zip(self.start.as_dict().items(), self.offsets, self.has_moved, strict=True)
+        return {name: np.add(offsets, value, out=offsets) for (name, value), offsets, moved in fields if moved}
+
+
+def score_grid(
+    kernel: Kernel[Any, Any], origin: Tiling, axes: Mapping[str, Array], follow: bool, grid: SweepGrid, variant: int
+) -> None:
+    """Scores `origin` with each combination of the axes' values imposed, the last axis varying fastest."""
+    names, points = list(origin.fields()), grid.scores.shape[1]
+    columns = np.array([names.index(name) for name in axes], np.int64)
+    sizes = np.array([len(values) for values in axes.values()], np.int64)
+    values = np.concatenate([np.zeros(0, np.int64), *axes.values()])
+    origin_row, start_row = (tiling.as_array().view(np.int64) for tiling in (origin, grid.start))
+    free = np.array([column for column, name in enumerate(names) if name not in axes], np.int64)
+
+    batch_points = 1 if kernel.counts_by_simulation else _BATCH_POINTS  # an interrupt loses one batch
+
+    def score_batch(first: int) -> None:
+        rows = np.empty((min(batch_points, points - first), len(names)), np.int64)
+        _impose(origin_row, columns, sizes, values, first, rows)
+        tilings = rows.view(origin.record_type())[:, 0]
+        if follow:
+            kernel.follow(origin, axes, tilings)
+        kernel.score(tilings, grid.scores[variant, first : first + len(rows)])
+        grid.time_errors[variant, first : first + len(rows)] = time_errors(kernel, tilings)
+        _note_moves(start_row, free, rows, grid.offsets, variant * points + first, grid.has_moved)
+        grid.is_finished[variant, first : first + len(rows)] = True
+
+    if kernel.counts_by_simulation:  # it holds the GIL, so threads would gain nothing
+        for point in with_progress(range(points), points, "Simulating tilings"):
+            score_batch(point)
+    else:
+        in_parallel(score_batch, range(0, points, batch_points))
+
+
+def legality(kernel: Kernel[Any, Any], start: Tiling, axes: Mapping[str, Array], follow: bool) -> Array:
+    """Whether each point of a small grid around `start` is legal, with one dimension for each axis."""
+    shape = tuple(map(len, axes.values()))
+    grid = SweepGrid.allocate(kernel, start, 1, math.prod(shape))
+    score_grid(kernel, start, axes, follow, grid, 0)
+    return np.asarray(grid.scores["reason"] == 0).reshape(shape)
+
+
+@compiled
+def _impose(origin: Array, columns: Array, sizes: Array, values: Array, first: int, rows: Array) -> None:
+    """`values` holds the axes' values end to end."""
+    for point in range(len(rows)):
+        for column in range(len(origin)):
+            rows[point, column] = origin[column]
+    end, repeats = len(values), 1
+    for axis in range(len(columns) - 1, -1, -1):
+        end -= sizes[axis]
+        index, held = first // repeats % sizes[axis], first % repeats
+        for point in range(len(rows)):
+            rows[point, columns[axis]] = values[end + index]
+            held += 1
+            if held == repeats:
+                index, held = index + 1 if index + 1 < sizes[axis] else 0, 0
+        repeats *= sizes[axis]
+
+
+@compiled
+def _note_moves(start: Array, columns: Array, rows: Array, offsets: Array, first: int, has_moved: Array) -> None:
+    for column in columns:
+        moved = False
+        for point in range(len(rows)):
+            if rows[point, column] != start[column]:
+                offsets[column, first + point] = rows[point, column] - start[column]
+                moved = True
+        if moved:
+            has_moved[column] = True

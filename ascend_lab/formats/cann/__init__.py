@@ -1,0 +1,1 @@
+"""The files of CANN's operators: debug logs, tiling.bin and knowledge bases."""

@@ -1,0 +1,268 @@
+"""Conv3D's knowledge base: a file of tuned tilings that the operator consults before its rules."""
+
+import contextlib
+import functools
+import json
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ascend_lab._util.arguments import flag
+from ascend_lab._util.documents import reading
+from ascend_lab._util.files import FilePath, as_path, read_text
+from ascend_lab._util.warning import warn
+from ascend_lab._util.writing import write_text
+from ascend_lab.errors import ArgumentError, FormatError, ProblemError, TilingError
+from ascend_lab.formats.cann.calls import Call
+from ascend_lab.formats.cann.tiling_bytes import built_fields
+from ascend_lab.hardware import Chip
+from ascend_lab.hardware.catalogue import chip_names
+from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.tiling import Tiling, record_value
+from ascend_lab.kernels.conv3d import Conv3d
+from ascend_lab.kernels.conv3d.vendor.operator import PADS, Conv3dOperator, problem_fields
+
+BankEntry = dict[str, Any]
+
+CATCHES_HF32 = "its record would also match the workload's HF32 layer of this shape, and turn HF32 off."
+
+_DTYPES = {"float32": 0, "float16": 1, "bfloat16": 27}
+_FORMATS = {"NDC1HWC0": (32, 33, 32), "NCDHW": (30, 30, 30)}
+_ATTRIBUTES = ("groups", *(f"{name}{axis}" for name in ("stride", "dilation") for axis in "DHW"), *PADS)
+_SHAPES = {"aShapeN": "batch", "bShapeN": "orgCo", "bShapeC": "orgCi"} | {
+    f"{tensor}Shape{axis}": pattern.format(axis)
+    for tensor, pattern in (("a", "org{}i"), ("b", "kernel{}"), ("c", "org{}o"))
+    for axis in "DHW"
+}
+_KNOWLEDGE = (
+    *(key for key in _SHAPES.values() if key != "batch"),
+    *_ATTRIBUTES,
+    *(
+        "singleCoreDo",
+        "singleCoreCo",
+        "singleCoreM",
+        "mL0",
+        "kL0",
+        "nL0",
+        "kAL1",
+        "kBL1",
+        "mAL1",
+        "nBL1",
+        "pBufferFlag",
+    ),
+    *("iterateMNOrder", "al1FullLoad", "bl1FullLoad", "bl1BypassFlag", "biasFullLoadFlag", "fixpParamsFullLoadFlag"),
+    *("hf32Enable", "hf32TransMode", "batchDim", "doDim", "mDim", "nDim", "groupDim", "offsetx"),
+)
+_FILE_NAME = re.compile(r"Ascend([\w-]+)_(\d{1,3})_AiCore_Conv3D_runtime_kb")
+_MOST_BYTES = 2**26
+_LOCK_SECONDS = 60
+
+
+def file_name(chip: Chip) -> str:
+    name = f"Ascend{chip.name}_{chip.cube_cores}_AiCore_Conv3D_runtime_kb.json"
+    if not re.fullmatch(r"910[\w-]+", chip.name, re.ASCII):
+        raise ArgumentError(f"The file is named after the chip, and {chip.name!r} is no SoC's name such as '910B2'.")
+    return name
+
+
+def file_in(path: Path, chip: Chip) -> Path:
+    """`path` is the folder, or the file itself."""
+    name = file_name(chip)
+    if path.suffix == ".json" and path.name != name:
+        raise ArgumentError(f"The operator looks for {name}, not {path.name}. Give just the folder.")
+    return path if path.name == name else path / name
+
+
+def info_dict(problem: Conv3d) -> dict[str, int]:
+    """The 33 values by which the operator matches a call."""
+    fields, dtype = problem_fields(problem), _DTYPES[problem.dtype]
+    return {
+        **dict.fromkeys(("aDtype", "bDtype", "cDtype"), dtype),
+        "biasDtype": _DTYPES[problem.bias_dtype] if problem.bias else 0,
+        **{name: fields[key] for name, key in _SHAPES.items()},
+        **dict(zip(("aFormat", "bFormat", "cFormat"), _FORMATS[problem.layout], strict=True)),
+        **{name: fields[name] for name in _ATTRIBUTES},
+        "biasFlag": problem.bias,
+    }
+
+
+def can_hold(kernel: Kernel[Any, Any], tiling: Tiling) -> bool:
+    return kernel.pins_for("knowledge_base").items() <= tiling.as_dict().items()
+
+
+def turns_hf32_off(problem: Problem) -> bool:
+    """A record does not say whether HF32 is on, and turns it off for every call that it matches."""
+    return isinstance(problem, Conv3d) and problem.dtype == "float32"
+
+
+def require_no_harm(problem: Problem, turn_off_hf32: bool) -> None:
+    """PyTorch allows HF32 by default, so most float32 calls have it."""
+    if not flag("turn_off_hf32", turn_off_hf32) and turns_hf32_off(problem):
+        raise TilingError(
+            "A float32 record turns HF32 off for every call of that shape, which can make those slower. "
+            "To write it anyway, pass turn_off_hf32=True."
+        )
+
+
+def entry_of(kernel: Kernel[Any, Any], tiling: Tiling, turn_off_hf32: bool) -> BankEntry:
+    """Refuses what a record cannot deliver."""
+    try:
+        held = can_hold(kernel, tiling)
+    except ProblemError as refusal:
+        raise TilingError(str(refusal)) from None
+    if not held:
+        raise TilingError("A bypass record kills the host process. Tune with target='knowledge_base', or export bytes.")
+    require_no_harm(kernel.problem, turn_off_hf32)
+    _, fields = built_fields(kernel, tiling, "operator")
+    knowledge = {key: fields[key] for key in _KNOWLEDGE}
+    if (most := max(knowledge[key] for key in knowledge if key.endswith("Dim"))) > 255:
+        raise TilingError(f"A record keeps each split in a byte, which cannot hold {most}.")
+    return {"id": 0, "op": "Conv3D", "version": 0, "info_dict": info_dict(kernel.problem), "knowledge": knowledge}
+
+
+def merge(path: Path, entries: Sequence[BankEntry], overwrite: bool) -> list[bool]:
+    """Adds the entries to the file, whose own lines stay as they are. Says for each whether the file now holds it."""
+    with _locked(path):
+        return _merge(path, entries, overwrite)
+
+
+def _merge(path: Path, entries: Sequence[BankEntry], overwrite: bool) -> list[bool]:
+    old = _old_entries(path)
+    lines, by_problem = [text for _, text, _ in old], {_key(entry): index for index, (*_, entry) in enumerate(old)}
+    taken = {entry["id"] for *_, entry in old}
+    free_ids = (number for number in range(1, 2**32) if number not in taken)
+
+    def holds(entry: BankEntry) -> bool:
+        return bool(entry["knowledge"].items() <= json.loads(lines[by_problem[_key(entry)]])["knowledge"].items())
+
+    for entry in entries:
+        index, line = by_problem.setdefault(_key(entry), len(lines)), json.dumps(entry | {"id": next(free_ids)})
+        if index == len(lines) or (overwrite and not holds(entry)):
+            lines[index : index + 1] = [line]
+    write_text(path, "".join(f"{line}\n" for line in lines))
+    return list(map(holds, entries))
+
+
+def key_of(problem: Problem) -> str | None:
+    """Equal for the problems that one record matches, and None if no record can."""
+    if isinstance(problem, Conv3d) and problem.dtype in _DTYPES:
+        return _key({"info_dict": info_dict(problem)})
+    return None
+
+
+def keys_in(path: Path) -> list[str]:
+    return [_key(entry) for *_, entry in _old_entries(path)]
+
+
+def remove(path: Path, keys: Container[str | None]) -> None:
+    with _locked(path):
+        write_text(path, "".join(f"{line}\n" for _, line, entry in _old_entries(path) if _key(entry) not in keys))
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Another process may be adding its own records between our reading and our writing."""
+    lock = filelock.SoftFileLock(f"{path.resolve()}.lock", timeout=_LOCK_SECONDS)  # it leaves no file behind
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise ArgumentError(f"Another export is writing {path}. If none is, delete {lock.lock_file}.") from None
+    except OSError as error:
+        raise ArgumentError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _old_entries(path: Path) -> list[tuple[int, str, BankEntry]]:
+    return list(_entries(path)) if path.exists() and read_text(path, _MOST_BYTES).strip() else []
+
+
+def catches_hf32(problem: Problem, others: Container[Problem]) -> bool:
+    return turns_hf32_off(problem) and problem.replace(hf32=True) in others
+
+
+def instructions(chip: Chip, problems: Iterable[Conv3d]) -> str:
+    if any(map(turns_hf32_off, problems)):
+        warn("A float32 record also matches HF32 calls of that shape, and turns HF32 off for them.", stacklevel=5)
+    return (
+        f"Put it, writable, in $TUNE_BANK_PATH/Ascend{chip.name}/unified_bank/, and restart the process. With "
+        "ASCEND_GLOBAL_LOG_LEVEL=0 a hit logs `Conv3D AscendC: get tiling from knowledge_tiling.`"
+    )
+
+
+def read_knowledge_base(path: FilePath) -> list[Call]:
+    """Each record of a `…_AiCore_Conv3D_runtime_kb.json` file. The chip is the one in the file's name."""
+    path, chip, calls = as_path(path), None, []
+    if (named := _FILE_NAME.match(path.name)) and named[1] in chip_names():
+        chip = Chip.load(named[1]).replace(cube_cores=int(named[2]))
+    for number, _, entry in _entries(path):
+        info, place = entry["info_dict"], f"{path}, line {number}"
+        with reading(place):
+            shape = {
+                key: record_value(info, name)
+                for name, key in (_SHAPES | dict(zip(_ATTRIBUTES, _ATTRIBUTES, strict=True))).items()
+            }
+            given = {
+                "dtype": _named(_DTYPES, info, "aDtype"),
+                "layout": _named({k: v[0] for k, v in _FORMATS.items()}, info, "aFormat"),
+            }
+            record = {key: record_value(entry["knowledge"], key) for key in _KNOWLEDGE}
+            record |= {
+                "batch": shape["batch"],
+                "hasBias": record_value(info, "biasFlag"),
+                "k0": 8 if given["dtype"] == "float32" else 16,
+            }
+            if wrong := [key for key, value in shape.items() if record[key] != value]:
+                raise FormatError(f"Its knowledge and its info_dict disagree on {', '.join(wrong)}.")
+        # The operator does not copy hf32Enable.
+        calls.append(Call(Conv3dOperator(), place, record | {"hf32Enable": 0}, given, chip, origin="knowledge_tiling"))
+    return calls
+
+
+def _named(codes: Mapping[str, int], info: Mapping[str, Any], key: str) -> str:
+    if (code := record_value(info, key)) not in codes.values():
+        raise FormatError(
+            f"Its {key} is {code}; only {', '.join(f'{v} ({name})' for name, v in codes.items())} are modelled."
+        )
+    return next(name for name, known in codes.items() if known == code)
+
+
+@functools.cache
+def _matched_names() -> tuple[str, ...]:
+    return tuple(info_dict(Conv3d((1,) * 5, 1, 1)))
+
+
+def _key(entry: BankEntry) -> str:
+    return json.dumps([entry["info_dict"].get(name) for name in _matched_names()])
+
+
+def _entries(path: Path) -> Iterator[tuple[int, str, BankEntry]]:
+    if "Conv3DV2_runtime_kb" in path.name:
+        raise FormatError(f"{path} is the Ascend 950's knowledge base, which has other keys and is not modelled.")
+    lines = [
+        (number, line.strip())
+        for number, line in enumerate(read_text(path, _MOST_BYTES).split("\n"), 1)
+        if line.strip()
+    ]
+    if not lines:
+        raise FormatError(f"{path} is empty.")
+    for number, line in lines:
+        try:
+            entry = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"{path}, line {number}: each line must be one whole JSON record ({error}).") from None
+        shape = {"id": int, "info_dict": dict, "knowledge": dict}
+        if (
+            not isinstance(entry, dict)
+            or entry.get("op") != "Conv3D"
+            or not all(isinstance(entry.get(k), kind) for k, kind in shape.items())
+        ):
+            raise FormatError(
+                f'{path}, line {number}: a record has "op": "Conv3D", an id, an info_dict and its knowledge.'
+            )
+        yield number, line, entry

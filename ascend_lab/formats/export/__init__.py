@@ -1,0 +1,1 @@
+"""Tilings on their way out: as C++, JSON, CSV, Python or a case for `msprof op`."""

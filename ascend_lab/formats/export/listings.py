@@ -1,0 +1,110 @@
+"""Tilings as C++, JSON and CSV."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ascend_lab._util.arguments import one_of
+from ascend_lab.analysis.accuracy import accuracy_of
+from ascend_lab.formats.sheets.tables import csv_text
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
+
+_LAUNCH = ("blockDim", "tilingKey", "workspaceBytes")
+
+
+class ExportItem(NamedTuple):
+    name: str
+    kernel: Kernel[Any, Any]
+    tiling: Tiling
+    number: int | None = None  # its place among several problems, which goes into its names
+
+    @property
+    def rebuilds(self) -> list[str]:
+        """What the vendor's kernel must be built with, beyond the struct."""
+        built = self.kernel.stock.as_built(self.tiling) if self.kernel.stock else self.tiling
+        return [
+            f"Rebuild the kernel with {name} = {value}; it ships with {getattr(built, name)}."
+            for name, value in self.tiling.as_dict().items()
+            if value != getattr(built, name)
+        ]
+
+    @property
+    def fields(self) -> dict[str, int]:
+        stock = self.kernel.stock
+        return stock.fields(self.kernel, self.tiling) if stock else self.kernel.to_record(self.tiling)
+
+    @property
+    def prediction(self) -> dict[str, Any]:
+        time_us = float(self.kernel.load(self.tiling).score["time_us"])
+        return {
+            "predicted_time_us": None if math.isnan(time_us) else time_us,
+            "accuracy": accuracy_of(self.kernel, self.tiling)[1],
+        }
+
+
+def as_cpp(items: Sequence[ExportItem], struct: str = "operator") -> str:
+    """A namespace for each tiling, with its launch constants and a function that sets every field of the struct."""
+    lines = [
+        "// Written by ascend_lab from the vendor's source. Not tried on a device.",
+        "#pragma once",
+        "#include <cstdint>",
+    ]
+    for item in items:
+        name = "ascend_lab_tiling" if item.number is None else f"ascend_lab_tiling_{item.number}"
+        # Quoted, so that no line break or closing backslash of the user's can end the comment.
+        about = (
+            json.dumps(text, ensure_ascii=False)
+            for text in (item.name, item.kernel.problem.describe(), item.kernel.chip.name)
+        )
+        lines += [
+            "",
+            f"// {', '.join(about)}",
+            f"namespace {name} {{",
+            *_cpp_body(item, struct),
+            f"}}  // namespace {name}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _cpp_body(item: ExportItem, struct: str) -> Iterator[str]:
+    if (stock := item.kernel.stock) is None:
+        yield from (f"constexpr int64_t {name} = {value};" for name, value in item.fields.items())
+        return
+    layout = stock.structs[one_of("struct", struct, stock.structs)]
+    fields = stock.packed_fields(item.kernel, item.tiling, struct)
+    yield from (f"// {step}" for step in item.rebuilds)
+    yield from (f"constexpr uint64_t {name} = {fields[name]};" for name in _LAUNCH)
+    yield from ("", f"template <typename {layout.name}>", f"void SetTiling({layout.name}& tiling)", "{")
+    for member, value in zip(layout.members, layout.values(fields).values(), strict=True):
+        target = f"for (auto& each : tiling.{member.path}) each" if member.dtype.shape else f"tiling.{member.path}"
+        yield f"    {target} = {value};"
+    yield "}"
+
+
+def as_json(items: Sequence[ExportItem]) -> str:
+    tilings = [
+        {
+            "name": item.name,
+            "description": item.kernel.problem.describe(),
+            "chip": item.kernel.chip.name,
+            "vendor_revision": item.kernel.vendor_revision,
+            "tiling": item.tiling.as_dict(),
+            "record": item.fields,
+            **item.prediction,
+        }
+        for item in items
+    ]
+    return json.dumps({"format_version": 1, "tilings": tilings}, indent=2, ensure_ascii=False) + "\n"
+
+
+def as_csv(items: Sequence[ExportItem]) -> str:
+    rows = [
+        {"name": item.name, "description": item.kernel.problem.describe(), **item.prediction}
+        | {name: int(getattr(item.tiling, name)) for name in item.kernel.fields}
+        for item in items
+    ]
+    return csv_text(pd.DataFrame(rows, dtype=object))

@@ -1,0 +1,1 @@
+"""The profilers' output, and the problems in it."""

@@ -1,0 +1,1 @@
+"""Users' spreadsheets: layers, request lengths and measured times."""

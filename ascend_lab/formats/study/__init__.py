@@ -1,0 +1,1 @@
+"""Studies: a piece of work in one TOML file."""

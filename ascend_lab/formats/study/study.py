@@ -1,0 +1,277 @@
+"""`Study`: a piece of work in one TOML file."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.documents import read_document, reading, table_of, write_document
+from ascend_lab._util.files import FilePath, as_path
+from ascend_lab._util.writing import Version
+from ascend_lab.analysis.calibration.measurement import Measurement, as_measurements
+from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.tuning.tune import tiling_of
+from ascend_lab.analysis.workload import Workload
+from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.formats.study import problem_tables
+from ascend_lab.formats.study.bookmark import Bookmark
+from ascend_lab.hardware import Chip, chip_file
+from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.tiling import Tiling
+
+BASELINE = "baseline"
+FELL_BACK = "none, as a rule failed"  # the name of a tiling that only stands in
+_MEASUREMENT_KEYS = [each.name for each in dataclasses.fields(Measurement)]
+_KEYS = ("title", "notes", "problem", "measurement", "chip", "other_chip", "bookmark")
+
+Tilings = dict[str, dict[str, Tiling]]  # by the problem's name, and then by their own
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Study:
+    """Problems on a chip, with named tilings, measurements and notes.
+
+    `problems` is one problem or anything that `compare` takes. `tilings` is a dict of named tilings for each problem's
+    name; with one problem, just that dict. They need not be legal. `other_chips` maps further chips to their own
+    `tilings`. `bookmark` says where the explorer was left.
+    """
+
+    problems: Workload
+    chip: Chip
+    tilings: Tilings
+    measurements: tuple[Measurement, ...]
+    title: str
+    notes: str
+    other_chips: dict[Chip, Tilings]
+    bookmark: Bookmark | None = field(compare=False)
+    origin: Version | None = field(compare=False)  # the file that it was loaded from
+
+    def __init__(
+        self,
+        problems: Any,
+        chip: Chip | str,
+        tilings: Mapping[str, Any] | None = None,
+        measurements: Iterable[Any] = (),
+        title: str = "",
+        notes: str = "",
+        *,
+        other_chips: Mapping[Any, Mapping[str, Any]] | None = None,
+        bookmark: Bookmark | None = None,
+        origin: Version | None = None,
+    ) -> None:
+        workload, chip = Workload.of(problems).named_apart(), Chip.load(chip)
+        if not workload:
+            raise ArgumentError("A study needs at least one problem.")
+        if not isinstance(title, str) or not isinstance(notes, str):
+            raise ArgumentError("A study's title and notes must be text.")
+        timings = tuple(as_measurements(measurements, chip))
+        for each in timings:
+            if each.tiling is not None and not each.chip:
+                resolve(each.problem, chip, each.tiling)
+        named = _named_tilings(workload, chip, {} if tilings is None else tilings)
+        vars(self).update(problems=workload, chip=chip, tilings=named, measurements=timings, title=title, notes=notes)
+        if not isinstance(bookmark, Bookmark | None):
+            raise ArgumentError("Only the explorer makes a bookmark. Leave it out.")
+        vars(self).update(
+            other_chips=_on_other_chips(workload, chip, {} if other_chips is None else other_chips),
+            bookmark=bookmark and bookmark.within(workload.names),
+            origin=origin,
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed. Its measurements stay those of the chip that they were taken on.
+
+        A `chip` that is one of `other_chips` brings its own tilings. Any other chip takes over the present ones.
+        """
+        for name in changes:
+            one_of("Study field", name, vars(self))
+        chip, kept = Chip.load(changes.get("chip", self.chip)), dict(vars(self))
+        if chip.name != self.chip.name:
+            kept["measurements"] = [each.replace(chip=each.chip or self.chip.name) for each in self.measurements]
+        others = dict(self.other_chips)
+        if chip in others:
+            kept["tilings"], others[self.chip] = others.pop(chip), self.tilings
+        changes["problems"] = Workload.of(changes.get("problems", self.problems))
+        names = set(changes["problems"].names)
+        if not names <= set(self.problems.names):
+            kept["bookmark"] = None  # it says nothing about new problems
+        kept["other_chips"] = {
+            other: {name: named for name, named in tilings.items() if name in names}
+            for other, tilings in others.items()
+        }
+        return type(self)(**kept | changes)
+
+    @property
+    def is_one_workload(self) -> bool:
+        """Whether the problems' times add up to something. Those that were visited in the explorer do not."""
+        if self.bookmark is None:
+            return True
+        return any(len(layers) == len(self.problems) for layers in self.bookmark.networks.values())
+
+    def baseline(self, name: str) -> Tiling | None:
+        """The problem's tiling that is named "baseline". None stands for the vendor's."""
+        return self.tilings.get(name, {}).get(BASELINE)
+
+    def has_failed(self, name: str) -> bool:
+        """Whether the study is of a comparison in which a rule gave this problem no tiling."""
+        return list(self.tilings.get(name, {}))[-1:] == [FELL_BACK]
+
+    def candidate(self, name: str) -> Tiling | None:
+        """The last of the problem's other tilings."""
+        return next((each for key, each in reversed(self.tilings.get(name, {}).items()) if key != BASELINE), None)
+
+    def save(self, path: FilePath, overwrite: bool = False) -> None:
+        """Without `overwrite`, it replaces only the unchanged file that it came from or that this process saved."""
+        write_document(as_path(path), "study", self.to_document(), overwrite, self.origin)
+
+    def to_document(self) -> dict[str, Any]:
+        workload, code = self.problems, dict[str, Any]()
+        if self.bookmark:  # of two versions of a user's kernel, the one on the page gets the plain name
+            problem_tables.of_problem(workload[self.bookmark.problem], code)
+        problems = [
+            {"name": name, "calls": calls, **problem_tables.of_problem(problem, code)}
+            | ({"tilings": _tiling_tables(self.tilings[name])} if name in self.tilings else {})
+            for name, problem, calls in zip(workload.names, workload, workload.calls, strict=True)
+        ]
+        document: dict[str, Any] = {"title": self.title, "notes": self.notes, "problem": problems}
+        if self.measurements:
+            names = dict(zip(reversed(workload.problems), reversed(workload.names), strict=True))  # the first of twins
+            document["measurement"] = [_measurement_table(each, names, code) for each in self.measurements]
+        document["chip"] = chip_file.to_table(self.chip)
+        for chip, tilings in self.other_chips.items():
+            tables = {name: _tiling_tables(named) for name, named in tilings.items()}
+            document.setdefault("other_chip", []).append({"tilings": tables, "chip": chip_file.to_table(chip)})
+        if self.bookmark:
+            document["bookmark"] = self.bookmark._asdict()
+        # Without these keys it stays in version 1, which every release opens.
+        return document | {"format_version": 2 if self.other_chips or self.bookmark else 1}
+
+    @classmethod
+    def load(cls, path: FilePath, kernels: Iterable[Any] = ()) -> Self:
+        """From a study's file or an HTML report.
+
+        It runs nothing from the file, which only names your own kernels and callbacks: pass those as `kernels`.
+        """
+        path, code = as_path(path), problem_tables.by_name(kernels)
+        origin, document = Version.of(path), read_document(path, "study")
+        with reading(path):
+            table_of("study", document, _KEYS, ("problem", "chip"))
+            chip, problems, tilings = chip_file.from_table(document["chip"]), {}, {}
+            for number, table in enumerate(_tables(document, "problem")):
+                name, calls, named = str(table.pop("name", number)), table.pop("calls", 1), table.pop("tilings", {})
+                with reading(f"problem {name!r}"):
+                    if name in problems:
+                        raise ArgumentError("Its name must be its own.")
+                    problems[name] = (problem := problem_tables.to_problem(table, code)), calls
+                    tilings[name] = _to_tilings(problem, named)
+            workload, measurements = Workload.of(problems), []
+            by_name = dict(zip(workload.names, workload, strict=True))
+            for number, table in enumerate(_tables(document, "measurement"), 1):
+                with reading(f"measurement {number}"):
+                    measurements.append(_measurement(table, by_name, tilings, code))
+            return cls(
+                workload,
+                chip,
+                tilings,
+                measurements,
+                document.get("title", ""),
+                document.get("notes", ""),
+                other_chips=_other_chips(_tables(document, "other_chip"), workload),
+                bookmark=Bookmark.from_table(document["bookmark"]) if "bookmark" in document else None,
+                origin=origin,
+            )
+
+    def __repr__(self) -> str:
+        counts = {
+            "problems": len(self.problems),
+            "tilings": sum(map(len, self.tilings.values())),
+            "measurements": len(self.measurements),
+        } | ({"other chips": len(self.other_chips)} if self.other_chips else {})
+        held = ", ".join(f"{what}: {count}" for what, count in counts.items())
+        return f"Study {self.title!r} on the {self.chip.name} ({held})\n{self.notes}".strip()
+
+
+def _named_tilings(workload: Workload, chip: Chip, given: object) -> Tilings:
+    if (
+        isinstance(given, Mapping)
+        and len(workload) == 1
+        and not all(isinstance(each, Mapping) for each in given.values())
+    ):
+        given = {workload.names[0]: given}
+    if not isinstance(given, Mapping) or not all(isinstance(each, Mapping) for each in given.values()):
+        raise ArgumentError("tilings must be {problem's name: {tiling's name: tiling}}.")
+
+    def resolved(name: str, tiling: Any) -> Tiling:
+        try:
+            return resolve(workload[name], chip, tiling_of(tiling))[1]
+        except ProblemError as refusal:
+            raise ProblemError(f"The study's {name!r} has tilings for another chip. {refusal}", refusal.code) from None
+
+    return {
+        name: {str(key): resolved(name, each) for key, each in tilings.items()}
+        for name, tilings in given.items()
+        if one_of("problem", name, workload.names) is not None and tilings
+    }
+
+
+def _on_other_chips(workload: Workload, chip: Chip, given: object) -> dict[Chip, Tilings]:
+    if not isinstance(given, Mapping):
+        raise ArgumentError("other_chips must be {chip: {problem's name: {tiling's name: tiling}}}.")
+    others = {Chip.load(other): _named_tilings(workload, Chip.load(other), each) for other, each in given.items()}
+    if chip in others or len(others) < len(given):
+        raise ArgumentError("A study may have each chip only once.")
+    return {other: tilings for other, tilings in others.items() if tilings}
+
+
+def _tiling_tables(named: Mapping[str, Tiling]) -> dict[str, Any]:
+    return {name: problem_tables.of_tiling(tiling) for name, tiling in named.items()}
+
+
+def _to_tilings(problem: Problem, tables: object) -> dict[str, Tiling]:
+    if not isinstance(tables, dict):
+        raise ArgumentError("Its tilings must be a table.")
+    return {name: problem_tables.to_tiling(problem, table) for name, table in tables.items()}
+
+
+def _other_chips(tables: list[dict[str, Any]], workload: Workload) -> dict[Chip, Tilings]:
+    others: dict[Chip, Tilings] = {}
+    for number, table in enumerate(tables, 1):
+        with reading(f"other_chip {number}"):
+            table_of("other_chip", table, ("chip", "tilings"), ("chip", "tilings"))
+            if (chip := chip_file.from_table(table["chip"])) in others:
+                raise ArgumentError("A study may have each chip only once.")
+            by_problem = table_of("tilings", table["tilings"], workload.names)
+            others[chip] = {name: _to_tilings(workload[name], named) for name, named in by_problem.items()}
+    return others
+
+
+def _tables(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    tables = document.get(key, [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise ArgumentError(f"Each {key} must be a table that starts with [[{key}]].")
+    return tables
+
+
+def _measurement_table(measurement: Measurement, names: Mapping[Problem, str], code: dict[str, Any]) -> dict[str, Any]:
+    table, problem = {key: value for key, value in measurement.as_dict().items() if value}, measurement.problem
+    table["problem"] = names[problem] if problem in names else problem_tables.of_problem(problem, code)
+    return table | ({} if measurement.tiling is None else {"tiling": problem_tables.of_tiling(measurement.tiling)})
+
+
+def _measurement(
+    given: object, problems: Mapping[str, Problem], tilings: Mapping[str, Mapping[str, Tiling]], code: Mapping[str, Any]
+) -> Measurement:
+    """Its problem and its tiling are each a name or a table."""
+    table = table_of("measurement", given, _MEASUREMENT_KEYS, ("problem", "time_us"))
+    name, tiling = table["problem"], table.get("tiling")
+    problem: Problem = (
+        problem_tables.to_problem(name, code) if isinstance(name, dict) else problems[one_of("problem", name, problems)]
+    )
+    if isinstance(tiling, str):
+        named = {} if isinstance(name, dict) else tilings[name]
+        tiling = named[one_of("tiling", tiling, named)]
+    elif tiling is not None:
+        tiling = problem_tables.to_tiling(problem, tiling)
+    table.update(problem=problem, tiling=tiling)
+    return Measurement(**table)

@@ -1,0 +1,1 @@
+"""The counts view of the causal conv: each core's events and predicted time, in closed form."""

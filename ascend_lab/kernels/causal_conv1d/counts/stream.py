@@ -1,0 +1,110 @@
+"""The kernel's instruction stream on the 910B, as a table: what each event in a chunk's life issues."""
+
+import functools
+from collections import Counter
+
+import numpy as np
+
+from ascend_lab._util.jit import Array
+from ascend_lab.hardware.costs import Costs
+from ascend_lab.hardware.vector_costs import vector_table
+
+(
+    CHUNK,  # weights, and the closing drain
+    PRIMING,  # the rolling path's partial sums; once a chunk
+    HALO_X_ROW,
+    HALO_HISTORY_ROW,
+    HALO_ZERO_ROW,
+    HALO_FILL,  # a chunk that zeroes any ring row
+    HALO_READ,  # a chunk that reads any halo row
+    TOKEN,
+    LATE_TOKEN,  # the third and later of a chunk, which wait for an output row
+    STATE_WRITE,
+    STATE_DRAIN,
+    DRAFT_WRITE,  # the speculative write-back's two kept rows
+    DRAFT_ROW,
+    SNAPSHOT_ROW,
+) = range(14)
+EVENTS = 14
+
+READS = ("x", "weight", "bias", "state", "workspace")
+WRITES = ("y", "state", "workspace")
+OPERATIONS = ("Duplicate", "Cast", "Mul", "MulAddDst", "Add", "Adds", "Silu")
+COLUMNS = (
+    *(f"read {tensor}" for tensor in READS),
+    *(f"write {tensor}" for tensor in WRITES),
+    *OPERATIONS,
+    "Duplicate16",  # on the data dtype, so with half the repeats
+    "barriers",
+    "pairs",
+)
+
+# Columns of the cost table.
+LOADS, STORES, HEADS, BARRIERS, CYCLES_32, CYCLES_16 = range(6)
+
+
+@functools.cache
+def issue_table(width: int, bias: bool, silu: bool, prefill: bool, snapshot: bool) -> Array:
+    """Rows copied and calls made, by event and by `COLUMNS`."""
+    history, unused = width - 1, 4 - width
+    rolling = prefill and not bias
+    if rolling:
+        token = {"Cast": 3, "MulAddDst": 1, "Mul": width - 1, "Add": width - 2, "barriers": 2 * width + silu}
+    else:
+        token = {"Cast": width + 1, "MulAddDst": history + bias, "barriers": width + 1 + bias}
+        token["Adds" if bias else "Mul"] = 1
+    priming = {
+        "Duplicate": unused,
+        "Cast": history,
+        "Mul": history,
+        "MulAddDst": history * (history - 1) // 2,
+        "barriers": 3 * history,
+    }
+    events: dict[int, dict[str, int]] = {
+        CHUNK: {
+            "read weight": width,
+            "read bias": bias,
+            "Duplicate": unused + (not bias),
+            "Duplicate16": unused,
+            "Cast": width + bias,
+            "barriers": 1,
+            "pairs": 2,  # the weights' and the drain's two, less the prefetch permit that the last token skips
+        },
+        PRIMING: priming if rolling else {},
+        HALO_X_ROW: {"read x": 1},
+        HALO_HISTORY_ROW: {"read workspace" if snapshot else "read state": 1},
+        HALO_ZERO_ROW: {"Duplicate16": 1},
+        HALO_FILL: {"barriers": 1},
+        HALO_READ: {"pairs": 1},
+        TOKEN: {"read x": 1, "write y": 1, "Silu": silu, "pairs": 3, **token},
+        LATE_TOKEN: {"pairs": 1},
+        STATE_WRITE: {"write state": history},
+        STATE_DRAIN: {"pairs": 2},
+        DRAFT_WRITE: {"read state": 2, "write state": 2, "pairs": 2},
+        DRAFT_ROW: {"read x": 1, "write state": 1, "pairs": 2},
+        SNAPSHOT_ROW: {"read state": 1, "write workspace": 1, "pairs": 2},
+    }
+    return np.array([[Counter(events[event])[column] for column in COLUMNS] for event in range(EVENTS)], np.int64)
+
+
+def cost_table(issues: Array, costs: Costs, rolling: bool) -> Array:
+    """Loads, stores, and the vector unit's heads, barriers and cycles per repeat, by event."""
+    table = np.asarray(issues @ _column_costs(costs, in_loop=False))
+    if rolling and costs.register_loop_share:  # two register loops, with the output's Cast between them
+        looped, cast = _column_costs(costs, in_loop=True), COLUMNS.index("Cast")
+        table[TOKEN] = issues[TOKEN] @ looped - looped[cast] + _column_costs(costs, in_loop=False)[cast]
+        table[TOKEN, HEADS] += 2
+    return table
+
+
+@functools.lru_cache(64)
+def _column_costs(costs: Costs, in_loop: bool) -> Array:
+    weights, calls = np.zeros((len(COLUMNS), 6)), vector_table(costs)
+    for row, column in zip(weights, COLUMNS, strict=True):
+        row[LOADS], row[STORES] = column.startswith("read"), column.startswith("write")
+        row[BARRIERS] = column == "barriers" and not in_loop
+        if column in OPERATIONS:
+            row[HEADS], row[CYCLES_32] = calls[column, False, in_loop]
+        elif column == "Duplicate16":
+            row[HEADS], row[CYCLES_16] = calls["Duplicate", True, in_loop]
+    return weights

@@ -1,0 +1,1 @@
+"""The compute view of conv3d: its values, at native speed."""

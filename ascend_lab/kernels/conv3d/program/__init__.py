@@ -1,0 +1,1 @@
+"""The program view of conv3d: its instructions on the core runtime."""

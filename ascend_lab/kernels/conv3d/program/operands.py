@@ -1,0 +1,172 @@
+"""How the conv3d program addresses its operands, in normal and in pointwise mode."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ascend_lab import runtime as rt
+from ascend_lab._util.integers import ceil_div, clamp, round_up
+from ascend_lab.kernels.conv3d.counts.work import overreads
+from ascend_lab.kernels.conv3d.model.layer import Layer
+from ascend_lab.kernels.conv3d.problem import Conv3d
+from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
+from ascend_lab.runtime.instructions.copies import MAX_BLOCK_COUNT
+
+
+class Span(NamedTuple):
+    """Pixels of the whole plane, channels of a fused group, or a stretch of K."""
+
+    start: int
+    size: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.size
+
+
+class NormalOperands:
+    """Remembers what each `load_*` left in L1, for the moves to L0 that follow."""
+
+    def __init__(self, problem: Conv3d, layer: Layer, tiling: Conv3dTiling, gm: dict[str, rt.GlobalTensor]) -> None:
+        self.layer, self.tiling, self.gm, self.pad_right = layer, tiling, gm, problem.padding[2][1]
+        self.stored_channels = round_up(layer.cout_opt, 16)
+
+    def start_pass(self, item: int, group: int, tap: int, width: int) -> None:
+        self.item, self.group, self.tap = item, group, tap
+        self.overreads = overreads(self.layer, self.tiling, width, tap)
+
+    def _by_tap(self, k: Span) -> Iterator[tuple[int, Span]]:
+        """Each depth tap that a stretch of K crosses, with the part of K in it."""
+        for tap in range(k.start // self.tap, ceil_div(k.stop, self.tap)):
+            start = max(k.start, tap * self.tap)
+            yield tap, Span(start, min(k.stop, (tap + 1) * self.tap) - start)
+
+    def _stored_k(self, k: Span) -> list[tuple[int, Span]]:
+        """Where K lies in the weights. A short group keeps the full stored size, so its taps do not adjoin."""
+        layer, full_tap = self.layer, self.layer.c1 * self.layer.slab
+        pieces = [(0, k)] if self.tap == full_tap else self._by_tap(k)
+        return [(self.group * layer.k + part.start + tap * (full_tap - self.tap), part) for tap, part in pieces]
+
+    def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
+        layer = self.layer
+        first_row = pixels.start // layer.wo * layer.stride_h - layer.pad_up
+        end_row = (pixels.stop - 1) // layer.wo * layer.stride_h + layer.span_h - layer.pad_up
+        top = clamp(first_row, 0, layer.hi)
+        self.rows, self.pad_top = clamp(end_row, 0, layer.hi) - top, top - first_row
+        self.input_k, self.first_pixel = k.start, pixels.start // layer.wo * layer.wo
+        slices = [
+            (depth * layer.stride_d + tap * layer.dilation_d - layer.pad_head, part) for tap, part in self._by_tap(k)
+        ]
+        self.void = not self.rows or slices[-1][0] < 0 or slices[0][0] >= layer.di
+        plane, stored_blocks = self.rows * layer.wi, ceil_div(layer.cin, layer.c0)
+        for index, part in () if self.void else slices:
+            target, blocks = l1[(part.start - k.start) // layer.slab * plane * layer.c0], part.size // layer.slab
+            if not 0 <= index < layer.di:
+                rt.init_const_value(target, blocks * plane * layer.c0)
+                continue
+            block = (
+                (self.item * layer.di + index) * stored_blocks
+                + self.group * layer.c1
+                + part.start % self.tap // layer.slab
+            )
+            _copy_runs(
+                target, self.gm["x"][(block * layer.hi + top) * layer.wi * layer.c0], blocks, plane, layer.hi * layer.wi
+            )
+
+    def input_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor, m: Span, k: Span) -> None:
+        layer = self.layer
+        if self.void:
+            return rt.init_const_value(l0, round_up(m.size, 16) * k.size)
+        pads = (layer.pad_left, self.pad_right, self.pad_top, 255)
+        place = (k.size, m.size, k.start - self.input_k, m.start - self.first_pixel)
+        window = (layer.stride_w, layer.stride_h, layer.kw, layer.kh, layer.dilation_w, layer.dilation_h)
+        return rt.load_data(l0, l1, rt.LoadData3DParamsV2(pads, self.rows, layer.wi, *place, *window))
+
+    def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
+        c0, stored = self.layer.c0, self.stored_channels
+        self.weight_k, self.first_channel = k.start, channels.start
+        self.weight_rows = stored if self.overreads else round_up(channels.size, 16)
+        for stored_k, part in self._stored_k(k):
+            source = self.gm["weight"][stored_k * stored + channels.start * c0]
+            if self.overreads:  # one run of the nominal size, which may pass the weights' end
+                rt.data_copy(l1, source, part.size * self.tiling.n_bl1)
+            else:
+                _copy_runs(
+                    l1[(part.start - k.start) * self.weight_rows], source, part.size // c0, self.weight_rows, stored
+                )
+
+    def weights_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor | None, n: Span, k: Span) -> None:
+        c0, fractals = self.layer.c0, ceil_div(n.size, 16)
+        if l1 is not None:
+            corner = ((n.start - self.first_channel) // 16, (k.start - self.weight_k) // c0)
+            return rt.load_data(l0, l1, rt.LoadData2DParamsV2(*corner, fractals, k.size // c0, self.weight_rows // 16))
+        for stored_k, part in self._stored_k(k):
+            box = rt.LoadData2DParamsV2(
+                n.start // 16, stored_k // c0, fractals, part.size // c0, self.stored_channels // 16
+            )
+            rt.load_data(l0[(part.start - k.start) * 16 * fractals], self.gm["weight"], box)
+        return None
+
+    def load_bias(self, l1: rt.LocalTensor, channels: Span) -> None:
+        source = self.gm["bias"][self.group * self.layer.cout_opt + channels.start]
+        rt.data_copy_pad(l1, source, rt.DataCopyExtParams(1, channels.size * source.itemsize))
+
+    def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
+        layer = self.layer
+        block = (self.item * layer.do + depth) * ceil_div(layer.cout, layer.c0) + (
+            self.group * layer.cout_opt + n.start
+        ) // layer.c0
+        params = rt.FixpipeParams(n.size, m.size, round_up(m.size, 16), layer.pixels, nz2nd=False)
+        rt.fixpipe(self.gm["y"][(block * layer.pixels + m.start) * layer.c0], result, params)
+
+
+class PointwiseOperands(NormalOperands):
+    """The product is transposed, weights times input, so that it lands in NCDHW."""
+
+    def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
+        layer, volume = self.layer, self.layer.do * self.layer.pixels
+        self.input_k, self.first_pixel, self.rows = k.start, pixels.start, round_up(k.size, 16)
+        if last or k.stop == layer.cin:
+            rt.init_const_value(l1, self.rows * round_up(pixels.size, 16))
+        source = self.gm["x"][(self.item * layer.cin + k.start) * volume + depth * layer.pixels + pixels.start]
+        rt.data_copy(l1, source, rt.Nd2NzParams(k.size, pixels.size, volume, self.rows))
+
+    def input_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor, m: Span, k: Span) -> None:
+        c0, corner = self.layer.c0, ((k.start - self.input_k) // 16, (m.start - self.first_pixel) // self.layer.c0)
+        rt.load_data(
+            l0,
+            l1,
+            rt.LoadData2DParamsV2(*corner, ceil_div(k.size, 16), round_up(m.size, 16) // c0, self.rows // 16, True),
+        )
+
+    def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
+        self.weight_k, self.first_channel, self.weight_rows = k.start, channels.start, round_up(channels.size, 16)
+        if last or k.stop == self.layer.cin:
+            rt.init_const_value(l1, self.weight_rows * round_up(k.size, 16))
+        source = self.gm["weight"][channels.start * self.layer.cin + k.start]
+        rt.data_copy(l1, source, rt.Nd2NzParams(channels.size, k.size, self.layer.cin, self.weight_rows))
+
+    def weights_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor | None, n: Span, k: Span) -> None:
+        super().weights_to_l0(l0, l1, n, Span(k.start, round_up(k.size, 16)))
+
+    def load_bias(self, l1: rt.LocalTensor, channels: Span) -> None:
+        """Each value starts its own 32-byte row. A tile loads whole fractals, which may pass the bias's end."""
+        padded = round_up(channels.size, 16)
+        rows = channels.size if self.tiling.bias_full_load else padded
+        if rows < padded:
+            rt.init_const_value(l1[8 * rows], 8 * (padded - rows))
+        rt.data_copy(l1, self.gm["bias"][channels.start], rt.Nd2NzParams(rows, 1, 1, padded))
+
+    def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
+        layer, volume = self.layer, self.layer.do * self.layer.pixels
+        target = self.gm["y"][(self.item * layer.cout + n.start) * volume + depth * layer.pixels + m.start]
+        rt.fixpipe(target, result, rt.FixpipeParams(m.size, n.size, round_up(n.size, 16), volume))
+
+
+def _copy_runs(l1: rt.LocalTensor, source: rt.GlobalTensor, runs: int, blocks: int, stride: int) -> None:
+    """`runs` runs of `blocks` 32-byte blocks, which start `stride` blocks apart, laid end to end."""
+    for first in range(0, runs, MAX_BLOCK_COUNT):
+        params, lanes = (
+            rt.DataCopyParams(min(runs - first, MAX_BLOCK_COUNT), blocks, stride - blocks),
+            32 // l1.itemsize,
+        )
+        rt.data_copy(l1[first * blocks * lanes], source[first * stride * lanes], params)

@@ -1,0 +1,1 @@
+"""Tensors on the host: their descriptions, example values and float formats."""

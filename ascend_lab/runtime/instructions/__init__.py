@@ -1,0 +1,1 @@
+"""The instructions that a kernel issues: copies, vector calls, the cube's, and flags."""

@@ -1,0 +1,61 @@
+"""The compile cache never gives old code, and a damaged one costs only time."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+from ascend_lab._util.jit import compiled
+
+@compiled
+def triple(number):
+    return 3 * number
+
+print(triple(14), len(triple.stats.cache_hits))
+"""
+
+
+def test_an_emptied_or_cut_cache_is_made_again(tmp_path):
+    def run():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output([sys.executable, script], env=environment, text=True).split()
+
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    assert run() == ["42", "0"]
+    for pattern, kept_bytes in (("*.nbi", 0), ("*.nbc", 100)):
+        (file,) = tmp_path.rglob(pattern)
+        file.write_bytes(file.read_bytes()[:kept_bytes])
+        assert run() == ["42", "0"]
+    assert run() == ["42", "1"]
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "from shapes.model.rules import step",
+        "from ..model.rules import step",
+        "from shapes.model import rules; step = rules.step",
+        "from shapes.model import step",
+    ],
+)
+def test_an_edit_in_another_folder_is_never_met_with_old_code(imports, tmp_path):
+    def run():
+        script = "from shapes.counts.entry import entry; print(entry(1), len(entry.stats.cache_hits))"
+        return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
+
+    def write(name, *lines):
+        (path := tmp_path / "shapes" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(lines))
+
+    jit = "from ascend_lab._util.jit import compiled, jitable"
+    write("counts/entry.py", jit, imports, "@compiled", "def entry(number): return step(number)")
+    write("model/__init__.py", "from shapes.model.rules import step")
+    write("model/rules.py", jit, "from shapes.model.deep.sizes import STEP", "@jitable", "def step(n): return n + STEP")
+    write("model/deep/sizes.py", "STEP = 1")
+    assert run() == ["2", "0"]
+    write("unrelated.py", "STEP = 7")
+    assert run() == ["2", "1"]
+    write("model/deep/sizes.py", "STEP = 100")
+    assert run() == ["101", "0"]
