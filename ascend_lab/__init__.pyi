@@ -1,4 +1,4 @@
-from . import plots, runtime, workloads
+from . import kernels, plots, runtime, workloads
 from .analysis.analyze import analyze
 from .analysis.calibration.calibrate import calibrate
 from .analysis.calibration.measurement import Measurement
@@ -30,7 +30,7 @@ from .kernels.conv3d import Conv3d, Conv3dTiling, layouts
 from .kernels.custom import kernel
 from .kernels.elementwise import Elementwise
 from .kernels.fill import Fill
-from .kernels.streaming.kernel import StreamTiling
+from .kernels.streaming.tiling import StreamTiling
 from .kernels.tensors.spec import TensorSpec
 from .reports import Report, report
 from .widgets import explore
@@ -70,6 +70,7 @@ __all__ = [
     "from_bytes",
     "from_record",
     "kernel",
+    "kernels",
     "layouts",
     "plan",
     "plots",

@@ -9,6 +9,7 @@ import numpy as np
 
 import ascend_lab as al
 from ascend_lab._util.integers import divisors
+from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.kernels.base.scores import score_type
 from ascend_lab.kernels.conv3d.model.layer import chunk_sizes, layer_of
 
@@ -104,12 +105,12 @@ def drawn_fields(problem, rng, count):
 def random_rivals():
     closest = {}
     for name, problem in PRESETS.items():
-        kernel, rng, times = problem.kernel(problem, CHIP), np.random.default_rng(0), []
+        kernel, rng, times = kernel_for(problem, CHIP), np.random.default_rng(0), []
         while sum(map(len, times)) < RANDOM_TILINGS:
             tilings = np.zeros(RANDOM_TILINGS, kernel.tiling_type.record_type())
             for field, values in drawn_fields(problem, rng, RANDOM_TILINGS).items():
                 tilings[field] = values
-            kernel.score(tilings, scores := np.empty(RANDOM_TILINGS, score_type(len(kernel.memories))))
+            kernel.counts.score(tilings, scores := np.empty(RANDOM_TILINGS, score_type(len(kernel.memories))))
             times.append(scores["time_us"][scores["reason"] == 0])
         closest[name] = np.concatenate(times).min() / al.tune(problem, CHIP).time_us
     name = min(closest, key=closest.get)

@@ -68,10 +68,10 @@ def calls():
     yield call(al.example_inputs, "seed", problem=CONV)
     yield call(al.from_bytes, "block_dim", problem=CONV, data=al.to_bytes(**on))
     for problem in (CONV, LAYER, al.Fill(999)):
-        stock = problem.kernel.stock
+        operator = al.kernels.registry.registration_for(problem).operator
         yield call(
             al.read_tiling,
-            " ".join(["chip", *stock.problem_keywords, *stock.tiling_keywords]),
+            " ".join(["chip", *operator.keywords]),
             data=al.to_bytes(problem, chip),
         )
     yield call(al.compare, "candidate baseline executor", problems=[CONV], chip=chip)

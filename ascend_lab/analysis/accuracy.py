@@ -49,7 +49,7 @@ def _evidence() -> dict[tuple[str, int], Evidence]:
 
 
 def _evidence_for(kernel: Kernel[Any, Any]) -> Evidence | None:
-    return _evidence().get((kernel.timed_as, kernel.chip.arch))
+    return _evidence().get((kernel.counts.timed_as, kernel.chip.arch))
 
 
 @functools.lru_cache(64)
@@ -66,7 +66,7 @@ def time_errors(kernel: Kernel[Any, Any], tilings: Array) -> Array | float:
     """The error band of each tiling record, or NaN where no measurement supports one."""
     if (evidence := _evidence_for(kernel)) is None or _has_own_costs(kernel.chip):
         return np.nan
-    outside = functools.reduce(np.logical_or, (flags for _, flags in evidence.unlike(kernel.traits(tilings))))
+    outside = functools.reduce(np.logical_or, (flags for _, flags in evidence.unlike(kernel.counts.traits(tilings))))
     return np.where(outside, np.nan, evidence.band)
 
 
@@ -74,7 +74,7 @@ def accuracy_of(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, str]:
     """The error band or NaN, and the words that go beside the time."""
     band, words = np.nan, NOT_VALIDATED
     if evidence := _evidence_for(kernel):
-        traits = {name: np.ravel(value)[0] for name, value in kernel.traits(tiling.as_array()).items()}
+        traits = {name: np.ravel(value)[0] for name, value in kernel.counts.traits(tiling.as_array()).items()}
         unlike = [
             str(traits[name]) if name in evidence.seen else _amount(traits[name], name)
             for name, outside in evidence.unlike(traits)

@@ -9,7 +9,8 @@ from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import Basis, provenance, score_variables, variable
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.scores import BufferUse, Load, Shares, lay_out
 from ascend_lab.kernels.base.tiling import Tiling
 
@@ -25,7 +26,9 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
 
 
 def analysis_of(kernel: Kernel[Any, Any], tiling: Tiling) -> xr.Dataset:
-    return summarise(kernel, tiling, kernel.load(tiling), kernel.buffers(tiling), list(kernel.rules))
+    return summarise(
+        kernel, tiling, kernel.counts.load(tiling), kernel.counts.buffers(tiling), list(kernel.counts.rules)
+    )
 
 
 def summarise(
@@ -40,11 +43,11 @@ def summarise(
     band = np.nan if np.isnan(load.score["time_us"]) else band
     variables = score_variables(kernel, (), np.asarray(load.score), reasons, band, accuracy)
     variables |= _load_variables(kernel, load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
-    if with_shares and kernel.is_defined(tiling):
-        variables |= _share_variables(kernel.shares(tiling), kernel.cores)
+    if with_shares and kernel.counts.is_defined(tiling):
+        variables |= _share_variables(kernel.counts.shares(tiling), kernel.cores)
     coords = {
         "core": np.arange(kernel.cores),
-        "pipe": list(kernel.pipes),
+        "pipe": list(kernel.counts.pipes),
         "buffer": [buffer.name for buffer in buffers],
         "memory": list(kernel.memories),
     }
@@ -64,7 +67,7 @@ def _load_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variab
         ),
     }
     for name, (values, long_name, units) in load.quantities.items():
-        basis: Basis = "exact" if kernel.is_exact(name) else "estimated"
+        basis: Basis = "exact" if kernel.counts.is_exact(name) else "estimated"
         variables[name] = variable(("core",)[: np.ndim(values)], defined(values), long_name, units, basis)
     return variables
 
@@ -83,7 +86,7 @@ def _roofline_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Va
     peak, units = kernel.peak_work_per_cycle * kernel.cores * chip.clock_mhz, "MAC" if cube else "elements"
     return {
         "rated_work": variable(
-            (), work, "work on the roofline", units, "exact" if kernel.is_exact(name) else "estimated"
+            (), work, "work on the roofline", units, "exact" if kernel.counts.is_exact(name) else "estimated"
         ),
         "peak_work_per_us": variable((), peak, "peak rate of all cores", f"{units}/µs", "estimated"),
         "l2_gbps": variable((), float(chip.l2_bandwidth_gbps), "L2 bandwidth", "GB/s", "estimated"),

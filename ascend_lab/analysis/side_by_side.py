@@ -17,22 +17,12 @@ from ascend_lab.kernels.base.tiling import Tiling
 Line = tuple[str, str, str]  # what, its basis, and its value
 
 
-def vendor_name(tiling: Tiling, field: str) -> str:
-    """A field that the vendor packs into another, or builds in, keeps ours."""
-    name: str = tiling.fields()[field].metadata["vendor_name"]
-    return name if name.isidentifier() else field
-
-
 def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
     def rows(tiling: Tiling) -> Iterator[Line]:
-        yield from ((vendor_name(tiling, name), "exact", f"{getattr(tiling, name):d}") for name in kernel.fields)
-        quantities, defined = kernel.load(tiling).quantities, kernel.is_defined(tiling)
-        record, names = kernel.to_record(tiling) if defined else {}, tiling.fields().values()
-        packed = {
-            field.metadata["vendor_name"].partition(" & ")[0]
-            for field in names
-            if " & " in field.metadata["vendor_name"]
-        }
+        yield from ((tiling.vendor_name(name), "exact", f"{getattr(tiling, name):d}") for name in kernel.fields)
+        quantities, defined = kernel.counts.load(tiling).quantities, kernel.counts.is_defined(tiling)
+        record = kernel.planner.to_record(tiling) if defined else {}
+        packed = {field.metadata["packed_into"] for field in tiling.fields().values()}
         yield from ((name, "exact", str(value)) for name, value in record.items() if name in packed)
         for name in ("block_count", "workspace_bytes"):
             if defined and name in quantities:

@@ -7,7 +7,9 @@ from ascend_lab._util.arguments import a_type, flag, one_of, plain, wholes
 from ascend_lab.errors import ArgumentError, FormatError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels import registry
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 
@@ -21,14 +23,14 @@ def require_problem(problem: object) -> Problem:
 
 
 def kernel_for(problem: Problem, chip: Chip | str) -> Kernel[Any, Any]:
-    return require_problem(problem).kernel(problem, Chip.load(chip))
+    return registry.kernel_on(require_problem(problem), Chip.load(chip))
 
 
 def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[Kernel[Any, Any], Tiling]:
     """The kernel behind a verb's arguments, and the tiling that they mean."""
     kernel = kernel_for(problem, chip)
     if tiling is None:
-        return kernel, kernel.vendor_tiling()
+        return kernel, kernel.planner.vendor_tiling()
     if not isinstance(tiling, kernel.tiling_type):
         raise ArgumentError(
             f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not {a_type(tiling)}. "
@@ -42,7 +44,7 @@ def vendor_tiling(problem: Problem, chip: Chip | str, bank: bool = True) -> Tili
 
     Like the operator, it looks in the bank of tuned tilings first; `bank=False` gives the rules' own choice.
     """
-    tiling: Tiling = kernel_for(problem, chip).vendor_tiling(flag("bank", bank))
+    tiling: Tiling = kernel_for(problem, chip).planner.vendor_tiling(flag("bank", bank))
     return tiling
 
 
@@ -57,14 +59,14 @@ def plan(problem: Problem, chip: Chip | str, start: Tiling | None = None, **pinn
         # An unused field may be given as the 0 that it holds.
         if name not in start.fields() or start.parse(name, value):
             one_of("tiling field for this problem:", name, kernel.fields)
-    planned: Tiling = kernel.plan(start, pinned)
+    planned: Tiling = kernel.planner.plan(start, pinned)
     return planned
 
 
 def check(
     problem: Problem, chip: Chip | str, tiling: Tiling | None = None, *, live_slots: Iterable[int] | None = None
 ) -> list[Finding]:
-    """Every broken rule and hazard of this launch, errors first, each with its mend.
+    """Every broken rule and hazard of this launch, errors first, each with its fix.
 
     `live_slots` are the state slots that requests outside this batch hold. Writing one of them is an error.
     """
@@ -73,17 +75,19 @@ def check(
     if isinstance(listed := plain(slots), list | tuple) and any(isinstance(each, bool) for each in listed):
         raise ArgumentError("live_slots is a list of slot numbers, not a mask. Pass np.flatnonzero(mask).")
     overwrites = () if slots is None else problem.overwrites(wholes("live_slots", slots))
-    return errors_first([*kernel.findings(tiling), *overwrites])
+    return errors_first([*kernel.counts.findings(tiling), *overwrites])
 
 
 def to_record(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> dict[str, int]:
     """The tiling and everything derived from it, under the names that the vendor's code and logs use."""
     kernel, tiling = resolve(problem, chip, tiling)
-    return kernel.to_record(tiling)
+    return kernel.planner.to_record(tiling)
 
 
 def from_record(problem: Problem, mapping: Mapping[str, Any]) -> Tiling:
     """The tiling in a record under the vendor's names. Keys that it does not need are ignored."""
     if not hasattr(mapping, "keys"):
         raise FormatError(f"A record must map the vendor's field names to numbers; this is {a_type(mapping)}.")
-    return require_problem(problem).from_record(mapping)
+    planner = registry.registration_for(require_problem(problem)).planner
+    tiling: Tiling = planner.from_record(problem, registry.tiling_type(problem), mapping)
+    return tiling

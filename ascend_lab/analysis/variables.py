@@ -58,7 +58,7 @@ def score_variables(
         "imbalance": variable(dims, scores["imbalance"], "slowest core over the mean of all", basis="estimated"),
         "active_cores": variable(dims, scores["active_cores"], "cores with work"),
         "bottleneck": variable(
-            dims, names([*BOTTLENECKS, *kernel.pipes], scores["bottleneck"]), "bottleneck", basis="estimated"
+            dims, names([*BOTTLENECKS, *kernel.counts.pipes], scores["bottleneck"]), "bottleneck", basis="estimated"
         ),
         "gm_traffic_bytes": variable(
             dims, scores["gm_read_bytes"] + scores["gm_write_bytes"], "global memory traffic", "B"
@@ -72,6 +72,6 @@ def provenance(kernel: Kernel[Any, Any]) -> dict[str, str]:
         "problem": kernel.problem.describe(),
         "chip": kernel.chip.name,
         "core_kind": kernel.core_kind,
-        "baseline": kernel.baseline_words,
-        "vendor_revision": kernel.vendor_revision,
+        "baseline": kernel.planner.baseline_words,
+        "vendor_revision": kernel.source,
     }

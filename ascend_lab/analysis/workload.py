@@ -11,7 +11,7 @@ import pandas as pd
 from ascend_lab._util.arguments import positive
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 
 
 def free_name(name: str, taken: Container[str], numbered: str = "{} ({})") -> str:

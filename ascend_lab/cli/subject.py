@@ -16,7 +16,7 @@ from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.formats.opening import is_config, read_study
 from ascend_lab.formats.study.study import BASELINE, Study
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.workloads import presets
 

@@ -80,12 +80,12 @@ def show_analysis(subject: CommandInput, as_json: bool) -> None:
             ["name", "time_us", "imbalance", "active_cores", "bottleneck", "reason", "accuracy"],
         )
         return
-    columns = {result.attrs["baseline"]: kernel.vendor_tiling()}
+    columns = {result.attrs["baseline"]: kernel.planner.vendor_tiling()}
     columns |= {BASELINE: baseline} if (baseline := subject.study.baseline(name)) else {}
     columns |= {} if tilings[name] in columns.values() else {"chosen": tilings[name]}
     print(f"{problem.describe()}, on the {kernel.chip.name}\nTime: {result.attrs['accuracy']}\n")
     show(pd.concat([side_by_side.outcomes(kernel, columns), side_by_side.fields(kernel, columns)]).reset_index(), False)
-    for finding in kernel.findings(tilings[name]):
+    for finding in kernel.counts.findings(tilings[name]):
         print(f"\n{finding!r}")
 
 
@@ -94,9 +94,9 @@ def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> boo
     measured = Measured(subject.study.measurements, subject.study.chip)
     for name, problem in subject.problems("Checking"):
         kernel = kernel_for(problem, subject.study.chip)
-        baseline = subject.study.baseline(name) or kernel.vendor_tiling()
-        before, after = (float(kernel.load(tiling).score["time_us"]) for tiling in (baseline, tilings[name]))
-        findings, change = [vars(each) for each in kernel.findings(tilings[name])], 100 * (after / before - 1)
+        baseline = subject.study.baseline(name) or kernel.planner.vendor_tiling()
+        before, after = (float(kernel.counts.load(tiling).score["time_us"]) for tiling in (baseline, tilings[name]))
+        findings, change = [vars(each) for each in kernel.counts.findings(tilings[name])], 100 * (after / before - 1)
         changes = measured.changes(problem, baseline, tilings[name]) if tilings[name] != baseline else []
         change = max(100 * (1 / each.speedup - 1) for each in changes) if changes else change
         has_error = any(finding["severity"] == "error" for finding in findings)

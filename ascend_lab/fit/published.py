@@ -11,11 +11,12 @@ from ascend_lab.analysis.calibration.fitting import Trial
 from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.tilings import plan
 from ascend_lab.errors import ProblemError
-from ascend_lab.formats.profiles.stock_operators import stock_problem
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels import registry
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
+from ascend_lab.kernels.readers.profiles import ProfiledLaunch
 
 # Where a source names no variant, the catalogue's chip with those cores and that clock stands in.
 _CHIPS: dict[str, tuple[str, dict[str, int]]] = {
@@ -78,9 +79,9 @@ def _problem(row: Any, given: dict[str, Any]) -> Problem:
             has_initial_state=given["has_initial_state"],
         )
     operator = row.op.rstrip("0123456789")  # AddN4 adds four tensors
-    return stock_problem(
-        operator, [given["elements"]], row.dtype, given.get("output_dtype", row.dtype), given["inputs"]
-    )
+    shape, inputs, out_dtype = (given["elements"],), given["inputs"], given.get("output_dtype", row.dtype)
+    launch = ProfiledLaunch(operator, (shape,) * inputs, (row.dtype,) * inputs, (shape,), (out_dtype,), hf32=False)
+    return registry.profile_readers()[operator].read(launch, {}).problem
 
 
 def _tiling(problem: Problem, chip: Chip, given: dict[str, Any]) -> Tiling:

@@ -39,7 +39,7 @@ def used(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["left_out"] == ""]
     return rows.assign(
         arch=[trial.kernel.chip.arch for trial in rows["trial"]],
-        timed_as=[trial.kernel.timed_as for trial in rows["trial"]],
+        timed_as=[trial.kernel.counts.timed_as for trial in rows["trial"]],
     )
 
 
@@ -67,7 +67,7 @@ def evidence(rows: pd.DataFrame) -> list[dict[str, Any]]:
     found = []
     for (kernel, arch), group in rows.groupby(["timed_as", "arch"]):
         traits = pd.DataFrame(
-            {name: np.ravel(value)[0] for name, value in trial.kernel.traits(trial.tiling.as_array()).items()}
+            {name: np.ravel(value)[0] for name, value in trial.kernel.counts.traits(trial.tiling.as_array()).items()}
             for trial in group["trial"]
         ).dropna(axis=1, how="all")
         sizes, kinds = traits.select_dtypes("number"), traits.select_dtypes(exclude="number")

@@ -14,13 +14,14 @@ from ascend_lab.formats.cann.logs import read_log
 from ascend_lab.formats.export.export import ENDINGS
 from ascend_lab.formats.sheets.lengths import read_lengths
 from ascend_lab.formats.sheets.reading import read_layers
-from ascend_lab.formats.sheets.rows import OUT_CHANNELS
 from ascend_lab.formats.sheets.sources import WORKBOOK_SUFFIXES, sheets_of
 from ascend_lab.formats.sheets.tables import find_header
 from ascend_lab.formats.study.study import Study
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
-from ascend_lab.kernels.causal_conv1d import CausalConv1d
+from ascend_lab.kernels import registry
+from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.conv3d.readers.sheet import SHEET as LAYER_SHEET
+from ascend_lab.kernels.readers.models import ModelReader
 
 STUDY_SUFFIXES = (".toml", ".html", ".htm")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES)
@@ -34,16 +35,16 @@ def read_study(
 
     `strict` is as for `read_log`.
     """
-    suffix, causal = path.suffix.lower(), like if isinstance(like, CausalConv1d) else None
+    suffix = path.suffix.lower()
     if suffix in STUDY_SUFFIXES:
         return Study.load(path, kernels)
     if path.name.lower().endswith(ENDINGS["knowledge_base"]):
         return _of_calls(read_knowledge_base(path), path, chip, "recorded")
     if is_config(path):
-        conv = CausalConv1d.from_config(path, tp)
-        return Study({f"{path.name}, tp {tp}": causal.replace(**_model_of(conv)) if causal else conv}, chip)
+        reader, like = _model_reader(like)
+        return Study({f"{path.name}, tp {tp}": reader.of_config(path, tp, like)}, chip)
     if suffix in _TABLE_SUFFIXES:
-        return _of_table(path, chip, causal)
+        return _of_table(path, chip, like)
     if suffix == ".log":
         return _of_calls(read_log(path, strict=strict), path, chip, "logged")
     raise FormatError(
@@ -56,16 +57,21 @@ def is_config(path: Path) -> bool:
     return path.suffix.lower() == ".json" or path.is_dir()
 
 
-def _model_of(conv: CausalConv1d) -> dict[str, Any]:
-    return {name: getattr(conv, name) for name in ("dim", "width", "dtype", "bias", "activation")}
+def _model_reader(like: Problem | None) -> tuple[ModelReader, Problem | None]:
+    """That of `like`'s kind, with `like`; or else the first there is, with None."""
+    readers = {each.problem.kind: each.model for each in registry.registrations() if each.model}
+    if like and like.kind in readers:
+        return readers[like.kind], like
+    return next(iter(readers.values())), None
 
 
-def _of_table(path: Path, chip: Chip, causal: CausalConv1d | None) -> Study:
+def _of_table(path: Path, chip: Chip, like: Problem | None) -> Study:
     """Layers, or the lengths of prompts."""
-    if any(find_header(sheet, OUT_CHANNELS) for sheet in sheets_of(path)):
+    if any(find_header(sheet, LAYER_SHEET.marks) for sheet in sheets_of(path)):
         return Study(read_layers(path), chip)
-    if causal:
-        return Study({path.name: CausalConv1d(read_lengths(path), **_model_of(causal))}, chip)
+    reader, like = _model_reader(like)
+    if like:
+        return Study({path.name: reader.of_lengths(read_lengths(path), like)}, chip)
     try:
         read_lengths(path)
     except FormatError:

@@ -34,8 +34,8 @@ class Case:
         self.limit_factor = _THOROUGH_FACTOR if thorough else min(len(study.problems), 3)
         self.kernel = kernel = kernel_for(study.problems[name], study.chip)
         named = dict(study.tilings.get(name, {}))
-        usual = kernel.baseline_name
-        self.baseline = named.pop(BASELINE, None) or kernel.vendor_tiling()
+        usual = kernel.planner.baseline_name
+        self.baseline = named.pop(BASELINE, None) or kernel.planner.vendor_tiling()
         self.baseline_name = (
             BASELINE if study.baseline(name) or named.get(usual, self.baseline) != self.baseline else usual
         )
@@ -114,7 +114,7 @@ class Case:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return errors_first(self.kernel.findings(self.candidate))
+        return errors_first(self.kernel.counts.findings(self.candidate))
 
     @property
     def errors(self) -> list[Finding]:
@@ -160,5 +160,5 @@ class Case:
                 yield f"{what} rises from {format_bytes(was)} to {format_bytes(now)}"
         if not math.isnan(self.speedup) and (fewer := (before["active_cores"] - after["active_cores"]).item()) > 0:
             yield f"{fewer:.0f} more of the cores are idle"
-        old_rules = {finding.rule for finding in self.kernel.findings(self.baseline)} | {after["reason"].item()}
+        old_rules = {finding.rule for finding in self.kernel.counts.findings(self.baseline)} | {after["reason"].item()}
         yield from (f"a new {each.severity}, {each.rule}" for each in self.findings if each.rule not in old_rules)

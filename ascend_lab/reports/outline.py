@@ -87,7 +87,7 @@ def _subject(study: Study, cases: Sequence[Case]) -> Iterator[Part]:
             ("Problem", cases[0].kernel.problem.describe() if len(cases) == 1 else what),
             ("Chip", f"Ascend {chip.name}: {cores}; {sizes}; L2 {format_bytes(chip.l2_bytes)}, taken as {chip.l2}"),
             *([("Calibration", repr(chip.calibration).partition("\n")[0])] if chip.calibration else []),
-            ("Vendor code modelled", "; ".join(dict.fromkeys(kernel.vendor_revision for kernel in kernels)) or "none"),
+            ("Vendor code modelled", "; ".join(dict.fromkeys(kernel.source for kernel in kernels)) or "none"),
             ("Numbers", "Exact ones are counted from the kernel's loops, or given. Estimated ones, which include every "
              "predicted time and speed-up, come from the time model. Measured ones were supplied by the author."),
         ]

@@ -13,7 +13,6 @@ from matplotlib.axes import Axes
 from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.execution.simulate import simulate
-from ascend_lab.analysis.execution.spot_check import slowest_core
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
 from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.errors import AscendLabError
@@ -55,8 +54,8 @@ class Sections:
         case, kernel = self._case, self._kernel
         yield Table.of_tilings("Fields, under the vendor's names", side_by_side.fields(kernel, case.tilings))
         if case.candidate != case.baseline and not math.isnan(case.speedup):
-            loads = (kernel.load(tiling) for tiling in (case.baseline, case.candidate))
-            yield Text(" ".join(["In exact counts:", *kernel.explain(case.baseline, case.candidate, *loads)]))
+            loads = (kernel.counts.load(tiling) for tiling in (case.baseline, case.candidate))
+            yield Text(" ".join(["In exact counts:", *kernel.tuner.explain(case.baseline, case.candidate, *loads)]))
 
     def _memory_and_load(self) -> Iterator[Part]:
         case, rows = self._case, {}
@@ -79,7 +78,7 @@ class Sections:
         top_us = 1.08 * max(each["core_time_us"].fillna(0).max().item() for each in case.both.values())
         for name, result in case.both.items():
             yield self._picture(f"Load under “{name}” (estimated)", 2.7, functools.partial(_load, result, top_us))
-        if self._kernel.is_defined(case.candidate):
+        if self._kernel.counts.is_defined(case.candidate):
             yield self._picture(
                 f"Work map of “{case.candidate_name}” (exact)", 3, functools.partial(plots.work_map, case.after)
             )
@@ -93,8 +92,8 @@ class Sections:
             yield self._picture(
                 "Roofline (exact work and traffic, estimated time)", 3.4, functools.partial(plots.roofline, case.both)
             )
-        core = slowest_core(self._kernel, case.candidate)
-        if (count := self._kernel.instruction_counts(case.candidate)[core]) > min(
+        core = self._kernel.counts.slowest_core(case.candidate)
+        if (count := self._kernel.counts.instruction_counts(case.candidate)[core]) > min(
             _MOST_INSTRUCTIONS * case.limit_factor, 1e6
         ):
             yield Text(f"There is no timeline, as the slowest core issues about {count:,.0f} instructions.")
@@ -127,9 +126,9 @@ class Sections:
     def _reasons(self, other: Tiling) -> tuple[str, float, str]:
         case, kernel = self._case, self._kernel
         moved = [name for name in kernel.fields if getattr(other, name) != getattr(case.candidate, name)]
-        differs = ", ".join(f"{side_by_side.vendor_name(other, name)}={getattr(other, name):d}" for name in moved[:5])
-        time_us, known = float(kernel.load(other).score["time_us"]), {finding.rule for finding in case.findings}
-        faults = [f"{each.severity} {each.rule}" for each in kernel.findings(other) if each.rule not in known]
+        differs = ", ".join(f"{other.vendor_name(name)}={getattr(other, name):d}" for name in moved[:5])
+        time_us, known = float(kernel.counts.load(other).score["time_us"]), {finding.rule for finding in case.findings}
+        faults = [f"{each.severity} {each.rule}" for each in kernel.counts.findings(other) if each.rule not in known]
         measured = case.measured.changes(kernel.problem, other, case.candidate)
         basis, ratio = ("measured", measured[0].speedup) if measured else ("predicted", time_us / case.after_us)
         reasons, change = faults[:2], 100 * (ratio - 1)
@@ -144,6 +143,6 @@ class Sections:
         found = [
             (f"{name}: {finding.severity} {finding.rule}", finding.message)
             for name, tiling in self._case.tilings.items()
-            for finding in self._kernel.findings(tiling)
+            for finding in self._kernel.counts.findings(tiling)
         ]
         yield Points(found) if found else Text("No tiling has a finding.")

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ascend_lab.analysis.side_by_side import vendor_name
 from ascend_lab.analysis.tuning.limits import level_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.widgets.page import Actions, Gesture, render
@@ -39,7 +38,7 @@ class Controls:
         tiling, steps = controller.session.tiling, controller.session.steps
         for name, field in tiling.fields().items():
             if name in steps:
-                label, meaning = vendor_name(tiling, name), field.metadata["meaning"]
+                label, meaning = tiling.vendor_name(name), field.metadata["meaning"]
                 meaning = meaning if label == name else f"{name}: {meaning}"
                 shown = _Field(name, label, meaning, getattr(tiling, name), steps[name], field.type is bool)
                 levels[_LEVELS[level_of(controller.session.kernel, name)]].append(shown)
@@ -56,7 +55,7 @@ class Controls:
         try:
             value = int(gesture.value)
         except ValueError:
-            label = vendor_name(tiling, name)
+            label = tiling.vendor_name(name)
             raise ArgumentError(f"{label} must be a whole number in plain digits, not {gesture.value!r:.40}.") from None
         self._controller.move(name, tiling.parse(name, value), gesture.drag)
 

@@ -11,7 +11,7 @@ from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.formats.study.study import Study
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.panels.opening import open_file
 from ascend_lab.widgets.screen import Screen

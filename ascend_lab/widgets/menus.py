@@ -8,7 +8,7 @@ from ascend_lab._util.units import counted
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.widgets.page import Actions
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.workspace import Entry
@@ -158,7 +158,7 @@ class Menus:
 
 
 def _kind(problem: Problem) -> str:
-    return problem.kernel.title
+    return problem.kernel_title
 
 
 def _full_name(name: str, model: str, tp: int) -> str:

@@ -138,9 +138,9 @@ class Screen:
         controller = self.controller
         kernel, history = controller.session.kernel, controller.history
         return {
-            "targets": {target: route_words(target) for target in ("", *kernel.targets) if kernel.targets},
+            "targets": {target: route_words(target) for target in ("", *kernel.tuner.targets) if kernel.tuner.targets},
             "target": controller.session.target or "",
-            "baseline_words": kernel.baseline_words,
+            "baseline_words": kernel.planner.baseline_words,
             "undo": f"Take back: {history.done[-1].action}" if history.done else "",
             "redo": f"Do again: {history.undone[-1].action}" if history.undone else "",
         }

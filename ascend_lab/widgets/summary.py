@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ascend_lab.analysis.side_by_side import fullest_memory, time_words, vendor_name
+from ascend_lab.analysis.side_by_side import fullest_memory, time_words
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.notices import in_page_words
@@ -33,9 +33,9 @@ def headline(entry: Entry, session: Session) -> str:
             "bottleneck": BOTTLENECK_WORDS.get(result["bottleneck"].item(), ""),
         }
     figures["fullest memory"] = fullest_memory(result)
-    heading = entry.problem.describe_in_full()
+    heading = entry.problem.describe(in_full=True)
     moves = ", ".join(
-        f"{vendor_name(session.tiling, name)} {before:d} → {after:d}"
+        f"{session.tiling.vendor_name(name)} {before:d} → {after:d}"
         for name, (before, after) in session.sliders.followed.items()
     )
     return render(
@@ -59,7 +59,7 @@ def findings(session: Session) -> Iterator[ShownFinding]:
 
 def _with_labels(message: str, tiling: Tiling) -> str:
     """With each field called as on its slider."""
-    return re.sub(r"\w+", lambda word: vendor_name(tiling, word[0]) if word[0] in tiling.fields() else word[0], message)
+    return re.sub(r"\w+", lambda word: tiling.vendor_name(word[0]) if word[0] in tiling.fields() else word[0], message)
 
 
 def _against_baseline(session: Session, time_us: float) -> str:
@@ -81,4 +81,4 @@ def _change(time_us: float, other_us: float) -> str:
 
 def _changes(old: Tiling, new: Tiling) -> str:
     moved = {name: value for name, value in new.as_dict().items() if value != getattr(old, name)}
-    return "Sets " + ", ".join(f"{vendor_name(new, name)} to {value:d}" for name, value in moved.items())
+    return "Sets " + ", ".join(f"{new.vendor_name(name)} to {value:d}" for name, value in moved.items())

@@ -11,7 +11,7 @@ from ascend_lab._util.units import counted
 from ascend_lab._util.warning import warn
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.errors import ArgumentError, AscendLabError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.conv3d import Conv3d
 
 _SHARED = ("input", "weight", "bias", "stride", "padding", "dilation")

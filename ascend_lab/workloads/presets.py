@@ -12,7 +12,7 @@ import pandas as pd
 from ascend_lab._util.arguments import one_of, whole
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.errors import ArgumentError, ProblemError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.causal_conv1d import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.arguments.config import ChannelGroups
 from ascend_lab.kernels.conv3d import Conv3d

@@ -208,7 +208,7 @@ class Walk:
     def choose_a_kind(self):
         self.page.select("kind", kind := self.rng.choice(["fill", "elementwise"]))
         shown = self.page.chosen("problem")
-        assert al.workloads.get(shown).kernel.title == kind
+        assert al.workloads.get(shown).title == kind
         self.visit_preset(shown)
 
     def choose_a_model(self):

@@ -36,9 +36,9 @@ class Trial:
             raise ArgumentError(f"{measurement.label} was timed on a {measurement.chip}, not a {chip.name}.")
         chip = chip.replace(l2=measurement.l2) if measurement.l2 else chip
         trial = cls(measurement, *resolve(measurement.problem, chip, measurement.tiling))
-        score = trial.kernel.load(trial.tiling).score
+        score = trial.kernel.counts.load(trial.tiling).score
         if score["reason"] or np.isnan(score["time_us"]):
-            cause = f"its tiling is illegal ({trial.kernel.rules[score['reason']]})" if score["reason"] else ""
+            cause = f"its tiling is illegal ({trial.kernel.counts.rules[score['reason']]})" if score["reason"] else ""
             raise TilingError(f"{measurement.label} has no predicted time: {cause or 'it is not modelled'}.")
         return trial
 
@@ -50,7 +50,7 @@ def predict_us(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:
     for index, trial in enumerate(trials):
         kernel = trial.kernel.retimed(chips[trial.kernel.chip])
         scores = np.empty(1, score_type(len(kernel.memories)))
-        kernel.score(trial.tiling.as_array(), scores)
+        kernel.counts.score(trial.tiling.as_array(), scores)
         times[index] = scores["time_us"][0] + trial.measurement.host_timed * kernel.machine.costs.host_us
     return times
 

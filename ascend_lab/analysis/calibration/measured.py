@@ -14,7 +14,7 @@ from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.tilings import vendor_tiling
 from ascend_lab.errors import AscendLabError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 _LEAST_TO_OUTVOTE = 3

@@ -14,7 +14,8 @@ from ascend_lab.analysis.tilings import kernel_for, plan, require_problem
 from ascend_lab.errors import ArgumentError, AscendLabError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import catalogue_name
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels import registry
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 _ROW_KEYS = ("problem", "time_us", "tiling", "l2", "host_timed", "name", "chip", "block_dim", "lacks")
@@ -93,8 +94,9 @@ def naming_timing(index: int) -> Iterator[None]:
 
 def _keys_of(row: Mapping[Any, Any]) -> dict[str, str]:
     """What a row may hold, by each of its spellings: also the fields of its tiling, which are pinned."""
-    fields = require_problem(row["problem"]).tiling_type.fields()
-    spellings = {field.metadata["vendor_name"]: name for name, field in fields.items()}
+    tiling_type = registry.tiling_type(require_problem(row["problem"]))
+    fields = tiling_type.fields()
+    spellings = {tiling_type.vendor_name(name): name for name in fields}
     spellings |= {name: name for name in (*_ROW_KEYS, *fields)}
     return {key: name for key, name in spellings.items() if key.isidentifier()}
 
@@ -109,7 +111,7 @@ def _measurement(given: Any, chip: Chip) -> Measurement:
         blocks, lacks, measurement = fields.pop("block_dim", None), fields.pop("lacks", ""), Measurement(**fields)
         if lacks:
             raise ArgumentError(f"Its profile lacks {lacks}. Give those to profile_problems, or leave the row out.")
-        pins |= kernel_for(measurement.problem, chip).pins_for_blocks(blocks)
+        pins |= kernel_for(measurement.problem, chip).planner.pins_for_blocks(blocks)
         if pins:
             return measurement.replace(tiling=plan(measurement.problem, chip, measurement.tiling, **pins))
         return measurement

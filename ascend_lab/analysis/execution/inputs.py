@@ -13,7 +13,7 @@ from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.analysis.variables import labels
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.kernels.tensors.spec import Region, TensorSpec, view_in_order
 from ascend_lab.kernels.tensors.wide import DEVICE_DTYPE, for_xarray, narrowed, require_bfloat16_values, would_change

@@ -18,7 +18,8 @@ from ascend_lab.analysis.variables import provenance
 from ascend_lab.errors import ArgumentError, TilingError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
 from ascend_lab.kernels.tensors.wide import widened
@@ -71,7 +72,7 @@ class Execution:
         self.kernel = kernel = kernel if inputs is None else kernel.steered_by(self.sources)
         self.partial = cores is not None
         self.cores = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
-        self.defined = kernel.is_defined(tiling)
+        self.defined = kernel.counts.is_defined(tiling)
         self.region = (
             self._region_of(self.cores)
             if self.partial and self.defined
@@ -80,7 +81,7 @@ class Execution:
 
     @cached_property
     def faults(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.kernel.findings(self.tiling) if finding.severity == "error")
+        return tuple(finding for finding in self.kernel.counts.findings(self.tiling) if finding.severity == "error")
 
     def require_runnable(self, strict: bool) -> None:
         if self.defined and not strict:
@@ -98,7 +99,8 @@ class Execution:
         def needed(region: Region) -> int:
             outputs = self.kernel.problem.outputs
             inputs = sum(
-                self.sources[name].bytes_to_read(part) for name, part in self.kernel.input_regions(region).items()
+                self.sources[name].bytes_to_read(part)
+                for name, part in self.kernel.compute.input_regions(region).items()
             )
             boxes = {
                 name: region if name == self.kernel.problem.main_output else spec.everything
@@ -108,7 +110,11 @@ class Execution:
             return inputs + extra + sum(outputs[name].bytes_in(box) for name, box in boxes.items())
 
         def advice() -> str:
-            first = int(self.kernel.shares(self.tiling).core.min(initial=self.kernel.cores - 1)) if self.defined else 0
+            first = (
+                int(self.kernel.counts.shares(self.tiling).core.min(initial=self.kernel.cores - 1))
+                if self.defined
+                else 0
+            )
             one_core = needed(self._region_of([first]) if self.defined else self.region)
             verdict = "" if one_core <= usable_bytes() else ", which is still too much: scale the problem down"
             return f"Run chosen cores' shares instead: cores=[{first}] takes {format_bytes(one_core)}{verdict}."
@@ -118,13 +124,17 @@ class Execution:
     def compute(self) -> dict[str, Array]:
         def values(name: str, part: Region) -> Array:
             source = self.sources[name]
-            return source.held(part) if self.kernel.takes_held_inputs and isinstance(source, Supplied) else source[part]
+            return (
+                source.held(part)
+                if self.kernel.compute.takes_held_inputs and isinstance(source, Supplied)
+                else source[part]
+            )
 
-        inputs = {name: values(name, part) for name, part in self.kernel.input_regions(self.region).items()}
-        return self.kernel.compute(self.tiling, inputs, self.cores, self.region)
+        inputs = {name: values(name, part) for name, part in self.kernel.compute.input_regions(self.region).items()}
+        return self.kernel.compute.outputs(self.tiling, inputs, self.cores, self.region)
 
     def _region_of(self, cores: Iterable[int]) -> Region:
-        return self.kernel.region(self.kernel.shares(self.tiling).of_cores(list(cores)))
+        return self.kernel.compute.region(self.kernel.counts.shares(self.tiling).of_cores(list(cores)))
 
 
 def core_numbers(cores: Iterable[int], kernel: Kernel[Any, Any]) -> list[int]:

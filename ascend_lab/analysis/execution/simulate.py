@@ -20,12 +20,13 @@ from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.scores import lay_out
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording, require_few_instructions
+from ascend_lab.kernels.simulated.running import record, record_nothing
 from ascend_lab.runtime.architecture import PIPES
-from ascend_lab.runtime.launch import Program
 from ascend_lab.runtime.log import OPS, READ, Kind
 
 
@@ -43,9 +44,9 @@ def simulate(
     """
     kernel, tiling = resolve(problem, chip, tiling)
     chosen = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
-    if not (kernel.counts_by_simulation or kernel.is_defined(tiling)):
-        return Trace(kernel, tiling, Recording(kernel, Program(lambda core: None, 0, {}), chosen, False), defined=False)
-    require_few_instructions(kernel.instruction_counts(tiling), chosen)
+    if kernel.range_errors(tiling):
+        return Trace(kernel, tiling, record_nothing(kernel, chosen), defined=False)
+    require_few_instructions(kernel.counts.instruction_counts(tiling), chosen)
     arrays = None
     if inputs is not None:
         given, specs = sources(problem, inputs), problem.inputs
@@ -53,7 +54,7 @@ def simulate(
             "Simulating with values", 3 * sum(spec.nbytes for spec in (*specs.values(), *problem.outputs.values()))
         )
         arrays = {name: given[name][spec.everything] for name, spec in specs.items()}
-    return Trace(kernel, tiling, kernel.record(tiling, chosen, arrays), has_values=arrays is not None)
+    return Trace(kernel, tiling, record(kernel, tiling, chosen, arrays), has_values=arrays is not None)
 
 
 class Trace:
@@ -70,9 +71,8 @@ class Trace:
         self._kernel, self._tiling, self._recording, self._defined = kernel, tiling, recording, defined
         self._has_values = has_values
         self.findings: list[Finding] = recording.findings
-        if not kernel.counts_by_simulation and not any(finding.severity == "error" for finding in self.findings):
-            # No instruction shows a tile that is never launched, or a tiling whose loops mean nothing.
-            self.findings = [f for f in kernel.findings(tiling) if f.severity == "error"] + self.findings
+        if not any(finding.severity == "error" for finding in self.findings):
+            self.findings = kernel.counts.hidden_errors(tiling) + self.findings
 
     @cached_property
     def summary(self) -> xr.Dataset:
@@ -83,10 +83,10 @@ class Trace:
         errors = [finding.rule for finding in self.findings if finding.severity == "error"]
         buffers = recording.buffers()
         if recording.whole is not None:
-            broken = kernel.rules[recording.whole.score["reason"]]
+            broken = kernel.counts.rules[recording.whole.score["reason"]]
             errors = [broken] if broken else [rule for rule in errors if rule in {f.rule for f in recording.findings}]
             # The kernel knows how much of a buffer is live, and lists those that this tiling leaves out.
-            traced, known = {buffer.name: buffer for buffer in buffers}, kernel.buffers(tiling)
+            traced, known = {buffer.name: buffer for buffer in buffers}, kernel.counts.buffers(tiling)
             buffers = [
                 traced.get(buffer.name, buffer._replace(address=address))._replace(
                     live_bytes_each=buffer.live_bytes_each
@@ -94,7 +94,7 @@ class Trace:
                 for buffer, address in zip(known, lay_out(known), strict=True)
             ]
         load = recording.load(len(errors[:1]))
-        if recording.whole is not None:  # no instruction says whether it is padding
+        if recording.whole is not None and "useful_work" in recording.whole.quantities:  # no instruction shows padding
             load.quantities["useful_work"] = recording.whole.quantities["useful_work"]
         return summarise(kernel, tiling, load, buffers, ["", *errors[:1]], recording.whole is not None)
 

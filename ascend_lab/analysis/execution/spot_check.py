@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import xarray as xr
 
 from ascend_lab.analysis.execution.run import run
@@ -22,13 +21,9 @@ class SpotCheck(NamedTuple):
     words: str
 
 
-def slowest_core(kernel: Kernel[Any, Any], tiling: Tiling) -> int:
-    return int(np.nan_to_num(kernel.load(tiling).core_time_ns).argmax())
-
-
 def estimated_seconds(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, float]:
     """Roughly, for the whole launch and for one core's share. It depends on no clock, so results repeat."""
-    load = kernel.load(tiling)
+    load = kernel.counts.load(tiling)
     work = float(load.quantities["useful_work"].values) if "useful_work" in load.quantities else 0.0
     seconds = work / _WORK_PER_SECOND + kernel.problem.outputs[kernel.problem.main_output].size / _ELEMENTS_PER_SECOND
     return seconds, seconds / max(int(load.score["active_cores"]), 1)
@@ -37,8 +32,8 @@ def estimated_seconds(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, 
 def spot_check(kernel: Kernel[Any, Any], tiling: Tiling, whole_within_seconds: float) -> SpotCheck:
     """On example inputs: the whole launch if it is quick, or else the slowest core's share."""
     launch = kernel.problem, kernel.chip, tiling
-    quick = kernel.load(tiling).score["reason"] or estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
-    cores = None if quick else [slowest_core(kernel, tiling)]
+    quick = kernel.counts.load(tiling).score["reason"] or estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
+    cores = None if quick else [kernel.counts.slowest_core(tiling)]
     scope = f"only the share of core {cores[0]}, the slowest, as the launch is large," if cores else "the whole launch"
     outputs = run(*launch, cores=cores)
     try:

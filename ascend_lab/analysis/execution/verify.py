@@ -17,7 +17,7 @@ from ascend_lab.analysis.tilings import resolve
 from ascend_lab.errors import ArgumentError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, region_shape
 
@@ -129,7 +129,7 @@ def verify(
     if outputs is None or execution.partial:
         execution.require_runnable(strict=outputs is None)
     execution.require_memory(_REFERENCE_BYTES_PER_ELEMENT)
-    owners = execution.kernel.owners(tiling, execution.cores, region) if execution.defined else {}
+    owners = execution.kernel.compute.owners(tiling, execution.cores, region) if execution.defined else {}
     if execution.partial and not any((each >= 0).any() for each in owners.values()):
         raise ArgumentError(
             f"Cores {list(execution.cores)} write nothing under this tiling, so there is nothing to verify."

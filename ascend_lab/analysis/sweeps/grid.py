@@ -8,14 +8,10 @@ from typing import Any
 import numpy as np
 
 from ascend_lab._util.jit import Array, compiled
-from ascend_lab._util.progress import with_progress
-from ascend_lab._util.threads import in_parallel
 from ascend_lab.analysis.accuracy import time_errors
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import score_type
 from ascend_lab.kernels.base.tiling import Tiling
-
-_BATCH_POINTS = 8192  # the tilings of one batch stay in a core's cache
 
 
 @dataclass
@@ -51,7 +47,7 @@ class SweepGrid:
 
     def put(self, kernel: Kernel[Any, Any], tiling: Tiling, variant: int, point: int) -> None:
         record = tiling.as_array()
-        kernel.score(record, self.scores[variant, point : point + 1])
+        kernel.counts.score(record, self.scores[variant, point : point + 1])
         self.time_errors[variant, point : point + 1] = time_errors(kernel, record)
         offsets = record.view(np.int64) - self.start.as_array().view(np.int64)
         self.offsets[:, variant * self.scores.shape[1] + point] = offsets
@@ -74,24 +70,20 @@ def score_grid(
     origin_row, start_row = (tiling.as_array().view(np.int64) for tiling in (origin, grid.start))
     free = np.array([column for column, name in enumerate(names) if name not in axes], np.int64)
 
-    batch_points = 1 if kernel.counts_by_simulation else _BATCH_POINTS  # an interrupt loses one batch
+    batch_points = kernel.counts.pace.batch_points
 
     def score_batch(first: int) -> None:
         rows = np.empty((min(batch_points, points - first), len(names)), np.int64)
         _impose(origin_row, columns, sizes, values, first, rows)
         tilings = rows.view(origin.record_type())[:, 0]
         if follow:
-            kernel.follow(origin, axes, tilings)
-        kernel.score(tilings, grid.scores[variant, first : first + len(rows)])
+            kernel.planner.follow(origin, axes, tilings)
+        kernel.counts.score(tilings, grid.scores[variant, first : first + len(rows)])
         grid.time_errors[variant, first : first + len(rows)] = time_errors(kernel, tilings)
         _note_moves(start_row, free, rows, grid.offsets, variant * points + first, grid.has_moved)
         grid.is_finished[variant, first : first + len(rows)] = True
 
-    if kernel.counts_by_simulation:  # it holds the GIL, so threads would gain nothing
-        for point in with_progress(range(points), points, "Simulating tilings"):
-            score_batch(point)
-    else:
-        in_parallel(score_batch, range(0, points, batch_points))
+    kernel.counts.for_each_batch(score_batch, range(0, points, batch_points))
 
 
 def legality(kernel: Kernel[Any, Any], start: Tiling, axes: Mapping[str, Array], follow: bool) -> Array:

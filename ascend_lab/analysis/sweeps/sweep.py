@@ -21,22 +21,24 @@ from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.variables import labels, provenance, score_variables, variable
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.counts import Pace
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.proposals import spread
 
-MAX_POINTS = 20_000_000
-MAX_SIMULATED_POINTS = 8000  # for a kernel that is simulated at each, and for tuning at each
+MAX_POINTS = Pace().sweep_points
+MAX_TUNED_POINTS = 8000
 MAX_VARIANTS = 100_000  # of the chip and the problem, each of which is made and planned in Python
 
 
 def axes_around(kernel: Kernel[Any, Any], tiling: Tiling, names: Sequence[str] = ()) -> dict[str, Any]:
     """The useful values of these fields, or of the two that matter most, with the tiling's own and the vendor's."""
-    usual, vendor = kernel.sweep_axes(tiling), kernel.vendor_tiling()
+    usual, vendor = kernel.planner.sweep_axes(tiling), kernel.planner.vendor_tiling()
     if names and set(names) != set(usual):
-        usual = {name: kernel.useful_values(name, tiling) for name in names}
-        if kernel.counts_by_simulation:
-            usual = {name: spread(values, 8) for name, values in usual.items()}
+        usual = {
+            name: spread(kernel.planner.useful_values(name, tiling), kernel.counts.pace.axis_values) for name in names
+        }
     return {name: sorted({*usual[name], getattr(tiling, name), getattr(vendor, name)}) for name in names or usual}
 
 
@@ -71,7 +73,7 @@ def sweep(
     outer = {name: given for name, given in values.items() if name not in inner}
     shape = tuple(map(len, (outer | inner).values()))
     variants = math.prod(shape[: len(outer)])
-    most_points = MAX_SIMULATED_POINTS if kernel.counts_by_simulation or others == "tune" else MAX_POINTS
+    most_points = MAX_TUNED_POINTS if others == "tune" else kernel.counts.pace.sweep_points
     if math.prod(shape) > most_points or variants > MAX_VARIANTS:
         raise ArgumentError(
             f"{' × '.join(map(str, shape))} = {math.prod(shape):,} points. A sweep takes at most {most_points:,}, "
@@ -79,18 +81,22 @@ def sweep(
         )
 
     require_memory("This sweep", math.prod(shape) * (150 + 8 * len(start.fields())), lambda: "Use coarser steps.")
-    grid, reasons = SweepGrid.allocate(kernel, start, variants, math.prod(shape[len(outer) :])), list(kernel.rules)
+    grid, reasons = (
+        SweepGrid.allocate(kernel, start, variants, math.prod(shape[len(outer) :])),
+        list(kernel.counts.rules),
+    )
     to_tune = {}
     try:
         for index, point in enumerate(with_progress(itertools.product(*outer.values()), variants, "Sweeping")):
             changes = dict(zip(outer, point, strict=True))
             try:
                 variant = _variant(kernel, changes)
-                origin = variant.vendor_tiling() if changes and follow and tiling is None else start
+                origin = variant.planner.vendor_tiling() if changes and follow and tiling is None else start
             except ProblemError as refusal:
                 if refusal.code == "invalid":  # not a problem at all, so a mistake in the axis
                     raise
-                reasons += [refusal.code] * (refusal.code not in reasons)
+                if refusal.code not in reasons:
+                    reasons.append(refusal.code)
                 grid.refuse(index, reasons.index(refusal.code))
             else:
                 score_grid(variant, origin, inner, follow, grid, index)
@@ -132,11 +138,11 @@ def _tiling_values(start: Tiling, name: str, values: Sequence[Any]) -> Array:
 
 def _default_axes(kernel: Kernel[Any, Any], start: Tiling, follow: bool) -> dict[str, Sequence[Any]]:
     """The kernel's two axes, less their most illegal values until three points in four are legal."""
-    vendor = kernel.vendor_tiling()
+    vendor = kernel.planner.vendor_tiling()
     marked = {name: {getattr(start, name), getattr(vendor, name)} for name in kernel.fields}
-    proposed = kernel.sweep_axes(start)
+    proposed = kernel.planner.sweep_axes(start)
     axes = {name: np.array(sorted({*proposed[name], *marked[name]})) for name in kernel.fields if name in proposed}
-    if kernel.counts_by_simulation:  # every point would be simulated twice
+    if math.prod(map(len, axes.values())) > kernel.counts.pace.preview_points:
         return {name: axes[name].tolist() for name in proposed}
     legal = xr.DataArray(legality(kernel, start, axes, follow), axes, list(axes))
     while 0 < legal.mean() < 0.75:
@@ -188,7 +194,7 @@ def _coordinate(values: Sequence[Any] | Array) -> Any:
 
 
 def _mark_vendor_point(result: xr.Dataset, kernel: Kernel[Any, Any], axes: list[str]) -> None:
-    fields = kernel.problem.as_dict() | kernel.chip.as_dict() | kernel.vendor_tiling().as_dict()
+    fields = kernel.problem.as_dict() | kernel.chip.as_dict() | kernel.planner.vendor_tiling().as_dict()
     for name in axes:
         value = _coordinate([fields[name]])[0]
         result[name].attrs["vendor"] = int(value) if isinstance(value, np.bool_) else value

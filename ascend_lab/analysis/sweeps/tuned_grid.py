@@ -11,9 +11,10 @@ from ascend_lab._util.jit import Array
 from ascend_lab.analysis.batches import finished_results
 from ascend_lab.analysis.sweeps.grid import SweepGrid
 from ascend_lab.analysis.tilings import kernel_for
-from ascend_lab.analysis.tuning import limits as tuning_limits
+from ascend_lab.analysis.tuning.limits import best_within, limits_of
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 TuningPoint = tuple[Problem, Chip, Tiling, tuple[tuple[str, int], ...]]  # with the start, and the axes' values
@@ -40,13 +41,14 @@ def tune_grid(
             grid.put(kernels[variant], tiling, variant, index)
         elif point not in best or not np.isnan(score["time_us"]):
             reason = "known_defect" if point in best else "interrupted"
-            reasons += [reason] * (reason not in reasons)
+            if reason not in reasons:
+                reasons.append(reason)
             score["reason"], score["time_us"] = reasons.index(reason), np.nan
 
 
 def _best_at(point: TuningPoint) -> Tiling | None:
     problem, chip, start, pins = point
     kernel = kernel_for(problem, chip)
-    if not kernel.counts_by_simulation and any(value < 0 for _, value in pins):
+    if any(value < kernel.tuner.least_pin for _, value in pins):
         return None
-    return tuning_limits.best_within(kernel, tuning_limits.limits_of(kernel, start, dict(pins))).tiling
+    return best_within(kernel, limits_of(kernel, start, dict(pins))).tiling

@@ -18,7 +18,7 @@ from ascend_lab.analysis.tuning.tune import Tuning, tiling_of, tune
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 Rule = Callable[[Problem, Chip], Tiling | Tuning]
@@ -116,12 +116,12 @@ def _choose(rule: Rule, problem: Problem, chip: Chip) -> _Choice:
         if chosen is None:
             raise ArgumentError("The rule returned None instead of a tiling.")
         kernel, tiling = resolve(problem, chip, tiling_of(chosen))
-        score = kernel.load(tiling).score
+        score = kernel.counts.load(tiling).score
     except Exception as error:  # a user's rule may fail in any way, and one problem must not cost the others
         return _Choice(None, reason=getattr(error, "code", "rule_failed"), message=f"{type(error).__name__}: {error}")
     if score["reason"]:
-        message = next(finding.message for finding in kernel.findings(tiling) if finding.severity == "error")
-        return _Choice(tiling, reason=kernel.rules[score["reason"]], message=message)
+        message = next(finding.message for finding in kernel.counts.findings(tiling) if finding.severity == "error")
+        return _Choice(tiling, reason=kernel.counts.rules[score["reason"]], message=message)
     if math.isnan(score["time_us"]):
         return _Choice(tiling, reason="not_modelled", message="No time is modelled for this problem.")
     return _Choice(tiling, float(score["time_us"]))

@@ -4,7 +4,7 @@ import dataclasses
 import html
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +13,17 @@ import pandas as pd
 
 from ascend_lab._util.arguments import positive, whole
 from ascend_lab._util.progress import with_progress
-from ascend_lab._util.units import counted, format_time
+from ascend_lab._util.units import format_time
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.execution.simulate import simulate
-from ascend_lab.analysis.execution.spot_check import slowest_core
 from ascend_lab.analysis.gains import trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuning import limits as tuning_limits
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.scores import BOTTLENECKS, Load
 from ascend_lab.kernels.base.search import Found, Limits
 from ascend_lab.kernels.base.tiling import Tiling
@@ -48,9 +48,9 @@ def tune(
     can deliver. Your own kernel is searched within `budget` simulations instead, with no claim to the best.
     """
     kernel = kernel_for(problem, chip)
-    limits = tuning_limits.limits_of(kernel, kernel.vendor_tiling(), pinned, max_cores, max_memory_bytes)
+    limits = tuning_limits.limits_of(kernel, kernel.planner.vendor_tiling(), pinned, max_cores, max_memory_bytes)
     limits = dataclasses.replace(limits, simulations=whole("budget", positive("budget", budget)))
-    required = {} if target is None else kernel.pins_for(target)
+    required = {} if target is None else kernel.tuner.pins_for(target)
     for name in required.keys() & pinned.keys():
         if limits.pinned[name] != required[name]:
             raise ArgumentError(f"target={target!r} needs {name}={required[name]}, but it is pinned otherwise.")
@@ -69,30 +69,33 @@ def tiling_of(choice: Any) -> Any:
 
 
 def best_or_refuse(kernel: Kernel[Any, Any], limits: Limits) -> Found:
-    vendor = kernel.vendor_tiling()
-    if not (load := kernel.load(vendor)).score["reason"] and np.isnan(load.score["time_us"]):
+    vendor = kernel.planner.vendor_tiling()
+    if not (load := kernel.counts.load(vendor)).score["reason"] and np.isnan(load.score["time_us"]):
         raise ProblemError(
             f"No time is modelled for {kernel.problem.describe()}, so it cannot be tuned.", "not_modelled"
         )
     if (found := tuning_limits.best_within(kernel, limits)).tiling is not None:
         return found
-    nearest = kernel.plan(vendor, limits.pinned)
-    findings = list(kernel.findings(nearest))
-    used = dict(zip(kernel.memories, kernel.load(nearest).score["memory_used_bytes"], strict=True))
-    caps = list(zip(kernel.memories, limits.memory_bytes, strict=True))
-    causes = [finding.message for finding in findings if finding.severity == "error"][:1] or [
-        *(
-            f"The tiling that `plan` gives takes {used[memory]:.0f} B of {memory}, and the cap is {cap:.0f} B."
-            for memory, cap in caps
-            if used[memory] > cap
-        ),
-        *[kernel.fixed_memory] * any(used[memory] > cap for memory, cap in caps),
-        *[f"It may use only {limits.cores} cores."] * (limits.cores < kernel.cores),
-        *(finding.message for finding in findings),
-    ]
+    nearest = kernel.planner.plan(vendor, limits.pinned)
+    findings = list(kernel.counts.findings(nearest))
+    errors = [finding.message for finding in findings if finding.severity == "error"]
+    causes = errors[:1] or [*_broken_limits(kernel, limits, nearest), *(finding.message for finding in findings)]
     raise TilingError(
         " ".join(["No legal tiling without a known defect was found within these limits.", *causes]).strip(), findings
     )
+
+
+def _broken_limits(kernel: Kernel[Any, Any], limits: Limits, nearest: Tiling) -> Iterator[str]:
+    sizes = zip(
+        kernel.memories, kernel.counts.load(nearest).score["memory_used_bytes"], limits.memory_bytes, strict=True
+    )
+    over_cap = [(memory, used, cap) for memory, used, cap in sizes if used > cap]
+    for memory, used, cap in over_cap:
+        yield f"The tiling that `plan` gives takes {used:.0f} B of {memory}, and the cap is {cap:.0f} B."
+    if over_cap:
+        yield kernel.tuner.fixed_memory
+    if limits.cores < kernel.cores:
+        yield f"It may use only {limits.cores} cores."
 
 
 class Tuning:
@@ -115,14 +118,15 @@ class Tuning:
     ) -> None:
         assert found.tiling is not None
         self._kernel, self._limits, self._found, self._limited = kernel, limits, found, limited
+        self._scope = " within the limits" if limited else ""
         self._unrestricted_us = unrestricted_us
         self.problem: Problem = kernel.problem
         self.chip, self.target, self.tiling = kernel.chip, target, found.tiling
         self.time_us, self.lower_bound_us = found.time_us, found.lower_bound_us
         self.restriction_cost = self.time_us / unrestricted_us - 1
-        self.baseline: Tiling = baseline or kernel.vendor_tiling()
-        self._baseline_words = "baseline" if baseline else kernel.baseline_words
-        self.baseline_time_us = float(kernel.load(self.baseline).score["time_us"])
+        self.baseline: Tiling = baseline or kernel.planner.vendor_tiling()
+        self._baseline_words = "baseline" if baseline else kernel.planner.baseline_words
+        self.baseline_time_us = float(kernel.counts.load(self.baseline).score["time_us"])
         self.speedup = self.baseline_time_us / self.time_us
         self.within_error, self._trust = trust_in_change(kernel, self.baseline, self.tiling, self.speedup)
 
@@ -137,33 +141,32 @@ class Tuning:
     def explanation(self) -> str:
         """The gain, its causes in the counts, what binds now, and how far to trust it."""
         kernel, time = self._kernel, format_time(self.time_us)
-        before, after = kernel.load(self.baseline), kernel.load(self.tiling)
+        before, after = kernel.counts.load(self.baseline), kernel.counts.load(self.tiling)
         theirs = f"the {self._baseline_words} tiling"
         if self.tiling == self.baseline:
-            sentences = [f"Nothing{' within the limits' * self._limited} beats {theirs}, at a predicted {time}."]
+            sentences = [f"Nothing{self._scope} beats {theirs}, at a predicted {time}."]
         elif math.isnan(self.speedup):
-            sentences = [f"Predicted {time}; {theirs} is illegal ({kernel.rules[before.score['reason']]})."]
+            sentences = [f"Predicted {time}; {theirs} is illegal ({kernel.counts.rules[before.score['reason']]})."]
         else:
             verdict = f"{self.speedup:.2f}× as fast" if self.speedup >= 1 else "slower, because of the limits"
             sentences = [f"Predicted {time} against {format_time(self.baseline_time_us)} for {theirs}: {verdict}."]
-            sentences += kernel.explain(self.baseline, self.tiling, before, after)
+            sentences += kernel.tuner.explain(self.baseline, self.tiling, before, after)
         was, now = self._bottleneck(before), self._bottleneck(after)
-        sentences.append(f"Bottleneck: {now}." + f" It was: {was}." * bool(was and was != now))
+        sentences.append(f"Bottleneck: {now}.")
+        if was and was != now:
+            sentences.append(f"It was: {was}.")
         if self.target is not None:
             cost = f"{100 * self.restriction_cost:.1f} % more time" if self.restriction_cost else "nothing"
             sentences.append(f"Keeping to what a {self.target.replace('_', ' ')} can deliver costs {cost}.")
         return " ".join([*sentences, self._optimality(), self._trust])
 
     def _bottleneck(self, load: Load) -> str:
-        return BOTTLENECK_WORDS.get([*BOTTLENECKS, *self._kernel.pipes][load.score["bottleneck"]], "")
+        return BOTTLENECK_WORDS.get([*BOTTLENECKS, *self._kernel.counts.pipes][load.score["bottleneck"]], "")
 
     def _optimality(self) -> str:
-        gap, scope = 1 - self.lower_bound_us / self.time_us, " within the limits" * self._limited
-        if gap < 1e-6:
-            return f"No tiling{scope} is predicted to be faster."
-        if self._kernel.counts_by_simulation:
-            return f"It is the best of {counted(self._found.scored, 'tiling')} tried, and a faster one may exist."
-        return f"No tiling{scope} can save more than a further {math.ceil(1000 * gap) / 10} % of the predicted time."
+        if 1 - self.lower_bound_us / self.time_us < 1e-6:
+            return f"No tiling{self._scope} is predicted to be faster."
+        return self._kernel.tuner.doubt_words(self._found, self._scope)
 
     @cached_property
     def shortlist(self) -> pd.DataFrame:
@@ -177,9 +180,7 @@ class Tuning:
         tilings |= {f"shortlist {rank}": tiling for rank, tiling in enumerate(self.shortlist["tiling"])}
         times = []
         for tiling in with_progress(tilings.values(), len(tilings), "Simulating"):
-            slowest = [slowest_core(self._kernel, tiling)]
-            cores = None if self._kernel.counts_by_simulation else slowest
-            trace = simulate(self.problem, self.chip, tiling, cores=cores)
+            trace = simulate(self.problem, self.chip, tiling, cores=self._kernel.counts.timing_cores(tiling))
             times.append(trace.summary["time_us"].item())
         table = self._table(list(tilings.values())).set_axis(list(tilings))
         table.insert(2, "simulated_us", times)
@@ -193,7 +194,7 @@ class Tuning:
         Each is the fastest within its own memory and traffic. They lie at least a quarter apart in one of the two,
         and end at four times the best time.
         """
-        table = self._table([self.tiling, *tuning_limits.front_candidates(self._kernel, self._limits, self._found)])
+        table = self._table([self.tiling, *self._kernel.tuner.front_candidates(self._limits, self._found)])
         aims = ["time_us", "memory_bytes", "gm_traffic_bytes"]
         table = table.drop_duplicates(aims).sort_values(aims)
         costs = table[aims].to_numpy()
@@ -201,7 +202,7 @@ class Tuning:
         return table.iloc[np.flatnonzero(~beaten)].reset_index(drop=True)
 
     def _table(self, tilings: Sequence[Tiling]) -> pd.DataFrame:
-        scores = tuning_limits.scores_of(self._kernel, tilings)
+        scores = self._kernel.scores_of(tilings)
         table = pd.DataFrame(
             {
                 "time_us": scores["time_us"],

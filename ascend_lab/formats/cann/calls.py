@@ -12,7 +12,8 @@ from ascend_lab._util.arguments import one_of, whole
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import ArgumentError, FormatError, ProblemError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.base.vendor import LackError, Reading, VendorOperator
 
@@ -25,7 +26,7 @@ class Call(Mapping[str, int]):
     if it needs one of them. `chip` is None unless the record names one. `origin` is where conv3d took its tiling from.
     """
 
-    operator: VendorOperator[Any, Any]
+    operator: VendorOperator[Any, Any, Any]
     place: str
     record: Mapping[str, int]
     given: Mapping[str, Any] = field(default_factory=dict)
@@ -57,7 +58,7 @@ class Call(Mapping[str, int]):
     def add(self, **missing: Any) -> "Call":
         """This call, with what the record does not hold, such as `seq_lens=` or `dtype=`."""
         for name in missing:
-            one_of("keyword", name, (*self.operator.problem_keywords, *self.operator.tiling_keywords))
+            one_of("keyword", name, self.operator.keywords)
         return dataclasses.replace(self, given={**self.given, **missing})
 
     def comparison(self, chip: Chip | str | None = None) -> pd.DataFrame:
@@ -76,7 +77,7 @@ class Call(Mapping[str, int]):
         return min(tables, key=lambda table: table["differs"].sum())
 
     def _beside(self, kernel: Kernel[Any, Any]) -> pd.DataFrame:
-        ours = self.operator.fields(kernel, kernel.vendor_tiling(bank=self.origin != "fast_tiling"))
+        ours = self.operator.fields(kernel, kernel.planner.vendor_tiling(bank=self.origin != "fast_tiling"))
         names = [name for name in self.record if name not in self.operator.uncompared(self.record)]
         table = pd.DataFrame(
             {"recorded": dict(self.record), "ours": {name: ours.get(name) for name in names}}, names, dtype=object

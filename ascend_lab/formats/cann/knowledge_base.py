@@ -20,7 +20,8 @@ from ascend_lab.formats.cann.calls import Call
 from ascend_lab.formats.cann.tiling_bytes import built_fields
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling, record_value
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.conv3d.vendor.operator import PADS, Conv3dOperator, problem_fields
@@ -90,7 +91,7 @@ def info_dict(problem: Conv3d) -> dict[str, int]:
 
 
 def can_hold(kernel: Kernel[Any, Any], tiling: Tiling) -> bool:
-    return kernel.pins_for("knowledge_base").items() <= tiling.as_dict().items()
+    return kernel.tuner.pins_for("knowledge_base").items() <= tiling.as_dict().items()
 
 
 def turns_hf32_off(problem: Problem) -> bool:

@@ -25,7 +25,7 @@ from ascend_lab.formats.cann.tiling_bytes import built_fields, require_legal
 from ascend_lab.formats.export import listings, profiler_case
 from ascend_lab.formats.export.listings import ExportItem
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 ENDINGS = {  # of a file's name; the first that fits gives the format
@@ -128,7 +128,7 @@ def _to_listing(items: list[ExportItem], kind: str, path: Path, overwrite: bool,
     writers: dict[str, Callable[..., str]] = {"cpp": listings.as_cpp, "json": listings.as_json, "csv": listings.as_csv}
     _write({path: writers[kind](items, **options).encode()}, overwrite)
     steps = list(dict.fromkeys(step for item in items for step in item.rebuilds))
-    if kind == "cpp" and any(item.kernel.stock for item in items):
+    if kind == "cpp" and any(item.kernel.operator for item in items):
         steps += ["Call SetTiling on the struct in the host code, and launch with its constants.", _UNTRIED]
     return Export([path], " ".join(steps), slower=_slower(items))
 
@@ -162,10 +162,13 @@ def _candidates(comparison: pd.DataFrame, chip: Chip) -> list[Tiling | None]:
 
 def _slower(items: Iterable[ExportItem]) -> dict[str, float]:
     def speedup(item: ExportItem) -> float:
-        theirs, ours = (item.kernel.load(each).score["time_us"] for each in (item.kernel.vendor_tiling(), item.tiling))
+        theirs, ours = (
+            item.kernel.counts.load(each).score["time_us"]
+            for each in (item.kernel.planner.vendor_tiling(), item.tiling)
+        )
         return float(theirs / ours)
 
-    return {item.name: gain for item in items if item.kernel.stock and (gain := speedup(item)) < SLOWER_BELOW}
+    return {item.name: gain for item in items if item.kernel.operator and (gain := speedup(item)) < SLOWER_BELOW}
 
 
 def _items(workload: Workload, chip: Chip, given: Any) -> list[ExportItem]:
@@ -252,7 +255,7 @@ def _to_knowledge_base(items: list[ExportItem], path: Path, overwrite: bool, tur
     skipped = {item.name: clash for item, is_held in zip(items, held, strict=True) if not is_held}
     use = knowledge_base.instructions(chip, (item.kernel.problem for item in items))
     for item in items:
-        for finding in item.kernel.findings(item.tiling):
+        for finding in item.kernel.counts.findings(item.tiling):
             if finding.rule == "runs_as_matmul":  # so its record may never be looked up
                 warn(f"{item.name}: {finding.message}", stacklevel=4)
     return Export([file] * any(held), f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))

@@ -25,7 +25,7 @@ class ExportItem(NamedTuple):
     @property
     def rebuilds(self) -> list[str]:
         """What the vendor's kernel must be built with, beyond the struct."""
-        built = self.kernel.stock.as_built(self.tiling) if self.kernel.stock else self.tiling
+        built = self.kernel.operator.as_built(self.tiling) if self.kernel.operator else self.tiling
         return [
             f"Rebuild the kernel with {name} = {value}; it ships with {getattr(built, name)}."
             for name, value in self.tiling.as_dict().items()
@@ -34,12 +34,12 @@ class ExportItem(NamedTuple):
 
     @property
     def fields(self) -> dict[str, int]:
-        stock = self.kernel.stock
-        return stock.fields(self.kernel, self.tiling) if stock else self.kernel.to_record(self.tiling)
+        operator = self.kernel.operator
+        return operator.fields(self.kernel, self.tiling) if operator else self.kernel.planner.to_record(self.tiling)
 
     @property
     def prediction(self) -> dict[str, Any]:
-        time_us = float(self.kernel.load(self.tiling).score["time_us"])
+        time_us = float(self.kernel.counts.load(self.tiling).score["time_us"])
         return {
             "predicted_time_us": None if math.isnan(time_us) else time_us,
             "accuracy": accuracy_of(self.kernel, self.tiling)[1],
@@ -71,11 +71,11 @@ def as_cpp(items: Sequence[ExportItem], struct: str = "operator") -> str:
 
 
 def _cpp_body(item: ExportItem, struct: str) -> Iterator[str]:
-    if (stock := item.kernel.stock) is None:
+    if (operator := item.kernel.operator) is None:
         yield from (f"constexpr int64_t {name} = {value};" for name, value in item.fields.items())
         return
-    layout = stock.structs[one_of("struct", struct, stock.structs)]
-    fields = stock.packed_fields(item.kernel, item.tiling, struct)
+    layout = operator.structs[one_of("struct", struct, operator.structs)]
+    fields = operator.packed_fields(item.kernel, item.tiling, struct)
     yield from (f"// {step}" for step in item.rebuilds)
     yield from (f"constexpr uint64_t {name} = {fields[name]};" for name in _LAUNCH)
     yield from ("", f"template <typename {layout.name}>", f"void SetTiling({layout.name}& tiling)", "{")
@@ -91,7 +91,7 @@ def as_json(items: Sequence[ExportItem]) -> str:
             "name": item.name,
             "description": item.kernel.problem.describe(),
             "chip": item.kernel.chip.name,
-            "vendor_revision": item.kernel.vendor_revision,
+            "vendor_revision": item.kernel.source,
             "tiling": item.tiling.as_dict(),
             "record": item.fields,
             **item.prediction,

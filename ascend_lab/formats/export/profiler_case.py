@@ -15,8 +15,9 @@ from ascend_lab.analysis.execution.inputs import labelled
 from ascend_lab.analysis.execution.run import Execution
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.errors import ArgumentError, FormatError
-from ascend_lab.formats.cann.tiling_bytes import stock_of
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.formats.cann.tiling_bytes import operator_of
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.structs import Struct
 from ascend_lab.kernels.base.tiling import Tiling
 
@@ -45,11 +46,11 @@ def case_files(
     simulator: bool = False,
 ) -> dict[str, bytes | memoryview]:
     """The folder's files by name."""
-    problem, stock = kernel.problem, stock_of(kernel.problem)
+    problem, operator = kernel.problem, operator_of(kernel.problem, kernel.chip)
     execution = execution_of(kernel, tiling, inputs)
     given = {name: execution.sources[name][spec.everything] for name, spec in problem.inputs.items()}
     computed = execution.compute()["y"].astype(problem.outputs["y"].numpy_dtype, copy=False)
-    arguments, y = stock.arguments(problem, given), stock.stored_output(problem, computed)
+    arguments, y = operator.arguments(problem, given), operator.stored_output(problem, computed)
 
     def tensor(kind: str, name: str, array: Array | None) -> dict[str, Any]:
         entry = {"param_type": kind, "name": name}
@@ -59,16 +60,16 @@ def case_files(
         return {**entry, "type": array.dtype.name, "shape": list(array.shape), **path}
 
     parameters = [
-        *[{"param_type": "fftsAddr", "data_size": 8}] * stock.is_mixed,
+        *[{"param_type": "fftsAddr", "data_size": 8}] * operator.is_mixed,
         *(tensor("input", name, array) for name, array in arguments.items()),
-        tensor("output", stock.output, y),
+        tensor("output", operator.output, y),
         {"param_type": "workspace", "user_workspace_size": fields["workspaceBytes"] or _LEAST_WORKSPACE_BYTES},
         {"param_type": "tiling", "tiling_data_size": layout.size, "tiling_data_path": "./tiling.bin"},
     ]
     case = {
-        "kernel_name": str(kernel_name or stock.name),
-        "kernel_path": str(kernel_path or f"./{stock.name}.o"),
-        "magic": str(magic or "RT_DEV_BINARY_MAGIC_ELF" + "_AIVEC" * (not stock.is_mixed)),
+        "kernel_name": str(kernel_name or operator.name),
+        "kernel_path": str(kernel_path or f"./{operator.name}.o"),
+        "magic": str(magic or "RT_DEV_BINARY_MAGIC_ELF" + "_AIVEC" * (not operator.is_mixed)),
         "mode": "ca" if simulator else "onboard",
         "blockdim": fields["blockDim"],
         "tiling_key": fields["tilingKey"],
@@ -90,10 +91,10 @@ def keep_others_from_writing(paths: Iterable[Path]) -> None:
 
 def read_output(problem: Problem, path: FilePath) -> xr.Dataset:
     """The `y` that a device wrote, from its raw bytes in the chip's layout. `verify` takes it as `outputs`."""
-    stock, spec, path = stock_of(require_problem(problem)), problem.outputs["y"], as_path(path)
+    operator, spec, path = operator_of(require_problem(problem)), problem.outputs["y"], as_path(path)
     data = read_bytes(path, 32 * spec.nbytes + 2**20)
     try:
-        y = stock.plain_output(problem, np.frombuffer(data, spec.numpy_dtype))
+        y = operator.plain_output(problem, np.frombuffer(data, spec.numpy_dtype))
     except ValueError:
         raise FormatError(
             f"{path} has {len(data):,} bytes, which is not the stored y of {problem.describe()}."

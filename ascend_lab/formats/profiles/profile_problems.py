@@ -12,10 +12,11 @@ from ascend_lab._util.warning import warn
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import ArgumentError, ProblemError
-from ascend_lab.formats.profiles.launch_problems import LACKING, READERS, ProfiledLaunch
 from ascend_lab.formats.profiles.reading import read_profile
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels import registry
+from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.readers.profiles import ProfiledLaunch, ProfileReader
 
 _COLUMNS = ["name", "op_type", "share", "launches", "total_us", "time_us", "block_dim", "problem", "lacks"]
 
@@ -30,12 +31,15 @@ def profile_problems(profile: pd.DataFrame | FilePath, chip: Chip | str | None =
     profile = profile if isinstance(profile, pd.DataFrame) else read_profile(profile)
     if not {"name", "time_us", "block_dim", *ProfiledLaunch._fields} <= set(profile):
         raise ArgumentError("profile_problems takes a profile's path, or rows of what read_profile returns.")
+    readers = registry.profile_readers()
     for name in known:
-        one_of("keyword", name, LACKING)
-    modelled, rows, whole_us = profile[profile["op_type"].isin(READERS)], {}, profile["time_us"].sum()
+        one_of("keyword", name, dict.fromkeys(key for reader in readers.values() for key in reader.keywords))
+    modelled, rows, whole_us = profile[profile["op_type"].isin(readers)], {}, profile["time_us"].sum()
     for _, launches in modelled.groupby([*ProfiledLaunch._fields, "block_dim"], dropna=False, sort=False):
         first, times = launches.iloc[0], launches["time_us"]
-        problem, lacks = _problem(ProfiledLaunch(*first[list(ProfiledLaunch._fields)]), known)
+        problem, lacks = _problem(
+            readers[first["op_type"]], ProfiledLaunch(*first[list(ProfiledLaunch._fields)]), known
+        )
         timing = (times.sum() / (whole_us or 1), len(times), times.sum(), times.median())
         rows[first.name] = (first["name"], first["op_type"], *timing, first["block_dim"], problem, lacks)
     table = pd.DataFrame(rows.values(), list(rows), _COLUMNS).astype({"block_dim": "Int64"})
@@ -52,12 +56,12 @@ def profile_problems(profile: pd.DataFrame | FilePath, chip: Chip | str | None =
     return table.sort_values("total_us", ascending=False, kind="stable")
 
 
-def _problem(launch: ProfiledLaunch, known: Mapping[str, Any]) -> tuple[Problem | None, str]:
+def _problem(reader: ProfileReader, launch: ProfiledLaunch, known: Mapping[str, Any]) -> tuple[Problem | None, str]:
     if not (launch.output_shapes and launch.output_dtypes):
         return None, "Shapes and dtypes. Profile at Level1, or with --task-time=l1."
     try:
         inputs = {"input_shapes": launch.input_shapes or (), "input_dtypes": launch.input_dtypes or ("unknown",)}
-        problem, assumed = READERS[launch.op_type](launch._replace(**inputs), known)  # type: ignore[arg-type]
+        problem, assumed = reader.read(launch._replace(**inputs), known)  # type: ignore[arg-type]
     except ProblemError as refusal:
         return None, str(refusal).partition(" Did you mean")[0]  # the user typed nothing
     return problem, ", ".join(f"{name} (taken as {value})" for name, value in assumed.items())
@@ -68,9 +72,9 @@ def _predict(problem: Problem | None, blocks: Any, chip: Chip) -> tuple[float, s
         return np.nan, ""
     try:
         kernel = kernel_for(problem, chip)
-        tiling = kernel.vendor_tiling()
-        if pins := kernel.pins_for_blocks(None if pd.isna(blocks) else int(blocks)):
-            tiling = kernel.plan(tiling, pins)
+        tiling = kernel.planner.vendor_tiling()
+        if pins := kernel.planner.pins_for_blocks(None if pd.isna(blocks) else int(blocks)):
+            tiling = kernel.planner.plan(tiling, pins)
     except ProblemError as refusal:
         return np.nan, str(refusal)
-    return float(kernel.load(tiling).score["time_us"]), accuracy_of(kernel, tiling)[1]
+    return float(kernel.counts.load(tiling).score["time_us"]), accuracy_of(kernel, tiling)[1]

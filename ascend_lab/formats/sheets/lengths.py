@@ -10,7 +10,8 @@ from ascend_lab._util.warning import warn
 from ascend_lab.errors import FormatError
 from ascend_lab.formats.sheets.rows import refuse_summaries
 from ascend_lab.formats.sheets.sources import Sheet, TableSource, sheets_of
-from ascend_lab.formats.sheets.tables import CellTable, column_key, find_header, table_in, whole_in
+from ascend_lab.formats.sheets.tables import CellTable, column_key, find_header, table_in
+from ascend_lab.kernels.readers.sheets import whole_in
 
 _NAMES = (
     *("prompt_len", "input_tokens", "length", "长度", "prompt_length", "prompt_tokens", "input_length", "input_len"),

@@ -12,12 +12,13 @@ from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.tilings import kernel_for, plan
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.errors import FormatError
-from ascend_lab.formats.sheets import rows as sheet_rows
-from ascend_lab.formats.sheets.rows import CALLS, NAMES, SheetRow, bare
+from ascend_lab.formats.sheets.rows import CALLS, NAMES, REMARKS, problem_columns, require_whole_in, rows, sheet_readers
 from ascend_lab.formats.sheets.sources import TableSource
 from ascend_lab.formats.sheets.tables import CellTable, column_key, read_table
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.conv3d.readers.sheet import SHEET as LAYER_SHEET
+from ascend_lab.kernels.readers.sheets import SheetRow, bare
 from ascend_lab.workloads import presets
 
 _TIMES = (
@@ -34,12 +35,12 @@ def read_layers(path: TableSource) -> Workload:
 
     `path` is a CSV, .xlsx or JSON lines file, or a DataFrame.
     """
-    table = read_table(path, "a table of conv3d layers", sheet_rows.OUT_CHANNELS)
-    _refuse_near_misses(table, {*sheet_rows.CONV3D_COLUMNS, *NAMES, *CALLS})
+    table = read_table(path, "a table of conv3d layers", LAYER_SHEET.marks)
+    _refuse_near_misses(table, {*LAYER_SHEET.columns, *NAMES, *CALLS})
     layers = []
-    for row in sheet_rows.rows(table):
+    for row in rows(table):
         with reading(row.place):
-            layer = row.build(lambda each: (sheet_rows.conv3d(each), each.whole(*CALLS, default=1)))
+            layer = row.build(lambda each: (LAYER_SHEET.read(each), each.whole(*CALLS, default=1)))
             Workload.of([layer])
             layers.append((row.first(*NAMES) or f"{table.sheet.line_word} {row.line}", *layer))
     names, problems, calls = zip(*layers, strict=True)
@@ -59,9 +60,9 @@ def read_times(path: TableSource, chip: Chip | str, problems: Any = None) -> lis
             f"{table.sheet.name} needs exactly one column of times with its unit, such as time_us or time_ms."
         )
     own, chip, times = Workload.of(problems or []), Chip.load(chip), table.numbers(*keys) * _MICROSECONDS[keys[0]]
-    known = {*sheet_rows.CONV3D_COLUMNS, *sheet_rows.CAUSAL_COLUMNS, *NAMES, *keys, "l2", "host_timed"}
+    known = {*problem_columns(), *NAMES, *keys, "l2", "host_timed"}
     measurements, unpinned = [], []
-    for row in sheet_rows.rows(table):
+    for row in rows(table):
         with reading(row.place):
             problem, l2, host_timed = row.build(lambda each: _what_was_timed(each, own))
             columns = _tiling_columns(problem, chip)
@@ -71,7 +72,7 @@ def read_times(path: TableSource, chip: Chip | str, problems: Any = None) -> lis
             known.update(*columns.values())
             fields = {bare(key) for spellings in columns.values() for key in spellings}
             unpinned += [(row, key) for key in row.above if bare(key) in fields]
-            sheet_rows.require_whole_in(row, problem)
+            require_whole_in(row, problem)
             tiling = plan(problem, chip, **pins) if pins else None
             measurements.append(
                 Measurement(
@@ -93,12 +94,12 @@ def _what_was_timed(row: SheetRow, own: Workload) -> tuple[Problem, Any, bool]:
 
 
 def _problem(row: SheetRow, own: Workload) -> Problem:
-    if row.text(*sheet_rows.OUT_CHANNELS):
-        return sheet_rows.conv3d(row)
-    if row.text(*sheet_rows.CHANNELS):
-        return sheet_rows.causal_conv1d(row)
+    for reader in sheet_readers():
+        if row.text(*reader.marks):
+            return reader.read(row)
     if not (name := row.first(*NAMES)):
-        raise FormatError("It needs a problem's name, or a shape: cout for conv3d, or dim for the causal conv.")
+        shapes = ", or ".join(f"{reader.marks[0]} for {reader.title}" for reader in sheet_readers())
+        raise FormatError(f"It needs a problem's name, or a shape: {shapes}.")
     return (
         own[name] if name in own.names else presets.get(one_of("problem", name.lower(), [*own.names, *presets.names()]))
     )
@@ -107,15 +108,13 @@ def _problem(row: SheetRow, own: Workload) -> Problem:
 def _tiling_columns(problem: Problem, chip: Chip) -> Mapping[str, tuple[str, str]]:
     kernel = kernel_for(problem, chip)
     fields = kernel.tiling_type.fields()
-    return {name: (name, column_key(fields[name].metadata["vendor_name"])) for name in kernel.fields}
+    return {name: (name, column_key(fields[name].metadata["vendor_name"] or name)) for name in kernel.fields}
 
 
 def _refuse_near_misses(table: CellTable, known: Collection[str]) -> None:
     """Other columns are the user's notes, but a misspelt one would silently leave its default."""
     spellings, name = {bare(key): key for key in known}, table.sheet.name
-    unused = [
-        key for key in map(str, table.cells) if bare(key) not in (*spellings, *sheet_rows.REMARKS) and key[0] != "_"
-    ]
+    unused = [key for key in map(str, table.cells) if bare(key) not in (*spellings, *REMARKS) and key[0] != "_"]
     for key in unused:
         near = difflib.get_close_matches(bare(key), spellings, 1, 0.8)
         if near and len(bare(key)) > 3 and not re.match(r"out(put)?[dhw]+$|outputshape|输出(?!通道)", bare(key)):

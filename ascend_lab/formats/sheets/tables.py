@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,11 +13,10 @@ import pandas as pd
 
 from ascend_lab.errors import FormatError
 from ascend_lab.formats.sheets.sources import Sheet, TableSource, sheets_of
+from ascend_lab.kernels.readers.sheets import whole_in
 
 _HEADER_WITHIN_LINES = 30
 _SPARE_COLUMNS = 16  # for delimiters after a row's last cell
-_WHOLE = re.compile(r"-?\d{1,18}(\.0{1,2})?")  # 374.0 is from a spreadsheet, but 1.000 may be a thousand
-_SCIENTIFIC = re.compile(r"-?\d(\.\d{1,20})?[eE]\+?[01]?\d")
 _TOTALS = re.compile(r"((grand|sub)_?)?totals?|sum|average|avg|[合总小]计|汇总|平均值?")
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t]))(?=\s*[-=+@])")  # some locales cut a line at semicolons
 _MISSING = ("", "N/A", "NA", "n/a", "na")
@@ -28,19 +26,6 @@ def column_key(header: str) -> str:
     """ "Start Time(us)" is start_time_us, however it is spaced or cased."""
     plain = unicodedata.normalize("NFKC", header).lower().replace("\u03bc", "u")
     return re.sub(r"[\W_]+", "_", plain).strip("_")
-
-
-def whole_in(cell: str) -> int | None:
-    """3.74E+02 is whole. 4.10E+03 is not, since a spreadsheet may have rounded its last digit away."""
-    if _WHOLE.fullmatch(cell):
-        return int(cell.partition(".")[0])
-    if (
-        _SCIENTIFIC.fullmatch(cell)
-        and (number := Decimal(cell)) == int(number)
-        and int(number.as_tuple().exponent) <= 0
-    ):
-        return int(number)
-    return None
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,15 @@
 """Problems and tilings as plain tables, and back. Code is never in a table, only its name."""
 
 import dataclasses
-import importlib
-import pkgutil
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ascend_lab import kernels
-from ascend_lab._util.arguments import one_of, wholes
+from ascend_lab._util.arguments import wholes
 from ascend_lab._util.documents import table_of
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels import registry
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 
@@ -33,7 +31,7 @@ def _name(code: Any) -> str:
 
 
 def of_problem(problem: Problem, code: dict[str, Any]) -> dict[str, Any]:
-    """A problem's kind is its kernel's folder. `code` collects the functions, each under a name of its own."""
+    """With its kind and its kernel's name. `code` collects the functions, each under a name of its own."""
 
     def stored(value: Any) -> Any:
         if not hasattr(value, "__name__") and not callable(value):
@@ -42,8 +40,11 @@ def of_problem(problem: Problem, code: dict[str, Any]) -> dict[str, Any]:
         code[name] = value
         return {"function": name}
 
-    kind = problem.kernel.__module__.split(".")[-2]
-    return {"kind": kind} | {key: stored(value) for key, value in problem.to_table().items() if value is not None}
+    registry.registration_for(problem)  # what is not registered could not be opened again
+    table = {"kind": problem.kind}
+    if problem.kernel_name != DEFAULT_KERNEL:
+        table["using"] = problem.kernel_name
+    return table | {key: stored(value) for key, value in problem.to_table().items() if value is not None}
 
 
 def to_problem(given: Mapping[str, Any], code: Mapping[str, Any]) -> Problem:
@@ -55,10 +56,10 @@ def to_problem(given: Mapping[str, Any], code: Mapping[str, Any]) -> Problem:
         return code[name]
 
     table = {key: loaded(value) for key, value in given.items()}
-    kinds = [module.name for module in pkgutil.iter_modules(kernels.__path__) if module.ispkg]
-    folder = importlib.import_module(f"{kernels.__name__}.{one_of('kind', table.pop('kind', None), kinds)}")
-    (kind,) = (each for each in vars(folder).values() if isinstance(each, type) and issubclass(each, Problem))
-    return kind.from_table(table)
+    problem_type, kernel_name = registry.problem_type(table.pop("kind", None)), table.pop("using", DEFAULT_KERNEL)
+    problem = problem_type.from_table(table).using(kernel_name)
+    registry.registration_for(problem)  # refuses an unknown kernel now, and not at the first verb
+    return problem
 
 
 def of_tiling(tiling: Tiling) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def of_tiling(tiling: Tiling) -> dict[str, Any]:
 
 
 def to_tiling(problem: Problem, given: object) -> Tiling:
-    kind = problem.tiling_type
+    kind = registry.tiling_type(problem)
     fields = {field.name: field for field in dataclasses.fields(kind)}
     table = table_of(
         "tiling", given, fields, [name for name, field in fields.items() if field.default is dataclasses.MISSING]

@@ -17,7 +17,7 @@ from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.formats.study import problem_tables
 from ascend_lab.formats.study.bookmark import Bookmark
 from ascend_lab.hardware import Chip, chip_file
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
 BASELINE = "baseline"

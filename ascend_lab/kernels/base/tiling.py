@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +13,30 @@ from ascend_lab._util.values import Value
 from ascend_lab.errors import ArgumentError, FormatError
 
 
-def choice(vendor_name: str, level: str, meaning: str, **options: Any) -> Any:
-    """Declares a tiling field with what widgets and tables say about it."""
-    return dataclasses.field(metadata={"vendor_name": vendor_name, "level": level, "meaning": meaning}, **options)
+def choice(
+    vendor_name: str = "",
+    level: str = "parameters",
+    meaning: str = "",
+    *,
+    values: Iterable[int] = (),
+    packed_into: str = "",
+    **options: Any,
+) -> Any:
+    """Declares a tiling field, with what widgets and tables say about it.
+
+    Args:
+        vendor_name: The field's name in the kernel's source, if it has another there.
+        level: The group of sliders that it belongs to. A "what-if" moves in tuning only if it is pinned.
+        meaning: A few words for tables and tooltips.
+        values: Those worth trying, for a kernel that has no planner of its own.
+        packed_into: The field of the vendor's record that holds it together with others.
+        options: As for `dataclasses.field`, such as `default`.
+
+    Example:
+        `rows: int = choice(values=(1, 2, 4, 8), default=4)`
+    """
+    about = {"vendor_name": vendor_name, "level": level, "meaning": meaning, "packed_into": packed_into}
+    return dataclasses.field(metadata=about | {"values": tuple(values)}, **options)
 
 
 class Tiling(Value):
@@ -33,6 +54,12 @@ class Tiling(Value):
         return {field.name: field for field in dataclasses.fields(cls) if field.compare}
 
     @classmethod
+    def vendor_name(cls, field: str) -> str:
+        """A field that the vendor packs into another, or builds in, keeps ours."""
+        name: str = cls.fields()[field].metadata["vendor_name"]
+        return name if name.isidentifier() else field
+
+    @classmethod
     def parse(cls, name: str, value: object) -> int:
         return flag(name, value) if cls.fields()[name].type is bool else whole(name, value)
 
@@ -41,6 +68,11 @@ class Tiling(Value):
     def record_type(cls) -> np.dtype[np.void]:
         """The fields as compiled code sees them."""
         return int_fields(" ".join(cls.fields()))
+
+    @classmethod
+    def from_row(cls, row: Iterable[int]) -> Self:
+        """From a value for each field, in order."""
+        return cls(**dict(zip(cls.fields(), row, strict=True)))
 
     def as_array(self) -> Array:
         """A structured array that holds just this tiling."""
@@ -53,7 +85,7 @@ class Tiling(Value):
 
     def _rows(self) -> list[tuple[str, object, str]]:
         return [
-            (name, getattr(self, name), "{vendor_name}: {meaning}".format(**field.metadata))
+            (name, getattr(self, name), ": ".join(filter(None, map(field.metadata.get, ("vendor_name", "meaning")))))
             for name, field in self.fields().items()
         ]
 

@@ -2,29 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple
 
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import FormatError
+from ascend_lab.kernels.base.part import KernelT, TilingT
+from ascend_lab.kernels.base.problem import Problem, ProblemT
 from ascend_lab.kernels.base.structs import Struct
-from ascend_lab.kernels.base.tiling import Tiling, record_value
+from ascend_lab.kernels.base.tiling import record_value
 
-if TYPE_CHECKING:
-    from ascend_lab.kernels.base.kernel import Kernel, Problem
-
-ProblemT = TypeVar("ProblemT", bound="Problem")
-TilingT = TypeVar("TilingT", bound=Tiling)
 VendorRecord = Mapping[str, int]
 
 
 class Reading(NamedTuple):
     """A problem read from a record. Where the record and the user are silent, `problem` has stand-ins."""
 
-    problem: "Problem"
+    problem: Problem
     missing: tuple[str, ...]
     hides_tiling: bool = False  # the recorded tiling cannot be read without what is missing
     hides_vendors: bool = False  # nor can the vendor's be worked out
-    alternatives: tuple["Problem", ...] = ()  # the few others that the record may be for
+    alternatives: tuple[Problem, ...] = ()  # the few others that the record may be for
 
 
 class LackError(FormatError):
@@ -35,20 +32,28 @@ class LackError(FormatError):
         self.name = name
 
 
-class VendorOperator(ABC, Generic[ProblemT, TilingT]):
+class VendorOperator(ABC, Generic[KernelT, ProblemT, TilingT]):
+    """Serves `to_bytes`, `read_tiling`, `read_log` and `export`."""
+
     name: ClassVar[str]  # of the kernel function
     structs: ClassVar[dict[str, Struct]]  # the first is the operator's own
+    other_releases: ClassVar[dict[int, str]] = {}  # whose struct has each of these lengths, which is not modelled
     is_mixed: ClassVar[bool]  # declared for both kinds of core, so that it has a hidden first argument
     output: ClassVar[str] = "y"
     tiling_keywords: ClassVar[tuple[str, ...]]  # fields that some record lacks
     problem_keywords: ClassVar[tuple[str, ...]]
     built_in: ClassVar[tuple[str, ...]] = ()  # fields that are free choices for other kernels with this kind of tiling
 
+    @property
+    def keywords(self) -> tuple[str, ...]:
+        """All that a user may give, where a record lacks it."""
+        return (*self.problem_keywords, *self.tiling_keywords)
+
     @abstractmethod
-    def fields(self, kernel: "Kernel[ProblemT, TilingT]", tiling: TilingT) -> dict[str, int]:
+    def fields(self, kernel: KernelT, tiling: TilingT) -> dict[str, int]:
         """All that any of its structs or logs holds, with `blockDim`, `tilingKey` and `workspaceBytes`."""
 
-    def packed_fields(self, kernel: "Kernel[ProblemT, TilingT]", tiling: TilingT, struct: str) -> dict[str, int]:
+    def packed_fields(self, kernel: KernelT, tiling: TilingT, struct: str) -> dict[str, int]:
         """The fields for one struct. It refuses what that struct's kernel would get wrong."""
         return self.fields(kernel, tiling)
 

@@ -7,7 +7,7 @@ from ascend_lab._util.arguments import a_type
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import require_vector_cores
+from ascend_lab.kernels import registry
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import ROW_CAPACITY, CausalConv1dTiling
 from ascend_lab.kernels.causal_conv1d.vendor import planner
@@ -23,7 +23,7 @@ def even_tiling(problem: CausalConv1d, chip: Chip | str) -> CausalConv1dTiling:
     """Cuts the channels into equal tiles, as many as costs least. Pass it to `compare` as the candidate."""
     if not isinstance(problem, CausalConv1d):
         raise ArgumentError(f"even_tiling plans the causal conv, not {a_type(problem)}.")
-    require_vector_cores(chip := Chip.load(chip), "The causal conv kernel")
+    registry.kernel_on(problem, chip := Chip.load(chip))  # refuses a chip that cannot run it
     vendor, shape = planner.vendor_tiling(problem, chip), (problem.dim, problem.num_tokens, problem.batch)
     if problem.prefill:
         base_dim, token_block_size = plan_prefill(*shape, chip.vector_cores, vendor.base_dim, vendor.token_block_size)

@@ -5,7 +5,7 @@ import inspect
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -15,8 +15,7 @@ from ascend_lab._util.files import FilePath
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
-from ascend_lab.kernels.base.kernel import Problem
-from ascend_lab.kernels.base.tiling import record_value
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.causal_conv1d.arguments import new_lengths
 from ascend_lab.kernels.causal_conv1d.arguments.config import conv_arguments
 from ascend_lab.kernels.causal_conv1d.arguments.operator_call import (
@@ -33,16 +32,12 @@ from ascend_lab.kernels.causal_conv1d.arguments.validation import (
     bad_attribute,
 )
 from ascend_lab.kernels.causal_conv1d.reference import reference
-from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec
-
-if TYPE_CHECKING:
-    from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
 
 _NONE = "none"  # TOML has no null, and an absent key means the default
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class CausalConv1d(Problem):
     """A depthwise causal convolution over a batch of sequences, with a cached state for each.
 
@@ -55,6 +50,8 @@ class CausalConv1d(Problem):
     take consecutive ones from `first_token`; the rest are padding. `batched` makes x
     (sequence, token, channel).
     """
+
+    kind = "causal_conv1d"
 
     seq_lens: tuple[int, ...]
     dim: int
@@ -237,26 +234,21 @@ class CausalConv1d(Problem):
             "state": TensorSpec((*lines, self.dim), self.dtype, ("slot", "history", "channel")),
         }
 
-    @property
-    def kernel(self) -> "type[CausalConv1dKernel]":
-        from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
-
-        return CausalConv1dKernel
-
-    def describe(self) -> str:
+    def phrases(self, in_full: bool) -> list[str]:
         sequences = "1 sequence" if self.batch == 1 else f"{self.batch} sequences"
-        return (
-            f"causal conv1d {self.mode}: {sequences}, {self.num_tokens} tokens × {self.dim} channels, "
-            f"width {self.width}, {self.dtype}"
-        )
-
-    def describe_in_full(self) -> str:
-        phrases = [self.describe(), "bias" if self.bias else "no bias", self.activation or "no activation"]
-        if self.has_initial_state:
-            phrases.append(f"{sum(self.has_initial_state)} with an initial state")
-        if self.num_accepted_tokens:
-            phrases.append("speculative")
-        return ", ".join(phrases)
+        phrases = [
+            f"causal conv1d {self.mode}: {sequences}",
+            f"{self.num_tokens} tokens × {self.dim} channels",
+            f"width {self.width}",
+            self.dtype,
+        ]
+        if in_full:
+            phrases += ["bias" if self.bias else "no bias", self.activation or "no activation"]
+            if self.has_initial_state:
+                phrases.append(f"{sum(self.has_initial_state)} with an initial state")
+            if self.num_accepted_tokens:
+                phrases.append("speculative")
+        return phrases
 
     def edited(self, **changes: Any) -> Self:
         if "seq_lens" not in changes:
@@ -268,16 +260,6 @@ class CausalConv1d(Problem):
 
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
         return reference(self, inputs, region)
-
-    def from_record(self, record: Mapping[str, Any]) -> CausalConv1dTiling:
-        base_dim = record_value(record, "baseDim")
-        if not self.prefill:
-            return CausalConv1dTiling(base_dim=base_dim, block_dim=record_value(record, "blockDim"))
-        return CausalConv1dTiling(
-            base_dim=base_dim,
-            token_block_size=record_value(record, "tokenBlockSize"),
-            snapshot=self.has_initial_state is None or bool(record_value(record, "hasInitStateWorkspace", 1)),
-        )
 
     def _least_sizes(self) -> dict[str, int]:
         slots = range(self.batch) if self.cache_indices is None else self.cache_indices

@@ -4,19 +4,15 @@ import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from ascend_lab._util.arguments import dtype_name, flag, one_of, plain, whole, wholes
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.conv3d.reference import reference
-from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec
-
-if TYPE_CHECKING:
-    from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
 
 ELEMENT_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "int8": 1}
 ACTIVATION_DIMS = ("batch", "channel", "depth", "height", "width")
@@ -26,7 +22,7 @@ _POINTWISE_POSITIONS = 65536  # from this D·H·W on, aclnnConvolution does not 
 _reject = functools.partial(ProblemError, code="reject")
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class Conv3d(Problem):
     """A 3-D convolution. `input_shape` is (N, C, D, H, W), and triples are (D, H, W).
 
@@ -35,6 +31,8 @@ class Conv3d(Problem):
     None means the one that PyTorch picks, and `replace` then picks again. Tensors are always given and returned in
     PyTorch's order, whatever their layout on the chip.
     """
+
+    kind = "conv3d"
 
     input_shape: tuple[int, ...]
     out_channels: int
@@ -153,17 +151,8 @@ class Conv3d(Problem):
     def outputs(self) -> dict[str, TensorSpec]:
         return {"y": TensorSpec(self.output_shape, "float16" if self.dtype == "int8" else self.dtype, ACTIVATION_DIMS)}
 
-    @property
-    def kernel(self) -> "type[Conv3dKernel]":
-        from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
-
-        return Conv3dKernel
-
-    def describe(self) -> str:
-        return ", ".join(words for words, is_telling in self._phrases() if is_telling)
-
-    def describe_in_full(self) -> str:
-        return ", ".join(words for words, _ in self._phrases())
+    def phrases(self, in_full: bool) -> list[str]:
+        return [words for words, is_telling in self._phrases() if is_telling or in_full]
 
     def _phrases(self) -> list[tuple[str, bool]]:
         """Each with whether it belongs in a short title."""
@@ -189,9 +178,6 @@ class Conv3d(Problem):
                 "int8 has tilings and buffers only: the operator's dequantiser is not modelled.",
                 "int8_values",
             )
-
-    def from_record(self, record: Mapping[str, Any]) -> Conv3dTiling:
-        return Conv3dTiling.from_record(record)
 
     def _pad_pairs(self, padding: Any) -> tuple[tuple[int, ...], ...]:
         if isinstance(padding, str):

@@ -19,7 +19,9 @@ class TilerHistory(NamedTuple):
 
 
 def _double(bit: int, what: str) -> Any:
-    return choice(f"pBufferFlag & {bit}", "buffering", f"two buffers for {what}", default=False)
+    return choice(
+        f"pBufferFlag & {bit}", "buffering", f"two buffers for {what}", packed_into="pBufferFlag", default=False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -14,13 +14,10 @@ from ascend_lab._util.arguments import a_type, one_of, plain, positive, wholes
 from ascend_lab._util.documents import table_of
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError, ProblemError
-from ascend_lab.kernels.base.kernel import Problem
-from ascend_lab.kernels.base.tiling import Tiling, choice, record_value
+from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.base.tiling import Tiling, choice
 from ascend_lab.kernels.tensors.flat import flat_shape
-from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, as_array, exact, users_expectation
-
-if TYPE_CHECKING:
-    from ascend_lab.kernels.custom.simulated import CustomKernel
+from ascend_lab.kernels.tensors.spec import TensorSpec, as_array, exact
 
 Specs = Callable[..., Mapping[str, Any]]
 
@@ -78,7 +75,9 @@ class KernelFunction:
         for name, values in self.space.items():
             default = defaults.get(name, values[0])
             kind = bool if all(isinstance(value, bool) for value in values) else int
-            fields.append((name, kind, choice(name, "parameters", f"a parameter of {self.name}", default=default)))
+            fields.append(
+                (name, kind, choice(name, "parameters", f"a parameter of {self.name}", values=values, default=default))
+            )
         self.tiling_type: Any = dataclasses.make_dataclass(
             f"{self.name}_tiling", fields, bases=(Tiling,), frozen=True, kw_only=True
         )
@@ -96,8 +95,10 @@ class KernelFunction:
         return f"<kernel {self.name}>"
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class CustomProblem(Problem):
+    kind = "custom"
+
     function: KernelFunction
     specs: tuple[tuple[str, TensorSpec], ...]
     values: tuple[tuple[str, bytes], ...] = field(repr=False)
@@ -136,7 +137,7 @@ class CustomProblem(Problem):
 
     def replace(self, **changes: Any) -> "CustomProblem":
         """A copy with these inputs changed."""
-        return CustomProblem(self.function, dict(self.specs) | self.constants | changes)
+        return CustomProblem(self.function, dict(self.specs) | self.constants | changes).using(self.kernel_name)
 
     def as_dict(self) -> dict[str, Any]:
         return dict(self.specs)
@@ -154,10 +155,6 @@ class CustomProblem(Problem):
             raise ArgumentError(f"Its kernel must be made by ascend_lab.kernel, not be {a_type(function)}.")
         inputs = table_of("inputs", table["inputs"], function.tensors)
         return cls(function, {name: _tensor(name, each) for name, each in inputs.items()})
-
-    @property
-    def tiling_type(self) -> Any:
-        return self.function.tiling_type
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -179,35 +176,31 @@ class CustomProblem(Problem):
         }
 
     @property
-    def kernel(self) -> "type[CustomKernel]":
-        from ascend_lab.kernels.custom.simulated import CubeKernel, CustomKernel
+    def title(self) -> str:
+        return "custom kernel"
 
-        return CubeKernel if self.function.core_kind == "cube" else CustomKernel
-
-    def describe(self) -> str:
+    def phrases(self, in_full: bool) -> list[str]:
         tensors = ", ".join(
             f"{name} {'×'.join(map(str, spec.shape))} {spec.dtype}" for name, spec in self.inputs.items()
         )
-        return f"{self.function.name}: {tensors}"
+        return [f"{self.function.name}: {tensors}"]
 
-    def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+    def mathematics(self, **inputs: Array) -> Mapping[str, Any]:
         if self.function.reference is None:
             raise ProblemError(
                 f"verify needs to know what {self.function.name} should give: pass reference= to the decorator."
             )
-        expected = self.function.reference(
-            **{name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()}
-        )
-        if not isinstance(expected, Mapping) or set(expected) != set(self.outputs):
-            raise ProblemError(f"The reference of {self.function.name} must return a dict of {[*self.outputs]}.")
-        return {
-            name: users_expectation(expected[name], spec.shape, spec.numpy_dtype, self.function.tolerance)
-            for name, spec in self.outputs.items()
-        }
+        return self.function.reference(**inputs)
 
-    def from_record(self, record: Mapping[str, Any]) -> Tiling:
-        tiling: Tiling = self.function.tiling_type(**{name: record_value(record, name) for name in self.function.space})
-        return tiling
+    @property
+    def relative_tolerance(self) -> float | None:
+        return self.function.tolerance
+
+    def python_call(self) -> tuple[str, dict[str, Any]]:
+        return f"{self.function.name}.problem", self.inputs | self.constants
+
+    def __repr__(self) -> str:
+        return f"CustomProblem(function={self.function!r}, specs={self.specs!r})"
 
 
 def _tensor(name: str, given: object) -> Any:

@@ -3,26 +3,22 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ascend_lab._util.arguments import numpy_dtype, one_of, positive, scalar_for, whole
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.elementwise.operators import OPERATORS, Compute, callback
-from ascend_lab.kernels.streaming.kernel import StreamTiling
 from ascend_lab.kernels.tensors.flat import flat_shape
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
-
-if TYPE_CHECKING:
-    from ascend_lab.kernels.elementwise.kernel import ElementwiseKernel
 
 _MAX_INPUTS = 64
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class Elementwise(Problem):
     """An operator applied to tensors of one shape: `x`, or `x1`, `x2` and so on, giving `y`.
 
@@ -31,6 +27,8 @@ class Elementwise(Problem):
     instructions, where `scratch` is `scratch_rows` float32 tiles; `verify` then needs `expected`, a NumPy function,
     and allows the relative `tolerance`.
     """
+
+    kind = "elementwise"
 
     op: str | Compute
     shape: tuple[int, ...]
@@ -118,15 +116,9 @@ class Elementwise(Problem):
     def outputs(self) -> dict[str, TensorSpec]:
         return {"y": TensorSpec(self.shape, self.out_dtype)}
 
-    @property
-    def kernel(self) -> "type[ElementwiseKernel]":
-        from ascend_lab.kernels.elementwise.kernel import ElementwiseKernel
-
-        return ElementwiseKernel
-
-    def describe(self) -> str:
+    def phrases(self, in_full: bool) -> list[str]:
         result = f" to {self.out_dtype}" if self.out_dtype != self.dtype else ""
-        return f"elementwise {self.name}: {'×'.join(map(str, self.shape))} {self.dtype}{result}"
+        return [f"elementwise {self.name}: {'×'.join(map(str, self.shape))} {self.dtype}{result}"]
 
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
         operands, out = [exact(inputs[name][region]) for name in self.inputs], self.outputs["y"].numpy_dtype
@@ -160,6 +152,3 @@ class Elementwise(Problem):
         operands = [inputs[name][region].astype(working) for name in self.inputs]
         y = OPERATORS[self.op].mathematics(*operands, None if self.scalar is None else working(self.scalar))
         return y.astype(self.outputs["y"].numpy_dtype).astype(float)
-
-    def from_record(self, record: Mapping[str, Any]) -> StreamTiling:
-        return StreamTiling.from_record(record)

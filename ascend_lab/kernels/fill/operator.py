@@ -12,7 +12,7 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.structs import Struct
 from ascend_lab.kernels.base.vendor import LackError, Reading, VendorOperator, VendorRecord, require_same
 from ascend_lab.kernels.fill.problem import Fill
-from ascend_lab.kernels.streaming.kernel import StreamTiling
+from ascend_lab.kernels.streaming.tiling import StreamTiling
 
 STRUCT = Struct(
     "FillV2TilingData",
@@ -21,13 +21,13 @@ STRUCT = Struct(
 )
 
 
-class FillOperator(VendorOperator[Fill, StreamTiling]):
+class FillOperator(VendorOperator[Kernel[Fill, StreamTiling], Fill, StreamTiling]):
     name, structs, is_mixed, output = "fill_v2", {"operator": STRUCT}, False, "x_out"
     tiling_keywords, problem_keywords = ("block_dim",), ("shape", "dtype", "value")
     built_in = ("buffers",)
 
     def fields(self, kernel: Kernel[Fill, StreamTiling], tiling: StreamTiling) -> dict[str, int]:
-        record = kernel.to_record(tiling)
+        record = kernel.planner.to_record(tiling)
         return record | {"blockDim": tiling.block_dim, "tilingKey": 0, "workspaceBytes": record["workspace_bytes"]}
 
     def as_built(self, tiling: StreamTiling) -> StreamTiling:

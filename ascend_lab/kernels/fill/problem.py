@@ -3,27 +3,25 @@
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ascend_lab._util.arguments import dtype_name, one_of, scalar_for
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.kernel import Problem
-from ascend_lab.kernels.streaming.kernel import StreamTiling
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.tensors.flat import flat_shape
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, region_shape
-
-if TYPE_CHECKING:
-    from ascend_lab.kernels.fill.kernel import FillKernel
 
 _DTYPES = ("float16", "bfloat16", "float32", "int16", "int32")
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class Fill(Problem):
     """Sets every element of a tensor to `value`, rounded to the dtype."""
+
+    kind = "fill"
 
     shape: tuple[int, ...]
     dtype: str
@@ -47,18 +45,9 @@ class Fill(Problem):
         with np.errstate(over="ignore"):
             return np.array([self.value]).astype(self.outputs["y"].numpy_dtype)
 
-    @property
-    def kernel(self) -> "type[FillKernel]":
-        from ascend_lab.kernels.fill.kernel import FillKernel
-
-        return FillKernel
-
-    def describe(self) -> str:
-        return f"fill: {'×'.join(map(str, self.shape))} {self.dtype} with {self.value}"
+    def phrases(self, in_full: bool) -> list[str]:
+        return [f"fill: {'×'.join(map(str, self.shape))} {self.dtype} with {self.value}"]
 
     def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
         stored = np.array(self.value).astype(self.outputs["y"].numpy_dtype)
         return {"y": (np.full(region_shape(region), stored, float), np.zeros(region_shape(region), np.float32))}
-
-    def from_record(self, record: Mapping[str, Any]) -> StreamTiling:
-        return StreamTiling.from_record(record)

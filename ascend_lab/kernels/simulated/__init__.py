@@ -1,1 +1,1 @@
-"""The parts that a kernel gets unless it brings its own. They work by running its program."""
+"""The parts that a kernel gets if it brings none of its own. Each finds its answers by running the program."""

@@ -131,7 +131,9 @@ class Recording:
         """The launch as `analyze` describes it. Cores that were not simulated have NaN."""
         kernel, timeline, pipe = self.kernel, self.timeline, self.entries["pipe"]
         counts = self._counts()
-        pipe_ns = np.stack([self._by_core(pipe == PIPES.index(name), timeline.busy_ns) for name in kernel.pipes], 1)
+        pipe_ns = np.stack(
+            [self._by_core(pipe == PIPES.index(name), timeline.busy_ns) for name in kernel.counts.pipes], 1
+        )
         known = np.isin(np.arange(kernel.cores), self.cores)
         core_ns, traffic = (
             timeline.core_ns * known,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from ascend_lab.formats.export.python_source import python_source
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.widgets.page import Gesture
 from ascend_lab.widgets.panels import problem_text
 from ascend_lab.widgets.panels.base import Panel

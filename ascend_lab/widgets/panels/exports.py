@@ -8,6 +8,7 @@ from ascend_lab.errors import ArgumentError
 from ascend_lab.formats.cann import knowledge_base
 from ascend_lab.formats.export.export import ENDINGS, require_exportable, write_items
 from ascend_lab.formats.export.listings import ExportItem
+from ascend_lab.kernels import registry
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Notice, cause_of
 from ascend_lab.widgets.panels.base import Question
@@ -32,10 +33,10 @@ _MERGE, _MERGE_AND_REMOVE = "Merge", "Merge and remove"
 class ExportPanel(ScopedPanel):
     def __init__(self, controller: Controller, lane: Lane, is_all: bool) -> None:
         super().__init__(controller, lane, "Export", _LISTINGS, is_all)
-        kernels, formats = {entry.problem.kernel for entry in self.entries}, dict(_LISTINGS)
-        if any(kernel.stock for kernel in kernels):
+        kernels, formats = [registry.registration_for(entry.problem) for entry in self.entries], dict(_LISTINGS)
+        if any(kernel.operator for kernel in kernels):
             formats |= {"bytes": _STRUCTS if is_all else _STRUCT, "msprof": _CASE}
-        if any(_BANK in kernel.targets for kernel in kernels):
+        if any(_BANK in kernel.tuner.targets for kernel in kernels):
             formats = {_BANK: _RECORDS} | formats if controller.target == _BANK else formats | {_BANK: _RECORDS}
         self.formats = formats
         if any(knowledge_base.turns_hf32_off(entry.problem) for entry in self.entries):

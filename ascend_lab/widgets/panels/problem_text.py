@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.tensors.spec import TensorSpec
 
 _SEPARATORS = r"\s,;\uff0c\uff1b\u3001"  # with the Chinese commas and semicolon

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ascend_lab._util.warning import warnings_to
-from ascend_lab.analysis.side_by_side import vendor_name
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.formats.study.bookmark import Bookmark
@@ -89,7 +88,7 @@ class Controller:
 
     def session_of(self, entry: Entry, chip: Chip) -> Session:
         subject = self._subject(entry.problem, chip)
-        target = self.target if self.target in subject.kernel.targets else None
+        target = self.target if self.target in subject.kernel.tuner.targets else None
         return Session(subject, entry.work_on(chip), self.follow, target)
 
     def sessions_of(self, entries: Iterable[Entry]) -> tuple[dict[str, Session], dict[str, Exception]]:
@@ -178,7 +177,7 @@ class Controller:
         work = session.work
         if value != getattr(session.tiling, field):
             work = session.with_sliders(session.sliders.moved(session.kernel, field, value, self.follow))
-        self._put(work, f"moving {vendor_name(session.tiling, field)}", drag)
+        self._put(work, f"moving {session.tiling.vendor_name(field)}", drag)
 
     def pin(self) -> None:
         session = self.session

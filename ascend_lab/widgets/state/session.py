@@ -20,7 +20,8 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.formats.study.study import BASELINE
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Problem
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.notices import cause_of
 from ascend_lab.widgets.state.sliders import Sliders
@@ -32,10 +33,10 @@ class Subject:
 
     def __init__(self, problem: Problem, chip: Chip) -> None:
         self.kernel = kernel_for(problem, chip)
-        self.vendor_tiling: Tiling = self.kernel.vendor_tiling()
+        self.vendor_tiling: Tiling = self.kernel.planner.vendor_tiling()
         self.tunings: dict[str | None, Tuning | str] = {}
         self.analysis = functools.lru_cache(4)(functools.partial(analysis_of, self.kernel))
-        self.score = functools.lru_cache(4)(lambda tiling: self.kernel.load(tiling).score)
+        self.score = functools.lru_cache(4)(lambda tiling: self.kernel.counts.load(tiling).score)
         self._tuning_lock = threading.Lock()
 
     def tune(self, target: str | None, retry: bool = False) -> Tuning | str:
@@ -79,7 +80,7 @@ class Session:
 
     @property
     def baseline_name(self) -> str:
-        return BASELINE if BASELINE in self.work.pins else self.kernel.baseline_name
+        return BASELINE if BASELINE in self.work.pins else self.kernel.planner.baseline_name
 
     @property
     def analysis(self) -> xr.Dataset:
@@ -105,7 +106,9 @@ class Session:
     @property
     def fits_target(self) -> bool:
         try:
-            return self.target is None or self.kernel.pins_for(self.target).items() <= self.tiling.as_dict().items()
+            return (
+                self.target is None or self.kernel.tuner.pins_for(self.target).items() <= self.tiling.as_dict().items()
+            )
         except ProblemError:
             return False
 
@@ -128,8 +131,8 @@ class Session:
         steps = {}
         for name in self.kernel.fields:
             known = (getattr(tiling, name) for tiling in (self.sliders.start, self.subject.vendor_tiling))
-            values = list({*self.kernel.useful_values(name, self.tiling), *known})
-            if self.follow and not self.kernel.counts_by_simulation:  # simulating every value would take seconds
+            values = list({*self.kernel.planner.useful_values(name, self.tiling), *known})
+            if self.follow and len(values) <= self.kernel.counts.pace.preview_points:
                 legal = legality(self.kernel, self.tiling, {name: np.array(values, np.int64)}, follow=True)
                 values = [value for value, ok in zip(values, legal, strict=True) if ok]
             steps[name] = sorted({getattr(self.tiling, name), *values})
@@ -138,11 +141,11 @@ class Session:
     @cached_property
     def findings(self) -> list[tuple[Finding, Tiling | None]]:
         """Each with the nearest tiling that does not have it and adds no error, if there is one."""
-        found = errors_first(self.kernel.findings(self.tiling))
+        found = errors_first(self.kernel.counts.findings(self.tiling))
         rules, fixes = {finding.rule for finding in found}, dict[str, Tiling]()
         with contextlib.suppress(Exception):  # a user's kernel may fail on a tiling that the user never asked for
             for other in self._nearby() if found else ():
-                left = list(self.kernel.findings(other))
+                left = list(self.kernel.counts.findings(other))
                 errors = {finding.rule for finding in left if finding.severity == "error"}
                 if legality(self.kernel, other, {}, follow=False) and errors <= rules:
                     fixes = dict.fromkeys(rules - {finding.rule for finding in left}, other) | fixes
@@ -152,10 +155,10 @@ class Session:
 
     def _nearby(self) -> Iterator[Tiling]:
         vendor = self.subject.vendor_tiling
-        yield self.kernel.plan(self.tiling, {})
+        yield self.kernel.planner.plan(self.tiling, {})
         for name, value in vendor.as_dict().items():
             if value != getattr(self.tiling, name):
-                yield self.kernel.plan(self.tiling, {name: value})
+                yield self.kernel.planner.plan(self.tiling, {name: value})
         yield vendor
         if self.best:
             yield self.best.tiling

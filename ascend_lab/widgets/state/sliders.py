@@ -27,9 +27,9 @@ class Sliders:
         if not follow:
             return self.at(self.tiling.replace(**{name: value}))
         start, choices = self.start, {**self.choices, name: value}
-        tiling = start if start.replace(**choices) == start else kernel.plan(start, choices)
+        tiling = start if start.replace(**choices) == start else kernel.planner.plan(start, choices)
         if not legality(kernel, tiling, {}, follow=False):
-            start = tiling = kernel.plan(self.tiling, {name: value})
+            start = tiling = kernel.planner.plan(self.tiling, {name: value})
             choices = {chosen: wanted for chosen, wanted in choices.items() if getattr(tiling, chosen) == wanted}
         steps = {other: (before, getattr(tiling, other)) for other, before in self.tiling.as_dict().items()}
         followed = {other: step for other, step in steps.items() if other != name and step[0] != step[1]}

@@ -68,7 +68,7 @@ def study_to_report(
     names, tilings = _names(entries), {}
     for key, session in sessions.items():
         stem = "tuned" if session.is_tuned else "chosen"
-        stem = session.kernel.baseline_name if session.tiling == session.subject.vendor_tiling else stem
+        stem = session.kernel.planner.baseline_name if session.tiling == session.subject.vendor_tiling else stem
         work = session.work._replace(sliders=session.sliders)
         tilings[names[key]] = _tilings(work, free_name(stem, work.pins, "{} {}"))
     remarks, problems = entries[0].remarks or Remarks("", "", (), ""), {entry.problem for entry in entries}

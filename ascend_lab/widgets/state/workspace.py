@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Problem
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.state.sliders import Sliders
 

@@ -31,7 +31,7 @@ class SweepView(SlowView):
         """By side. An empty one leaves a line in place of the map."""
         session = self.controller.session
         if session.subject not in self._chosen:
-            usual = [*session.kernel.sweep_axes(session.tiling), ""]
+            usual = [*session.kernel.planner.sweep_axes(session.tiling), ""]
             self._chosen[session.subject] = {"across": usual[0], "up": usual[1]}
         return self._chosen[session.subject]
 
@@ -61,7 +61,11 @@ class SweepView(SlowView):
             if (place := drawing.data_at(across, up)) is None:
                 return None
             point = {name: values[round(at)] for (name, values), at in zip(axes.items(), place, strict=False)}
-            return session.kernel.plan(session.tiling, point) if session.follow else session.tiling.replace(**point)
+            return (
+                session.kernel.planner.plan(session.tiling, point)
+                if session.follow
+                else session.tiling.replace(**point)
+            )
 
         return Frame(drawing.svg, tiling_at=tiling_at)
 

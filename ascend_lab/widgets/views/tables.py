@@ -103,7 +103,7 @@ def _failed_state(error: Exception) -> tuple[str, Severity, str]:
 def _state(session: Session) -> tuple[str, Severity, str]:
     """In a word or two, how much it matters, and the cause in full."""
     if reason := session.subject.score(session.tiling)["reason"]:
-        return "illegal", "error", session.kernel.rules[reason]
+        return "illegal", "error", session.kernel.counts.rules[reason]
     is_vendors = session.tiling == session.subject.vendor_tiling
     if not is_vendors and not session.fits_target:
         return "not for this route", "warning", "The chosen delivery route cannot carry this tiling."
@@ -114,6 +114,6 @@ def _state(session: Session) -> tuple[str, Severity, str]:
     if session.is_tuned:
         return "tuned", "ok", ""
     if is_vendors:
-        return session.kernel.baseline_words, "ok", ""
+        return session.kernel.planner.baseline_words, "ok", ""
     pins = [name for name, tiling in session.work.pins.items() if tiling == session.tiling]
     return ("pinned", "ok", pins[0]) if pins else ("changed", "ok", "")

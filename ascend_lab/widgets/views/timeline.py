@@ -10,7 +10,6 @@ from ascend_lab import plots
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted, format_time
 from ascend_lab.analysis.execution.simulate import simulate
-from ascend_lab.analysis.execution.spot_check import slowest_core
 from ascend_lab.errors import ArgumentError
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import Controller
@@ -70,7 +69,7 @@ class TimelineView(SlowView):
         self._edges_us = np.array([0.0, math.inf]) if frame.edges_us is None else frame.edges_us
 
     def _timeline(self, session: Session, chosen: str, zoom: int, at_us: float) -> Frame:
-        core = slowest_core(session.kernel, session.tiling) if chosen == _SLOWEST else int(chosen)
+        core = session.kernel.counts.slowest_core(session.tiling) if chosen == _SLOWEST else int(chosen)
         trace = self._simulate(*session.launch, cores=(core,))
         if trace.events.empty:
             return Frame("", f"Core {core} issues nothing under this tiling.", "warning")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ascend_lab as al
+from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.kernels.conv3d.model.layer import layer_of
 from ascend_lab.kernels.conv3d.tuning import bounds
 
@@ -140,7 +141,7 @@ def test_conv3ds_bounds_lie_below_the_time_of_any_tiling_under_them(seed):
     rng = random.Random(seed)
     problem = draws.conv3d_problem(rng, rng.choice([1, 3, 6]))
     chip = CHIP.replace(l2_bytes=rng.choice([10**5, 2**27]), gm_bandwidth_gbps=rng.choice([50, 1490, 9000]))
-    tiling, kernel = draws.conv3d_tiling(rng, problem, chip), problem.kernel(problem, chip)
+    tiling, kernel = draws.conv3d_tiling(rng, problem, chip), kernel_for(problem, chip)
     layer, machine, result = layer_of(problem, chip), kernel.machine, al.analyze(problem, chip, tiling)
     split, resident = bounds.split_of(layer, machine, tiling), (tiling.k_al1 == layer.k, tiling.k_bl1 == layer.k)
     moving_us, traffic = bounds.l1_floor_us(layer, machine, split, tiling, resident, np.zeros((25, 0)))

@@ -95,4 +95,4 @@ def test_nearly_every_useful_value_is_reachable(name):
     problem = al.workloads.get(name)
     kernel, vendor = kernel_for(problem, CHIP), al.vendor_tiling(problem, CHIP)
     for field in ("batch_dim", "do_dim", "m_dim", "n_dim", "group_dim", "m_l0", "bl1_bypass", "double_l0c"):
-        assert al.sweep(problem, CHIP, **{field: kernel.useful_values(field, vendor)}).legal.all(), field
+        assert al.sweep(problem, CHIP, **{field: kernel.planner.useful_values(field, vendor)}).legal.all(), field

@@ -1,0 +1,176 @@
+"""The base of every problem."""
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, TypeVar
+
+from ascend_lab._util.arguments import a_type
+from ascend_lab._util.documents import table_of
+from ascend_lab._util.jit import Array
+from ascend_lab._util.values import Value
+from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.findings import Finding
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
+
+DEFAULT_KERNEL = "default"
+
+
+@dataclass(frozen=True, repr=False)
+class Problem(Value, ABC):
+    """What to compute: shapes and index metadata, never tensor data.
+
+    A subclass is a frozen dataclass. It needs a `kind`, `inputs` and `outputs`, and `mathematics` for `verify`.
+    """
+
+    kind: ClassVar[str]  # its name in the registry and in studies
+    kernel_name: str = field(default=DEFAULT_KERNEL, init=False, repr=False)
+
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, TensorSpec]:
+        """The tensors that `run` takes."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> dict[str, TensorSpec]:
+        """The tensors that `run` returns. The first is the one that shares and regions refer to, called `y` here."""
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        """Inputs whose values belong to the problem, such as offsets that steer the kernel."""
+        return {}
+
+    @property
+    def main_output(self) -> str:
+        return next(iter(self.outputs))
+
+    # Copies
+
+    def using(self, kernel_name: str) -> Self:
+        """The same problem on another registered kernel of its kind. The usual one is named "default"."""
+        if not isinstance(kernel_name, str):
+            raise ArgumentError(f"using takes the name of a registered kernel, not {a_type(kernel_name)}.")
+        if kernel_name == self.kernel_name:
+            return self
+        other = copy.copy(self)
+        other._assign(kernel_name=kernel_name)
+        return other
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these arguments changed, on the same kernel."""
+        return super().replace(**changes).using(self.kernel_name)
+
+    def edited(self, **changes: Any) -> Self:
+        """As `replace`, but the arguments that depend on these follow them."""
+        return self.replace(**changes)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().as_dict().items() if name != "kernel_name"}
+
+    # Words
+
+    @property
+    def title(self) -> str:
+        """The kind, in words."""
+        return self.kind.replace("_", " ")
+
+    @property
+    def kernel_title(self) -> str:
+        """The kind, and the kernel's name if it is not the default."""
+        return self.title if self.kernel_name == DEFAULT_KERNEL else f"{self.title} using {self.kernel_name}"
+
+    def phrases(self, in_full: bool) -> list[str]:
+        """The parts of `describe`. `in_full` adds the arguments that have their usual values."""
+        arguments = ", ".join(f"{name} {value}" for name, value in self.as_dict().items())
+        return [f"{self.title}: {arguments}" if arguments else self.title]
+
+    def describe(self, in_full: bool = False) -> str:
+        """One line for titles."""
+        phrases = self.phrases(in_full)
+        if self.kernel_name != DEFAULT_KERNEL:
+            phrases.append(f"using {self.kernel_name}")
+        return ", ".join(phrases)
+
+    @property
+    def using_source(self) -> str:
+        """The call that chooses its kernel, to go after the constructor's."""
+        return "" if self.kernel_name == DEFAULT_KERNEL else f".using({self.kernel_name!r})"
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self.as_dict().items())
+        return f"{type(self).__name__}({arguments}){self.using_source}"
+
+    def _rows(self) -> list[tuple[str, object, str]]:
+        if self.kernel_name == DEFAULT_KERNEL:
+            return super()._rows()
+        return [*super()._rows(), ("using", self.kernel_name, "the kernel that computes it")]
+
+    # Values
+
+    def mathematics(self, **inputs: Array) -> Mapping[str, Any]:
+        """The outputs by name, computed with plain NumPy from the inputs in float64."""
+        raise ProblemError(
+            f"verify needs to know what {self.title} should give: give {type(self).__name__} a method `mathematics`."
+        )
+
+    @property
+    def relative_tolerance(self) -> float | None:
+        """How far an output may be from `mathematics`. None allows the last place of its dtype."""
+        return None
+
+    def reference(self, inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+        """Each output in float64, computed plainly and without a tiling, and the error allowed per element.
+
+        The allowance covers the arithmetic before the last rounding. Elements that the operator leaves
+        undefined get a negative one. Of `y`, only `region` is returned.
+        """
+        expected = self.mathematics(
+            **{name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()}
+        )
+        if not isinstance(expected, Mapping) or set(expected) != set(self.outputs):
+            raise ProblemError(f"The reference of {self.describe()} must return a dict of {[*self.outputs]}.")
+        pairs = {
+            name: users_expectation(expected[name], spec.shape, spec.numpy_dtype, self.relative_tolerance)
+            for name, spec in self.outputs.items()
+        }
+        y, allowance = pairs[self.main_output]
+        box: Any = (*region, ...)  # with the ellipsis, a tensor of no dimensions stays an array
+        return pairs | {self.main_output: (y[box], allowance[box])}
+
+    def require_values(self) -> None:
+        """Refuses a problem whose values are not modelled."""
+
+    def overwrites(self, live_slots: Collection[int]) -> Iterator[Finding]:
+        """The states of other requests that this launch would write."""
+        raise ArgumentError(f"live_slots is for a kernel with cached states, not for {self.describe()}.")
+
+    # Storing
+
+    def to_table(self) -> dict[str, Any]:
+        """For a study: values that TOML can hold, and the user's functions. A None is left out."""
+        return self.arguments()
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        """The inverse of `to_table`, for a table that the user may have typed."""
+        parameters = inspect.signature(cls).parameters
+        required = [name for name, each in parameters.items() if each.default is each.empty]
+        given = table_of(cls.__name__, table, parameters, required)
+        return cls(**{name: _frozen(value) for name, value in given.items()})
+
+    def python_call(self) -> tuple[str, dict[str, Any]]:
+        """The name to call and its keywords, to make this problem in Python."""
+        parameters = inspect.signature(type(self)).parameters
+        given = {name: value for name, value in self.arguments().items() if value != parameters[name].default}
+        return type(self).__name__, given
+
+
+ProblemT = TypeVar("ProblemT", bound=Problem)
+
+
+def _frozen(value: Any) -> Any:
+    """TOML gives lists, and a problem must be hashable."""
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

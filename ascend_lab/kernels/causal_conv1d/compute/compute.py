@@ -1,0 +1,62 @@
+"""The causal conv's compute view."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from ascend_lab._util.integers import ceil_div
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.base.compute import Compute
+from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.causal_conv1d.compute.chunks import compute
+from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
+from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
+from ascend_lab.kernels.tensors.spec import Region, region_shape
+
+
+class CausalConv1dCompute(Compute[CausalConv1dKernel, CausalConv1dTiling]):
+    takes_held_inputs = True
+
+    @property
+    def _rows_per_index(self) -> int:
+        """Rows of x in one step along its first dimension."""
+        return self.kernel.problem.num_tokens // self.kernel.problem.batch if self.kernel.problem.batched else 1
+
+    def region(self, shares: Shares) -> Region:
+        tokens, rows = shares.bounds()[0], self._rows_per_index
+        return (
+            slice(tokens.start // rows, ceil_div(tokens.stop, rows)),
+            *self.kernel.problem.outputs["y"].everything[1:],
+        )
+
+    def input_regions(self, region: Region) -> dict[str, Region]:
+        halo = 0 if self.kernel.problem.batched else self.kernel.batch.history
+        x = (slice(max(region[0].start - halo, 0), region[0].stop), *region[1:])
+        return {name: spec.everything for name, spec in self.kernel.problem.inputs.items()} | {"x": x}
+
+    def outputs(
+        self, tiling: CausalConv1dTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
+        chunks, rows = self.kernel.chunks(tiling), self._rows_per_index
+        y, state = compute(
+            self.kernel.problem,
+            self.kernel.sequences,
+            chunks if len(cores) == self.kernel.cores else chunks[np.isin(chunks["core"], list(cores))],
+            inputs,
+            x_first_row=self.input_regions(region)["x"][0].start * rows,
+            y_rows=range(region[0].start * rows, region[0].stop * rows),
+            racy=self.kernel.problem.has_initial_state is not None and not tiling.snapshot,
+        )
+        return {"y": y.reshape(region_shape(region)), "state": state}
+
+    def owners(self, tiling: CausalConv1dTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
+        y = np.full(region_shape(region), -1, np.int16)
+        state = np.full(self.kernel.problem.outputs["state"].shape, -1, np.int16)
+        rows, first_row = y.reshape(-1, self.kernel.problem.dim), region[0].start * self._rows_per_index
+        live = self.kernel.sequences[self.kernel.sequences["live"] == 1]
+        ending_at = dict(zip((live["start"] + live["length"]).tolist(), live["slot"].tolist(), strict=True))
+        for core, (start, low), (stop, high) in self.kernel.counts.shares(tiling).of_cores(cores):
+            rows[start - first_row : stop - first_row, low:high] = core
+            if stop in ending_at:
+                state[ending_at[stop], :, low:high] = core
+        return {"y": y, "state": state}

@@ -1,0 +1,111 @@
+"""The causal conv's counts, in closed form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ascend_lab._util.jit import Array, as_record
+from ascend_lab.findings import Finding
+from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
+from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
+from ascend_lab.kernels.causal_conv1d.counts import quantities, scoring, stream
+from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
+from ascend_lab.kernels.causal_conv1d.model import messages, rules, split
+from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling, buffers
+from ascend_lab.kernels.causal_conv1d.vendor import record
+
+
+class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
+    rules = (*rules.RULES, GM_OVERFLOW)
+
+    def score(self, tilings: Array, scores: Array) -> None:
+        self._score(tilings, scores)
+
+    def _score(self, tilings: Array, scores: Array) -> scoring.Cores:
+        cores = scoring.Cores.allocate(self.kernel.cores)
+        scoring.score_tilings(
+            as_record(self.kernel.batch),
+            self.kernel.sequences,
+            self.kernel.costs,
+            self.kernel.machine,
+            tilings,
+            scores,
+            cores,
+        )
+        self.mark_gm_overflow(scores)
+        return cores
+
+    def load(self, tiling: CausalConv1dTiling) -> Load:
+        scores = np.zeros(1, score_type(len(self.kernel.memories)))
+        cores = self._score(tiling.as_array(), scores)
+        grid = split.grid_of(self.kernel.batch, tiling)
+        snapshot = record.takes_snapshot(self.kernel.problem, tiling)
+        widths = [scoring.tile_width(self.kernel.batch, grid, kind) for kind in (scoring.FULL, scoring.LAST)]
+        issues = self.kernel.issues(snapshot)
+        exact = quantities.core_quantities(cores.events, widths, issues)
+        token_calls = sum(int(issues[stream.TOKEN, stream.COLUMNS.index(name)]) for name in stream.OPERATIONS)
+        requests = self.kernel.sequences[: self.kernel.problem.dummies.start]
+        live_tokens = int(requests["length"] @ requests["live"])
+        exact |= {
+            "scalar_reads": Quantity(cores.scalar_reads, "scalar reads from global memory"),
+            "sync_all_calls": Quantity((np.arange(self.kernel.cores) < grid.blocks) * int(snapshot), "SyncAll calls"),
+            "block_count": Quantity(grid.blocks, "blocks launched"),
+            "workspace_bytes": Quantity(record.workspace_bytes(self.kernel.problem, tiling, grid), "workspace", "B"),
+            "compulsory_bytes": Quantity(self.kernel.compulsory_bytes, "compulsory traffic", "B"),
+            "useful_work": Quantity(
+                live_tokens * self.kernel.problem.dim * token_calls, "vector work on tokens", "elements"
+            ),
+            "padded_work": Quantity(np.sum(exact["vector_elems"].values), "vector work with overheads", "elements"),
+        }
+        return Load(scores[0], cores.time_ns, cores.pipe_ns, exact)
+
+    def is_exact(self, quantity: str) -> bool:
+        """The 950 has register-level loops where the 910B has the vector calls that are counted here."""
+        return self.kernel.chip.arch != 3510 or not quantity.startswith(("vector_", "useful_work", "padded_work"))
+
+    def buffers(self, tiling: CausalConv1dTiling) -> list[BufferUse]:
+        return buffers(tiling, self.kernel.problem.dim)
+
+    def is_defined(self, tiling: CausalConv1dTiling) -> bool:
+        return self.kernel.is_defined(tiling)
+
+    def shares(self, tiling: CausalConv1dTiling) -> Shares:
+        chunks = self.kernel.chunks(tiling)
+        first = self.kernel.sequences["start"][chunks["sequence"]] + chunks["position"]
+        rows = [chunks["core"], first, first + chunks["tokens"], chunks["channel_start"], chunks["channel_stop"]]
+        return Shares.from_rows(
+            {"token": self.kernel.problem.num_tokens, "channel": self.kernel.problem.dim}, np.stack(rows, 1)
+        )
+
+    def findings(self, tiling: CausalConv1dTiling) -> Iterator[Finding]:
+        yield from self.kernel.gm_findings()
+        yield from messages.tiling_findings(self.kernel.batch, self.kernel.sequences, tiling)
+        yield from messages.oversized_tiles(self.kernel.problem, tiling, self.kernel.cores)
+        yield from messages.batch_findings(self.kernel.problem, self.kernel.sequences)
+
+    def instruction_counts(self, tiling: CausalConv1dTiling) -> Array:
+        counts = self.load(tiling).quantities
+        return np.asarray(
+            sum(counts[name].values for name in ("vector_calls", "mte2_copies", "mte3_copies", "scalar_reads"))
+        )
+
+    @property
+    def timed_as(self) -> str:
+        return f"{self.kernel.title} {self.kernel.problem.mode}"
+
+    def traits(self, tilings: Array) -> dict[str, Any]:
+        problem, lengths = self.kernel.problem, self.kernel.sequences["length"] * self.kernel.sequences["live"]
+        even = (lengths * problem.batch == problem.num_tokens).all()
+        snapshot = tilings["snapshot"] * self.kernel.batch.has_flags
+        return {
+            "lengths": "equal lengths" if even else "ragged lengths",
+            "snapshot": np.array(["no snapshot", "the snapshot"])[snapshot],
+            "width": f"width {problem.width}",
+            "bias": "a bias" if problem.bias else "no bias",
+            "activation": "SiLU" if problem.activation else "no activation",
+            "tokens": problem.num_tokens,
+            "channels": problem.dim,
+            "channels in a tile": np.minimum(tilings["base_dim"], problem.dim),
+            "tokens in a chunk": np.minimum(tilings["token_block_size"], lengths.max()),
+        }

@@ -1,0 +1,1 @@
+"""The causal conv in logs, profiles, spreadsheets and model configs."""

@@ -1,0 +1,52 @@
+"""Conv3d's compute view."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from ascend_lab._util.integers import ceil_div, clamp
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.base.compute import Compute
+from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.conv3d.compute.products import compute
+from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
+from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
+from ascend_lab.kernels.tensors.spec import Region, region_shape
+
+
+class Conv3dCompute(Compute[Conv3dKernel, Conv3dTiling]):
+    def region(self, shares: Shares) -> Region:
+        (depths, pixels, items, channels), wo = shares.bounds(), self.kernel.layer.wo
+        return items, channels, depths, slice(pixels.start // wo, ceil_div(pixels.stop, wo)), slice(0, wo)
+
+    def input_regions(self, region: Region) -> dict[str, Region]:
+        problem = self.kernel.problem
+        x = [region[0], slice(0, self.kernel.layer.cin)]
+        for axis in (0, 1):
+            outputs, size, stride = region[2 + axis], problem.input_shape[2 + axis], problem.stride[axis]
+            first = outputs.start * stride - problem.padding[axis][0]
+            end = first + (outputs.stop - outputs.start - 1) * stride + problem.spans[axis]
+            # Running to the input's own end keeps a whole tensor whole, which needs no copy.
+            end = size if outputs.stop == problem.output_shape[2 + axis] else end
+            x.append(slice(clamp(first, 0, size), clamp(max(end, first), 0, size)))
+        return {name: spec.everything for name, spec in problem.inputs.items()} | {
+            "x": (*x, slice(0, self.kernel.layer.wi))
+        }
+
+    def outputs(
+        self, tiling: Conv3dTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
+        shares = self.kernel.counts.shares(tiling).of_cores(cores)
+        return {
+            "y": compute(
+                self.kernel.problem, self.kernel.layer, shares, inputs, self.input_regions(region)["x"], region
+            )
+        }
+
+    def owners(self, tiling: Conv3dTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
+        y = np.full(region_shape(region), -1, np.int16)
+        as_shares = y.reshape(*y.shape[:3], y.shape[3] * y.shape[4]).transpose(2, 3, 0, 1)
+        origin = np.array([region[2].start, region[3].start * self.kernel.layer.wo, region[0].start, region[1].start])
+        for core, start, stop in self.kernel.counts.shares(tiling).of_cores(cores):
+            as_shares[tuple(map(slice, start - origin, stop - origin))] = core
+        return {"y": y}

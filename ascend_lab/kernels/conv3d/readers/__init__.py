@@ -1,0 +1,1 @@
+"""Conv3d in logs, profiles and spreadsheets."""

@@ -1,0 +1,70 @@
+"""What the element-wise operators add to the streaming parts."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from ascend_lab import runtime as rt
+from ascend_lab._util.integers import ceil_div, clamp, round_up
+from ascend_lab._util.jit import Array
+from ascend_lab._util.threads import in_parallel
+from ascend_lab.kernels.base.scores import BufferUse
+from ascend_lab.kernels.elementwise.kernel import ElementwiseKernel
+from ascend_lab.kernels.streaming.compute import StreamCompute
+from ascend_lab.kernels.streaming.counts import StreamCounts
+from ascend_lab.kernels.streaming.planner import StreamPlanner
+from ascend_lab.kernels.streaming.tiling import StreamTiling
+from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
+
+_DEFAULT_TILE = 8192
+_BYTES_PER_CORE = 4096  # of the widest tensor: profiles show CANN's stock operators launching a core for each
+_HOST_TILE = 2**16  # elements that `run` gives the callback at a time
+
+
+class ElementwisePlanner(StreamPlanner[ElementwiseKernel]):
+    baseline_name = "default"
+
+    def vendor_tiling(self, bank: bool = True) -> StreamTiling:
+        """There is no vendor tiler, so this is a plain default."""
+        widest_bytes = self.kernel.y.size * max(self.kernel.stream.in_bytes, self.kernel.stream.out_bytes)
+        block_dim = clamp(ceil_div(widest_bytes, _BYTES_PER_CORE), 1, self.kernel.cores)
+        share = round_up(ceil_div(self.kernel.y.size, block_dim), self.kernel.stream.unit)
+        return StreamTiling(
+            block_dim=block_dim,
+            tile_length=max(min(_DEFAULT_TILE, share, self.kernel.longest_tile(2)), self.kernel.stream.unit),
+        )
+
+
+class ElementwiseCounts(StreamCounts[ElementwiseKernel]):
+    def buffers(self, tiling: StreamTiling) -> list[BufferUse]:
+        stream, copies, live = self.kernel.stream, max(tiling.buffers, 0), self.kernel.live_elements(tiling)
+        sizes = (
+            ("inQueue", copies, stream.inputs * stream.in_bytes),
+            ("outQueue", copies, stream.out_bytes),
+            ("tmpBuf", 1, stream.scratch_bytes),
+        )
+        return [
+            BufferUse(name, "UB", count, size * tiling.tile_length, size * live) for name, count, size in sizes if size
+        ]
+
+    def traits(self, tilings: Array) -> dict[str, Any]:
+        op = self.kernel.problem.op
+        return {"op": op if isinstance(op, str) else "your callback"} | super().traits(tilings)
+
+
+class ElementwiseCompute(StreamCompute[ElementwiseKernel]):
+    def outputs(
+        self, tiling: StreamTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
+        y = unwritten(region_shape(region), self.kernel.y.numpy_dtype)
+
+        def share(elements: slice) -> None:
+            for start in range(elements.start, elements.stop, _HOST_TILE):
+                tile = slice(start, min(start + _HOST_TILE, elements.stop))
+                self.kernel.apply(
+                    rt.Core(),
+                    [inputs[name].reshape(-1)[tile] for name in self.kernel.problem.inputs],
+                    y.reshape(-1)[tile],
+                )
+
+        in_parallel(share, [elements for _, elements in self.flat_shares(tiling, cores, region)])
+        return {"y": y}

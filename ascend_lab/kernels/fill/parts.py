@@ -1,0 +1,83 @@
+"""What FillV2 adds to the streaming parts: its tiler, its record, its buffer and its two faults."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from ascend_lab._util.integers import ceil_div
+from ascend_lab._util.jit import Array
+from ascend_lab.findings import Finding
+from ascend_lab.kernels.base.scores import BufferUse
+from ascend_lab.kernels.fill.kernel import FillKernel
+from ascend_lab.kernels.streaming.compute import StreamCompute
+from ascend_lab.kernels.streaming.counts import StreamCounts
+from ascend_lab.kernels.streaming.planner import StreamPlanner
+from ascend_lab.kernels.streaming.tiling import StreamTiling
+from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
+
+_UB_BYTES_PER_BLOCK = 192  # the tiler budgets for three double-buffered tensors, and the kernel has one
+_WORKSPACE_BYTES = 32 * 2**20
+
+
+class FillPlanner(StreamPlanner[FillKernel]):
+    def vendor_tiling(self, bank: bool = True) -> StreamTiling:
+        unit = self.kernel.stream.unit
+        block_dim = max(1, min(self.kernel.cores, ceil_div(self.kernel.y.size, unit)))
+        return StreamTiling(
+            block_dim=block_dim, tile_length=max(1, self.kernel.chip.ub_bytes // _UB_BYTES_PER_BLOCK) * unit
+        )
+
+    def to_record(self, tiling: StreamTiling) -> dict[str, int]:
+        unit, tile = self.kernel.stream.unit, tiling.tile_length
+        blocks, big_cores = (
+            divmod(ceil_div(self.kernel.y.size, unit), tiling.block_dim) if tiling.block_dim > 0 else (0, 0)
+        )
+        record = {"block_dim": tiling.block_dim}
+        for size, count in (("small", blocks * unit), ("big", (blocks + 1) * unit)):
+            kept = count % 2**32  # the tiler holds this count in 32 bits
+            rest = kept - count // tile * tile if tile > 0 else 0
+            record[f"{size}CoreDataNum"], record[f"{size}TailDataNum"] = kept, rest if rest > 0 else tile
+            record[f"final{size.capitalize()}TileNum"] = ceil_div(count, tile)
+        record |= {"tileDataNum": tile, "tailBlockNum": big_cores, "workspace_bytes": _WORKSPACE_BYTES}
+        return record | ({} if tiling.buffers == 2 else {"BUFFER_NUM": tiling.buffers})  # a constant of the kernel
+
+
+class FillCounts(StreamCounts[FillKernel]):
+    def buffers(self, tiling: StreamTiling) -> list[BufferUse]:
+        size = self.kernel.stream.out_bytes
+        return [
+            BufferUse(
+                "inQueue",
+                "UB",
+                max(tiling.buffers, 0),
+                tiling.tile_length * size,
+                self.kernel.live_elements(tiling) * size,
+            )
+        ]
+
+    def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
+        yield from super().findings(tiling)
+        if extra := -self.kernel.y.size % self.kernel.stream.unit:
+            yield Finding(
+                "warning",
+                "out_of_bounds_write",
+                f"FillV2 writes whole 32-byte blocks, so {extra * self.kernel.stream.out_bytes} B "
+                "past the tensor's end. "
+                "That harms a neighbour if the tensor is a slice; "
+                f"{self.kernel.y.size + extra} elements would not.",
+            )
+        if self.kernel.y.size:
+            yield Finding(
+                "warning",
+                "pipe_race",
+                "FillV2 keeps its tile in a VECIN queue, so no V_MTE3 event orders the fill before the copy-out, and "
+                "each buffer's first use can send stale data. A VECOUT queue would give that event.",
+            )
+
+
+class FillCompute(StreamCompute[FillKernel]):
+    def outputs(
+        self, tiling: StreamTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
+        y = unwritten(region_shape(region), self.kernel.y.numpy_dtype)
+        for _, elements in self.flat_shares(tiling, cores, region):
+            y.reshape(-1)[elements] = self.kernel.problem.stored_value
+        return {"y": y}

@@ -1,0 +1,130 @@
+"""Every kernel, by the kind of its problem, its architecture and its name."""
+
+import functools
+import importlib
+from pathlib import Path
+from typing import Any
+
+from ascend_lab._util.arguments import one_of
+from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.hardware import Chip
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.readers.profiles import ProfileReader
+from ascend_lab.kernels.registration import Registration, require_subclass
+
+# A built-in kind is a folder of that name with a registration.py. Each is imported only when it is needed.
+_BUILT_IN_KINDS = sorted(path.parent.name for path in Path(__file__).parent.glob("*/registration.py"))
+_CHIP_FAMILIES = {2201: ("910B", "910_93"), 3510: ("950",)}
+
+_registered: list[Registration] = []
+
+
+def register(
+    problem: type[Problem], kernel: type[Kernel[Any, Any]], name: str = DEFAULT_KERNEL, **options: Any
+) -> None:
+    """Adds a kernel. Every verb, the explorer, reports and studies then take its problems.
+
+    Args:
+        problem: Your own problem class for a new kind of kernel, or a registered one for a variant.
+        kernel: The class with the `tiling_type` and the `program`.
+        name: What `problem.using(name)` calls a variant.
+        options: Further fields of `Registration`: `archs`, the parts and the readers. A part that is left out
+            comes from simulation. Only a subclass of the default kernel, with the same tiling, keeps its planner.
+
+    Example:
+        `register(al.CausalConv1d, MyKernel, "mine")`, and then `al.analyze(conv.using("mine"), "910B2")`.
+
+    The same call may be made again, as when a notebook's cell is run twice. The last one holds.
+    """
+    require_subclass("problem", problem, Problem)
+    require_subclass("kernel", kernel, Kernel)
+    for option in options:
+        one_of("option of register:", option, Registration.__dataclass_fields__)
+    relatives = registrations(getattr(problem, "kind", ""))
+    for default in (each for each in relatives if each.name == DEFAULT_KERNEL):
+        shares_tiling = getattr(kernel, "tiling_type", None) is getattr(default.kernel, "tiling_type", None)
+        if issubclass(kernel, default.kernel) and shares_tiling:
+            options = {"archs": default.archs, "planner": default.planner} | options
+    new = Registration(problem, kernel, name, **options)
+    new.require_complete()
+    for other in relatives:
+        if not _is_same_class(other.problem, problem):
+            raise ArgumentError(
+                f"The kind {problem.kind!r} belongs to {other.problem.__name__}. "
+                f"Give {problem.__name__} its own kind, or register the kernel for {other.problem.__name__}."
+            )
+    replaced = [other for other in relatives if other.name == name and set(other.archs) & set(new.archs)]
+    if any(other in _built_in(problem.kind) for other in replaced):
+        raise ArgumentError(f"The built-in kernel for {problem.__name__} is named {name!r}. Give yours another name.")
+    _registered[:] = [*(other for other in _registered if other not in replaced), new]
+
+
+def registrations(kind: str | None = None) -> list[Registration]:
+    """Those of one kind, or all. The built-in ones come first."""
+    built_in = [each for name in (_BUILT_IN_KINDS if kind is None else [kind]) for each in _built_in(name)]
+    return built_in + [each for each in _registered if kind in (None, each.problem.kind)]
+
+
+def profile_readers() -> dict[str, ProfileReader]:
+    """By the operator's type, as a profile names it."""
+    readers = [each.profile for each in registrations() if each.profile]
+    return {op_type: reader for reader in readers for op_type in reader.op_types}
+
+
+def problem_type(kind: object) -> type[Problem]:
+    """The class that a study's `kind` stands for."""
+    kinds = dict.fromkeys([*_BUILT_IN_KINDS, *(each.problem.kind for each in _registered)])
+    try:
+        return registrations(one_of("kind", kind, kinds))[-1].problem
+    except ArgumentError as error:
+        raise ArgumentError(f"{error} If it is your own, register its kernel first.") from None
+
+
+def registration_for(problem: Problem, chip: Chip | None = None) -> Registration:
+    """With no chip, it is the first architecture's."""
+    relatives = registrations(getattr(problem, "kind", ""))
+    if not relatives or not _is_same_class(type(problem), relatives[0].problem):
+        raise ArgumentError(
+            f"No kernel is registered for {type(problem).__name__}. "
+            "Give the class its own kind, and pass it to ascend_lab.kernels.register."
+        )
+    if not (named := [each for each in relatives if each.name == problem.kernel_name]):
+        names = ", ".join(dict.fromkeys(repr(each.name) for each in relatives))
+        raise ArgumentError(
+            f"No {problem.title} kernel is named {problem.kernel_name!r:.60}. The registered ones are {names}. "
+            "If it is your own, register it first."
+        )
+    if chip is None:
+        return named[0]
+    for each in named:
+        if chip.arch in each.archs:
+            return each
+    *others, last = (family for each in named for arch in each.archs for family in _CHIP_FAMILIES[arch])
+    families = f"{', '.join(others)} and {last}" if others else last
+    raise ProblemError(
+        f"The kernel for {problem.kernel_title} is modelled for the {families}, not the {chip.name}.",
+        "unsupported_chip",
+    )
+
+
+def kernel_on(problem: Problem, chip: Chip) -> Kernel[Any, Any]:
+    registration = registration_for(problem, chip)
+    return registration.kernel(problem, chip, registration.parts)
+
+
+def tiling_type(problem: Problem, chip: Chip | None = None) -> type[Tiling]:
+    return registration_for(problem, chip).kernel.tiling_type_for(problem)
+
+
+@functools.cache
+def _built_in(kind: str) -> tuple[Registration, ...]:
+    if kind not in _BUILT_IN_KINDS:
+        return ()
+    return tuple(importlib.import_module(f"{__package__}.{kind}.registration").REGISTRATIONS)
+
+
+def _is_same_class(one: type, other: type) -> bool:
+    """A notebook's cell that is run again makes a new class under the old name."""
+    return (one.__module__, one.__qualname__) == (other.__module__, other.__qualname__)

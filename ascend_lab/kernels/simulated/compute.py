@@ -1,0 +1,32 @@
+"""The compute view of a kernel that has none of its own: its program runs, with values."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.base.compute import Compute
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.counts import SimulatedCounts
+from ascend_lab.kernels.simulated.running import record
+from ascend_lab.kernels.tensors.spec import Region
+
+
+class SimulatedCompute(Compute[Kernel[Any, Any], Tiling]):
+    def outputs(
+        self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
+    ) -> dict[str, Array]:
+        return self.kernel.program_outputs(record(self.kernel, tiling, list(cores), inputs).launch)
+
+    def owners(self, tiling: Tiling, cores: Collection[int], region: Region) -> dict[str, Array]:
+        counts = self.kernel.counts
+        simulated = counts if isinstance(counts, SimulatedCounts) else SimulatedCounts(self.kernel)
+        owners = {}
+        for name, shares in simulated.writes(tiling).items():
+            stored = np.full(self.kernel.stored_tensors[name].shape, -1, np.int16)
+            for core, (start,), (stop,) in shares.of_cores(cores):
+                stored.reshape(-1)[start:stop] = core
+            owners[name] = self.kernel.plain_output(name, stored)
+        return owners

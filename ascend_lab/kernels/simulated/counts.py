@@ -1,0 +1,128 @@
+"""The counts of a kernel that has none of its own: each tiling is simulated, without values."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascend_lab._util.jit import Array
+from ascend_lab._util.progress import with_progress
+from ascend_lab.findings import Finding, errors_first
+from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts, Pace
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.recording import Recording
+from ascend_lab.kernels.simulated.running import launch_errors, record, record_nothing
+from ascend_lab.runtime.architecture import ALIGNMENT
+from ascend_lab.runtime.hazards import runs_of
+
+OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
+_TILING_RANGE = "tiling_range"  # for all of a kernel's `range_errors`
+_KEPT_SIMULATIONS = 256
+
+
+class _Simulation(NamedTuple):
+    """What is kept of one tiling's simulation."""
+
+    findings: list[Finding]
+    load: Load
+    buffers: list[BufferUse]
+    writes: dict[str, Shares]
+    is_defined: bool
+
+
+class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
+    rules = (
+        *("", "block_dim_range", _TILING_RANGE, *OVERFLOWS),
+        *("bad_allocation", "too_many_buffers", "reserved_memory"),
+        *("queue_misuse", "misuse", "wrong_core", "field_limit"),
+        *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
+        *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
+        *("kernel_exception", GM_OVERFLOW),
+    )
+    pace = Pace(batch_points=1, sweep_points=8000, axis_values=8, preview_points=0)  # a score takes milliseconds
+
+    def __init__(self, kernel: Kernel[Any, Any]) -> None:
+        super().__init__(kernel)
+        self._simulation = functools.lru_cache(_KEPT_SIMULATIONS)(self._simulate)
+
+    def score(self, tilings: Array, scores: Array) -> None:
+        for index, row in enumerate(with_progress(tilings.tolist(), len(tilings), "Simulating tilings")):
+            scores[index] = self.load(self.kernel.tiling_type.from_row(row)).score
+
+    def for_each_batch(self, score_batch: Callable[[int], None], first_points: range) -> None:
+        """In turn: a simulation holds the GIL, so threads would gain nothing."""
+        for point in with_progress(first_points, len(first_points), "Simulating tilings"):
+            score_batch(point)
+
+    def load(self, tiling: Tiling) -> Load:
+        return self._simulation(tiling).load
+
+    def buffers(self, tiling: Tiling) -> list[BufferUse]:
+        return self._simulation(tiling).buffers
+
+    def is_defined(self, tiling: Tiling) -> bool:
+        return self._simulation(tiling).is_defined
+
+    def shares(self, tiling: Tiling) -> Shares:
+        return self.writes(tiling)[self.kernel.problem.main_output]
+
+    def writes(self, tiling: Tiling) -> dict[str, Shares]:
+        """The flat elements that each core writes, by output."""
+        return self._simulation(tiling).writes
+
+    def findings(self, tiling: Tiling) -> Iterator[Finding]:
+        return iter(self._simulation(tiling).findings)
+
+    def whole_launch(self, tiling: Tiling) -> None:
+        return None
+
+    def hidden_errors(self, tiling: Tiling) -> list[Finding]:
+        return [
+            error if error.rule in self.rules else dataclasses.replace(error, rule=_TILING_RANGE)
+            for error in launch_errors(self.kernel, tiling)
+        ]
+
+    def timing_cores(self, tiling: Tiling) -> None:
+        return None
+
+    def _simulate(self, tiling: Tiling) -> _Simulation:
+        kernel, cores = self.kernel, range(self.kernel.cores)
+        if refusals := self.hidden_errors(tiling):
+            recording, findings = record_nothing(kernel, cores), refusals
+            nothing = {name: {"element": spec.size} for name, spec in kernel.problem.outputs.items()}
+            writes = {name: Shares.from_rows(axes, []) for name, axes in nothing.items()}
+        else:
+            recording = record(kernel, tiling, cores, None)
+            writes = {name: self._writes(recording, name) for name in kernel.problem.outputs}
+            findings = recording.findings
+            if recording.launch.completed:
+                findings = errors_first([*findings, *self._gaps(writes)])
+        findings = [*kernel.gm_findings(), *findings]
+        errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
+        load = recording.load(errors[0] if errors else 0)
+        load.quantities["compulsory_bytes"] = Quantity(kernel.compulsory_bytes, "compulsory traffic", "B")
+        return _Simulation(findings, load, recording.buffers(), writes, recording.launch.completed and not refusals)
+
+    def _writes(self, recording: Recording, name: str) -> Shares:
+        accesses, spec = recording.writes_to(name), self.kernel.stored_tensors[name]
+        access, start, stop = runs_of(accesses)
+        size, core = spec.itemsize, recording.core_of[accesses["entry"][access]]
+        rows = np.stack([core, start // size, np.minimum(-(-stop // size), spec.size)], 1)
+        return Shares.from_rows({"element": spec.size}, rows[rows[:, 1] < rows[:, 2]]).joined(axis=0)
+
+    def _gaps(self, writes: Mapping[str, Shares]) -> Iterator[Finding]:
+        for name, shares in writes.items():
+            order = np.argsort(shares.start[:, 0])
+            starts = np.append(shares.start[order, 0], shares.axes["element"])
+            reached = np.maximum.accumulate(np.append(0, shares.stop[order, 0]))
+            if name not in self.kernel.problem.inputs and len(gaps := np.flatnonzero(starts > reached)):
+                yield Finding(
+                    "warning",
+                    "unwritten_output",
+                    f"{(starts - reached)[gaps].sum()} elements of {name} are never written. "
+                    f"The first is element {reached[gaps[0]]}.",
+                )

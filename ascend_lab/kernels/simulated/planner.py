@@ -1,0 +1,57 @@
+"""The planner of a kernel that has none of its own. It knows each field's default and its `values`."""
+
+import bisect
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.planner import Planner
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.counts import OVERFLOWS, SimulatedCounts
+from ascend_lab.kernels.simulated.proposals import spread
+from ascend_lab.kernels.simulated.running import record
+
+
+class SimulatedPlanner(Planner[Kernel[Any, Any], Tiling]):
+    baseline_name = "default"
+
+    def vendor_tiling(self, bank: bool = True) -> Tiling:
+        default: Tiling = self.kernel.tiling_type()
+        return default
+
+    def follow(self, start: Tiling, pinned: Collection[str], tilings: Array) -> None:
+        """Fixes an overflow by lowering the one unpinned field that needs to fall least, if any can."""
+        free = [name for name in self.kernel.fields if name not in pinned and name != "block_dim"]
+        for index, row in enumerate(tilings.tolist()):
+            tiling = start.from_row(row)
+            if not self._overflows(tiling):
+                continue
+            lowered = [
+                (value / max(getattr(tiling, name), 1), name, value)
+                for name in free
+                if (value := self._highest_fitting(tiling, name)) is not None
+            ]
+            if lowered:
+                _, name, value = max(lowered)
+                tilings[name][index] = value
+
+    def _overflows(self, tiling: Tiling) -> bool:
+        if self.kernel.range_errors(tiling):
+            return False
+        return any(finding.rule in OVERFLOWS for finding in record(self.kernel, tiling, [0], None).findings)
+
+    def _highest_fitting(self, tiling: Tiling, name: str) -> int | None:
+        lower = [value for value in self.useful_values(name, tiling) if value < getattr(tiling, name)]
+        fitting = bisect.bisect_left(lower, True, key=lambda value: self._overflows(tiling.replace(**{name: value})))
+        return lower[fitting - 1] if fitting else None
+
+    def useful_values(self, field: str, around: Tiling) -> Sequence[int]:
+        declared = around.fields()[field]
+        return sorted(declared.metadata["values"] or ((False, True) if declared.type is bool else [declared.default]))
+
+    def sweep_axes(self, around: Tiling) -> dict[str, Sequence[int]]:
+        """The two fields with the most values, each at a few that are evenly spread on a log scale."""
+        values = {name: self.useful_values(name, around) for name in self.kernel.fields}
+        names = sorted(values, key=lambda name: -len(values[name]))[:2]
+        return {name: spread(values[name], SimulatedCounts.pace.axis_values) for name in names}

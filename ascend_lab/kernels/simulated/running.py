@@ -1,0 +1,57 @@
+"""Running a kernel's program on some of its cores."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ascend_lab._util.jit import Array
+from ascend_lab.findings import Finding
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.recording import Recording
+from ascend_lab.kernels.tensors.examples import Example
+from ascend_lab.runtime.launch import Program
+from ascend_lab.runtime.log import ValuesNeeded
+
+_BLOCK_DIMS = range(1, 65536)
+_NOTHING = Program(lambda core: None, 0, {})
+
+
+def launch_errors(kernel: Kernel[Any, Any], tiling: Tiling) -> list[Finding]:
+    """Why the program cannot start, if it cannot."""
+    if errors := kernel.range_errors(tiling):
+        return errors
+    if (blocks := kernel.program(tiling, None).blocks) not in _BLOCK_DIMS:
+        return [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_BLOCK_DIMS[-1]}.")]
+    return []
+
+
+def record_nothing(kernel: Kernel[Any, Any], cores: Sequence[int]) -> Recording:
+    """For a program that cannot start."""
+    return Recording(kernel, _NOTHING, cores, values=False)
+
+
+def record(
+    kernel: Kernel[Any, Any], tiling: Tiling, cores: Sequence[int], inputs: Mapping[str, Array] | None
+) -> Recording:
+    """Runs without values if it can. A kernel that reads one runs again, on the best values at hand."""
+
+    def run_on(arrays: Mapping[str, Array] | None) -> Recording:
+        program = kernel.program(tiling, arrays)
+        if program.blocks not in _BLOCK_DIMS:
+            program = program._replace(blocks=0)
+        return Recording(kernel, program, cores, arrays is not None, kernel.counts.whole_launch(tiling))
+
+    with contextlib.suppress(ValuesNeeded):
+        return run_on(inputs)
+    specs, known = kernel.problem.inputs, kernel.problem.constants
+    given = kernel.steering or {name: known.get(name, Example(name, spec)) for name, spec in specs.items()}
+    recording = run_on({name: given[name][spec.everything] for name, spec in specs.items()})
+    made_up = [name for name, spec in specs.items() if name not in known and spec.numpy_dtype.kind in "iu"]
+    if made_up and recording.findings and not kernel.steering:
+        message = (
+            f"The kernel reads values, so it ran on examples of {', '.join(made_up)}. "
+            "If one of those holds offsets or indices, give `problem` the tensor."
+        )
+        recording.log.report("warning", "example_values", message, 0)
+    return recording

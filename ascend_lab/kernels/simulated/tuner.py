@@ -1,0 +1,87 @@
+"""The tuner of a kernel that has none of its own: it tries tilings until its budget is spent."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ascend_lab._util.progress import with_progress
+from ascend_lab._util.units import counted
+from ascend_lab.errors import ProblemError
+from ascend_lab.hardware.costs import launch_ns
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.scores import Load
+from ascend_lab.kernels.base.search import Found, Limits
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.base.tuner import Tuner
+from ascend_lab.kernels.simulated.planner import SimulatedPlanner
+from ascend_lab.kernels.simulated.proposals import proposals
+
+
+class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
+    least_pin = -math.inf
+
+    def search(self, limits: Limits) -> Found:
+        kernel, default = self.kernel, self.kernel.planner.vendor_tiling()
+        space = self._space(limits, default)
+        if not all(space.values()):
+            return self.quest(limits).found(kernel.tiling_type)
+        start = tuple(
+            min(values, key=lambda value: abs(value - getattr(default, name))) for name, values in space.items()
+        )
+        usual_warnings = {finding.rule for finding in kernel.counts.findings(default) if finding.severity == "warning"}
+        times_us: dict[tuple[int, ...], float] = {}
+        points = proposals(list(space.values()), start, times_us, limits.simulations)
+        for point in with_progress(
+            itertools.islice(points, limits.simulations), limits.simulations, "Simulating tilings"
+        ):
+            times_us[point], tiling = math.inf, default.from_row(point)
+            with contextlib.suppress(ProblemError):  # too many instructions to simulate
+                has_no_new_finding = {finding.rule for finding in kernel.counts.findings(tiling)} <= usual_warnings
+                if has_no_new_finding and self.is_within(limits, tiling):
+                    times_us[point] = float(kernel.counts.load(tiling).score["time_us"])
+        ranked = sorted((time_us, point) for point, time_us in times_us.items() if time_us < math.inf)
+        tilings = [default.from_row(point) for _, point in ranked]
+        best_us = ranked[0][0] if ranked else math.inf
+        # The fields' declared values are all the tilings there are. Another planner's useful ones are only a choice.
+        tried_all = isinstance(kernel.planner, SimulatedPlanner) and len(times_us) == math.prod(
+            map(len, space.values())
+        )
+        lower_bound_us = best_us if tried_all else launch_ns(kernel.machine, 1) / 1000
+        return Found(tilings[0] if tilings else None, best_us, lower_bound_us, len(times_us), tilings)
+
+    def _space(self, limits: Limits, default: Tiling) -> dict[str, Sequence[int]]:
+        """The values to try, for every field of the tiling in its order."""
+        kernel = self.kernel
+        space: dict[str, Sequence[int]] = {name: [value] for name, value in default.as_dict().items()}
+        space |= {name: kernel.planner.useful_values(name, default) for name in kernel.fields}
+        space |= {name: [value] for name, value in limits.pinned.items()}
+        if "block_dim" in kernel.fields:
+            space["block_dim"] = [count for count in space["block_dim"] if min(count, kernel.cores) <= limits.cores]
+        return space
+
+    def explain(self, old: Tiling, new: Tiling, before: Load, after: Load) -> Iterator[str]:
+        moves = [
+            f"{name} from {value} to {getattr(new, name)}"
+            for name, value in old.as_dict().items()
+            if value != getattr(new, name)
+        ]
+        yield f"It changes {', '.join(moves)}."
+        for name in ("mte2_copies", "vector_calls", "mmad_calls"):
+            if name in before.quantities:
+                was, now = (int(np.max(load.quantities[name].values)) for load in (before, after))
+                if was != now:
+                    yield f"The most {before.quantities[name].long_name} on a core go from {was:,} to {now:,}."
+
+    def doubt_words(self, best: Found, scope: str) -> str:
+        return f"It is the best of {counted(best.scored, 'tiling')} tried, and a faster one may exist."
+
+    def runner_up(self, limits: Limits, best: Found) -> Tiling | None:
+        """From those already tried, since another search would be slow."""
+        return next((other for other in best.others if self.is_within(limits, other)), None)
+
+    def front_candidates(self, limits: Limits, best: Found) -> Iterator[Tiling]:
+        return iter(best.others)
