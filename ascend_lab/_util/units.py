@@ -9,7 +9,7 @@ def format_bytes(count: float) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}" + "s" * (count != 1)
+    return f"1 {noun}" if count == 1 else f"{count:,.0f} {noun}s"
 
 
 def format_time(microseconds: float) -> str:

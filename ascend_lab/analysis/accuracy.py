@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,26 +70,44 @@ def time_errors(kernel: Kernel[Any, Any], tilings: Array) -> Array | float:
     return np.where(outside, np.nan, evidence.band)
 
 
-def accuracy_of(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, str]:
-    """The error band or NaN, and the words that go beside the time."""
-    band, words = np.nan, NOT_VALIDATED
-    if evidence := _evidence_for(kernel):
-        traits = {name: np.ravel(value)[0] for name, value in kernel.counts.traits(tiling.as_array()).items()}
-        unlike = [
-            str(traits[name]) if name in evidence.seen else _amount(traits[name], name)
-            for name, outside in evidence.unlike(traits)
-            if outside
-        ] + ["costs set by you"] * _has_own_costs(kernel.chip)
+class Accuracy(NamedTuple):
+    band: float  # NaN if no device timing supports one
+    words: str  # to go beside the time
+    brief_words: str  # without the reason for an extrapolation, to sum up many times
+
+
+def accuracy_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Accuracy:
+    calibration_words = _calibration_words(kernel.chip)
+    if not (evidence := _evidence_for(kernel)):
+        band, words = np.nan, NOT_VALIDATED
+    elif unlike := _unlike_words(kernel, tiling, evidence):
+        return Accuracy(np.nan, f"extrapolated: no device timing has {unlike}{calibration_words}", "extrapolated")
+    else:
         share = "90 % of" if evidence.timings >= LEAST_FOR_PERCENTILE else "only"
-        if unlike:
-            words = f"extrapolated: no device timing has {' or '.join(unlike)}"
-        else:
-            band, words = evidence.band, f"{format_band(evidence.band)} on {share} {evidence.timings} device timings"
-    if (calibration := kernel.chip.calibration) and not _has_own_costs(kernel.chip):
-        words += f"; calibrated to {calibration.timings_used} of your own" * bool(calibration.fitted)
-        if (error := calibration.median_error) > _POOR_FIT:
-            words += f"; your own timings are missed by a median {100 * error:.0f} %"
-    return band, words
+        band, words = evidence.band, f"{format_band(evidence.band)} on {share} {evidence.timings} device timings"
+    return Accuracy(band, words + calibration_words, words + calibration_words)
+
+
+def _unlike_words(kernel: Kernel[Any, Any], tiling: Tiling, evidence: Evidence) -> str:
+    """What this launch has and no measured one had."""
+    traits = {name: np.ravel(value)[0] for name, value in kernel.counts.traits(tiling.as_array()).items()}
+    unlike = [
+        str(traits[name]) if name in evidence.seen else _amount(traits[name], name)
+        for name, outside in evidence.unlike(traits)
+        if outside
+    ]
+    if _has_own_costs(kernel.chip):
+        unlike.append("costs set by you")
+    return " or ".join(unlike)
+
+
+def _calibration_words(chip: Chip) -> str:
+    if not (calibration := chip.calibration) or _has_own_costs(chip):
+        return ""
+    words = f"; calibrated to {calibration.timings_used} of your own" if calibration.fitted else ""
+    if (error := calibration.median_error) > _POOR_FIT:
+        words += f"; your own timings are missed by a median {100 * error:.0f} %"
+    return words
 
 
 def _amount(count: float, things: str) -> str:
@@ -98,12 +116,14 @@ def _amount(count: float, things: str) -> str:
 
 def sweep_accuracy(kernel: Kernel[Any, Any], start: Tiling, errors: Array, legal_points: int) -> str:
     """The words for a grid of times, whose `errors` are NaN at illegal points too."""
-    band, words = accuracy_of(kernel, start)
+    band, words, _ = accuracy_of(kernel, start)
     if not (covered := int(np.isfinite(errors).sum())):
         return words if np.isnan(band) else f"extrapolated, or {NOT_VALIDATED}"
     if not np.isclose(band, widest := float(np.nanmax(errors))):
         words = f"{format_band(widest)} on device timings"
-    return words + f"; {legal_points - covered:,} of {legal_points:,} points extrapolated" * (covered < legal_points)
+    if covered < legal_points:
+        words += f"; {legal_points - covered:,} of {legal_points:,} points extrapolated"
+    return words
 
 
 def format_band(band: float) -> str:

@@ -39,7 +39,7 @@ def summarise(
     reasons: list[str],
     with_shares: bool = True,
 ) -> xr.Dataset:
-    band, accuracy = accuracy_of(kernel, tiling)
+    band, accuracy, _ = accuracy_of(kernel, tiling)
     band = np.nan if np.isnan(load.score["time_us"]) else band
     variables = score_variables(kernel, (), np.asarray(load.score), reasons, band, accuracy)
     variables |= _load_variables(kernel, load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)

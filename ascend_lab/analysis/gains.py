@@ -31,7 +31,7 @@ class Trust(NamedTuple):
 
 
 def trust_in_change(kernel: Kernel[Any, Any], old: Tiling, new: Tiling, speedup: float) -> Trust:
-    (old_band, old_words), (new_band, new_words) = accuracy_of(kernel, old), accuracy_of(kernel, new)
+    (old_band, old_words, _), (new_band, new_words, _) = accuracy_of(kernel, old), accuracy_of(kernel, new)
     if math.isnan(old_band) or math.isnan(new_band):
         band, basis = UNVALIDATED_NOISE, f"These times are {new_words if math.isnan(new_band) else old_words}"
         doubt = f". A change under {100 * band:.0f} % may then not be real"

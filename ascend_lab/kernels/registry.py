@@ -109,6 +109,10 @@ def registration_for(problem: Problem, chip: Chip | None = None) -> Registration
     )
 
 
+def is_built_in(problem: Problem) -> bool:
+    return registration_for(problem) in _built_in(problem.kind)
+
+
 def kernel_on(problem: Problem, chip: Chip) -> Kernel[Any, Any]:
     registration = registration_for(problem, chip)
     return registration.kernel(problem, chip, registration.parts)

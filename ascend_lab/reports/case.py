@@ -39,6 +39,9 @@ class Case:
         self.baseline_name = (
             BASELINE if study.baseline(name) or named.get(usual, self.baseline) != self.baseline else usual
         )
+        self.baseline_words = (
+            "the baseline" if self.baseline_name == BASELINE else f"the {kernel.planner.baseline_words} tiling"
+        )
         self.tilings = {self.baseline_name: self.baseline} | named
         self.candidate_name = next(reversed(named), self.baseline_name)
         self.candidate = self.tilings[self.candidate_name]

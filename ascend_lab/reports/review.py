@@ -82,7 +82,8 @@ def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
         vendors = vendor_tiling(problem, chip)
         tilings[name] = {BASELINE: baseline} if baseline not in (None, vendors) else {}
         tilings[name] |= {"candidate": candidate} if candidate and baseline else {FELL_BACK: vendors}
-        failures += [f"{name}: {row['message']}"] * (candidate is None or baseline is None)
+        if candidate is None or baseline is None:
+            failures.append(f"{name}: {row['message']}")
     return Study(workload, chip, tilings, notes="\n".join(failures))
 
 
@@ -91,7 +92,7 @@ class Report:
 
     def __init__(self, study: Study, thorough: bool) -> None:
         self.study, self._study_text = study, document_text(study.to_document())
-        self._parts, self._flags = list(outline.parts_of(study, thorough)), " --thorough" * thorough
+        self._parts, self._flags = list(outline.parts_of(study, thorough)), " --thorough" if thorough else ""
         name = study.problems.names[0]
         about = study.problems[0].describe() if name == "0" else name
         self.title = (

@@ -68,7 +68,9 @@ class Sections:
                 ):
                     column[f"{memory}: {buffer}", "exact"] = f"{count} × {size:,}" if count else "none"
                 used, room = (result[f"memory_{each}_bytes"].sel(memory=memory).item() for each in ("used", "capacity"))
-                column[f"{memory} in all, of {room:,}", "exact"] = f"{used:,.0f}" + " (overflows)" * (used > room)
+                column[f"{memory} in all, of {room:,}", "exact"] = (
+                    f"{used:,.0f} (overflows)" if used > room else f"{used:,.0f}"
+                )
             rows[name] = column
         yield Table.of_tilings("Buffers, in bytes", pd.DataFrame(rows).fillna("").rename_axis(["what", "basis"]))
         height = 1.7 + 0.33 * case.after.sizes["memory"]
@@ -136,7 +138,9 @@ class Sections:
             reasons.append(f"{basis} no faster")
         elif not math.isnan(change):
             reasons.append(f"{basis} {abs(change):.1f} % {'slower' if change > 0 else 'FASTER'}")
-        return differs + f", and {len(moved) - 5} more" * (len(moved) > 5), time_us, "; ".join(reasons)
+        if len(moved) > 5:
+            differs += f", and {len(moved) - 5} more"
+        return differs, time_us, "; ".join(reasons)
 
     def _verification(self) -> Iterator[Part]:
         yield Text(self._case.verification[1])

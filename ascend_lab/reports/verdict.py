@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ascend_lab._util.units import counted, format_time
+from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.calibration.measured import MeasuredRow
 from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, totals
 from ascend_lab.analysis.side_by_side import time_words
@@ -13,11 +14,10 @@ from ascend_lab.reports.document import Points
 
 def of_one(case: Case, rows: Sequence[MeasuredRow] = ()) -> Points:
     """`rows` are the measurements that the report lists."""
-    theirs = {"vendor": "the vendor's tiling", "default": "the default tiling"}.get(case.baseline_name, "the baseline")
     alarms = [f"This launch has an ERROR ({error.rule}): {error.message}" for error in case.errors[:1]]
     if case.has_wrong_values:
         alarms.append("The computed values are WRONG.")
-    result = [*alarms, *_times_of_one(case, theirs)]
+    result = [*alarms, *_times_of_one(case, case.baseline_words)]
     worse = "; ".join(case.drawbacks())
     trust = [*_trust_in_one(case), _outliers(rows), _checked([case], 1)]
     return _points(result, [f"{worse[0].upper()}{worse[1:]}."] if worse else [], trust, bool(alarms) or case.is_slower)
@@ -144,7 +144,7 @@ def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case]) -> 
     if contradicted := sum(case.prediction_is_contradicted for case in measured):
         yield f"For {contradicted} of them the prediction points the other way. Trust the measurements."
     if only_predicted:
-        kinds = sorted({case.after.attrs["accuracy"].partition(":")[0] for case in only_predicted})
+        kinds = sorted({accuracy_of(case.kernel, case.candidate).brief_words for case in only_predicted})
         doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in only_predicted)
         yield f"Predicted times: {'; '.join(kinds)}."
         if doubtful:

@@ -108,7 +108,8 @@ def _prefill_steps(
             rest = rest or next(lengths)
             seq_lens.append(min(rest, room))
             rest, room = rest - seq_lens[-1], room - seq_lens[-1]
-            decoding += [reply] * (reply > 0 and not rest)
+            if reply > 0 and not rest:
+                decoding.append(reply)
         if not speculative:
             yield {"": {"seq_lens": [1] * riding + seq_lens, "has_initial_state": [True] * riding + resumed}}
             continue

@@ -26,7 +26,8 @@ def example_inputs(problem: Problem, seed: int = 0) -> xr.Dataset:
     """
     examples = sources(require_problem(problem), None, whole("seed", seed))
     specs = problem.inputs
-    require_memory("The example inputs", sum(spec.nbytes + 4 * spec.size * spec.is_widened for spec in specs.values()))
+    widened_bytes = sum(4 * spec.size for spec in specs.values() if spec.is_widened)
+    require_memory("The example inputs", widened_bytes + sum(spec.nbytes for spec in specs.values()))
     return labelled({name: examples[name][spec.everything] for name, spec in specs.items()}, specs)
 
 

@@ -107,7 +107,7 @@ def _compare_one(problem: Problem, chip: Chip, candidate: Rule, baseline: Rule) 
     assert new.tiling is not None
     speedup = old.time_us / new.time_us
     within_error = trust_in_change(kernel, old.tiling, new.tiling, speedup).within_error
-    return row._replace(speedup=speedup, within_error=within_error, accuracy=accuracy_of(kernel, new.tiling)[1])
+    return row._replace(speedup=speedup, within_error=within_error, accuracy=accuracy_of(kernel, new.tiling).words)
 
 
 def _choose(rule: Rule, problem: Problem, chip: Chip) -> _Choice:

@@ -213,7 +213,7 @@ class Tuning:
                 "tiling": tilings,
             }
         )
-        table.attrs = {"memory": self._kernel.memories[0], "accuracy": accuracy_of(self._kernel, self.tiling)[1]}
+        table.attrs = {"memory": self._kernel.memories[0], "accuracy": accuracy_of(self._kernel, self.tiling).words}
         return table
 
     def __repr__(self) -> str:

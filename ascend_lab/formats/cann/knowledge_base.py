@@ -1,10 +1,9 @@
 """Conv3D's knowledge base: a file of tuned tilings that the operator consults before its rules."""
 
 import contextlib
-import functools
 import json
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,41 +21,14 @@ from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
-from ascend_lab.kernels.base.tiling import Tiling, record_value
-from ascend_lab.kernels.conv3d import Conv3d
-from ascend_lab.kernels.conv3d.vendor.operator import PADS, Conv3dOperator, problem_fields
-
-BankEntry = dict[str, Any]
+from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.conv3d.problem import Conv3d
+from ascend_lab.kernels.conv3d.vendor import knowledge
+from ascend_lab.kernels.conv3d.vendor.knowledge import BankEntry, key_of_entry, turns_hf32_off
+from ascend_lab.kernels.conv3d.vendor.operator import Conv3dOperator
 
 CATCHES_HF32 = "its record would also match the workload's HF32 layer of this shape, and turn HF32 off."
 
-_DTYPES = {"float32": 0, "float16": 1, "bfloat16": 27}
-_FORMATS = {"NDC1HWC0": (32, 33, 32), "NCDHW": (30, 30, 30)}
-_ATTRIBUTES = ("groups", *(f"{name}{axis}" for name in ("stride", "dilation") for axis in "DHW"), *PADS)
-_SHAPES = {"aShapeN": "batch", "bShapeN": "orgCo", "bShapeC": "orgCi"} | {
-    f"{tensor}Shape{axis}": pattern.format(axis)
-    for tensor, pattern in (("a", "org{}i"), ("b", "kernel{}"), ("c", "org{}o"))
-    for axis in "DHW"
-}
-_KNOWLEDGE = (
-    *(key for key in _SHAPES.values() if key != "batch"),
-    *_ATTRIBUTES,
-    *(
-        "singleCoreDo",
-        "singleCoreCo",
-        "singleCoreM",
-        "mL0",
-        "kL0",
-        "nL0",
-        "kAL1",
-        "kBL1",
-        "mAL1",
-        "nBL1",
-        "pBufferFlag",
-    ),
-    *("iterateMNOrder", "al1FullLoad", "bl1FullLoad", "bl1BypassFlag", "biasFullLoadFlag", "fixpParamsFullLoadFlag"),
-    *("hf32Enable", "hf32TransMode", "batchDim", "doDim", "mDim", "nDim", "groupDim", "offsetx"),
-)
 _FILE_NAME = re.compile(r"Ascend([\w-]+)_(\d{1,3})_AiCore_Conv3D_runtime_kb")
 _MOST_BYTES = 2**26
 _LOCK_SECONDS = 60
@@ -77,26 +49,8 @@ def file_in(path: Path, chip: Chip) -> Path:
     return path if path.name == name else path / name
 
 
-def info_dict(problem: Conv3d) -> dict[str, int]:
-    """The 33 values by which the operator matches a call."""
-    fields, dtype = problem_fields(problem), _DTYPES[problem.dtype]
-    return {
-        **dict.fromkeys(("aDtype", "bDtype", "cDtype"), dtype),
-        "biasDtype": _DTYPES[problem.bias_dtype] if problem.bias else 0,
-        **{name: fields[key] for name, key in _SHAPES.items()},
-        **dict(zip(("aFormat", "bFormat", "cFormat"), _FORMATS[problem.layout], strict=True)),
-        **{name: fields[name] for name in _ATTRIBUTES},
-        "biasFlag": problem.bias,
-    }
-
-
 def can_hold(kernel: Kernel[Any, Any], tiling: Tiling) -> bool:
     return kernel.tuner.pins_for("knowledge_base").items() <= tiling.as_dict().items()
-
-
-def turns_hf32_off(problem: Problem) -> bool:
-    """A record does not say whether HF32 is on, and turns it off for every call that it matches."""
-    return isinstance(problem, Conv3d) and problem.dtype == "float32"
 
 
 def require_no_harm(problem: Problem, turn_off_hf32: bool) -> None:
@@ -118,10 +72,7 @@ def entry_of(kernel: Kernel[Any, Any], tiling: Tiling, turn_off_hf32: bool) -> B
         raise TilingError("A bypass record kills the host process. Tune with target='knowledge_base', or export bytes.")
     require_no_harm(kernel.problem, turn_off_hf32)
     _, fields = built_fields(kernel, tiling, "operator")
-    knowledge = {key: fields[key] for key in _KNOWLEDGE}
-    if (most := max(knowledge[key] for key in knowledge if key.endswith("Dim"))) > 255:
-        raise TilingError(f"A record keeps each split in a byte, which cannot hold {most}.")
-    return {"id": 0, "op": "Conv3D", "version": 0, "info_dict": info_dict(kernel.problem), "knowledge": knowledge}
+    return knowledge.entry_of(kernel.problem, fields)
 
 
 def merge(path: Path, entries: Sequence[BankEntry], overwrite: bool) -> list[bool]:
@@ -132,35 +83,35 @@ def merge(path: Path, entries: Sequence[BankEntry], overwrite: bool) -> list[boo
 
 def _merge(path: Path, entries: Sequence[BankEntry], overwrite: bool) -> list[bool]:
     old = _old_entries(path)
-    lines, by_problem = [text for _, text, _ in old], {_key(entry): index for index, (*_, entry) in enumerate(old)}
+    lines, by_problem = (
+        [text for _, text, _ in old],
+        {key_of_entry(entry): index for index, (*_, entry) in enumerate(old)},
+    )
     taken = {entry["id"] for *_, entry in old}
     free_ids = (number for number in range(1, 2**32) if number not in taken)
 
     def holds(entry: BankEntry) -> bool:
-        return bool(entry["knowledge"].items() <= json.loads(lines[by_problem[_key(entry)]])["knowledge"].items())
+        return bool(
+            entry["knowledge"].items() <= json.loads(lines[by_problem[key_of_entry(entry)]])["knowledge"].items()
+        )
 
     for entry in entries:
-        index, line = by_problem.setdefault(_key(entry), len(lines)), json.dumps(entry | {"id": next(free_ids)})
+        index, line = by_problem.setdefault(key_of_entry(entry), len(lines)), json.dumps(entry | {"id": next(free_ids)})
         if index == len(lines) or (overwrite and not holds(entry)):
             lines[index : index + 1] = [line]
     write_text(path, "".join(f"{line}\n" for line in lines))
     return list(map(holds, entries))
 
 
-def key_of(problem: Problem) -> str | None:
-    """Equal for the problems that one record matches, and None if no record can."""
-    if isinstance(problem, Conv3d) and problem.dtype in _DTYPES:
-        return _key({"info_dict": info_dict(problem)})
-    return None
-
-
 def keys_in(path: Path) -> list[str]:
-    return [_key(entry) for *_, entry in _old_entries(path)]
+    return [key_of_entry(entry) for *_, entry in _old_entries(path)]
 
 
 def remove(path: Path, keys: Container[str | None]) -> None:
     with _locked(path):
-        write_text(path, "".join(f"{line}\n" for _, line, entry in _old_entries(path) if _key(entry) not in keys))
+        write_text(
+            path, "".join(f"{line}\n" for _, line, entry in _old_entries(path) if key_of_entry(entry) not in keys)
+        )
 
 
 @contextlib.contextmanager
@@ -202,44 +153,11 @@ def read_knowledge_base(path: FilePath) -> list[Call]:
     if (named := _FILE_NAME.match(path.name)) and named[1] in chip_names():
         chip = Chip.load(named[1]).replace(cube_cores=int(named[2]))
     for number, _, entry in _entries(path):
-        info, place = entry["info_dict"], f"{path}, line {number}"
+        place = f"{path}, line {number}"
         with reading(place):
-            shape = {
-                key: record_value(info, name)
-                for name, key in (_SHAPES | dict(zip(_ATTRIBUTES, _ATTRIBUTES, strict=True))).items()
-            }
-            given = {
-                "dtype": _named(_DTYPES, info, "aDtype"),
-                "layout": _named({k: v[0] for k, v in _FORMATS.items()}, info, "aFormat"),
-            }
-            record = {key: record_value(entry["knowledge"], key) for key in _KNOWLEDGE}
-            record |= {
-                "batch": shape["batch"],
-                "hasBias": record_value(info, "biasFlag"),
-                "k0": 8 if given["dtype"] == "float32" else 16,
-            }
-            if wrong := [key for key, value in shape.items() if record[key] != value]:
-                raise FormatError(f"Its knowledge and its info_dict disagree on {', '.join(wrong)}.")
-        # The operator does not copy hf32Enable.
-        calls.append(Call(Conv3dOperator(), place, record | {"hf32Enable": 0}, given, chip, origin="knowledge_tiling"))
+            record, given = knowledge.read_entry(entry)
+        calls.append(Call(Conv3dOperator(), place, record, given, chip, origin="knowledge_tiling"))
     return calls
-
-
-def _named(codes: Mapping[str, int], info: Mapping[str, Any], key: str) -> str:
-    if (code := record_value(info, key)) not in codes.values():
-        raise FormatError(
-            f"Its {key} is {code}; only {', '.join(f'{v} ({name})' for name, v in codes.items())} are modelled."
-        )
-    return next(name for name, known in codes.items() if known == code)
-
-
-@functools.cache
-def _matched_names() -> tuple[str, ...]:
-    return tuple(info_dict(Conv3d((1,) * 5, 1, 1)))
-
-
-def _key(entry: BankEntry) -> str:
-    return json.dumps([entry["info_dict"].get(name) for name in _matched_names()])
 
 
 def _entries(path: Path) -> Iterator[tuple[int, str, BankEntry]]:

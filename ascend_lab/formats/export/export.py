@@ -60,7 +60,7 @@ class Export:
 
     def __repr__(self) -> str:
         slower = [f"{name}: predicted SLOWER, at {gain:.2f}× the vendor's speed." for name, gain in self.slower.items()]
-        more = f" and {len(self.paths) - 1} more" * (len(self.paths) > 1)
+        more = f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else ""
         wrote = f"Wrote {self.paths[-1]}{more}." if self.paths else "Wrote nothing."
         return "\n".join(filter(None, [wrote, *slower, *left_out_lines(self.skipped), self.instructions]))
 
@@ -232,7 +232,7 @@ def _to_launch_files(
                 write(folder / name, content)
             paths += [folder / name for name in files]
     profiler_case.keep_others_from_writing([*new_folders, *paths])
-    command = "msprof op" + " simulator" * bool(options.get("simulator"))
+    command = "msprof op simulator" if options.get("simulator") else "msprof op"
     return Export(
         paths,
         f"In the case's folder, with the built kernel at case.json's kernel_path: "
@@ -251,14 +251,15 @@ def _to_knowledge_base(items: list[ExportItem], path: Path, overwrite: bool, tur
     entries = [knowledge_base.entry_of(item.kernel, item.tiling, turn_off_hf32) for item in items]
     make_folder(file.parent)
     held = knowledge_base.merge(file, entries, overwrite)
-    clash = "the file has another record for it" + ", which overwrite=True replaces" * (not overwrite) + "."
+    advice = "" if overwrite else ", which overwrite=True replaces"
+    clash = f"the file has another record for it{advice}."
     skipped = {item.name: clash for item, is_held in zip(items, held, strict=True) if not is_held}
     use = knowledge_base.instructions(chip, (item.kernel.problem for item in items))
     for item in items:
         for finding in item.kernel.counts.findings(item.tiling):
             if finding.rule == "runs_as_matmul":  # so its record may never be looked up
                 warn(f"{item.name}: {finding.message}", stacklevel=4)
-    return Export([file] * any(held), f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))
+    return Export([file] if any(held) else [], f"{use} {_UNTRIED}", skipped, _slower(itertools.compress(items, held)))
 
 
 def _worth_recording(

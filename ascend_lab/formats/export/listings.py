@@ -42,7 +42,7 @@ class ExportItem(NamedTuple):
         time_us = float(self.kernel.counts.load(self.tiling).score["time_us"])
         return {
             "predicted_time_us": None if math.isnan(time_us) else time_us,
-            "accuracy": accuracy_of(self.kernel, self.tiling)[1],
+            "accuracy": accuracy_of(self.kernel, self.tiling).words,
         }
 
 

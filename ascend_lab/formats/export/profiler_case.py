@@ -60,7 +60,7 @@ def case_files(
         return {**entry, "type": array.dtype.name, "shape": list(array.shape), **path}
 
     parameters = [
-        *[{"param_type": "fftsAddr", "data_size": 8}] * operator.is_mixed,
+        *([{"param_type": "fftsAddr", "data_size": 8}] if operator.is_mixed else []),
         *(tensor("input", name, array) for name, array in arguments.items()),
         tensor("output", operator.output, y),
         {"param_type": "workspace", "user_workspace_size": fields["workspaceBytes"] or _LEAST_WORKSPACE_BYTES},
@@ -69,7 +69,7 @@ def case_files(
     case = {
         "kernel_name": str(kernel_name or operator.name),
         "kernel_path": str(kernel_path or f"./{operator.name}.o"),
-        "magic": str(magic or "RT_DEV_BINARY_MAGIC_ELF" + "_AIVEC" * (not operator.is_mixed)),
+        "magic": str(magic or ("RT_DEV_BINARY_MAGIC_ELF" if operator.is_mixed else "RT_DEV_BINARY_MAGIC_ELF_AIVEC")),
         "mode": "ca" if simulator else "onboard",
         "blockdim": fields["blockDim"],
         "tiling_key": fields["tilingKey"],

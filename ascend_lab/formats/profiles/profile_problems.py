@@ -77,4 +77,4 @@ def _predict(problem: Problem | None, blocks: Any, chip: Chip) -> tuple[float, s
             tiling = kernel.planner.plan(tiling, pins)
     except ProblemError as refusal:
         return np.nan, str(refusal)
-    return float(kernel.counts.load(tiling).score["time_us"]), accuracy_of(kernel, tiling)[1]
+    return float(kernel.counts.load(tiling).score["time_us"]), accuracy_of(kernel, tiling).words

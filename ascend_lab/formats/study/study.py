@@ -17,6 +17,7 @@ from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.formats.study import problem_tables
 from ascend_lab.formats.study.bookmark import Bookmark
 from ascend_lab.hardware import Chip, chip_file
+from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
@@ -144,8 +145,11 @@ class Study:
             document.setdefault("other_chip", []).append({"tilings": tables, "chip": chip_file.to_table(chip)})
         if self.bookmark:
             document["bookmark"] = self.bookmark._asdict()
-        # Without these keys it stays in version 1, which every release opens.
-        return document | {"format_version": 2 if self.other_chips or self.bookmark else 1}
+        has_registered_kernels = not all(
+            map(registry.is_built_in, [*workload, *(each.problem for each in self.measurements)])
+        )
+        # Without these it stays in version 1, which every release opens.
+        return document | {"format_version": 2 if self.other_chips or self.bookmark or has_registered_kernels else 1}
 
     @classmethod
     def load(cls, path: FilePath, kernels: Iterable[Any] = ()) -> Self:

@@ -42,7 +42,9 @@ class Tuner(Part[KernelT, TilingT], ABC):
 
     def pins_for(self, target: str) -> dict[str, int]:
         """What a route back into the vendor's operator demands of a tiling."""
-        raise ArgumentError(f"A {self.kernel.title} has no target {target!r}, nor any other. Leave target out.")
+        raise ArgumentError(
+            f"The kernel for {self.kernel.title} has no targets, so {target!r} cannot be one. Leave it out."
+        )
 
     def quest(self, limits: Limits) -> Quest:
         return Quest.of(limits, self.kernel.tiling_type, self.telling_fields)

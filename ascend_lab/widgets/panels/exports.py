@@ -9,6 +9,7 @@ from ascend_lab.formats.cann import knowledge_base
 from ascend_lab.formats.export.export import ENDINGS, require_exportable, write_items
 from ascend_lab.formats.export.listings import ExportItem
 from ascend_lab.kernels import registry
+from ascend_lab.kernels.conv3d.vendor import knowledge
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Notice, cause_of
 from ascend_lab.widgets.panels.base import Question
@@ -39,7 +40,7 @@ class ExportPanel(ScopedPanel):
         if any(_BANK in kernel.tuner.targets for kernel in kernels):
             formats = {_BANK: _RECORDS} | formats if controller.target == _BANK else formats | {_BANK: _RECORDS}
         self.formats = formats
-        if any(knowledge_base.turns_hf32_off(entry.problem) for entry in self.entries):
+        if any(knowledge.turns_hf32_off(entry.problem) for entry in self.entries):
             self.options[_HF32_OFF] = "knowledge base: write float32 records, which turn HF32 off"
 
     def prepare(self, path: Path, format: str) -> Write:
@@ -68,7 +69,7 @@ class ExportPanel(ScopedPanel):
         file, (items, _) = knowledge_base.file_in(path, self.controller.workspace.chip), self._items(format)
         if not (records := knowledge_base.keys_in(file)):
             return None
-        shared = len({knowledge_base.key_of(item.kernel.problem) for item in items} & set(records))
+        shared = len({knowledge.key_of(item.kernel.problem) for item in items} & set(records))
         words = f"{file} has {counted(len(records), 'record')}. Merge adds yours. "
         words += f"It replaces the {shared} for the same layers, and keeps the other {len(records) - shared}."
         if outdated := self._outdated_records(path, items):
@@ -79,8 +80,8 @@ class ExportPanel(ScopedPanel):
     def _outdated_records(self, path: Path, items: list[ExportItem]) -> dict[str | None, str]:
         """By their keys, the names of the layers that are left out now and have a record from before."""
         recorded = set(knowledge_base.keys_in(knowledge_base.file_in(path, self.controller.workspace.chip)))
-        recorded -= {knowledge_base.key_of(item.kernel.problem) for item in items}
-        return {key: entry.name for entry in self.entries if (key := knowledge_base.key_of(entry.problem)) in recorded}
+        recorded -= {knowledge.key_of(item.kernel.problem) for item in items}
+        return {key: entry.name for entry in self.entries if (key := knowledge.key_of(entry.problem)) in recorded}
 
     def _items(self, format: str) -> tuple[list[ExportItem], dict[str, str]]:
         """A layer that cannot go this way is left out by name. The others go on, and keep their rows' numbers."""

@@ -66,7 +66,7 @@ def _value(name: str, text: str, old: Any) -> Any:
     is_real = name in _REAL_NUMBERS or isinstance(old, float)
     items = [_item(name, part, is_real) for part in re.split(gaps, text.strip("[]() ,")) if part]
     if is_list or len(items) != 1:
-        return items
+        return tuple(items)
     return items[0].upper() if str(old).isupper() and isinstance(items[0], str) else items[0]
 
 

@@ -88,7 +88,7 @@ def test_the_knowledge_base_takes_no_bypass_and_says_what_that_costs():
         (al.Conv3d((1, 20, 2, 8, 8), 16, 1, layout="NCDHW"), {"target": "knowledge_base"}, "multiple of 16"),
         (LAYER, {"target": "knowledge_base", "bl1_bypass": True}, "pinned otherwise"),
         (LAYER, {"target": "knowledgebase"}, "Did you mean"),
-        (PROMPT, {"target": "knowledge_base"}, "only conv3d"),
+        (PROMPT, {"target": "knowledge_base"}, "has no target"),
         (LAYER.replace(dtype="int8"), {}, "No time is modelled"),
         (LAYER, {"m_l0": 24}, "not a multiple of 16"),
         (LAYER, {"k_al1": 7}, "No legal tiling"),

@@ -22,7 +22,7 @@ class ChannelGroups(NamedTuple):
     def of_rank(self, tp: int) -> int:
         """vLLM repeats the groups when there are fewer than ranks."""
         if tp < 1 or self.sharded % tp or (self.groups > tp and self.groups % tp):
-            groups = f" and {self.groups} groups" * bool(self.groups)
+            groups = f" and {self.groups} groups" if self.groups else ""
             raise ArgumentError(f"tp={tp} does not divide the model's {self.sharded} sharded channels{groups}.")
         return self.sharded // tp + self.per_group * max(self.groups // tp, 1)
 

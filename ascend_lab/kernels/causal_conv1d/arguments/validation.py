@@ -16,6 +16,8 @@ _INDEX_DTYPES = ("int32", "int64")
 
 bad_attribute = functools.partial(ProblemError, code="attr")
 
+_OFFSETS_HINT = " query_start_loc has the sequences' offsets, from 0, so one entry more than there are sequences."
+
 
 class Operand(NamedTuple):
     shape: tuple[int, ...]
@@ -74,7 +76,8 @@ def _data_shapes(call: OperatorCall) -> Failures:
     if len(weight) != 2 or weight[-1] != dim:
         hint = ""
         if weight[:1] == (dim,) and (len(weight) == 2 or weight[1:-1] == (1,)):
-            hint = f" This looks like PyTorch's layout: transpose it, as weight{'[:, 0]' * (len(weight) == 3)}.T."
+            transposed = "weight[:, 0].T" if len(weight) == 3 else "weight.T"
+            hint = f" This looks like PyTorch's layout: transpose it, as {transposed}."
         elif weight and x[-2] in (weight[0], weight[-1]):
             hint = f" If dim is {x[-2]}, x is in the GPU's layout: channels go last in x, weight and conv_states."
         yield "weight_shape", f"weight must be (width, {dim}); it is {weight}.{hint}"
@@ -108,8 +111,7 @@ def _index_shapes(call: OperatorCall) -> Failures:
         yield (
             "cache_shape",
             f"cache_indices must be ({batch},) or ({batch}, K), one row a sequence; it is {slots.shape}."
-            + " query_start_loc has the sequences' offsets, from 0, so one entry more than there are sequences."
-            * bool(offsets and call.input_mode == VARLEN),
+            + (_OFFSETS_HINT if offsets and call.input_mode == VARLEN else ""),
         )
     if not slots and lines < batch:
         yield (
