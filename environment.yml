@@ -19,6 +19,7 @@ dependencies:
   - openpyxl>=3.1
   - pandas>=2.2.2
   - psutil>=6.0
+  - pydantic>=2.10
   - scipy>=1.13
   - threadpoolctl>=3.5
   - tomli-w>=1.0

@@ -2,7 +2,6 @@
 
 import contextlib
 import html
-import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -18,8 +17,7 @@ from ascend_lab.errors import ArgumentError, AscendLabError, FormatError
 _NEWEST_VERSION = {"chip": 1, "study": 2}  # a later version only adds keys, so it reads the earlier ones as they are
 _MOST_BYTES = 2**26
 _FIRST_LINE, _LAST_LINE = "# Saved by ascend_lab. A whole file has the line '# end'.", "# end"
-_IN_A_REPORT = re.compile(r'<pre id="study" hidden>([^<]*)</pre>')
-_NUMBERS_IN_A_COLUMN = re.compile(r"\[\n((?: +(?:[-\w.+]+|\[[-\w.+, ]*\]),\n)+) *\]")
+_START_IN_A_REPORT, _END_IN_A_REPORT = '<pre id="study" hidden>', "</pre>"
 
 
 def write_document(path: Path, kind: str, document: Mapping[str, Any], overwrite: bool, origin: Version | None) -> None:
@@ -36,17 +34,37 @@ def document_text(document: Mapping[str, Any]) -> str:
         text.encode()
     except (TypeError, UnicodeEncodeError) as error:
         raise ArgumentError(f"This cannot be saved: {error}.") from None
-    for _ in range(2):  # the writer gives each number its own line; no string has a line break
-        text = _NUMBERS_IN_A_COLUMN.sub(lambda column: f"[{' '.join(column[1].split())[:-1]}]", text)
-    return f"{_FIRST_LINE}\n{text}\n{_LAST_LINE}\n"
+    return f"{_FIRST_LINE}\n{_with_numbers_in_rows(text)}\n{_LAST_LINE}\n"
+
+
+def _with_numbers_in_rows(text: str) -> str:
+    """tomli_w gives each item of a list its own indented line, and has no option for it. A shape is easier to read in
+    one row. Lists that hold text or tables stay as they are.
+    """
+    lines: list[str] = []
+    items: list[str] = []
+    for line in text.split("\n"):  # no string has a line break, since tomli_w escapes those
+        if line.startswith(" "):
+            items.append(line)
+        elif line == "]":
+            row = "".join(item.strip() for item in items) + line
+            if '"' in row or "{" in row:
+                lines += [*items, line]
+            else:
+                lines[-1] += row.replace(",]", "]").replace(",", ", ")
+            items = []
+        else:
+            lines.append(line)
+    return "\n".join(lines)
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
     text = read_text(path, _MOST_BYTES)
     if path.suffix.lower() in (".html", ".htm"):
-        if not (embedded := _IN_A_REPORT.search(text)):
+        embedded, end, _ = text.partition(_START_IN_A_REPORT)[2].partition(_END_IN_A_REPORT)
+        if not end:
             raise FormatError(f"{path} holds no {kind}. Is it a whole report?")
-        text = html.unescape(embedded[1])
+        text = html.unescape(embedded)
     if text.startswith(_FIRST_LINE) and f"\n{_LAST_LINE}" not in text:  # what is left would pass for a typed file
         raise FormatError(f"{path} was cut short: it has lost its last line, {_LAST_LINE!r}.")
     try:
@@ -58,7 +76,7 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
         raise FormatError(f"{path} is not a saved {kind}: it has no format_version.")
     newest = _NEWEST_VERSION[kind]
     if type(version) is not int or not 1 <= version <= newest:
-        advice = " Upgrade ascend_lab to open it." * (type(version) is int and version > newest)
+        advice = " Upgrade ascend_lab to open it." if type(version) is int and version > newest else ""
         raise FormatError(f"{path}: its format_version is {version!r}, and this release reads up to {newest}.{advice}")
     return document
 
@@ -73,6 +91,7 @@ def reading(place: object) -> Iterator[None]:
 
 
 def table_of(what: str, given: object, known: Collection[str], required: Collection[str] = ()) -> dict[str, Any]:
+    """For a table whose keys are known only at run time, such as a kernel's. A `Schema` checks the others."""
     if not isinstance(given, Mapping):
         raise ArgumentError(f"{what} must be a table.")
     table = {one_of(f"{what} key", key, known): value for key, value in given.items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ascend_lab.hardware.parameters import MEANINGS
+from ascend_lab.hardware.flat_names import MEANINGS
 
 
 class Figure(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 from ascend_lab._util.arguments import one_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware.costs import Costs, Link
-from ascend_lab.hardware.parameters import changed_costs
+from ascend_lab.hardware.flat_names import changed_costs
 
 
 @functools.cache

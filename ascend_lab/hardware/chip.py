@@ -10,16 +10,16 @@ from typing import Any, Literal
 import pandas as pd
 
 from ascend_lab._util.arguments import one_of, positive, whole
-from ascend_lab._util.documents import reading
+from ascend_lab._util.documents import reading, write_document
 from ascend_lab._util.files import FilePath, as_path
 from ascend_lab._util.values import Value
 from ascend_lab._util.writing import Version
 from ascend_lab.errors import ArgumentError
-from ascend_lab.hardware import catalogue, platform_file
+from ascend_lab.hardware import catalogue, chip_file, platform_file
 from ascend_lab.hardware.calibration import Calibration
 from ascend_lab.hardware.costs import Costs, Link, Machine
+from ascend_lab.hardware.flat_names import flattened
 from ascend_lab.hardware.memory import evicted_share
-from ascend_lab.hardware.parameters import value_of
 
 MAX_CORES = 1024
 MAX_CORE_MEMORY_BYTES = 2**30
@@ -90,22 +90,19 @@ class Chip(Value):
             return name
         if str(name).lower().endswith(".ini"):
             fields = platform_file.chip_fields(as_path(name))
-            with reading(name):
-                return Chip(**fields)
-        if isinstance(name, os.PathLike) or str(name).lower().endswith(".toml"):
-            from ascend_lab.hardware import chip_file
-
-            return chip_file.load(as_path(name))
-        return _from_catalogue(catalogue.catalogue_name(name))
+        elif isinstance(name, os.PathLike) or str(name).lower().endswith(".toml"):
+            fields = chip_file.chip_fields(as_path(name))
+        else:
+            return _from_catalogue(catalogue.catalogue_name(name))
+        with reading(name):
+            return Chip(**fields)
 
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         """Writes every figure, and the calibration if there is one, to a .toml file that `load` reads.
 
         Without `overwrite`, it replaces only the unchanged file that this chip came from or that this process saved.
         """
-        from ascend_lab.hardware import chip_file
-
-        chip_file.save(self, as_path(path), overwrite)
+        write_document(as_path(path), "chip", {"chip": chip_file.to_table(self.arguments())}, overwrite, self.origin)
 
     @staticmethod
     def catalogue() -> pd.DataFrame:
@@ -123,9 +120,11 @@ class Chip(Value):
             before = original["costs"]._asdict() if original.get("costs") else {}
             changed += [name for name, cost in self.costs._asdict().items() if before.get(name) != cost]
         sources |= {name: _SET_BY_USER for name in changed if name not in ("name", "l2", "costs")}
-        for name, value in self.calibration.fitted.items() if self.calibration else ():
-            if value_of(self, name) == value:
-                sources[name.partition(".")[0]] = "calibrated: to your timings"
+        if self.calibration:
+            present = flattened(self.as_dict())
+            for name, value in self.calibration.fitted.items():
+                if present.get(name) == value:
+                    sources[name.partition(".")[0]] = "calibrated: to your timings"
         return sources
 
     def with_changes_of(self, other: "Chip") -> "Chip":
@@ -157,14 +156,18 @@ class Chip(Value):
         if self.costs is None:
             raise ArgumentError(f"No instruction costs are published for the {self.name}.")
         touched = input_bytes + output_bytes
-        missing = self.l2 == "cold" or touched > self.l2_bytes
-        displaced_results = self.costs.l2_dirty_share * min(touched, self.l2_bytes)
+        if self.l2 == "cold" or touched > self.l2_bytes:
+            first_read_bytes = float(input_bytes)
+            # The tensors take the place of earlier kernels' results, which L2 must first write back.
+            displaced_bytes = self.costs.l2_dirty_share * min(touched, self.l2_bytes)
+        else:
+            first_read_bytes = displaced_bytes = 0.0
         return Machine(
             costs=self.costs,
             cycle_ns=1000 / self.clock_mhz,
             tiling_bytes=float(tiling_bytes),
-            first_read_bytes=float(input_bytes * missing),
-            write_back_bytes=output_bytes * evicted_share(self.l2_bytes, touched) + displaced_results * missing,
+            first_read_bytes=first_read_bytes,
+            write_back_bytes=output_bytes * evicted_share(self.l2_bytes, touched) + displaced_bytes,
             l2_bytes=float(self.l2_bytes),
             gm_gbps=float(self.gm_bandwidth_gbps),
             l2_gbps=float(self.l2_bandwidth_gbps),

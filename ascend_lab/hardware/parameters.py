@@ -1,51 +1,16 @@
-"""The timing figures that can be fitted, under flat names: a chip's field, a cost, or `link.part`."""
+"""Reads and changes a chip's timing figures by their flat names."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
 
-from ascend_lab.hardware.costs import Costs
-
-if TYPE_CHECKING:
-    from ascend_lab.hardware.chip import Chip
-
-MEANINGS = {
-    "clock_mhz": "the cores' clock",
-    "gm_bandwidth_gbps": "memory bandwidth of the whole chip",
-    "l2_bandwidth_gbps": "L2 bandwidth of the whole chip",
-    "launch_us": "starting a task, whatever its size",
-    "launch_per_block_us": "starting one more block",
-    "tiling_read_ns_per_byte": "the scalar unit's cold read of the tiling struct",
-    "vector_head_cycles": "starting a vector instruction",
-    "vector_barrier_cycles": "a barrier on the vector pipe",
-    "precise_tanh_cycles": "one repeat of the stock operators' tanh routine",
-    "register_loop_share": "cycles in a register loop, over those of the same work through UB",
-    "memory_latency_ns": "what a miss in L2 adds to a load's latency",
-    "memory_turnaround": "memory time lost where reads and write-backs alternate, in bytes for each byte",
-    "l2_dirty_share": "the share of a cold L2 that holds earlier kernels' results, not yet written back",
-    "gm_to_ub.sustained_gbps": "one vector core's load rate",
-    "ub_to_gm.sustained_gbps": "one vector core's store rate",
-    "gm_to_l1.sustained_gbps": "one cube core's load rate",
-    "host_us": "the host's share of an end-to-end timing; in no predicted time",
-}
+from ascend_lab.hardware.chip import Chip
+from ascend_lab.hardware.flat_names import changed_costs, flattened
 
 
-def value_of(chip: "Chip", name: str) -> float:
-    field, _, part = name.partition(".")
-    value = getattr(chip.costs if field in Costs._fields else chip, field)
-    return float(getattr(value, part) if part else value)
+def value_of(chip: Chip, name: str) -> float:
+    return float(flattened(chip.as_dict())[name])
 
 
-def changed_costs(costs: Costs, values: Mapping[str, float]) -> Costs:
-    """`costs` with those of the values that are costs."""
-    for name, value in values.items():
-        field, _, part = name.partition(".")
-        if field in Costs._fields:
-            new: Any = getattr(costs, field)._replace(**{part: value}) if part else value
-            costs = costs._replace(**{field: new})
-    return costs
-
-
-def with_values(chip: "Chip", values: Mapping[str, float]) -> "Chip":
+def with_values(chip: Chip, values: Mapping[str, float]) -> Chip:
     assert chip.costs is not None
     own = {name: value for name, value in values.items() if name in chip.as_dict()}
     return chip.replace(costs=changed_costs(chip.costs, values), **own)

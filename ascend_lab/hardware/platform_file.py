@@ -60,7 +60,7 @@ def chip_fields(path: Path) -> dict[str, Any]:
     arch = number("version", "NpuArch", None if compiler is None else str(compiler))
     separate = text("SoCInfo", "core_type_list", "").replace(" ", "").lower() == "cubecore,vectorcore"
     cube, vector = (number("SoCInfo", f"{kind}_core_cnt" if separate else "ai_core_cnt") for kind in ("cube", "vector"))
-    held_back = catalogue.held_back_bytes(arch) * (text("version", "Short_SoC_version").lower() in _HOLDS_BACK)
+    held_back = catalogue.held_back_bytes(arch) if text("version", "Short_SoC_version").lower() in _HOLDS_BACK else 0
     mhz, l2_rate = speed("AICoreSpec", "cube_freq"), speed("AICoreMemoryRates", "l2_rate")
     fields = {
         "name": name,

@@ -8,6 +8,7 @@ import pytest
 
 import ascend_lab as al
 from ascend_lab import runtime as rt
+from ascend_lab.formats.study.bookmark import Bookmark
 
 CHIP = al.Chip.load("910B2")
 VERSION_1 = Path(__file__).with_name("study_version_1.toml")  # as users hold it: never edit or regenerate
@@ -102,6 +103,11 @@ def test_code_is_named_and_never_stored(tmp_path):
         ("dim = 6144", 'dim = "wide"', "prefill.*dim"),
         ('op = "muls"', 'op = { function = "os.system" }', "your own 'os.system'"),
         ("[[problem]]", "[[problem]", "not valid TOML"),
+        ("calls = 4\n", 'calls = "4"\n', r"study.toml: problem 2 \('down'\): calls must be a number, not '4'"),
+        ("time_us = 12.0", "", "measurement 2 lacks time_us"),
+        ("[128.0, 151.0, 126.0]", "[128.0, 151.0]", "chip.costs.gm_to_ub must be three numbers"),
+        ('name = "910B3"\narch = 2201\ncube_cores = 20', 'name = "mine"\narch = 2201', "chip lacks cube_cores"),
+        ("[chip]", "[other_chip]\n[chip]", r"starts with \[\[other_chip\]\]"),
     ],
 )
 def test_a_wrong_edit_is_named(old, new, cause, tmp_path):
@@ -110,6 +116,13 @@ def test_a_wrong_edit_is_named(old, new, cause, tmp_path):
     (path := tmp_path / "study.toml").write_text(text.replace(old, new, 1), "utf-8")
     with pytest.raises(al.FormatError, match=cause):
         al.Study.load(path)
+
+
+def test_numbers_are_saved_in_rows_and_names_as_they_are(tmp_path):
+    conv = al.Conv3d((1, 16, 5, 8, 8), 16, 3, padding=[(2, 0), (1, 1), (1, 1)])
+    study = al.Study({"a,b,]": conv}, CHIP, bookmark=Bookmark("a,b,]", {"net": ["a,b,]"]}))
+    assert round_trip(study, tmp_path).bookmark == study.bookmark
+    assert "\npadding = [[2, 0], [1, 1], [1, 1]]\n" in (tmp_path / "研究.toml").read_text("utf-8")
 
 
 def test_a_study_cut_anywhere_is_refused(tmp_path):
@@ -166,9 +179,13 @@ def test_tilings_on_other_chips_stay_with_them(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("follow = true", 'follow = "yes"', "bookmark's follow"),
+        ("follow = true", 'follow = "yes"', "bookmark.follow must be true or false, not 'yes'"),
         ("tab =", "tap =", "'tap'. Did you mean 'tab'"),
-        ("[bookmark.networks]", "[bookmark.networks]\nvae = 3", "network 'vae'"),
+        (
+            "[bookmark.networks]",
+            "[bookmark.networks]\nvae = 3",
+            "bookmark.networks.vae must be a list of problems' names",
+        ),
         ("[other_chip.tilings.fill_1m", "[other_chip.tilings.fill_2m", "other_chip 1.*'fill_2m'"),
     ],
 )

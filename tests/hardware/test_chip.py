@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -26,6 +28,12 @@ def test_figures_are_what_a_tiler_is_told(name, figures):
     chip = al.Chip.load(name)
     names = ("arch", "cube_cores", "vector_cores", "clock_mhz", "ub_bytes", "l1_bytes", "l0c_bytes", "l2_bytes")
     assert tuple(getattr(chip, name) for name in names) == figures
+
+
+def test_pydantic_is_not_imported_until_a_file_is_read():
+    script = "import sys, ascend_lab as al; fill = al.Fill(8); al.analyze(fill, '910B2'); al.Study(fill, '910B2'); "
+    script += "print('pydantic' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False"]
 
 
 def test_every_figure_has_a_source():

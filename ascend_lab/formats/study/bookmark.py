@@ -1,10 +1,7 @@
 """The part of a study that lets the explorer open it again as it was left."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
-
-from ascend_lab._util.documents import table_of
-from ascend_lab.errors import ArgumentError
+from typing import NamedTuple, Self
 
 
 class Bookmark(NamedTuple):
@@ -23,14 +20,3 @@ class Bookmark(NamedTuple):
             problem=self.problem if self.problem in known else names[0],
             networks={network: layers for network, layers in networks.items() if layers},
         )
-
-    @classmethod
-    def from_table(cls, given: object) -> Self:
-        table: dict[str, Any] = table_of("bookmark", given, cls._fields, ["problem"])
-        for key, value in table.items():
-            if not isinstance(value, {"networks": dict, "follow": bool}.get(key, str)):
-                raise ArgumentError(f"The bookmark's {key} cannot be {value!r:.60}.")
-        for network, layers in table.get("networks", {}).items():
-            if not isinstance(layers, list) or not all(isinstance(name, str) for name in layers):
-                raise ArgumentError(f"The bookmark's network {network!r} must be a list of problems' names.")
-        return cls(**table)

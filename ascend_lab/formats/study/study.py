@@ -1,12 +1,11 @@
 """`Study`: a piece of work in one TOML file."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ascend_lab._util.arguments import one_of
-from ascend_lab._util.documents import read_document, reading, table_of, write_document
+from ascend_lab._util.documents import read_document, reading, write_document
 from ascend_lab._util.files import FilePath, as_path
 from ascend_lab._util.writing import Version
 from ascend_lab.analysis.calibration.measurement import Measurement, as_measurements
@@ -21,10 +20,11 @@ from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
+if TYPE_CHECKING:
+    from ascend_lab.formats.study.schema import MeasurementSchema, OtherChipSchema, ProblemSchema, TilingTables
+
 BASELINE = "baseline"
 FELL_BACK = "none, as a rule failed"  # the name of a tiling that only stands in
-_MEASUREMENT_KEYS = [each.name for each in dataclasses.fields(Measurement)]
-_KEYS = ("title", "notes", "problem", "measurement", "chip", "other_chip", "bookmark")
 
 Tilings = dict[str, dict[str, Tiling]]  # by the problem's name, and then by their own
 
@@ -139,10 +139,11 @@ class Study:
         if self.measurements:
             names = dict(zip(reversed(workload.problems), reversed(workload.names), strict=True))  # the first of twins
             document["measurement"] = [_measurement_table(each, names, code) for each in self.measurements]
-        document["chip"] = chip_file.to_table(self.chip)
+        document["chip"] = chip_file.to_table(self.chip.arguments())
         for chip, tilings in self.other_chips.items():
             tables = {name: _tiling_tables(named) for name, named in tilings.items()}
-            document.setdefault("other_chip", []).append({"tilings": tables, "chip": chip_file.to_table(chip)})
+            other = {"tilings": tables, "chip": chip_file.to_table(chip.arguments())}
+            document.setdefault("other_chip", []).append(other)
         if self.bookmark:
             document["bookmark"] = self.bookmark._asdict()
         has_registered_kernels = not all(
@@ -157,21 +158,16 @@ class Study:
 
         It runs nothing from the file, which only names your own kernels and callbacks: pass those as `kernels`.
         """
+        from ascend_lab.formats.study.schema import StudySchema  # pydantic is slow to import
+
         path, code = as_path(path), problem_tables.by_name(kernels)
         origin, document = Version.of(path), read_document(path, "study")
         with reading(path):
-            table_of("study", document, _KEYS, ("problem", "chip"))
-            chip, problems, tilings = chip_file.from_table(document["chip"]), {}, {}
-            for number, table in enumerate(_tables(document, "problem")):
-                name, calls, named = str(table.pop("name", number)), table.pop("calls", 1), table.pop("tilings", {})
-                with reading(f"problem {name!r}"):
-                    if name in problems:
-                        raise ArgumentError("Its name must be its own.")
-                    problems[name] = (problem := problem_tables.to_problem(table, code)), calls
-                    tilings[name] = _to_tilings(problem, named)
-            workload, measurements = Workload.of(problems), []
-            by_name = dict(zip(workload.names, workload, strict=True))
-            for number, table in enumerate(_tables(document, "measurement"), 1):
+            saved = StudySchema.check(document)
+            chip = Chip(**chip_file.from_table(saved.chip))
+            workload, tilings = _problems(saved.problem, code)
+            by_name, measurements = dict(zip(workload.names, workload, strict=True)), []
+            for number, table in enumerate(saved.measurement, 1):
                 with reading(f"measurement {number}"):
                     measurements.append(_measurement(table, by_name, tilings, code))
             return cls(
@@ -179,10 +175,10 @@ class Study:
                 chip,
                 tilings,
                 measurements,
-                document.get("title", ""),
-                document.get("notes", ""),
-                other_chips=_other_chips(_tables(document, "other_chip"), workload),
-                bookmark=Bookmark.from_table(document["bookmark"]) if "bookmark" in document else None,
+                saved.title,
+                saved.notes,
+                other_chips=_other_chips(saved.other_chip, workload),
+                bookmark=Bookmark(**saved.bookmark.given()) if saved.bookmark else None,
                 origin=origin,
             )
 
@@ -232,29 +228,34 @@ def _tiling_tables(named: Mapping[str, Tiling]) -> dict[str, Any]:
     return {name: problem_tables.of_tiling(tiling) for name, tiling in named.items()}
 
 
-def _to_tilings(problem: Problem, tables: object) -> dict[str, Tiling]:
-    if not isinstance(tables, dict):
-        raise ArgumentError("Its tilings must be a table.")
+def _to_tilings(problem: Problem, tables: "TilingTables") -> dict[str, Tiling]:
     return {name: problem_tables.to_tiling(problem, table) for name, table in tables.items()}
 
 
-def _other_chips(tables: list[dict[str, Any]], workload: Workload) -> dict[Chip, Tilings]:
+def _problems(tables: "list[ProblemSchema]", code: Mapping[str, Any]) -> tuple[Workload, Tilings]:
+    problems: dict[str, tuple[Problem, float]] = {}
+    tilings: Tilings = {}
+    for index, table in enumerate(tables):
+        name = str(index) if table.name is None else table.name
+        with reading(f"problem {name!r}"):
+            if name in problems:
+                raise ArgumentError("Its name must be its own.")
+            problem = problem_tables.to_problem(table.kernel_keys, code)
+            problems[name], tilings[name] = (problem, table.calls), _to_tilings(problem, table.tilings)
+    return Workload.of(problems), tilings
+
+
+def _other_chips(tables: "list[OtherChipSchema]", workload: Workload) -> dict[Chip, Tilings]:
     others: dict[Chip, Tilings] = {}
     for number, table in enumerate(tables, 1):
         with reading(f"other_chip {number}"):
-            table_of("other_chip", table, ("chip", "tilings"), ("chip", "tilings"))
-            if (chip := chip_file.from_table(table["chip"])) in others:
+            if (chip := Chip(**chip_file.from_table(table.chip))) in others:
                 raise ArgumentError("A study may have each chip only once.")
-            by_problem = table_of("tilings", table["tilings"], workload.names)
-            others[chip] = {name: _to_tilings(workload[name], named) for name, named in by_problem.items()}
+            others[chip] = {
+                name: _to_tilings(workload[one_of("problem", name, workload.names)], named)
+                for name, named in table.tilings.items()
+            }
     return others
-
-
-def _tables(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
-    tables = document.get(key, [])
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise ArgumentError(f"Each {key} must be a table that starts with [[{key}]].")
-    return tables
 
 
 def _measurement_table(measurement: Measurement, names: Mapping[Problem, str], code: dict[str, Any]) -> dict[str, Any]:
@@ -264,18 +265,17 @@ def _measurement_table(measurement: Measurement, names: Mapping[Problem, str], c
 
 
 def _measurement(
-    given: object, problems: Mapping[str, Problem], tilings: Mapping[str, Mapping[str, Tiling]], code: Mapping[str, Any]
+    table: "MeasurementSchema", problems: Mapping[str, Problem], tilings: Tilings, code: Mapping[str, Any]
 ) -> Measurement:
     """Its problem and its tiling are each a name or a table."""
-    table = table_of("measurement", given, _MEASUREMENT_KEYS, ("problem", "time_us"))
-    name, tiling = table["problem"], table.get("tiling")
-    problem: Problem = (
-        problem_tables.to_problem(name, code) if isinstance(name, dict) else problems[one_of("problem", name, problems)]
-    )
-    if isinstance(tiling, str):
-        named = {} if isinstance(name, dict) else tilings[name]
-        tiling = named[one_of("tiling", tiling, named)]
-    elif tiling is not None:
-        tiling = problem_tables.to_tiling(problem, tiling)
-    table.update(problem=problem, tiling=tiling)
-    return Measurement(**table)
+    fields = table.given()
+    if isinstance(table.problem, str):
+        problem, named = problems[one_of("problem", table.problem, problems)], tilings[table.problem]
+    else:
+        problem, named = problem_tables.to_problem(table.problem, code), {}
+    if isinstance(table.tiling, str):
+        fields["tiling"] = named[one_of("tiling", table.tiling, named)]
+    elif table.tiling is not None:
+        fields["tiling"] = problem_tables.to_tiling(problem, table.tiling)
+    fields["problem"] = problem
+    return Measurement(**fields)

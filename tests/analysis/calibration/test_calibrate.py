@@ -135,7 +135,7 @@ def test_a_typed_file_needs_only_what_differs(tmp_path):
         ("format_version = 1", "", "not a saved chip"),
         ("\nclock_mhz", "\nclock_mhx", "Did you mean 'clock_mhz'"),
         ("\nlaunch_us = ", "\nlaunch_us = -", "launch_us must be a number above 0"),
-        ("outlier = false", 'outlier = "no"', "outlier must be of type bool"),
+        ("outlier = false", 'outlier = "no"', "timing 1 .*outlier must be true or false, not 'no'"),
         ("[chip]", "[chip", "line 4"),
     ],
 )
