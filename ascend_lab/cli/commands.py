@@ -27,7 +27,7 @@ app = typer.Typer(
 What = Annotated[
     str, typer.Argument(metavar="WHAT", help="A preset, network, study, report, config.json, table or log.")
 ]
-Chip = Annotated[
+ChipName = Annotated[
     str | None, typer.Option(help="A name, a platform .ini or a saved chip. [default: the study's, or 910B2]")
 ]
 Model = Annotated[str | None, typer.Option(help="The model that gives a serving batch its channels.")]
@@ -106,7 +106,7 @@ def workloads(json: Json = False) -> None:
 
 @app.command()
 def analyze(
-    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
     named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
 ) -> None:  # fmt: skip
     """Show a tiling's time, load, memory and traffic.
@@ -121,7 +121,7 @@ def analyze(
 
 @app.command()
 def check(
-    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
     named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
     max_regression: Annotated[float, typer.Option(min=0, help="Percent over the baseline's time.")] = 2,
 ) -> None:  # fmt: skip
@@ -139,8 +139,8 @@ def check(
 def sweep(
     context: typer.Context, what: What,
     axes: Annotated[list[str] | None, typer.Argument(help="FIELD=A,B,C or FIELD=FIRST:LAST:STEP")] = None,
-    chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None, pins: Pins = None,
-    kernels: Kernels = None, json: Json = False,
+    chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None,
+    pins: Pins = None, kernels: Kernels = None, json: Json = False,
     others: Annotated[str, typer.Option(help="What the other fields do: follow, hold or tune.")] = "follow",
     top: Annotated[int, typer.Option(min=0, help="How many of the fastest to print; 0 for all. JSON has all.")] = 20,
 ) -> None:  # fmt: skip
@@ -156,7 +156,7 @@ def sweep(
 
 @app.command()
 def tune(
-    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
     pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     target: Annotated[str | None, typer.Option(help="knowledge_base keeps to what a record can deliver.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the result as a study.")] = None,
@@ -177,7 +177,7 @@ def tune(
 
 @app.command()
 def verify(
-    context: typer.Context, what: What, chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
     named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
     whole: Annotated[bool, typer.Option("--whole", help="Run every core, even of a large launch.")] = False,
 ) -> None:  # fmt: skip
@@ -195,8 +195,8 @@ def verify(
 def export(
     context: typer.Context, what: What,
     output: Annotated[Path, typer.Option("--output", "-o", help="File or folder.")],
-    chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None, pins: Pins = None,
-    kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None,
+    pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     format: Annotated[str | None, typer.Option(help="bytes, cpp, json, csv, msprof or knowledge_base.")] = None,
     turn_off_hf32: Annotated[bool, typer.Option("--turn-off-hf32", help="Write float32 records too.")] = False,
 ) -> None:  # fmt: skip
@@ -222,8 +222,8 @@ def export(
 def report(
     context: typer.Context, what: What,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .html or .md file.")] = Path("review.html"),
-    chip: Chip = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None, pins: Pins = None,
-    kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None,
+    pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     title: Annotated[str | None, typer.Option(help="The heading.")] = None,
     csv: Annotated[Path | None, typer.Option("--csv", help="A folder for the tables.")] = None,
     thorough: Annotated[bool, typer.Option("--thorough", help="Verify and simulate large launches too.")] = False,

@@ -3,7 +3,6 @@
 import json
 import math
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,21 +32,35 @@ def show(table: pd.DataFrame, as_json: bool, columns: Sequence[str] = ()) -> Non
     if as_json:
         say(table.to_dict("records"), "", as_json)
         return
-    table = table[list(columns or table.columns)]
-    cells = [[str(name), *map(_cell, table[name])] for name in table]
-    for name, column in zip(table, cells, strict=True):
-        align, width = str.rjust if table[name].dtype.kind in "iuf" else str.ljust, max(map(_width, column))
-        column[:] = [align(cell, width + len(cell) - _width(cell)) for cell in column]
-    print("\n".join("  ".join(row).rstrip() for row in zip(*cells, strict=True)))
+    print(_as_text(table[list(columns or table.columns)]))
 
 
-def _width(text: str) -> int:
-    """On a terminal, where a Chinese character takes two columns."""
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+def _as_text(table: pd.DataFrame) -> str:
+    """Numbers stand on the right of their column, and words on the left."""
+    cells, words = table.map(_cell), table.select_dtypes(exclude="number").columns
+    first = table.columns[0]
+    # pandas puts every column on the right, except the index. So names become the index, and other words are padded.
+    if first in words:
+        cells = cells.set_index(first).rename_axis(index=None, columns=first)
+    else:
+        cells.index = pd.Index([""] * len(cells))
+    headings = []
+    for name in cells:
+        heading = str(name)
+        if name in words:
+            width = max(len(heading), cells[name].str.len().max())
+            cells[name], heading = cells[name].str.ljust(width), heading.ljust(width)
+        headings.append(f" {heading}")  # pandas puts this space only before the cells
+    # A Chinese character takes two columns. Measuring that is slow, and only a sweep, which has no names, is long.
+    with pd.option_context("display.unicode.east_asian_width", first in words):
+        text = cells.to_string(header=headings)
+    return textwrap.dedent("\n".join(line.rstrip() for line in text.split("\n")))
 
 
 def _cell(value: Any) -> str:
-    return "-" if pd.isna(value) else f"{value:,.2f}".removesuffix(".00") if isinstance(value, float) else str(value)
+    if pd.isna(value):
+        return "-"
+    return f"{value:,.2f}".removesuffix(".00") if isinstance(value, float) else str(value)
 
 
 def _plain(data: Any) -> Any:

@@ -4,10 +4,12 @@ import subprocess
 import sys
 import warnings
 
+import pandas as pd
 import pytest
 
 import ascend_lab as al
 from ascend_lab import cli
+from ascend_lab.cli import tables
 from ascend_lab.cli.lab import copy_examples
 
 CONV = al.workloads.get("short_chunks")
@@ -39,6 +41,16 @@ def test_help_loads_no_numerical_library():
 def test_lists(command):
     assert {chip["name"]: chip["ub_bytes"] for chip in command("chips --json")}["910B2"] == 196352
     assert "wan21_vae_decoder" in command("workloads")
+
+
+def test_columns_line_up_beside_chinese_names(capsys):
+    table = pd.DataFrame({"name": ["解码器", "conv_in"], "reason": ["", "ub_overflow"], "time_us": [1234.567, None]})
+    tables.show(table, as_json=False)
+    assert capsys.readouterr().out.splitlines() == [
+        "name     reason        time_us",
+        "解码器                1,234.57",
+        "conv_in  ub_overflow         -",
+    ]
 
 
 def test_analyze_sweep_and_tune_give_the_numbers_of_the_verbs(command):
