@@ -11,7 +11,7 @@ dependencies:
   - jupyterlab>=4.2
   - lazy_loader>=0.4
   - llvmlite>=0.44
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.9,<3.12
   - ml_dtypes>=0.5
   - netcdf4>=1.7
   - numba>=0.61

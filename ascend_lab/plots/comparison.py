@@ -53,8 +53,9 @@ def speedups(comparison: pd.DataFrame, *, total: bool = True, ax: Axes | None = 
     overall = totals(rows["calls"], rows["baseline_time_us"], rows["candidate_time_us"]).speedup
     title = f"{overall:.2f}× over {len(rows)} problems, weighted by calls" if total else "Each problem's speed-up"
     title = title if len(rows) else "No problem has both times"
-    failed = f"; {len(comparison) - len(rows)} more failed" * (len(rows) < len(comparison))
-    style.label(ax, title + failed, "predicted speed-up", "" if named else "problems, worst first")
+    if failed := len(comparison) - len(rows):
+        title += f"; {failed} more failed"
+    style.label(ax, title, "predicted speed-up", "" if named else "problems, worst first")
     kinds = sorted({words.partition(":")[0] for words in rows["accuracy"]})
     style.note_accuracy(ax, "; ".join(kinds) or "none")
     if handles:

@@ -44,6 +44,16 @@ def _measure(text: str, points: float, weight: str | int) -> tuple[float, float,
 
 
 class _Renderer(RendererSVG):
+    """What this buys over matplotlib's own renderer with `svg.fonttype = "none"`, whose pictures look the same:
+
+    - Speed. A frame of the explorer's first tab takes 12 ms and 29 kB, against 25 ms and 63 kB (`chat_4k_a`,
+      matplotlib 3.11). About two thirds of the gain is from joined shapes, and the rest from remembered text sizes.
+    - No "missing glyph" warning for each Chinese character. The browser draws them, in its own fonts.
+    - No global setting. Figures are drawn in threads, so `svg.fonttype` would also change the user's own figures.
+
+    These methods' arguments can change with matplotlib's version, so pyproject.toml gives it an upper bound.
+    """
+
     def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> tuple[float, float, float]:
         return _measure(s, prop.get_size_in_points(), prop.get_weight())
 
@@ -51,7 +61,10 @@ class _Renderer(RendererSVG):
         self, gc: Any, x: float, y: float, s: str, prop: Any, angle: float, ismath: Any = False, mtext: Any = None
     ) -> None:
         """The browser's font may be narrower than ours, so text hangs from the point by which it is aligned."""
-        anchor, share = _ANCHORS["center" if angle % 180 == 90 else mtext.get_ha() if mtext else "left"]
+        if angle % 180 == 90:
+            anchor, share = _ANCHORS["center"]
+        else:
+            anchor, share = _ANCHORS[mtext.get_ha() if mtext else "left"]
         along = share * self.get_text_width_height_descent(s, prop, ismath)[0]
         look = f"fill: {to_hex(gc.get_rgb())}; font-size: {prop.get_size_in_points():g}px; text-anchor: {anchor}"
         self.writer.element(  # type: ignore[no-untyped-call]

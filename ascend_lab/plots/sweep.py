@@ -71,8 +71,9 @@ def sweep(
             fixed = [axis for axis in point if axis in result.coords and axis not in dims]
             elsewhere = [axis for axis in fixed if result[axis].item() != point[axis]]
             place = [np.nan if elsewhere else _place(result[dim].values, point.get(dim)) for dim in dims]
-            off_grid = f" is off the grid ({', '.join(f'{axis}={point.get(axis)}' for axis in elsewhere or dims)})"
-            mark(place, name + off_grid * bool(np.isnan(place).any()), *look)
+            if np.isnan(place).any():
+                name += f" is off the grid ({', '.join(f'{axis}={point.get(axis)}' for axis in elsewhere or dims)})"
+            mark(place, name, *look)
 
     for side, dim in zip((ax.xaxis, ax.yaxis), dims, strict=False):
         _tick(side, result[dim].values)
@@ -86,7 +87,7 @@ def sweep(
     )
     if variable == "time_us":
         style.note_accuracy(ax, shown.attrs["accuracy"])
-    style.legend_below(ax, handles, 3 + (len(handles) == 4))
+    style.legend_below(ax, handles, 4 if len(handles) == 4 else 3)  # a fourth entry would be alone in its row
     return ax
 
 
