@@ -75,8 +75,10 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
     if version is None:
         raise FormatError(f"{path} is not a saved {kind}: it has no format_version.")
     newest = _NEWEST_VERSION[kind]
-    if type(version) is not int or not 1 <= version <= newest:
-        advice = " Upgrade ascend_lab to open it." if type(version) is int and version > newest else ""
+    if type(version) is not int:
+        raise FormatError(f"{path}: its format_version must be a whole number without quotes, not {version!r}.")
+    if not 1 <= version <= newest:
+        advice = " Upgrade ascend_lab to open it." if version > newest else ""
         raise FormatError(f"{path}: its format_version is {version!r}, and this release reads up to {newest}.{advice}")
     return document
 
