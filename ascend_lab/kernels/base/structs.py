@@ -1,10 +1,11 @@
-"""A tiling struct's memory: little-endian, with each field aligned to its own size."""
+"""A tiling struct's memory, and how its fields relate to a record's keys."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascend_lab._util.arguments import one_of
 from ascend_lab.errors import FormatError, TilingError
 
 
@@ -13,19 +14,40 @@ class Member(NamedTuple):
     key: str  # in a record
     is_zero: bool  # in every tiling that is modelled
     dtype: np.dtype[np.generic]
+    offset_bytes: int
 
 
 class Struct:
-    """`layout` is words in memory order.
+    """`dtype` is the C++ struct, which may hold others. Make it little-endian, and with `align=True` for C's padding.
 
-    `u8:` sets the type, in NumPy's code; `.part` opens an inner struct; `name°` is a field that is always 0; and
-    `name=key` is one that records know by another name.
+    The other arguments name fields by path, such as "inner.field". Those in `always_zero` are 0 in every tiling that is
+    modelled. The rest take a record's value of the same name, or of the name in `record_keys`.
     """
 
-    def __init__(self, name: str, layout: str) -> None:
-        self.name, self.members = name, list(_members(layout))
-        self._dtype = np.dtype([(member.path, member.dtype) for member in self.members], align=True)
-        self.size = self._dtype.itemsize
+    def __init__(
+        self,
+        name: str,
+        dtype: np.dtype[np.void],
+        always_zero: Collection[str] = (),
+        record_keys: Mapping[str, str] | None = None,
+    ) -> None:
+        keys = record_keys or {}
+        self.name, self.size = name, dtype.itemsize
+        self.members = [
+            Member(path, keys.get(path, path.rpartition(".")[2]), path in always_zero, field_dtype, offset_bytes)
+            for path, field_dtype, offset_bytes in _innermost_fields(dtype)
+        ]
+        paths = [member.path for member in self.members]
+        for path in (*always_zero, *keys):
+            one_of(f"field of {name}", path, paths)
+        self._flat_dtype = np.dtype(
+            {
+                "names": paths,
+                "formats": [member.dtype for member in self.members],
+                "offsets": [member.offset_bytes for member in self.members],
+                "itemsize": self.size,
+            }
+        )
 
     def values(self, record: Mapping[str, int]) -> dict[str, int]:
         """By path. A value that its field cannot hold is refused, since the device would get another."""
@@ -39,30 +61,33 @@ class Struct:
         return values
 
     def pack(self, record: Mapping[str, int]) -> bytes:
-        memory = np.zeros(1, self._dtype)
+        memory = np.zeros(1, self._flat_dtype)
         for path, value in self.values(record).items():
             memory[path] = value
         return memory.tobytes()
 
     def unpack(self, data: bytes) -> dict[str, int]:
         """A field that is always 0 appears only if it is not."""
-        (memory,), record = np.frombuffer(data, self._dtype), dict[str, int]()
+        (memory,) = np.frombuffer(data, self._flat_dtype)
+        record: dict[str, int] = {}
+        unusual: dict[str, int] = {}
         for member in self.members:
-            if not member.is_zero and record.setdefault(member.key, int(memory[member.path])) != memory[member.path]:
-                raise FormatError(f"It is not a {self.name}, or is damaged: its two copies of {member.key} differ.")
-        unusual = {
-            m.key: int(memory[m.path]) for m in self.members if m.is_zero and not m.dtype.shape and memory[m.path]
-        }
+            if member.dtype.shape and member.is_zero:  # a record has no place for an array
+                continue
+            value = int(memory[member.path])
+            if not member.is_zero:
+                if record.setdefault(member.key, value) != value:
+                    raise FormatError(f"It is not a {self.name}, or is damaged: its two copies of {member.key} differ.")
+            elif value:
+                unusual[member.key] = value
         return record | {key: value for key, value in unusual.items() if key not in record}
 
 
-def _members(layout: str) -> Iterator[Member]:
-    code = part = ""
-    for word in layout.split():
-        if word.endswith(":"):
-            code = word[:-1]
-        elif word.startswith("."):
-            part = f"{word[1:]}."
+def _innermost_fields(dtype: np.dtype[Any]) -> Iterator[tuple[str, np.dtype[Any], int]]:
+    """The path, type and offset in bytes of each."""
+    for name, (field_dtype, offset_bytes, *_) in (dtype.fields or {}).items():
+        if field_dtype.fields is None:
+            yield name, field_dtype, offset_bytes
         else:
-            name, _, key = word.rstrip("°").partition("=")
-            yield Member(part + name, key or name, word.endswith("°"), np.dtype(code).newbyteorder("<"))
+            for path, inner_dtype, inner_offset_bytes in _innermost_fields(field_dtype):
+                yield f"{name}.{path}", inner_dtype, offset_bytes + inner_offset_bytes

@@ -14,11 +14,11 @@ from ascend_lab.kernels.base.vendor import LackError, Reading, VendorOperator, V
 from ascend_lab.kernels.fill.problem import Fill
 from ascend_lab.kernels.streaming.tiling import StreamTiling
 
-STRUCT = Struct(
-    "FillV2TilingData",
-    """i8: smallCoreDataNum bigCoreDataNum finalBigTileNum finalSmallTileNum tileDataNum smallTailDataNum
-    bigTailDataNum tailBlockNum""",
-)
+_LAYOUT = np.dtype([
+    ("smallCoreDataNum", "<i8"), ("bigCoreDataNum", "<i8"), ("finalBigTileNum", "<i8"), ("finalSmallTileNum", "<i8"),
+    ("tileDataNum", "<i8"), ("smallTailDataNum", "<i8"), ("bigTailDataNum", "<i8"), ("tailBlockNum", "<i8"),
+], align=True)  # fmt: skip
+STRUCT = Struct("FillV2TilingData", _LAYOUT)
 
 
 class FillOperator(VendorOperator[Kernel[Fill, StreamTiling], Fill, StreamTiling]):
