@@ -28,7 +28,6 @@ LAYERS = [
     "reports",
     "widgets",
     "cli",
-    "fit",
 ]
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import ascend_lab as al
-from ascend_lab.fit import checks, validation
-from ascend_lab.fit.published import read_rows
 from ascend_lab.hardware.parameters import value_of
+from tools.fit import checks, validation
+from tools.fit.published import read_rows
 
 
 def shipped(name):

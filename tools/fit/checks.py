@@ -9,10 +9,10 @@ import pandas as pd
 from ascend_lab.analysis.analyze import analyze
 from ascend_lab.analysis.calibration.fitting import predict_us
 from ascend_lab.analysis.tilings import plan, vendor_tiling
-from ascend_lab.fit.published import chip_of, measurement_of
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.parameters import with_values
 from ascend_lab.kernels.conv3d.vendor.bank import tuned_tilings
+from tools.fit.published import chip_of, measurement_of
 
 Fitted = Mapping[str, Mapping[str, float]]  # by architecture
 _CLEAR_DIFFERENCE = 1.05

@@ -6,9 +6,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ascend_lab._util.units import format_time
-from ascend_lab.fit import checks, validation
 from ascend_lab.hardware.flat_names import MEANINGS
 from ascend_lab.plots import style
+from tools.fit import checks, validation
 
 _FAMILIES = {2201: "910B", 3510: "950"}
 

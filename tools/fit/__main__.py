@@ -10,11 +10,11 @@ import tomli_w
 
 from ascend_lab._util.writing import write_text
 from ascend_lab.analysis import accuracy
-from ascend_lab.fit import document, validation
-from ascend_lab.fit.published import read_rows
 from ascend_lab.hardware import catalogue
+from tools.fit import document, validation
+from tools.fit.published import read_rows
 
-_HEADER = "# Written by `python -m ascend_lab.fit` from data/measurements/device_times.csv; see docs/accuracy.md.\n\n"
+_HEADER = "# Written by `python -m tools.fit` from data/measurements/device_times.csv; see docs/accuracy.md.\n\n"
 
 
 def main() -> None:

@@ -1,1 +1,0 @@
-"""The fit of the shipped timing figures to published measurements. Run `python -m ascend_lab.fit`."""

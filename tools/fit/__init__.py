@@ -1,0 +1,1 @@
+"""The fit of the shipped timing figures to published measurements. Run `python -m tools.fit`."""
