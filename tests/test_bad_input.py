@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -15,6 +16,8 @@ from hypothesis import strategies as st
 from nonsense import NONSENSE, QUICK
 
 import ascend_lab as al
+from ascend_lab.reports.review import Report
+from ascend_lab.widgets.explorer import Explorer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 CONV, LAYER = al.CausalConv1d([5, 9], 64), al.Conv3d((1, 16, 3, 8, 8), 16, 3)
@@ -122,8 +125,29 @@ def showing_calls():
         (review.save, {"path": "review.html"}, ""),
         (review.save_tables, {"folder": "tables", "overwrite": True}, ""),
         (al.report, {"subject": CONV, "chip": "910B2"}, "tilings measurements title notes thorough"),
-        (lambda **given: al.explore(**given).wait(), on, "tiling"),
+        (finished_explorer, on, "tiling"),
     ]
+
+
+def finished_explorer(**arguments):
+    explorer = al.explore(**arguments)
+    explorer.wait()
+    return explorer
+
+
+def assert_shown(shown, folder):
+    """A call that was not refused must have made something to look at."""
+    if isinstance(shown, plt.Axes):
+        assert shown.get_title("left")
+        assert shown.has_data() or shown.texts
+    elif isinstance(shown, Report):
+        assert len(shown.verdict) == 3
+    elif isinstance(shown, Explorer):
+        assert al.analyze(shown.problem, shown.chip, shown.tiling).legal
+    else:
+        sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
+        assert sizes
+        assert min(sizes) > 0
 
 
 def parts_of(value):
@@ -160,16 +184,34 @@ def test_nonsense_is_refused_or_harmless(function, arguments, names, data, tmp_p
         use(function(**arguments | wrong))
 
 
+def test_each_showing_call_works_with_its_good_arguments(tmp_path, monkeypatch):
+    """Otherwise the next test could pass because everything is refused."""
+    for number, (function, arguments, _) in enumerate(showing_calls()):
+        (folder := tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(folder)
+        assert_shown(function(**arguments), folder)
+        plt.close("all")
+
+
 @settings(QUICK, max_examples=150)
 @given(rng=st.randoms(use_true_random=True))
 def test_nonsense_is_refused_or_shown(rng, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
     function, arguments, names = rng.choice(showing_calls())
     name = rng.choice([*arguments, *names.split()])
     wrong = rng.choice(NONSENSE + parts_of(arguments.get(name)))
-    with contextlib.suppress(al.AscendLabError):
-        function(**arguments | {name: wrong})
-    plt.close("all")
+    folder = Path(tempfile.mkdtemp(dir=tmp_path))  # all examples share tmp_path
+    monkeypatch.chdir(folder)
+    try:
+        shown, refusal = function(**arguments | {name: wrong}), None
+    except al.AscendLabError as error:
+        shown, refusal = None, str(error)
+    finally:
+        plt.close("all")
+    if refusal is None:
+        assert_shown(shown, folder)
+    else:
+        assert refusal.endswith((".", "?"))  # a sentence of ours, not a library's fragment
+        assert not [path for path in folder.rglob("*") if path.is_file()]
 
 
 def good_files(folder):

@@ -65,7 +65,12 @@ def test_tilings_are_ordered_as_on_the_device(rows, checked):
     assert 1.21 < min(gains) <= max(gains) < 1.29
 
 
-def test_the_banks_better_split_is_rated_faster():
-    problem = al.Conv3d((16, 64, 22, 130, 130), 64, 3, dtype="bfloat16")
-    rules, bank = (al.analyze(problem, "910B2", al.vendor_tiling(problem, "910B2", bank)) for bank in (False, True))
-    assert bank.time_us < rules.time_us
+def test_three_of_the_banks_four_tilings_are_rated_faster_and_one_is_misranked():
+    """The vendor ships all four as faster than its rules' tilings. docs/accuracy.md has the table."""
+    ratings = checks.bank_ratings(shipped("hardware/fitted.toml"))
+    gains = [rules_us / bank_us for _, _, rules_us, bank_us, _ in ratings]
+    entry_10039_on_24_cores, entry_10039_on_20_cores, entry_10040, entry_10041 = gains
+    assert min(entry_10039_on_24_cores, entry_10039_on_20_cores, entry_10041) > 1
+    # The model gets this one wrong. The error must stay within the 10 % that the docs call noise, and once the gain
+    # passes 1, the docs and this test must say so.
+    assert 0.9 < entry_10040 < 1

@@ -1,4 +1,8 @@
-"""The three views of each kernel agree, and the checks find the vendor's defects by themselves."""
+"""The three views of each kernel agree, and the checks find the vendor's defects by themselves.
+
+Each limit on `analyze`'s time over `simulate`'s is just above the worst of its seeded cases. docs/time_model.md has
+the ranges for other seeds.
+"""
 
 import json
 import random
@@ -50,7 +54,7 @@ def test_the_causal_convs_views_agree(seed):
     tiling = draws.causal_tiling(rng, problem, EIGHT_CORES)
     trace, ratio = simulated(problem, EIGHT_CORES, tiling)
     assert trace.findings == []
-    assert ratio == pytest.approx(1, abs=0.2)
+    assert ratio == pytest.approx(1, abs=0.03)
     assert al.verify(problem, EIGHT_CORES, tiling, outputs=trace.outputs).passed
     if problem.activation is None:
         assert_same_bits(trace.outputs, al.run(problem, EIGHT_CORES, tiling))
@@ -73,7 +77,7 @@ def test_conv3ds_views_agree(seed):
     planned = al.plan(problem, CHIP)
     assert al.analyze(problem, CHIP, planned).time_us / al.simulate(
         problem, CHIP, planned
-    ).summary.time_us == pytest.approx(1, abs=0.2)
+    ).summary.time_us == pytest.approx(1, abs=0.05)
 
 
 def test_conv3ds_times_mostly_agree_on_tiny_problems_with_any_tiling():
@@ -84,21 +88,22 @@ def test_conv3ds_times_mostly_agree_on_tiny_problems_with_any_tiling():
         errors.append(
             abs(al.analyze(problem, CHIP, tiling).time_us / al.simulate(problem, CHIP, tiling).summary.time_us - 1)
         )
-    assert np.percentile(errors, 90) < 0.2
+    assert np.percentile(errors, 90) < 0.03
+    assert max(errors) < 0.085
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_fills_and_elementwises_views_agree(seed):
     problem, tiling = draws.stream_launch(random.Random(seed), CHIP, 1, 30_000)
     trace, ratio = simulated(problem, CHIP, tiling)
-    assert ratio == pytest.approx(1, abs=0.2)
+    assert ratio == pytest.approx(1, abs=0.02)
     assert_same_bits(trace.outputs, al.run(problem, CHIP, tiling))
     assert al.verify(problem, CHIP, tiling).passed
 
     problem, tiling = draws.stream_launch(random.Random(seed), CHIP, 2**20, 2**21)
     assert al.analyze(problem, CHIP, tiling).time_us / al.simulate(
         problem, CHIP, tiling
-    ).summary.time_us == pytest.approx(1, abs=0.07)
+    ).summary.time_us == pytest.approx(1, abs=0.06)
 
 
 @pytest.mark.parametrize("name", al.workloads.names())
@@ -108,7 +113,7 @@ def test_the_slowest_core_of_each_preset_agrees(name):
     core = int(analysis.core_time_us.argmax("core"))
     trace = al.simulate(problem, CHIP, cores=[core])
     assert_counts_agree(trace, analysis, [core])
-    assert analysis.time_us / trace.summary.time_us == pytest.approx(1, abs=0.05)
+    assert analysis.time_us / trace.summary.time_us == pytest.approx(1, abs=0.025)
     assert trace.outputs is None
 
 

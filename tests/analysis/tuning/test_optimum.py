@@ -129,10 +129,15 @@ def test_each_preset_is_tuned_legally_and_no_neighbour_beats_the_bound(name):
     found = {finding.rule for finding in al.check(problem, CHIP, best.tiling)} - {"pipe_race", "out_of_bounds_write"}
     assert found == ({"runs_as_matmul"} if name in ("qwen2vl_patch", "qwen3vl_patch") else set())
     assert best.lower_bound_us <= best.time_us <= al.analyze(problem, CHIP).time_us == best.baseline_time_us
-    assert best.lower_bound_us > 0.75 * best.time_us
+    if name == "x3dm_stem_temporal":
+        # A known weakness: the bound leaves out what a short last group reads, which here is half of the input's
+        # traffic. This is the gap of 23.4 % in docs/tuning.md. When the bound counts those bytes, remove this branch.
+        assert best.lower_bound_us / best.time_us == pytest.approx(1 - 0.234, abs=0.001)
+    else:
+        assert best.lower_bound_us > 0.8 * best.time_us
     for start in (best.tiling, best.baseline):
         nearby = al.sweep(problem, CHIP, start).time_us.min()
-        assert nearby >= best.lower_bound_us * (1 - 1e-8) or isinstance(problem, al.Elementwise)  # UB's last 256 B
+        assert nearby >= best.lower_bound_us * (1 - 1e-8)
         assert nearby > 0.99 * best.time_us
 
 
