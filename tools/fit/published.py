@@ -79,9 +79,12 @@ def _problem(row: Any, given: dict[str, Any]) -> Problem:
             has_initial_state=given["has_initial_state"],
         )
     operator = row.op.rstrip("0123456789")  # AddN4 adds four tensors
+    readers = registry.profile_readers()
+    if operator not in readers:
+        raise ProblemError(f"{operator} is not modelled.", "not_modelled")
     shape, inputs, out_dtype = (given["elements"],), given["inputs"], given.get("output_dtype", row.dtype)
     launch = ProfiledLaunch(operator, (shape,) * inputs, (row.dtype,) * inputs, (shape,), (out_dtype,), hf32=False)
-    return registry.profile_readers()[operator].read(launch, {}).problem
+    return readers[operator].read(launch, {}).problem
 
 
 def _tiling(problem: Problem, chip: Chip, given: dict[str, Any]) -> Tiling:
