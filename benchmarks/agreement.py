@@ -54,10 +54,10 @@ if __name__ == "__main__":
             0.05,
             seeded(stream(2**20, 2**23), 150),
         ),
-        ("Tiny causal conv, any tiling", 0.2, seeded(tiny(draws.causal_problem, draws.causal_tiling), 200)),
-        ("Tiny conv3d, vendor's tiling", 0.2, seeded(tiny(draws.conv3d_problem, lambda *_: None), 200)),
-        ("Tiny conv3d, any tiling", 0.2, seeded(tiny(draws.conv3d_problem, draws.conv3d_tiling), 200)),
-        ("Tiny fill and elementwise", 0.2, seeded(stream(1, 30_000), 200)),
+        ("Tiny causal conv, any tiling", 0.1, seeded(tiny(draws.causal_problem, draws.causal_tiling), 200)),
+        ("Tiny conv3d, vendor's tiling", 0.1, seeded(tiny(draws.conv3d_problem, lambda *_: None), 200)),
+        ("Tiny conv3d, any tiling", 0.1, seeded(tiny(draws.conv3d_problem, draws.conv3d_tiling), 200)),
+        ("Tiny fill and elementwise", 0.1, seeded(stream(1, 30_000), 200)),
     ):
         known = np.array(ratios)[np.isfinite(ratios)]
         spread = " | ".join(f"{value:.2f}" for value in np.percentile(known, [0, 50, 100]))

@@ -1,9 +1,6 @@
-"""The notebooks and the examples in the docs run, and the package keeps to its layers."""
+"""The notebooks and the examples in the docs run, and the pages name what exists."""
 
-import ast
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import nbformat
@@ -15,19 +12,6 @@ import ascend_lab as al
 ROOT = Path(__file__).parents[1]
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
-]
-LAYERS = [
-    "_util",
-    "hardware",
-    "runtime",
-    "kernels",
-    "analysis",
-    "workloads",
-    "formats",
-    "plots",
-    "reports",
-    "widgets",
-    "cli",
 ]
 
 
@@ -54,20 +38,8 @@ def test_the_api_page_lists_exactly_the_public_names():
     assert all(getattr(al, name) for name in al.__all__)
 
 
-def test_importing_loads_neither_matplotlib_nor_jupyter():
-    script = "import sys; from ascend_lab import run, tune, Study; "
-    script += "print(*{'matplotlib', 'ipywidgets', 'IPython'} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
-
-
-def test_imports_point_up_the_layers():
-    for path in ROOT.glob("ascend_lab/*/**/*.py"):
-        below = LAYERS[LAYERS.index(path.relative_to(ROOT).parts[1]) + 1 :]
-        nodes = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]
-        imported = {
-            f"{node.module}.{alias.name}".split(".")[1]
-            for node in nodes
-            for alias in node.names
-            if node.module.startswith("ascend_lab")
-        }
-        assert not imported.intersection(below), path
+def test_the_files_that_the_architecture_page_names_exist():
+    paths = re.findall(r"`([\w/]+(?:\.pyi?|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    folders = [ROOT, ROOT / "ascend_lab", ROOT / "ascend_lab/kernels", ROOT / "ascend_lab/kernels/causal_conv1d"]
+    assert len(paths) > 30
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []

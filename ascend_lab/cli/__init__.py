@@ -4,19 +4,8 @@ import sys
 import traceback
 import warnings
 
+from ascend_lab.cli.wording import in_options
 from ascend_lab.errors import AscendLabError
-
-_OPTIONS = {
-    "overwrite=True": "--overwrite",
-    "turn_off_hf32=True": "--turn-off-hf32",
-    "Study.load(path, kernels=[...])": "--kernels FILE.py",
-}
-
-
-def in_options(message: str) -> str:
-    for in_python, option in _OPTIONS.items():
-        message = message.replace(in_python, option)
-    return message
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import ascend_lab as al
-from ascend_lab.cli import in_options
+from ascend_lab.cli.wording import in_options
 
 if TYPE_CHECKING:
     from ascend_lab.cli.subject import CommandInput

@@ -79,7 +79,7 @@ def problem_type(kind: object) -> type[Problem]:
     try:
         return registrations(one_of("kind", kind, kinds))[-1].problem
     except ArgumentError as error:
-        raise ArgumentError(f"{error} If it is your own, register its kernel first.") from None
+        raise ArgumentError(f"{error} If it is your own, register it first.") from None
 
 
 def registration_for(problem: Problem, chip: Chip | None = None) -> Registration:

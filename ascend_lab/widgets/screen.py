@@ -15,7 +15,7 @@ from ascend_lab.widgets.panels.editing import CodePanel, EditPanel
 from ascend_lab.widgets.panels.exports import ExportPanel
 from ascend_lab.widgets.panels.opening import OpenPanel
 from ascend_lab.widgets.state.controller import Controller, route_words
-from ascend_lab.widgets.tuning import Tuner
+from ascend_lab.widgets.tuning import TuningActions
 from ascend_lab.widgets.views.base import SlowView, View
 from ascend_lab.widgets.views.quick import LoadView, RooflineView, WorkMapView
 from ascend_lab.widgets.views.sweeps import ParetoView, SweepView
@@ -31,7 +31,7 @@ _TOO_LATE = "The page changed before your last action arrived, so that action wa
 class Screen:
     def __init__(self, chip: Chip) -> None:
         self.controller = controller = Controller(chip, self._show)
-        self.menus, self._controls, self._tuner = Menus(controller), Controls(controller), Tuner(controller)
+        self.menus, self._controls, self._tuner = Menus(controller), Controls(controller), TuningActions(controller)
         self._writing = Lane(controller.changing_in_page, writes_files=True)
         self._views: dict[str, View] = {kind.title: kind(controller) for kind in _VIEWS}
         self._view = self._views[LoadView.title]

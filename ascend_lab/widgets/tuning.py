@@ -16,7 +16,7 @@ from ascend_lab.widgets.state.workspace import Entry
 _COMPILING = ". The first search after installing compiles for about 20 s"
 
 
-class Tuner:
+class TuningActions:
     """A result goes to the problem and chip that it was asked for, even if the page has moved on since."""
 
     def __init__(self, controller: Controller) -> None:

@@ -70,7 +70,7 @@ def test_every_verb_works(problem, tmp_path):
     assert trace.summary["time_us"] == pytest.approx(time_us)
     assert trace.outputs.equals(al.run(problem, CHIP))
 
-    grid, best = al.sweep(problem, CHIP), al.tune(problem, CHIP, budget=40)
+    grid, best = al.sweep(problem, CHIP), al.tune(problem, CHIP)
     assert grid["time_us"].sel({axis: getattr(start, axis) for axis in grid["time_us"].dims}) == pytest.approx(time_us)
     assert (
         best.time_us
@@ -85,7 +85,8 @@ def test_every_verb_works(problem, tmp_path):
     al.export(problem, CHIP, best, to=tmp_path / "tiling.json")
     (entry,) = json.loads((tmp_path / "tiling.json").read_text("utf-8"))["tilings"]
     assert al.from_record(problem, entry["record"]) == best.tiling
-    slower = al.calibrate(CHIP, [al.Measurement(problem, time_us + 2, start)])
+    timings = best.shortlist.assign(time_us=best.shortlist["time_us"] + 2)[["time_us", "tiling"]].to_numpy()
+    slower = al.calibrate(CHIP, [al.Measurement(problem, each, tiling) for each, tiling in timings])
     assert al.analyze(problem, slower)["time_us"] > time_us + 1
 
 

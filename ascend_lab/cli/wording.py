@@ -1,0 +1,14 @@
+"""Messages that name Python's arguments, in the terms of the command line."""
+
+_OPTIONS = {
+    "overwrite=True": "--overwrite",
+    "turn_off_hf32=True": "--turn-off-hf32",
+    "Study.load(path, kernels=[...])": "--kernels FILE.py",
+    "register it first": "pass the file that registers it as --kernels FILE.py",
+}
+
+
+def in_options(message: str) -> str:
+    for in_python, option in _OPTIONS.items():
+        message = message.replace(in_python, option)
+    return message
