@@ -14,9 +14,12 @@ from ascend_lab.hardware.costs import Machine, launch_ns
 # A score's `bottleneck` is one of these, or past them the index of a pipe. Entry 0 is for illegal tilings.
 BOTTLENECKS = ("", "launch", "bandwidth", "latency")
 _LAUNCH, _BANDWIDTH, _LATENCY, _FIRST_PIPE = 1, 2, 3, 4
+_BINDING_SHARE = 0.5  # our choice: a pipe or the bandwidth is the bottleneck only if it takes this much of the time
 
 
 class BufferUse(NamedTuple):
+    """One allocation on the chip. The live bytes are the part of each copy that the kernel really uses."""
+
     name: str
     memory: str
     copies: int
@@ -68,8 +71,9 @@ class Shares:
         rest = np.column_stack([self.core, np.delete(self.start, axis, 1), np.delete(self.stop, axis, 1)])
         order = np.lexsort([self.start[:, axis], *rest.T[::-1]])
         rest, start, stop = rest[order], self.start[order], self.stop[order]
-        first, last = np.ones((2, len(order)), bool)
-        first[1:] = last[:-1] = (rest[1:] != rest[:-1]).any(axis=1) | (start[1:, axis] != stop[:-1, axis])
+        apart = (rest[1:] != rest[:-1]).any(axis=1) | (start[1:, axis] != stop[:-1, axis])  # each from the next
+        first, last = np.ones((2, len(order)), bool)  # of each run of adjoining shares
+        first[1:] = last[:-1] = apart
         return type(self)(self.axes, rest[first, 0], start[first], stop[last])
 
     def bounds(self) -> list[slice]:
@@ -98,13 +102,13 @@ def score_type(memories: int) -> np.dtype[np.void]:
     return np.dtype(
         [
             ("time_us", np.float64),
-            ("imbalance", np.float64),
+            ("imbalance", np.float64),  # the slowest core's time over the mean
             ("gm_read_bytes", np.float64),
             ("gm_write_bytes", np.float64),
             ("memory_used_bytes", np.float64, (memories,)),
             ("active_cores", np.int32),
-            ("reason", np.uint8),
-            ("bottleneck", np.uint8),
+            ("reason", np.uint8),  # the first broken rule, or 0
+            ("bottleneck", np.uint8),  # see BOTTLENECKS
             ("counted", np.bool_),
         ],
         align=True,
@@ -113,6 +117,7 @@ def score_type(memories: int) -> np.dtype[np.void]:
 
 @jitable
 def start_score(score: ArrayRecord, reason: int, counted: bool) -> None:
+    """Clears a score. It has no time until `finish_score`, and its traffic is ready to be added to."""
     score.reason = reason
     score.counted = counted
     score.time_us = score.imbalance = np.nan
@@ -133,18 +138,19 @@ def finish_score(
     """Times a legal tiling from its slowest core: its own time, its pipes' and its bandwidth floor."""
     if score.reason:
         return
-    launch = launch_ns(machine, blocks)
-    score.time_us = (launch + slowest_core_ns) / 1000
+    starting_ns = launch_ns(machine, blocks)
+    score.time_us = (starting_ns + slowest_core_ns) / 1000
     score.imbalance = slowest_core_ns / mean_core_ns if mean_core_ns > 0 else 1.0
     busiest = 0
     for pipe in range(len(slowest_pipes_ns)):
         if slowest_pipes_ns[pipe] > slowest_pipes_ns[busiest]:
             busiest = pipe
-    if launch > slowest_core_ns:
+    busiest_pipe_ns, binding_ns = slowest_pipes_ns[busiest], _BINDING_SHARE * slowest_core_ns
+    if starting_ns > slowest_core_ns:
         score.bottleneck = _LAUNCH
-    elif slowest_bandwidth_ns >= slowest_pipes_ns[busiest] and 2 * slowest_bandwidth_ns >= slowest_core_ns:
+    elif slowest_bandwidth_ns >= busiest_pipe_ns and slowest_bandwidth_ns >= binding_ns:
         score.bottleneck = _BANDWIDTH
-    elif 2 * slowest_pipes_ns[busiest] < slowest_core_ns:
+    elif busiest_pipe_ns < binding_ns:  # every pipe mostly waits
         score.bottleneck = _LATENCY
     else:
         score.bottleneck = _FIRST_PIPE + busiest

@@ -11,12 +11,23 @@ from ascend_lab._util.jit import Array, ArrayRecord, compiled, jitable
 from ascend_lab.kernels.base.tiling import Tiling
 
 FREE = -1  # in the record of pins
+
+# These figures are our own choices. None comes from the hardware.
 ALIKE_WITHIN = 1.3  # two tilings are alike if no telling field differs by this factor
 _TIE = 1 - 1e-9  # a gain within rounding is no gain
-_FIRST_TOLERANCE = 0.001
-_MOST_OVERDRAWN = 20  # where a search that has found nothing gives up
+_FIRST_TOLERANCE = 0.001  # the share of the best time that a branch must promise to gain, once the budget is spent
+_TOLERANCE_POWER = 4  # so it must promise 1.6 % at twice the budget, and nothing is enough at six times
+_MOST_OVERDRAWN = 20  # in budgets: where a search that has found nothing gives up
 
-_TALLY = np.dtype([(name, np.float64) for name in ("best_us", "floor_us", "scored", "spent", "budget")])
+_TALLY = np.dtype(
+    [
+        ("best_us", np.float64),
+        ("floor_us", np.float64),  # the lowest bound of the skipped branches that could have been better
+        ("scored", np.float64),  # tilings
+        ("spent", np.float64),  # effort, in a unit that each kernel chooses
+        ("budget", np.float64),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,10 @@ class Quest(NamedTuple):
     cores: int
     memory_bytes: Array
     traffic_bytes: float
-    unlike_rows: Array
-    telling_columns: Array
+    unlike_rows: Array  # the tilings that the result must differ from
+    telling_columns: Array  # the fields in which such a difference counts
     best_row: Array
-    tally: Array
+    tally: Array  # one record of the search's progress
 
     @classmethod
     def of(cls, limits: Limits, kind: type[Tiling], telling_fields: Sequence[str]) -> "Quest":
@@ -59,14 +70,14 @@ class Quest(NamedTuple):
         pins = np.array([tuple(limits.pinned.get(name, FREE) for name in names)], kind.record_type())
         unlike = np.array([list(each.as_dict().values()) for each in limits.unlike], np.int64).reshape(-1, len(names))
         return cls(
-            pins,
-            limits.cores,
-            np.array(limits.memory_bytes, float),
-            float(limits.traffic_bytes),
-            unlike,
-            np.array([names.index(name) for name in telling_fields], np.int64),
-            np.zeros(len(names), np.int64),
-            np.array([(np.inf, np.inf, 0, 0, np.inf)], _TALLY),
+            pins=pins,
+            cores=limits.cores,
+            memory_bytes=np.array(limits.memory_bytes, float),
+            traffic_bytes=float(limits.traffic_bytes),
+            unlike_rows=unlike,
+            telling_columns=np.array([names.index(name) for name in telling_fields], np.int64),
+            best_row=np.zeros(len(names), np.int64),
+            tally=np.array([(np.inf, np.inf, 0, 0, np.inf)], _TALLY),
         )
 
     def found(self, kind: type[Tiling]) -> Found:
@@ -131,9 +142,11 @@ def is_promising(tally: ArrayRecord, bound_us: float) -> bool:
     Within its budget a search is exact. Past it, a branch must promise ever more, so that the search ends soon.
     """
     overdrawn = tally.spent / tally.budget
-    tolerance = min(_FIRST_TOLERANCE * overdrawn**4, 1.0) if overdrawn > 1 and tally.best_us < np.inf else 0.0
+    tolerance = 0.0
+    if overdrawn > 1 and tally.best_us < np.inf:
+        tolerance = min(_FIRST_TOLERANCE * overdrawn**_TOLERANCE_POWER, 1.0)
     if overdrawn < _MOST_OVERDRAWN and bound_us < tally.best_us * (_TIE - tolerance):
         return True
-    if bound_us < tally.best_us * _TIE:
+    if bound_us < tally.best_us * _TIE:  # the branch might have held a better tiling
         tally.floor_us = min(tally.floor_us, bound_us)
     return False

@@ -17,6 +17,7 @@ CHUNK_OVERHEAD = 2000  # a chunk's waits; loading its weights and state also cos
 BLOCK_OVERHEAD = 100  # launching one block
 MOST_PADS = 7  # graph sizes go up in eights
 PADDED_SLACK = 1000  # about 1 % of a small launch
+SPREAD_WEIGHT = 4  # our choice: the cost with the sequences spread out counts this many times that with them bunched
 
 
 def even_tiling(problem: CausalConv1d, chip: Chip | str) -> CausalConv1dTiling:
@@ -42,16 +43,18 @@ def plan_prefill(dim: int, tokens: int, batch: int, cores: int, old_width: int, 
 
     def cost(width: int, block: int, chunks: int) -> int:
         launch = ceil_div(dim, width) * ceil_div(tokens, block) * BLOCK_OVERHEAD
-        return launch + block * (width + TOKEN_OVERHEAD) + min(chunks, batch, block) * (3 * width // 2 + CHUNK_OVERHEAD)
+        each_token = width + TOKEN_OVERHEAD
+        each_chunk = 3 * width // 2 + CHUNK_OVERHEAD
+        return launch + block * each_token + min(chunks, batch, block) * each_chunk
 
     old_spread, old_bunched = cost(old_width, old_block, 1), cost(old_width, old_block, batch)
-    best, least = (old_width, old_block), 4 * old_spread + old_bunched
+    best, least = (old_width, old_block), SPREAD_WEIGHT * old_spread + old_bunched
     for tiles in range(ceil_div(dim, ROW_CAPACITY), cores + 1):
         width = round_up(ceil_div(dim, tiles), 16)
         block = ceil_div(tokens, cores // ceil_div(dim, width))
         spread, bunched = cost(width, block, 2), cost(width, block, batch)
-        if spread <= old_spread and bunched <= old_bunched and 4 * spread + bunched < least:
-            best, least = (width, block), 4 * spread + bunched
+        if spread <= old_spread and bunched <= old_bunched and SPREAD_WEIGHT * spread + bunched < least:
+            best, least = (width, block), SPREAD_WEIGHT * spread + bunched
     return best
 
 
@@ -62,7 +65,8 @@ def plan_decode(
 
     def cost(width: int, blocks: int, live: int) -> int:
         task = ceil_div(tokens, batch) * (width + TOKEN_OVERHEAD) + width + CHUNK_OVERHEAD
-        return ceil_div(live * ceil_div(dim, width), blocks) * task + blocks * BLOCK_OVERHEAD
+        rounds = ceil_div(live * ceil_div(dim, width), blocks)
+        return rounds * task + blocks * BLOCK_OVERHEAD
 
     best, fewest = (old_width, old_blocks), ceil_div(dim, ROW_CAPACITY)
     for tiles in range(fewest, fewest + cores):

@@ -31,11 +31,13 @@ def program(
     # The chunks come from the shared split, so the index tensors are read only for what the reads cost.
     arguments["indices"] = Argument((1,), np.dtype(np.int32), True, np.zeros(1, np.int32))
     grid, row_tiling = split.grid_of(batch, tiling), tiling.replace(row_capacity=max(tiling.row_capacity // 16, 1) * 16)
-    block = functools.partial(_Block, problem, batch, sequences.view(np.recarray), row_tiling, grid)
+    block = functools.partial(_CausalBlock, problem, batch, sequences.view(np.recarray), row_tiling, grid)
     return Program(lambda core, **tensors: block(core, tensors).run(), min(grid.blocks, 2**16), arguments)
 
 
-class _Block:
+class _CausalBlock:
+    """One block of the launch: its UB rows, and the channel tile that it is working on."""
+
     def __init__(
         self,
         problem: CausalConv1d,
@@ -62,6 +64,7 @@ class _Block:
             pipe.init_buffer(holder, buffer.bytes_each)
             rows.append([holder.get(dtype)[row * room :] for row in range(count)])
         self.ring, self.out, self.calc = rows
+        # Rows 0 to 3 of calcBuf hold the taps, with the last in row 3. Row 4 has the bias, and the rest are for sums.
         self.taps, self.room = self.calc[4 - problem.width : 4], room
 
     def run(self) -> None:
@@ -75,9 +78,12 @@ class _Block:
         self._read_indices(probes)
         for visit in range(first, stop, step or 1):
             index, tile, position, tokens = map(int, split.visit(batch, sequences, grid, self.block, visit))
-            self._read_indices(2 * batch.reads_offsets + (batch.reads_slots if tokens else 0))
+            if batch.reads_offsets:
+                self._read_indices(2)  # the sequence's start and end
+            if tokens and batch.reads_slots:
+                self._read_indices(1)
             if tokens and sequences[index].live:
-                self._read_indices(batch.has_flags + batch.speculative)
+                self._read_indices(batch.has_flags + batch.speculative)  # its flag and its accepted count
                 self._take_tile(tile)
                 self._chunk(index, sequences[index], position, tokens)
 
@@ -89,6 +95,7 @@ class _Block:
         return self.gm[tensor][row * self.problem.dim + self.channel]
 
     def _ring(self, token: int) -> rt.LocalTensor:
+        """The row of a chunk's token. Rows 0 to 2 start with the halo, whose tokens are -3 to -1."""
         return self.ring[(token + 3) % RING_ROWS]
 
     def _read_indices(self, count: int) -> None:
@@ -105,7 +112,9 @@ class _Block:
 
     def _copy_initial_states(self) -> None:
         for index, sequence in enumerate(self.sequences):
-            self._read_indices(1 + sequence.flagged * self.batch.reads_slots)
+            self._read_indices(1)  # its flag
+            if sequence.flagged and self.batch.reads_slots:
+                self._read_indices(1)
             for row in range(self.history if sequence.flagged and sequence.slot != split.NONE else 0):
                 rt.data_copy(self.ring[0], self._row("state", sequence.slot * self.problem.state_len + row), self.n)
                 self._pair("MTE2_MTE3", 0)
@@ -142,10 +151,10 @@ class _Block:
         """Each row lands in the upper half of its own float32 row, and is widened in place."""
         sources = [self._row("weight", tap) for tap in range(self.problem.width)]
         rows = [*self.taps, self.calc[4]] if self.problem.bias else self.taps
+        if self.problem.bias:
+            sources.append(self._row("bias", 0))
         halves = [row.reinterpret_cast(self.gm["x"].dtype)[self.room] for row in rows]
-        for half, source in zip(
-            halves, [*sources, self._row("bias", 0)] if self.problem.bias else sources, strict=True
-        ):
+        for half, source in zip(halves, sources, strict=True):
             rt.data_copy(half, source, self.n)
         for row in self.calc[: 4 - self.problem.width]:
             rt.duplicate(row, 0, self.n)
@@ -243,13 +252,14 @@ class _Block:
             for row in range(self.history):
                 rt.data_copy(self._row("state", line + row), self._ring(tokens - self.history + row), n)
             return
+        # The speculative write-back moves two accepted rows to the front, and copies the drafts in behind them.
         for row in range(2):
             rt.data_copy(self.ring[row], self._row("state", line + sequence.history_row + 1 + row), n)
         self._pair("MTE2_MTE3", 0)
         for row in range(2):
             rt.data_copy(self._row("state", line + row), self.ring[row], n)
         self._pair("MTE3_MTE2", 0)
-        for token in range(tokens + 2):
+        for token in range(tokens + 2):  # the two further rounds wait for the last stores
             if token >= 2:
                 self.wait("MTE3_MTE2", token % 2)
             if token < tokens:

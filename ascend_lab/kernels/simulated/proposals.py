@@ -9,7 +9,11 @@ import numpy as np
 
 Point = tuple[int, ...]
 
-_COARSE_VALUES = 5
+# These figures are our own choices.
+_COARSE_VALUES = 5  # tried across each field's range
+_STEP_SHARES = (0.5, 0.25, 0.1, 0)  # of the best value's position in its field; 0 gives its neighbours
+_MOVE_SIGMA = 0.4  # of a random move, on a log scale of positions
+_DRAWS_PER_SIMULATION = 20  # many random moves land on a point that was tried
 
 
 def spread(values: Sequence[int], count: int) -> list[int]:
@@ -41,14 +45,14 @@ def proposals(
     yield start
     yield from along(lambda values, _: spread(values, _COARSE_VALUES))
     tried = 0
-    while tried < len(times):
+    while tried < len(times):  # until a round finds nothing new to try
         tried = len(times)
-        for share in (0.5, 0.25, 0.1, 0):
+        for share in _STEP_SHARES:
             yield from along(lambda values, at: _around(values, at, share))  # noqa: B023 (used at once)
     rng = random.Random(0)
-    for _ in range(20 * budget):
+    for _ in range(_DRAWS_PER_SIMULATION * budget):
         places = (int(np.searchsorted(*each)) for each in zip(space, min(times, key=times.__getitem__), strict=True))
-        moved = (round((at + 1) * rng.lognormvariate(0, 0.4)) - 1 for at in places)
+        moved = (round((at + 1) * rng.lognormvariate(0, _MOVE_SIGMA)) - 1 for at in places)
         point = tuple(values[min(max(at, 0), len(values) - 1)] for values, at in zip(space, moved, strict=True))
         if point not in times:
             yield point

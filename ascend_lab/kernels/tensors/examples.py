@@ -14,6 +14,8 @@ from ascend_lab._util.threads import THREADS, in_parallel
 from ascend_lab.kernels.tensors.floats import FORMATS
 from ascend_lab.kernels.tensors.spec import Region, TensorSpec, region_shape
 
+_ELEMENTS_PER_THREAD = 2**20
+
 
 class Example:
     """Each element is a hash of its index, so any region can be made without the rest."""
@@ -39,7 +41,7 @@ class Example:
             row_starts = np.add.outer(row_starts, steps).ravel()
         rows = FORMATS[spec.dtype].view(array, writable=True).reshape(len(row_starts), -1)
         fill = functools.partial(_filler(spec.dtype), self.key, uint64(region[-1].start), float32(spec.scale))
-        parts = min(THREADS, 1 + array.size // 2**20)
+        parts = min(THREADS, 1 + array.size // _ELEMENTS_PER_THREAD)
         pieces = zip(np.array_split(row_starts, parts), np.array_split(rows, parts), strict=True)
         in_parallel(lambda piece: fill(*piece), pieces)
         return array

@@ -51,6 +51,7 @@ def distinct_bytes(problem: CausalConv1d, sequences: Array) -> tuple[int, int]:
     live, history = sequences[sequences["live"] == 1], problem.width - 1
     tokens, row_bytes = int(live["length"].sum()), problem.dim * ELEMENT_BYTES
     states_read = history * int(np.count_nonzero(live["history_row"] != NONE))
+    # The speculative write-back keeps two old rows, and adds every draft.
     states_written = int(np.where(live["keeps_drafts"], live["length"] + 2, history).sum())
-    weights = (problem.width + problem.bias) * bool(len(live))
-    return (tokens + states_read + weights) * row_bytes, (tokens + states_written) * row_bytes
+    weight_rows = problem.width + int(problem.bias) if len(live) else 0
+    return (tokens + states_read + weight_rows) * row_bytes, (tokens + states_written) * row_bytes

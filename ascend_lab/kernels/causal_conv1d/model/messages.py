@@ -8,7 +8,7 @@ from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.causal_conv1d.arguments.validation import DENSE, NULL_BLOCK, VARLEN
-from ascend_lab.kernels.causal_conv1d.model import rules
+from ascend_lab.kernels.causal_conv1d.model.rules import Rule, broken_rules, racing_sequence
 from ascend_lab.kernels.causal_conv1d.model.slots import shared_slots
 from ascend_lab.kernels.causal_conv1d.model.split import NONE, Batch, grid_of
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
@@ -17,10 +17,10 @@ from ascend_lab.kernels.causal_conv1d.vendor.planner import vendor_decode
 
 
 def tiling_findings(batch: Batch, sequences: Array, tiling: CausalConv1dTiling) -> Iterator[Finding]:
-    broken = rules.broken_rules(batch, sequences.view(np.recarray), tiling)
-    for rule, name in enumerate(rules.RULES):
+    broken = broken_rules(batch, sequences.view(np.recarray), tiling)
+    for rule in Rule:
         if broken >> rule & 1:
-            yield Finding("error", name, _explain(rule, batch, sequences, tiling))
+            yield Finding("error", rule.name.lower(), _explain(rule, batch, sequences, tiling))
     unused, mode = ("block_dim", "prefill") if batch.prefill else ("token_block_size", "decode")
     if value := getattr(tiling, unused):
         yield Finding("warning", "unused_field", f"{unused}={value} has no effect in {mode}.")
@@ -43,38 +43,38 @@ def oversized_tiles(problem: CausalConv1d, tiling: CausalConv1dTiling, cores: in
             )
 
 
-def _explain(rule: int, batch: Batch, sequences: Array, tiling: CausalConv1dTiling) -> str:
+def _explain(rule: Rule, batch: Batch, sequences: Array, tiling: CausalConv1dTiling) -> str:
     grid = grid_of(batch, tiling)
     match rule:
-        case rules.BASE_DIM | rules.ROW_ALIGN:
-            name = "base_dim" if rule == rules.BASE_DIM else "row_capacity"
+        case Rule.BASE_DIM_ALIGN | Rule.ROW_CAPACITY_ALIGN:
+            name = "base_dim" if rule == Rule.BASE_DIM_ALIGN else "row_capacity"
             value = getattr(tiling, name)
             return (
                 f"{name}={value} is not a positive multiple of 16, and copies move whole 32-byte blocks. "
                 f"The nearest is {max(16, round_up(value - 8, 16))}; pin it with plan, so that the other fields follow."
             )
-        case rules.TOKEN_BLOCK_SIZE:
+        case Rule.TOKEN_BLOCK_SIZE_RANGE:
             return f"token_block_size={tiling.token_block_size}, but prefill needs at least 1."
-        case rules.BLOCK_DIM:
+        case Rule.BLOCK_DIM_RANGE:
             return f"block_dim={tiling.block_dim}, but decode needs at least 1."
-        case rules.ROW_OVERRUN:
+        case Rule.ROW_OVERRUN:
             return (
                 f"base_dim={tiling.base_dim} overruns the UB rows, which hold row_capacity={tiling.row_capacity} "
                 f"channels. Use base_dim={max(tiling.row_capacity // 16, 1) * 16} or less."
             )
-        case rules.UB_OVERFLOW:
+        case Rule.UB_OVERFLOW:
             return (
                 f"The kernel allocates {UB_BYTES_PER_CHANNEL * tiling.row_capacity} B of UB whatever the tile, and "
                 f"the chip has {batch.ub_bytes} B. Only a rebuild with "
                 f"row_capacity={batch.ub_bytes // UB_BYTES_PER_CHANNEL // 16 * 16} or less would fit."
             )
-        case rules.TOO_MANY_BLOCKS:
+        case Rule.TOO_MANY_BLOCKS:
             return (
                 f"{grid.channel_tiles} channel tiles × {grid.token_tiles} token tiles need "
                 f"{grid.channel_tiles * grid.token_tiles} blocks, but the host launches at most one for each of the "
                 f"{batch.cores} cores, so the other tiles are never computed. {_fewer_blocks(batch, tiling)}"
             )
-    sequence = rules.racing_sequence(sequences.view(np.recarray), grid.token_block_size)
+    sequence = racing_sequence(sequences.view(np.recarray), grid.token_block_size)
     return (
         f"With snapshot=False, sequence {sequence} spans token tiles: one core reads its initial state while "
         f"another overwrites it, so its first {batch.history} outputs can be wrong. Use snapshot=True."

@@ -1,41 +1,56 @@
 """When a causal conv tiling is legal."""
 
+from enum import IntEnum
+
 from ascend_lab._util.jit import Array, ArrayRecord, jitable
 from ascend_lab.kernels.causal_conv1d.model.split import NONE, Batch, grid_of
 from ascend_lab.kernels.causal_conv1d.tiling import UB_BYTES_PER_CHANNEL
 
-RULES = (
-    "",
-    "base_dim_align",
-    "token_block_size_range",
-    "block_dim_range",
-    "row_capacity_align",
-    "row_overrun",
-    "ub_overflow",
-    "too_many_blocks",
-    "state_race",
-)
-BASE_DIM, TOKEN_BLOCK_SIZE, BLOCK_DIM, ROW_ALIGN, ROW_OVERRUN, UB_OVERFLOW, TOO_MANY_BLOCKS, STATE_RACE = range(1, 9)
-UNCOUNTABLE = 1 << BASE_DIM | 1 << TOKEN_BLOCK_SIZE | 1 << BLOCK_DIM
+CHANNEL_ALIGN = 16  # copies move whole 32-byte blocks, and a channel has 2 bytes
+
+
+class Rule(IntEnum):
+    """In lower case, a member's name is the rule's public name. Its value is its bit in a mask of broken rules."""
+
+    LEGAL = 0
+    BASE_DIM_ALIGN = 1
+    TOKEN_BLOCK_SIZE_RANGE = 2
+    BLOCK_DIM_RANGE = 3
+    ROW_CAPACITY_ALIGN = 4
+    ROW_OVERRUN = 5
+    UB_OVERFLOW = 6
+    TOO_MANY_BLOCKS = 7
+    STATE_RACE = 8
+
+
+RULES = ("", *(rule.name.lower() for rule in Rule if rule))
+# With one of these broken, the kernel's loops are not defined.
+UNCOUNTABLE = 1 << Rule.BASE_DIM_ALIGN | 1 << Rule.TOKEN_BLOCK_SIZE_RANGE | 1 << Rule.BLOCK_DIM_RANGE
 
 
 @jitable
 def broken_rules(batch: Batch, sequences: Array, tiling: ArrayRecord) -> int:
     """A mask with a bit for each broken rule."""
-    broken = (tiling.base_dim < 16 or tiling.base_dim % 16 != 0) << BASE_DIM
-    if batch.prefill:
-        broken |= (tiling.token_block_size < 1) << TOKEN_BLOCK_SIZE
-    else:
-        broken |= (tiling.block_dim < 1) << BLOCK_DIM
-    broken |= (tiling.row_capacity < 16 or tiling.row_capacity % 16 != 0) << ROW_ALIGN
-    broken |= (tiling.base_dim > tiling.row_capacity) << ROW_OVERRUN
-    broken |= (tiling.row_capacity > batch.ub_bytes // UB_BYTES_PER_CHANNEL) << UB_OVERFLOW
+    broken = 0
+    if tiling.base_dim < CHANNEL_ALIGN or tiling.base_dim % CHANNEL_ALIGN:
+        broken |= 1 << Rule.BASE_DIM_ALIGN
+    if batch.prefill and tiling.token_block_size < 1:
+        broken |= 1 << Rule.TOKEN_BLOCK_SIZE_RANGE
+    if not batch.prefill and tiling.block_dim < 1:
+        broken |= 1 << Rule.BLOCK_DIM_RANGE
+    if tiling.row_capacity < CHANNEL_ALIGN or tiling.row_capacity % CHANNEL_ALIGN:
+        broken |= 1 << Rule.ROW_CAPACITY_ALIGN
+    if tiling.base_dim > tiling.row_capacity:
+        broken |= 1 << Rule.ROW_OVERRUN
+    if tiling.row_capacity > batch.ub_bytes // UB_BYTES_PER_CHANNEL:
+        broken |= 1 << Rule.UB_OVERFLOW
     if batch.prefill and not broken & UNCOUNTABLE:
         grid = grid_of(batch, tiling)
-        broken |= (grid.channel_tiles * grid.token_tiles > batch.cores) << TOO_MANY_BLOCKS
-        if not tiling.snapshot:
-            broken |= (racing_sequence(sequences, grid.token_block_size) != NONE) << STATE_RACE
-    return int(broken)
+        if grid.channel_tiles * grid.token_tiles > batch.cores:
+            broken |= 1 << Rule.TOO_MANY_BLOCKS
+        if not tiling.snapshot and racing_sequence(sequences, grid.token_block_size) != NONE:
+            broken |= 1 << Rule.STATE_RACE
+    return broken
 
 
 @jitable

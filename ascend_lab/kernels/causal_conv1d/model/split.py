@@ -24,29 +24,29 @@ class Batch(NamedTuple):
     dim: int
     tokens: int
     sequences: int
-    history: int
-    prefill: int
-    reads_offsets: int
-    reads_slots: int
-    has_flags: int
-    speculative: int
+    history: int  # rows of state that a token needs: the filter's width less 1
+    prefill: int  # this field and the next four are 0 or 1
+    reads_offsets: int  # query_start_loc
+    reads_slots: int  # cache_indices
+    has_flags: int  # has_initial_state
+    speculative: int  # num_accepted_tokens
     cores: int
     ub_bytes: int
 
     @classmethod
     def of(cls, problem: CausalConv1d, cores: int, ub_bytes: int) -> "Batch":
         return cls(
-            problem.dim,
-            problem.num_tokens,
-            problem.batch,
-            problem.width - 1,
-            problem.prefill,
-            problem.input_mode == VARLEN,
-            problem.cache_indices is not None,
-            problem.has_initial_state is not None,
-            problem.num_accepted_tokens is not None,
-            cores,
-            ub_bytes,
+            dim=problem.dim,
+            tokens=problem.num_tokens,
+            sequences=problem.batch,
+            history=problem.width - 1,
+            prefill=problem.prefill,
+            reads_offsets=problem.input_mode == VARLEN,
+            reads_slots=problem.cache_indices is not None,
+            has_flags=problem.has_initial_state is not None,
+            speculative=problem.num_accepted_tokens is not None,
+            cores=cores,
+            ub_bytes=ub_bytes,
         )
 
 
@@ -108,15 +108,17 @@ def visits(batch: Batch, sequences: Array, grid: TileGrid, block: int) -> tuple[
         return block, tasks, min(grid.blocks, tasks), 0
     first_row = block // grid.channel_tiles * grid.token_block_size
     end_row = min(first_row + grid.token_block_size, batch.tokens)
+    # The kernel bisects for the first sequence that ends after the tile's first row.
     low, high, probes = 0, batch.sequences, 0
     while low < high:
         middle = (low + high) // 2
-        probes += batch.reads_offsets
+        if batch.reads_offsets:
+            probes += 1
         if sequences[middle].start + sequences[middle].length > first_row:
             high = middle
         else:
             low = middle + 1
-    last = low
+    last = low  # and goes on until a sequence reaches the tile's end
     while last < batch.sequences and not (
         sequences[last].length and sequences[last].start + sequences[last].length >= end_row
     ):

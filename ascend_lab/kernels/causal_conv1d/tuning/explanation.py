@@ -10,6 +10,8 @@ from ascend_lab.kernels.base.scores import Load
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
 
+_WORTH_SAYING = 0.9  # our choice: a difference of under a tenth is not named as a cause
+
 
 def explain(
     problem: CausalConv1d, old: CausalConv1dTiling, new: CausalConv1dTiling, before: Load, after: Load
@@ -18,11 +20,10 @@ def explain(
     tiles = [ceil_div(dim, tiling.base_dim) for tiling in (old, new)]
     if _cut(dim, old.base_dim) != _cut(dim, new.base_dim):
         waited = ""
-        if problem.prefill and tiles[0] > 1 and tail(dim, old.base_dim) < 0.9 * old.base_dim:
+        if problem.prefill and tiles[0] > 1 and tail(dim, old.base_dim) < _WORTH_SAYING * old.base_dim:
             share = "half the" if tiles[0] == 2 else f"1/{tiles[0]} of the"
-            waited = (
-                f", so {share}{' busy' * int(before.score['active_cores'] < cores)} cores finished early and waited"
-            )
+            which = "busy cores" if before.score["active_cores"] < cores else "cores"
+            waited = f", so {share} {which} finished early and waited"
         yield f"{dim} channels were {_cut(dim, old.base_dim)}{waited}; now they are {_cut(dim, new.base_dim)}."
     tokens = [min(tiling.token_block_size, problem.num_tokens) for tiling in (old, new)]
     if tokens[0] != tokens[1]:
@@ -50,7 +51,7 @@ def explain(
     copied = [int(np.max(load.quantities["gm_write_workspace_bytes"].values)) for load in (before, after)]
     if old.snapshot and not new.snapshot and copied[0]:
         yield "It takes no snapshot of the states, for which all cores waited."
-    elif copied[1] < 0.9 * copied[0]:
+    elif copied[1] < _WORTH_SAYING * copied[0]:
         yield f"All cores wait for the snapshot, of which a core now copies {copied[1] / copied[0]:.0%} as much."
 
 
@@ -59,4 +60,4 @@ def _cut(dim: int, width: int) -> str:
     if ceil_div(dim, width) == 1:
         return "one tile"
     full = "+".join([str(width)] * whole) if whole < 4 else f"{whole}×{width}"
-    return f"cut {full}" + f"+{rest}" * (rest > 0)
+    return f"cut {full}+{rest}" if rest else f"cut {full}"
