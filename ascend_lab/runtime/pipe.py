@@ -29,7 +29,22 @@ class _ShareRegion:
 
 
 class TPipe(Allocator):
-    """There is one on a core at a time. It is destroyed when the kernel returns, if it was not before."""
+    """Gives out a core's on-chip memory and its event ids.
+
+    There is one on a core at a time. It is destroyed when the kernel returns, if it was not before.
+
+    Args:
+        core: By default the one that is running.
+
+    Example:
+        >>> from ascend_lab import runtime as rt
+        >>> with rt.Core() as core:
+        ...     pipe, inbox, scratch = rt.TPipe(core), rt.TQue(rt.VECIN), rt.TBuf()
+        ...     pipe.init_buffer(inbox, 2, 1024)  # two buffers of 1024 bytes
+        ...     pipe.init_buffer(scratch, 256)
+        ...     scratch.get("float32")
+        LocalTensor(scratch at UB 2048, 64 × float32)
+    """
 
     max_records = MAX_BUFFER_RECORDS
 
@@ -84,7 +99,7 @@ class TPipe(Allocator):
             used = self._ids_in_use[event]
         except KeyError:
             used = self._ids_in_use[one_of("event", event, EVENTS, KernelFault)]
-        lowest = (~used & used + 1).bit_length() - 1
+        lowest = (~used & used + 1).bit_length() - 1  # the lowest bit that is 0
         if lowest >= self.core.arch.event_ids:
             self.core.fault(
                 "event_ids_exhausted",
@@ -94,6 +109,7 @@ class TPipe(Allocator):
         return lowest
 
     def alloc_event_id(self, event: str) -> int:
+        """The lowest free id of this kind, which is then in use until `release_event_id`."""
         lowest = self.fetch_event_id(event)
         self._ids_in_use[event] |= 1 << lowest
         return lowest
@@ -118,7 +134,7 @@ class TPipe(Allocator):
             cursor = self.cursors[memory]
             first = memory not in self._regions
             region = self._regions.setdefault(memory, _ShareRegion(cursor, 0))
-            region.saved_cursor = cursor + length * first
+            region.saved_cursor = cursor + length if first else cursor
             self.cursors[memory] = region.start + (length // 2 if (mode, sub_block_idx) == (1, 1) else 0)
         self.cursors |= {"L0A": 0, "L0B": 0, "BT": 0}
 
@@ -181,6 +197,7 @@ class TPipe(Allocator):
         self.core.atomic_add = False
 
     def destroy(self) -> None:
+        """Waits for all pipes, and lets the core have another `TPipe`."""
         if self.core.pipe is not self:
             return
         self._await_freed(release=True)

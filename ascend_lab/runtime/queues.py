@@ -37,13 +37,19 @@ class Holder:
 
 
 class TBuf(Holder):
-    """One buffer with no events. Its views alias one another."""
+    """One buffer with no events. Its views alias one another.
+
+    Args:
+        position: A `TPosition`, or its name.
+        name: What findings call it. By default, the variable that holds it.
+    """
 
     def __init__(self, position: str = TPosition.VECCALC, *, name: str | None = None) -> None:
         super().__init__(name)
         self.position = position_named(position)
 
     def get(self, dtype: Any, count: int | None = None) -> LocalTensor:
+        """The first `count` elements, or by default the whole buffer."""
         return self.get_with_offset(dtype, count, 0)
 
     def get_with_offset(self, dtype: Any, count: int | None, offset: int) -> LocalTensor:
@@ -67,9 +73,17 @@ class TBuf(Holder):
 
 
 class TQueBind(Holder):
-    """Joins a producer to a consumer. `depth` is how many buffers may be enqueued at once, not how many exist.
+    """A queue that joins a producer to a consumer.
 
-    `buffer_number` and `buffer_len` are AscendC's `TQueConfig`: if given, `init_buffer` must agree.
+    Args:
+        src: The `TPosition` that the data come from.
+        dst: The one that they go to.
+        depth: How many buffers may be enqueued at once. `init_buffer` says how many exist.
+        nd2nz: Whether the data change to the NZ layout on their way to L1. Before arch 220 that needs another event.
+        tscm_group: For a TSCM queue: whether the sub-blocks share its buffers, instead of each having its own.
+        buffer_number: From AscendC's `TQueConfig`. Unless it is 0, `init_buffer` must agree.
+        buffer_len: Likewise, in bytes.
+        name: What findings call it. By default, the variable that holds it.
     """
 
     def __init__(
@@ -104,6 +118,7 @@ class TQueBind(Holder):
             buffer.state = FREE
 
     def alloc_tensor(self, dtype: Any) -> LocalTensor:
+        """Takes the next free buffer. The producer then waits until the consumer has finished its last use."""
         buffers = self.buffers
         for step in range(len(buffers)):
             buffer = buffers[(self._next + step) % len(buffers)]
@@ -122,7 +137,10 @@ class TQueBind(Holder):
         return LocalTensor(self.core, buffer, dtype, buffer.address, buffer.address + buffer.length)
 
     def enque(self, tensor: LocalTensor, src: str | None = None, dst: str | None = None) -> None:
-        """`src` and `dst` choose another forward event for this once; `deque` must name the same."""
+        """Hands a filled buffer to the consumer.
+
+        `src` and `dst` choose another forward event for this once; `deque` must name the same.
+        """
         buffer = self._own(tensor, "enque")
         if buffer.state:
             self._misuse(f"cannot enque a buffer that is {buffer.state}.")
@@ -151,6 +169,7 @@ class TQueBind(Holder):
         return LocalTensor(self.core, buffer, dtype, buffer.address, buffer.address + buffer.length)
 
     def free_tensor(self, tensor: LocalTensor) -> None:
+        """Gives a buffer back, for `alloc_tensor` to use again."""
         buffer = self._own(tensor, "free")
         if buffer.state == FREE:
             self._misuse("cannot free a buffer twice.")
@@ -183,9 +202,11 @@ class TQueBind(Holder):
         return self.get_tensor_count_in_que() > 0
 
     def vacant_in_que(self) -> bool:
+        """Whether one more buffer may be enqueued."""
         return self.get_tensor_count_in_que() < self.depth
 
     def has_idle_buffer(self) -> bool:
+        """Whether `alloc_tensor` would find a free buffer."""
         self.get_tensor_count_in_que()
         return any(buffer.state == FREE for buffer in self.buffers)
 
@@ -202,7 +223,26 @@ class TQueBind(Holder):
 
 
 class TQue(TQueBind):
-    """The usual queue at a position: VECIN is from global memory, VECOUT to it, A2 from A1, and so on."""
+    """The usual queue at a position: VECIN is from global memory, VECOUT to it, A2 from A1, and so on.
+
+    Args:
+        position: A `TPosition`, such as `rt.VECIN`, or its name.
+        depth: How many buffers may be enqueued at once. `init_buffer` says how many exist.
+        options: As for `TQueBind`, such as `name`.
+
+    Example:
+        >>> from ascend_lab import runtime as rt
+        >>> with rt.Core() as core:
+        ...     outbox = rt.TQue(rt.VECOUT)
+        ...     rt.TPipe(core).init_buffer(outbox, 2, 256)
+        ...     tile = outbox.alloc_tensor("float16")
+        ...     rt.duplicate(tile, 0, 128)
+        ...     outbox.enque(tile)
+        ...     tile = outbox.deque()  # a copy to global memory would come here
+        ...     outbox.free_tensor(tile)
+        ...     core.listing()  # + is a flag's set, and - its wait
+        ['Duplicate', '+V_MTE3 0', '-V_MTE3 0', '+MTE3_V 0']
+    """
 
     def __init__(self, position: str, depth: int = 1, **options: Any) -> None:
         super().__init__(position, position, depth, **options)

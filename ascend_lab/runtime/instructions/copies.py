@@ -11,7 +11,10 @@ from ascend_lab.runtime.log import ATOMIC, READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 BLOCK_BYTES = 32
+# The limits of the instructions' fields, from the AscendC manual.
 MAX_BLOCK_COUNT = 4095
+_MAX_BLOCK_LEN = 65535  # of DataCopy, in 32-byte blocks
+_MAX_PAD_BLOCK_BYTES = 2**21 - 1
 
 _PATHS = {
     ("GM", "UB"): (MTE2, Kind.GM_TO_UB),
@@ -72,14 +75,36 @@ class Nd2NzParams(NamedTuple):
 
 
 def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams) -> None:
-    """Copies `size` elements, or blocks, or a matrix into the cube's NZ layout."""
+    """AscendC's `DataCopy`: copies whole 32-byte blocks. The two tensors' memories decide which pipe does it.
+
+    Args:
+        dst: Where the data go.
+        src: Where they come from. It has the dtype of `dst`, unless that is the bias table.
+        size: A count of elements, or `DataCopyParams` for blocks with gaps, or `Nd2NzParams` for a matrix that goes
+            into the cube's NZ layout.
+
+    Example:
+        >>> import ascend_lab as al
+        >>> from ascend_lab import runtime as rt
+        >>> @al.kernel(outputs=lambda x: {"y": x}, reference=lambda x: {"y": x})
+        ... def through_ub(core, x, y):
+        ...     pipe, buffer = rt.TPipe(core), rt.TBuf()
+        ...     pipe.init_buffer(buffer, x.size * x.itemsize)
+        ...     tile = buffer.get(x.dtype)
+        ...     rt.data_copy(tile, x, x.size)
+        ...     pipe.fence("MTE2_MTE3")  # the store waits for the load
+        ...     rt.data_copy(y, tile, x.size)
+        >>> al.verify(through_ub.problem(x=al.TensorSpec((256,), "float16")), "910B2").passed
+        True
+    """
     core = dst.core
     if isinstance(size, Nd2NzParams):
         return _nd_to_nz(dst, src, size)
     if isinstance(size, DataCopyParams):
         count, blocks, src_gap, dst_gap = size
-        if not (1 <= count <= MAX_BLOCK_COUNT and 1 <= blocks <= 65535 and min(src_gap, dst_gap) >= 0):
-            core.fault("field_limit", f"DataCopy takes 1 to {MAX_BLOCK_COUNT} blocks of 1 to 65535 × 32 B, not {size}.")
+        if not (1 <= count <= MAX_BLOCK_COUNT and 1 <= blocks <= _MAX_BLOCK_LEN and min(src_gap, dst_gap) >= 0):
+            limits = f"1 to {MAX_BLOCK_COUNT} blocks of 1 to {_MAX_BLOCK_LEN} × 32 B"
+            core.fault("field_limit", f"DataCopy takes {limits}, not {size}.")
         length = blocks * BLOCK_BYTES
         return _move(
             "DataCopy", dst, src, count, length, length + src_gap * BLOCK_BYTES, length + dst_gap * BLOCK_BYTES
@@ -102,12 +127,22 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
 
 
 def data_copy_pad(dst: Tensor, src: Tensor, params: DataCopyExtParams, pad: DataCopyPadExtParams | None = None) -> None:
-    """Copies exact byte counts. On the chip each block starts on a 32-byte boundary, and is padded to the next."""
+    """AscendC's `DataCopyPad`: copies exact byte counts.
+
+    On the chip each block starts on a 32-byte boundary, and is padded to the next.
+
+    Args:
+        dst: Where the data go.
+        src: Where they come from. It has the dtype of `dst`.
+        params: How many blocks, their length in bytes, and the gaps between them.
+        pad: What to put on each side of a block, in a copy from global memory.
+    """
     core, (count, length, src_gap, dst_gap), size = dst.core, params, src.itemsize
     is_pad, left, right, value = pad or _NO_PADDING
     if core.arch.number not in (220, 300):
         core.fault("misuse", f"Arch {core.arch.number} has no DataCopyPad.")
-    if not (0 <= count <= MAX_BLOCK_COUNT and 0 <= length < 2**21 and src_gap >= 0 <= dst_gap) or length % size:
+    within_limits = 0 <= count <= MAX_BLOCK_COUNT and 0 <= length <= _MAX_PAD_BLOCK_BYTES
+    if not (within_limits and src_gap >= 0 and dst_gap >= 0) or length % size:
         core.fault(
             "field_limit",
             f"DataCopyPad takes 0 to {MAX_BLOCK_COUNT} blocks of whole elements, under 2 MiB each, not {params}.",

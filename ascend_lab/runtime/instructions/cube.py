@@ -90,7 +90,13 @@ class FixpipeParams(NamedTuple):
 
 
 def init_const_value(dst: Tensor, count: int, value: float = 0) -> None:
-    """Sets `count` elements of L1, L0A or L0B."""
+    """AscendC's `InitConstValue`: sets elements to one value.
+
+    Args:
+        dst: A tensor in L1, L0A or L0B.
+        count: How many elements to set.
+        value: What to set them to.
+    """
     core, length = dst.core, count * dst.itemsize
     if dst.memory not in ("L1", "L0A", "L0B"):
         core.fault("misuse", f"InitConstValue writes L1, L0A or L0B, and {dst.buffer.name} is in {dst.memory}.")
@@ -101,6 +107,13 @@ def init_const_value(dst: Tensor, count: int, value: float = 0) -> None:
 
 
 def load_data(dst: Tensor, src: Tensor, params: LoadData2DParams | LoadData2DParamsV2 | LoadData3DParamsV2) -> None:
+    """AscendC's `LoadData`: loads an operand of the cube.
+
+    Args:
+        dst: A tensor in L0A or L0B. From global memory, it may also be in L1.
+        src: A tensor in L1 or in global memory.
+        params: Their class chooses the form: whole fractals, a box of an NZ matrix, or im2col of an image.
+    """
     core, path = dst.core, _LOADS.get((src.buffer.space.memory, dst.buffer.space.memory))
     if path is None:
         core.fault(
@@ -184,7 +197,30 @@ def _store_operand(dst: Tensor, matrix: Array) -> None:
 
 
 def mmad(dst: Tensor, a: Tensor, b: Tensor, params: MmadParams, bias: Tensor | None = None) -> None:
-    """`a @ b.T` into L0C. With a `bias` in the bias table, the sum starts from it."""
+    """AscendC's `Mmad`: the matrix product `a @ b.T`.
+
+    Args:
+        dst: The (m, n) result in L0C, of a 32-bit dtype.
+        a: An (m, k) matrix in L0A.
+        b: An (n, k) matrix in L0B, with the dtype of `a`.
+        params: m, n and k, and whether the product replaces `dst` or is added to it.
+        bias: n values in the bias table. If it is given, each row's sum starts from it.
+
+    Example:
+        >>> from ascend_lab import runtime as rt
+        >>> with rt.Core(kind="cube") as core:
+        ...     pipe, holders = rt.TPipe(core), [rt.TBuf(rt.A2), rt.TBuf(rt.B2), rt.TBuf(rt.CO1)]
+        ...     for holder in holders:
+        ...         pipe.init_buffer(holder, 1024)
+        ...     a, b, product = holders[0].get("float16"), holders[1].get("float16"), holders[2].get("float32")
+        ...     rt.init_const_value(a, 16 * 16, 2.0)
+        ...     rt.init_const_value(b, 16 * 16, 3.0)
+        ...     pipe.fence("MTE1_M")
+        ...     rt.mmad(product, a, b, rt.MmadParams(m=16, n=16, k=16))
+        ...     pipe.fence("M_S")
+        ...     product.get_value(0)  # 16 products of 2 and 3
+        96.0
+    """
     core, c0 = dst.core, 32 // a.itemsize
     memories = (dst.buffer.space.memory, a.buffer.space.memory, b.buffer.space.memory)
     if memories != ("L0C", "L0A", "L0B") or a.dtype != b.dtype or dst.itemsize != 4:
@@ -201,7 +237,8 @@ def mmad(dst: Tensor, a: Tensor, b: Tensor, params: MmadParams, bias: Tensor | N
         core.touch(dst, 4 * m * n, READ)
     core.touch(dst, 4 * m * n, WRITE)
     fractals = m * n * k // (256 * c0)
-    core.issue(_MMAD, M, fractals, 1, fractals * (2 if a.itemsize == 4 and not core.hf32 else 1))
+    cycles_each = 2 if a.itemsize == 4 and not core.hf32 else 1  # full float32 runs at half the rate
+    core.issue(_MMAD, M, fractals, 1, fractals * cycles_each)
     if core.values:
         left, right = (
             _operand_fractals(t, rows, k).reshape(rows, k)[:, : params.k].astype(dst.dtype)
@@ -220,7 +257,13 @@ def _rounded_to_hf32(values: Array) -> Array:
 
 
 def fixpipe(dst: Tensor, src: Tensor, params: FixpipeParams) -> None:
-    """Writes a result from L0C to global memory, narrowing it to `dst`'s dtype to nearest even."""
+    """AscendC's `Fixpipe`: writes a result out, narrowing it to nearest even.
+
+    Args:
+        dst: A tensor in global memory, of the dtype that is wanted.
+        src: The result in L0C.
+        params: The result's size, and its layout on each side.
+    """
     core, (n, m, src_rows, dst_stride, nz2nd), size = dst.core, params, dst.itemsize
     if (src.memory, dst.memory) != ("L0C", "GM") or min(m, n) < 1 or src_rows < m:
         core.fault("misuse", f"Fixpipe goes from L0C to global memory, with src_stride at least m_size, not {params}.")

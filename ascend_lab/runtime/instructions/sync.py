@@ -16,17 +16,31 @@ _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)} | {"ALL": S}
 
 
 def set_flag(event: str, event_id: int = 0) -> None:
-    """For `X_Y`: takes effect once pipe X has finished all that was issued to it before."""
+    """AscendC's `SetFlag`. For `X_Y`, it takes effect once pipe X has finished all that was issued to it before.
+
+    Args:
+        event: A `HardEvent`, or its name, such as "MTE2_V".
+        event_id: Which of that event's flags. `TPipe.alloc_event_id` gives a free one.
+    """
     current_core().set_flag(event, event_id)
 
 
 def wait_flag(event: str, event_id: int = 0) -> None:
-    """For `X_Y`: holds back all that is issued to pipe Y afterwards, until the set takes effect."""
+    """AscendC's `WaitFlag`. For `X_Y`, it holds back all later work of pipe Y until the set takes effect.
+
+    Args:
+        event: A `HardEvent`, or its name, such as "MTE2_V".
+        event_id: The id that an earlier `set_flag` used.
+    """
     current_core().wait_flag(event, event_id)
 
 
 def pipe_barrier(pipe: str) -> None:
-    """`pipe` is "V", "MTE2" and so on, or "ALL"."""
+    """AscendC's `PipeBarrier`: later work on a pipe waits until its earlier work is done.
+
+    Args:
+        pipe: "V", "MTE2" and so on, or "ALL".
+    """
     barrier_on(current_core(), pipe)
 
 
@@ -59,7 +73,16 @@ def sync_all(
     *,
     is_aiv_only: bool = True,
 ) -> None:
-    """Drains this core's pipes and waits for all blocks. With the two workspaces it is the software form."""
+    """AscendC's `SyncAll`: drains this core's pipes, and waits for all blocks.
+
+    With the two workspaces it is the software form.
+
+    Args:
+        gm_workspace: 32 bytes of global memory for each core that takes part.
+        ub_workspace: As many bytes of UB.
+        used_cores: How many blocks take part, from block 0 on. 0 means all.
+        is_aiv_only: Whether the hardware form waits only for vector cores. Give False in a cube kernel.
+    """
     core = current_core()
     participants = used_cores or core.block_dim
     if gm_workspace is None or ub_workspace is None:
@@ -75,28 +98,42 @@ def sync_all(
 
 
 def get_block_idx() -> int:
+    """AscendC's `GetBlockIdx`: the number of the running block, from 0."""
     return current_core().block_idx
 
 
 def get_block_num() -> int:
+    """AscendC's `GetBlockNum`: how many blocks the launch has."""
     return current_core().block_dim
 
 
 def set_atomic_add(dtype: object = None) -> None:
-    """Makes copies to global memory add to what is there. Such copies do not race with one another.
+    """AscendC's `SetAtomicAdd`: later copies to global memory add to what is there, and do not race with one another.
 
-    The additions are in the tensor's own dtype, so AscendC's `dtype` is not needed.
+    Args:
+        dtype: Not used. The additions are in the tensor's own dtype.
     """
     current_core().atomic_add = True
 
 
 def set_atomic_none() -> None:
+    """AscendC's `SetAtomicNone`: later copies to global memory overwrite it again."""
     current_core().atomic_add = False
 
 
 def set_hf32_mode(enabled: bool) -> None:
+    """AscendC's `SetHF32Mode`: makes `mmad` on float32 faster and less exact.
+
+    Args:
+        enabled: Whether the operands are rounded to 11 bits of mantissa, which halves the cycles of a product.
+    """
     current_core().hf32 = bool(enabled)
 
 
 def set_pad_value(value: float) -> None:
+    """AscendC's `SetPadValue`.
+
+    Args:
+        value: What `data_copy_pad` puts in a padding whose `is_pad` is False.
+    """
     current_core().pad_value = value
