@@ -252,7 +252,7 @@ class _CausalBlock:
             for row in range(self.history):
                 rt.data_copy(self._row("state", line + row), self._ring(tokens - self.history + row), n)
             return
-        # The speculative write-back moves two accepted rows to the front, and copies the drafts in behind them.
+        # The speculative write-back moves its two kept rows to the front, and copies the drafts in behind them.
         for row in range(2):
             rt.data_copy(self.ring[row], self._row("state", line + sequence.history_row + 1 + row), n)
         self._pair("MTE2_MTE3", 0)

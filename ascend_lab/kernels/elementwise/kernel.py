@@ -12,13 +12,15 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.kernels.elementwise.problem import Elementwise
 from ascend_lab.kernels.streaming.kernel import StreamKernel, TileCall
-from ascend_lab.kernels.streaming.scoring import Stream, block_range
+from ascend_lab.kernels.streaming.split import BLOCK_BYTES, Stream, block_range
 from ascend_lab.kernels.streaming.tiling import StreamTiling
 from ascend_lab.kernels.tensors.spec import arguments_of
 from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.architecture import V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Program
+
+_SCRATCH_BYTES = 4  # a scratch row is float32
 
 
 class ElementwiseKernel(StreamKernel[Elementwise]):
@@ -34,8 +36,18 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
     def stream(self) -> Stream:
         problem, out_bytes = self.problem, self.y.itemsize
         in_bytes, scratch_rows = next(iter(problem.inputs.values())).itemsize, problem.callback()[1]
-        sizes = (problem.num_inputs, in_bytes, out_bytes, problem.num_inputs * in_bytes + out_bytes, 4 * scratch_rows)
-        return Stream(self.y.size, 32 // min(in_bytes, out_bytes), *sizes, self.cores, self._whole_ub_bytes)
+        return Stream(
+            elements=self.y.size,
+            unit=BLOCK_BYTES // min(in_bytes, out_bytes),
+            inputs=problem.num_inputs,
+            in_bytes=in_bytes,
+            out_bytes=out_bytes,
+            queued_bytes=problem.num_inputs * in_bytes + out_bytes,
+            scratch_bytes=_SCRATCH_BYTES * scratch_rows,
+            queues=2,  # all inputs share one
+            cores=self.cores,
+            ub_bytes=self._whole_ub_bytes,
+        )
 
     def apply(self, core: rt.Core, inputs: Sequence[Array], y: Array) -> None:
         """Runs the callback on arrays of the host's, as if they were tiles in UB."""
@@ -78,12 +90,13 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
                 else "It may issue only vector instructions, each over `count` elements."
             )
             raise ProblemError(f"{self.problem.name} cannot be an element-wise callback. {cause}", "bad_callback")
-        widths = np.ones(len(entries), np.int64)
-        np.maximum.at(widths, accesses["entry"], accesses["length"] // count)
+        itemsizes = np.ones(len(entries), np.int64)  # of each call's widest operand
+        np.maximum.at(itemsizes, accesses["entry"], accesses["length"] // count)
+        itemsizes[~calls] = 0  # which marks a barrier
         issued = calls | (entries["pipe"] == V)
         return [
-            TileCall(logs.OPS[op].name, width)
-            for op, width in zip(entries["op"][issued].tolist(), (widths * calls)[issued].tolist(), strict=True)
+            TileCall(logs.OPS[op].name, itemsize)
+            for op, itemsize in zip(entries["op"][issued].tolist(), itemsizes[issued].tolist(), strict=True)
         ]
 
     def program(self, tiling: StreamTiling, inputs: Mapping[str, Array] | None) -> Program:
@@ -115,11 +128,15 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
                 )
 
             frame = rt.ElemwiseFrame(core, next(iter(xs.values())).dtype, copy_in, on_tile, copy_out)
-            sizes = (stream.inputs * stream.in_bytes, stream.scratch_bytes, stream.out_bytes)
             frame.init(
-                ceil_div(stop - first, length), sizes[0] * length, sizes[1] * length, sizes[2] * length, tiling.buffers
+                loop=ceil_div(stop - first, length),
+                in_len=stream.inputs * stream.in_bytes * length,
+                tmp_len=stream.scratch_bytes * length,
+                out_len=stream.out_bytes * length,
+                buffers=tiling.buffers,
             )
-            scratch = [frame.tmp_buf.get_with_offset("float32", length, 4 * length * row) for row in range(rows)]
+            row_bytes = _SCRATCH_BYTES * length
+            scratch = [frame.tmp_buf.get_with_offset("float32", length, row * row_bytes) for row in range(rows)]
             frame.process()
 
         arguments = arguments_of(self.problem.inputs, self.problem.outputs, inputs)

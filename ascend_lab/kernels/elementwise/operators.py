@@ -24,7 +24,13 @@ class Operator(NamedTuple):
 
 
 def _call(instruction: Callable[..., None]) -> Callable[..., None]:
-    return lambda y, inputs, count, scalar: instruction(y, *inputs, *[scalar] * (scalar is not None), count)
+    def body(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: float | None) -> None:
+        if scalar is None:
+            instruction(y, *inputs, count)
+        else:
+            instruction(y, *inputs, scalar, count)
+
+    return body
 
 
 def _addn(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: None) -> None:
@@ -74,4 +80,4 @@ def callback(name: str, dtype: str, inputs: int, scalar: float | None) -> tuple[
         operator.body(scratch[0], scratch, count, scalar)
         return rt.cast(y, scratch[0], rt.RoundMode.CAST_RINT, count)
 
-    return compute, inputs * widens
+    return compute, inputs if widens else 0

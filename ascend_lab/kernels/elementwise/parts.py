@@ -15,7 +15,7 @@ from ascend_lab.kernels.streaming.planner import StreamPlanner
 from ascend_lab.kernels.streaming.tiling import StreamTiling
 from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
 
-_DEFAULT_TILE = 8192
+_DEFAULT_TILE = 8192  # elements; our choice
 _BYTES_PER_CORE = 4096  # of the widest tensor: profiles show CANN's stock operators launching a core for each
 _HOST_TILE = 2**16  # elements that `run` gives the callback at a time
 
@@ -25,13 +25,12 @@ class ElementwisePlanner(StreamPlanner[ElementwiseKernel]):
 
     def vendor_tiling(self, bank: bool = True) -> StreamTiling:
         """There is no vendor tiler, so this is a plain default."""
-        widest_bytes = self.kernel.y.size * max(self.kernel.stream.in_bytes, self.kernel.stream.out_bytes)
-        block_dim = clamp(ceil_div(widest_bytes, _BYTES_PER_CORE), 1, self.kernel.cores)
-        share = round_up(ceil_div(self.kernel.y.size, block_dim), self.kernel.stream.unit)
-        return StreamTiling(
-            block_dim=block_dim,
-            tile_length=max(min(_DEFAULT_TILE, share, self.kernel.longest_tile(2)), self.kernel.stream.unit),
-        )
+        stream = self.kernel.stream
+        widest_bytes = stream.elements * max(stream.in_bytes, stream.out_bytes)
+        block_dim = clamp(ceil_div(widest_bytes, _BYTES_PER_CORE), 1, stream.cores)
+        share = round_up(ceil_div(stream.elements, block_dim), stream.unit)
+        tile_length = min(_DEFAULT_TILE, share, self.kernel.longest_tile(buffers=2))
+        return StreamTiling(block_dim=block_dim, tile_length=max(tile_length, stream.unit))
 
 
 class ElementwiseCounts(StreamCounts[ElementwiseKernel]):

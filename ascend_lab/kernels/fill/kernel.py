@@ -8,7 +8,8 @@ from ascend_lab._util.jit import Array
 from ascend_lab.kernels.fill.operator import STRUCT
 from ascend_lab.kernels.fill.problem import Fill
 from ascend_lab.kernels.streaming.kernel import StreamKernel, TileCall
-from ascend_lab.kernels.streaming.scoring import Stream, block_range
+from ascend_lab.kernels.streaming.rules import Rule
+from ascend_lab.kernels.streaming.split import BLOCK_BYTES, Stream, block_range
 from ascend_lab.kernels.streaming.tiling import StreamTiling
 from ascend_lab.kernels.tensors.spec import arguments_of
 from ascend_lab.runtime.launch import Argument, Program
@@ -19,12 +20,34 @@ class FillKernel(StreamKernel[Fill]):
 
     @cached_property
     def stream(self) -> Stream:
-        size = self.y.itemsize
-        return Stream(self.y.size, 32 // size, 0, 0, size, size, 0, self.cores, self._whole_ub_bytes)
+        return Stream(
+            elements=self.y.size,
+            unit=BLOCK_BYTES // self.y.itemsize,
+            inputs=0,
+            in_bytes=0,
+            out_bytes=self.y.itemsize,
+            queued_bytes=self.y.itemsize,
+            scratch_bytes=0,
+            queues=1,
+            cores=self.cores,
+            ub_bytes=self._whole_ub_bytes,
+            scalar_reads=1,  # the value
+            writes_whole_blocks=True,
+            has_32_bit_offsets=True,
+            stores_wait_for_compute=False,  # its queue is VECIN, which has no V_MTE3 event
+        )
 
     @property
     def tile_calls(self) -> Sequence[TileCall]:
         return [TileCall("Duplicate", self.stream.out_bytes)]
+
+    def explain_rule(self, rule: Rule, tiling: StreamTiling) -> str:
+        if rule != Rule.OFFSET_OVERFLOW:
+            return super().explain_rule(rule, tiling)
+        return (
+            f"The kernel keeps offsets in 32 bits, and {self.y.size} elements pass 2**32: some cores would write near "
+            "the start and leave their own range unfilled. Fill the tensor in parts."
+        )
 
     def program(self, tiling: StreamTiling, inputs: Mapping[str, Array] | None) -> Program:
         def fill_v2(core: rt.Core, y: rt.GlobalTensor, fill_value: rt.GlobalTensor) -> None:

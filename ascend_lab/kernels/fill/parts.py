@@ -14,22 +14,20 @@ from ascend_lab.kernels.streaming.tiling import StreamTiling
 from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
 
 _UB_BYTES_PER_BLOCK = 192  # the tiler budgets for three double-buffered tensors, and the kernel has one
-_WORKSPACE_BYTES = 32 * 2**20
+_WORKSPACE_BYTES = 32 * 2**20  # the tiler asks for 16 MiB, and adds the platform library's 16 MiB
 
 
 class FillPlanner(StreamPlanner[FillKernel]):
     def vendor_tiling(self, bank: bool = True) -> StreamTiling:
         unit = self.kernel.stream.unit
         block_dim = max(1, min(self.kernel.cores, ceil_div(self.kernel.y.size, unit)))
-        return StreamTiling(
-            block_dim=block_dim, tile_length=max(1, self.kernel.chip.ub_bytes // _UB_BYTES_PER_BLOCK) * unit
-        )
+        blocks_per_tile = max(1, self.kernel.chip.ub_bytes // _UB_BYTES_PER_BLOCK)
+        return StreamTiling(block_dim=block_dim, tile_length=blocks_per_tile * unit)
 
     def to_record(self, tiling: StreamTiling) -> dict[str, int]:
         unit, tile = self.kernel.stream.unit, tiling.tile_length
-        blocks, big_cores = (
-            divmod(ceil_div(self.kernel.y.size, unit), tiling.block_dim) if tiling.block_dim > 0 else (0, 0)
-        )
+        all_blocks = ceil_div(self.kernel.y.size, unit)
+        blocks, big_cores = divmod(all_blocks, tiling.block_dim) if tiling.block_dim > 0 else (0, 0)
         record = {"block_dim": tiling.block_dim}
         for size, count in (("small", blocks * unit), ("big", (blocks + 1) * unit)):
             kept = count % 2**32  # the tiler holds this count in 32 bits
@@ -42,27 +40,18 @@ class FillPlanner(StreamPlanner[FillKernel]):
 
 class FillCounts(StreamCounts[FillKernel]):
     def buffers(self, tiling: StreamTiling) -> list[BufferUse]:
-        size = self.kernel.stream.out_bytes
-        return [
-            BufferUse(
-                "inQueue",
-                "UB",
-                max(tiling.buffers, 0),
-                tiling.tile_length * size,
-                self.kernel.live_elements(tiling) * size,
-            )
-        ]
+        size, live = self.kernel.stream.out_bytes, self.kernel.live_elements(tiling)
+        return [BufferUse("inQueue", "UB", max(tiling.buffers, 0), tiling.tile_length * size, live * size)]
 
     def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
         yield from super().findings(tiling)
-        if extra := -self.kernel.y.size % self.kernel.stream.unit:
+        stream = self.kernel.stream
+        if extra := -stream.elements % stream.unit:
             yield Finding(
                 "warning",
                 "out_of_bounds_write",
-                f"FillV2 writes whole 32-byte blocks, so {extra * self.kernel.stream.out_bytes} B "
-                "past the tensor's end. "
-                "That harms a neighbour if the tensor is a slice; "
-                f"{self.kernel.y.size + extra} elements would not.",
+                f"FillV2 writes whole 32-byte blocks, so {extra * stream.out_bytes} B past the tensor's end. That "
+                f"harms a neighbour if the tensor is a slice; {stream.elements + extra} elements would not.",
             )
         if self.kernel.y.size:
             yield Finding(

@@ -2,15 +2,16 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ascend_lab._util.jit import Array
+from ascend_lab._util.jit import Array, ArrayRecord
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
+from ascend_lab.hardware.costs import Link
 from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, finish_score, score_type, start_score
@@ -27,19 +28,27 @@ def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
     limit, total = logs.MAX_INSTRUCTIONS, np.cumsum(counts[list(cores)])
     if total[-1] > limit:
         fitting = list(cores[: int(np.searchsorted(total, limit, side="right"))])
-        choice = f"range({len(fitting)})" if len(fitting) > 3 and fitting[-1] == len(fitting) - 1 else fitting
-        advice = (
-            f"simulate(..., cores={choice}) would fit."
-            if fitting
-            else "Even one core is too much: scale the problem down."
-        )
+        if not fitting:
+            advice = "Even one core is too much: scale the problem down."
+        elif len(fitting) > 3 and fitting[-1] == len(fitting) - 1:
+            advice = f"simulate(..., cores=range({len(fitting)})) would fit."
+        else:
+            advice = f"simulate(..., cores={fitting}) would fit."
         raise ProblemError(
             f"That is about {total[-1]:,.0f} instructions, and the limit is {limit:,}. {advice}", "too_large"
         )
 
 
 class Recording:
-    """`whole` is the launch's load if it is known, which tells the chosen cores how much bandwidth the others take."""
+    """Runs the blocks of the chosen cores, and keeps what they did.
+
+    Args:
+        kernel: The kernel that the program belongs to.
+        program: What each block runs.
+        cores: The cores to simulate. Block b runs on core `b % kernel.cores`.
+        values: Whether the instructions also compute their results.
+        whole: The whole launch's load, if it is known. It tells how much bandwidth the other cores take.
+    """
 
     def __init__(
         self, kernel: Kernel[Any, Any], program: Program, cores: Sequence[int], values: bool, whole: Load | None = None
@@ -64,11 +73,12 @@ class Recording:
     def _extrapolate(self, done: int) -> None:
         """Refuses after the first block, taking the others to be like it."""
         if done == 1:
-            first = np.frombuffer(self.log.entries, logs.ENTRY)
-            issued = (logs.kinds_of(first) < Kind.SET) & (first["block"] == self.blocks[0])
-            each = np.bincount(np.array(self.blocks) % self.kernel.cores, minlength=self.kernel.cores) * issued.sum()
-            del first  # the log cannot grow while it is viewed
-            require_few_instructions(each, self.cores)
+            so_far = np.frombuffer(self.log.entries, logs.ENTRY)
+            is_instruction = logs.kinds_of(so_far) < Kind.SET
+            instructions = np.count_nonzero(is_instruction & (so_far["block"] == self.blocks[0]))
+            del so_far  # the log cannot grow while it is viewed
+            blocks_by_core = np.bincount(np.array(self.blocks) % self.kernel.cores, minlength=self.kernel.cores)
+            require_few_instructions(blocks_by_core * instructions, self.cores)
 
     @property
     def findings(self) -> list[Finding]:
@@ -77,36 +87,56 @@ class Recording:
         return errors_first(found)
 
     def _by_core(self, chosen: Array, weights: Array | None = None) -> Array:
+        """Each core's count of the chosen entries, or their sum of `weights`."""
         return np.bincount(self.core_of[chosen], None if weights is None else weights[chosen], self.kernel.cores)
 
     @cached_property
     def _moves_gm(self) -> Array:
+        """By entry: whether it copies to or from global memory."""
         return np.asarray((self.kinds >= Kind.GM_TO_UB) & (self.kinds <= Kind.L0C_TO_GM))
 
-    @cached_property
-    def _shared(self) -> Array:
-        """What a byte costs a core, before each SyncAll and after the last."""
-        syncs, blocks = np.flatnonzero(self.kinds == Kind.SYNC_ALL), self.entries["block"]
+    def _for_all_blocks(self, simulated_bytes: float) -> float:
+        """Takes the blocks that were not simulated to be like those that were."""
+        return float(simulated_bytes) * self.launch.program.blocks / max(len(self.blocks), 1)
+
+    def _phases(self) -> list[slice]:
+        """The entries before each SyncAll, and those after the last."""
+        blocks = self.entries["block"]
+        syncs = np.flatnonzero(self.kinds == Kind.SYNC_ALL)
+        if not len(syncs):
+            return [slice(0, len(blocks))]
         # The leader arrives first, and is the first to go on once the others have arrived.
-        resumed = np.flatnonzero(blocks == blocks[syncs[0]]) if len(syncs) else syncs
-        after = np.searchsorted(resumed, syncs[blocks[syncs] == blocks[syncs[0]]] + 1) if len(syncs) else syncs
-        edges = [0, *np.append(resumed, len(blocks))[after], len(blocks)]
-        moved = np.where(self._moves_gm, self.entries["amount"], 0)
-        traffic = [np.bincount(self.core_of[a:b], moved[a:b], self.kernel.cores) for a, b in itertools.pairwise(edges)]
-        totals = np.array([each.sum() for each in traffic], float)
-        busiest = np.array([max(each.max(), 1) for each in traffic], float)
-        if self.whole is not None:
-            each_core = self.whole.quantities["gm_read_bytes"].values + self.whole.quantities["gm_write_bytes"].values
-            total, totals[-1], busiest[-1] = float(np.sum(each_core)), np.sum(each_core), max(np.max(each_core), 1)
-        else:
-            totals[-1] *= self.launch.program.blocks / max(len(self.blocks), 1)
-            total = totals.sum()
-        return np.asarray(
-            shared_ns_per_byte(self.kernel.machine, total, total, self._reloaded_bytes) * totals / busiest
-        )
+        # So its next entry after each SyncAll starts a phase.
+        leader = blocks[syncs[0]]
+        leaders_syncs, leaders_entries = syncs[blocks[syncs] == leader], np.flatnonzero(blocks == leader)
+        next_places = np.searchsorted(leaders_entries, leaders_syncs + 1)
+        starts = np.append(leaders_entries, len(blocks))[next_places]  # the log's end, if it has no next entry
+        return [slice(start, stop) for start, stop in itertools.pairwise([0, *starts, len(blocks)])]
+
+    @cached_property
+    def _ns_per_byte(self) -> Array:
+        """What a byte of global memory costs a core, in each phase."""
+        moved_bytes = np.where(self._moves_gm, self.entries["amount"], 0)
+        by_core = [np.bincount(self.core_of[phase], moved_bytes[phase], self.kernel.cores) for phase in self._phases()]
+        phase_bytes = np.array([each.sum() for each in by_core], float)
+        busiest_core_bytes = np.array([max(each.max(), 1) for each in by_core], float)
+
+        # Even cores that were not chosen run up to their SyncAlls, so it is the last phase that lacks their traffic.
+        if self.whole is None:
+            phase_bytes[-1] = self._for_all_blocks(phase_bytes[-1])
+            launch_bytes = float(phase_bytes.sum())
+        else:  # the counts know no phases, so their whole traffic stands for the last
+            core_bytes = _traffic_bytes(self.whole.quantities)
+            phase_bytes[-1] = launch_bytes = float(core_bytes.sum())
+            busiest_core_bytes[-1] = max(core_bytes.max(), 1)
+
+        # A phase's cores share the bandwidth in proportion to their traffic, so the busiest sets the pace.
+        unshared_ns = shared_ns_per_byte(self.kernel.machine, launch_bytes, launch_bytes, self._reloaded_bytes)
+        return np.asarray(unshared_ns * phase_bytes / busiest_core_bytes)
 
     @property
     def _reloaded_bytes(self) -> float:
+        """Re-reads that miss L2. Only the counts can predict them."""
         return self.whole.reloaded_bytes if self.whole else 0.0
 
     @cached_property
@@ -114,56 +144,63 @@ class Recording:
         """By the whole launch."""
         if self.whole is not None:
             return float(np.sum(self.whole.quantities["gm_read_bytes"].values))
-        read = self.entries["amount"][self._moves_gm & (self.entries["pipe"] == MTE2)].sum()
-        return float(read * self.launch.program.blocks / max(len(self.blocks), 1))
+        is_load = self._moves_gm & (self.entries["pipe"] == MTE2)
+        return self._for_all_blocks(self.entries["amount"][is_load].sum())
 
     @cached_property
     def timeline(self) -> Timeline:
-        machine = self.kernel.machine
-        loads = {
-            name: load_link(machine, getattr(machine.costs, name), self._read_bytes, self._reloaded_bytes)
-            for name in ("gm_to_ub", "gm_to_l1", "gm_to_l1_nd2nz")
-        }
-        machine = machine._replace(costs=machine.costs._replace(**loads))  # type: ignore[arg-type]
-        return schedule(self.entries, self.kinds, machine, self._shared, self.kernel.cores)
+        machine, costs = self.kernel.machine, self.kernel.machine.costs
+
+        def with_misses(link: Link) -> Link:
+            return load_link(machine, link, self._read_bytes, self._reloaded_bytes)
+
+        costs = costs._replace(
+            gm_to_ub=with_misses(costs.gm_to_ub),
+            gm_to_l1=with_misses(costs.gm_to_l1),
+            gm_to_l1_nd2nz=with_misses(costs.gm_to_l1_nd2nz),
+        )
+        return schedule(self.entries, self.kinds, machine._replace(costs=costs), self._ns_per_byte, self.kernel.cores)
 
     def load(self, reason: int) -> Load:
-        """The launch as `analyze` describes it. Cores that were not simulated have NaN."""
-        kernel, timeline, pipe = self.kernel, self.timeline, self.entries["pipe"]
-        counts = self._counts()
-        pipe_ns = np.stack(
-            [self._by_core(pipe == PIPES.index(name), timeline.busy_ns) for name in kernel.counts.pipes], 1
-        )
-        known = np.isin(np.arange(kernel.cores), self.cores)
-        core_ns, traffic = (
-            timeline.core_ns * known,
-            (counts["gm_read_bytes"].values + counts["gm_write_bytes"].values) * known,
-        )
+        """The launch as `analyze` describes it, with this broken rule or 0. Cores that were not simulated have NaN."""
+        counts, core_ns = self._counts(), self.timeline.core_ns.copy()
+        on_pipes = [self.entries["pipe"] == PIPES.index(name) for name in self.kernel.counts.pipes]
+        pipe_ns = np.stack([self._by_core(on_pipe, self.timeline.busy_ns) for on_pipe in on_pipes], axis=1)
 
-        score = np.zeros(1, score_type(len(kernel.memories))).view(np.recarray)[0]
-        start_score(score, reason, self.launch.completed)
-        used = Counter(dict.fromkeys(kernel.memories, 0))
-        for buffer in self.buffers():
-            used[buffer.memory] = max(used[buffer.memory], (buffer.address or 0) + buffer.copies * buffer.bytes_each)
-        score.memory_used_bytes = [used[memory] for memory in kernel.memories]
-        if self.launch.completed:
-            slowest, blocks = int(core_ns.argmax()), self.launch.program.blocks
-            score.gm_read_bytes, score.gm_write_bytes = (
-                np.sum(counts[f"gm_{verb}_bytes"].values * known) for verb in ("read", "write")
-            )
-            score.active_cores = np.count_nonzero(traffic)
-            floor_ns = float(traffic[slowest] * self._shared[-1])
-            finish_score(score, kernel.machine, blocks, core_ns.mean(), core_ns[slowest], pipe_ns[slowest], floor_ns)
-        if not known.all():
-            score.imbalance = np.nan
-            counts = {
-                name: count._replace(values=np.where(known, count.values, np.nan)) for name, count in counts.items()
-            }
-            core_ns, pipe_ns = np.where(known, core_ns, np.nan), np.where(known[:, None], pipe_ns, np.nan)
+        # A core that was not chosen may have run as far as a SyncAll. That part of its work does not count.
+        simulated = np.isin(np.arange(self.kernel.cores), self.cores)
+        score = self._score(reason, counts, np.where(simulated, core_ns, 0.0), pipe_ns, simulated)
+        if not simulated.all():
+            score["imbalance"] = np.nan
+            for name, count in counts.items():
+                counts[name] = count._replace(values=np.where(simulated, count.values, np.nan))
+            core_ns, pipe_ns = np.where(simulated, core_ns, np.nan), np.where(simulated[:, None], pipe_ns, np.nan)
         counts["block_count"] = Quantity(self.launch.program.blocks, "blocks launched")
-        return Load(
-            np.asarray(score).view(score_type(len(kernel.memories)))[()], core_ns, pipe_ns, counts, self._reloaded_bytes
-        )
+        return Load(score, core_ns, pipe_ns, counts, self._reloaded_bytes)
+
+    def _score(
+        self, reason: int, counts: Mapping[str, Quantity], core_ns: Array, pipe_ns: Array, simulated: Array
+    ) -> ArrayRecord:
+        scores = np.zeros(1, score_type(len(self.kernel.memories)))
+        score = scores.view(np.recarray)[0]  # with its fields as attributes, as in compiled code
+        start_score(score, reason, self.launch.completed)
+        score.memory_used_bytes = self._memory_used_bytes()
+        if self.launch.completed:
+            score.gm_read_bytes = np.sum(counts["gm_read_bytes"].values, where=simulated)
+            score.gm_write_bytes = np.sum(counts["gm_write_bytes"].values, where=simulated)
+            traffic_bytes = np.where(simulated, _traffic_bytes(counts), 0)
+            score.active_cores = np.count_nonzero(traffic_bytes)
+            machine, blocks, slowest = self.kernel.machine, self.launch.program.blocks, int(core_ns.argmax())
+            bandwidth_ns = float(traffic_bytes[slowest] * self._ns_per_byte[-1])
+            finish_score(score, machine, blocks, core_ns.mean(), core_ns[slowest], pipe_ns[slowest], bandwidth_ns)
+        return scores[0]
+
+    def _memory_used_bytes(self) -> list[int]:
+        """Where the highest buffer ends, in each of the kernel's memories."""
+        ends: Counter[str] = Counter()
+        for buffer in self.buffers():
+            ends[buffer.memory] = max(ends[buffer.memory], (buffer.address or 0) + buffer.copies * buffer.bytes_each)
+        return [ends[memory] for memory in self.kernel.memories]
 
     def _counts(self) -> dict[str, Quantity]:
         kinds, pipe, amount = self.kinds, self.entries["pipe"], self.entries["amount"]
@@ -194,26 +231,41 @@ class Recording:
 
     def buffers(self) -> list[BufferUse]:
         """Those of the block that allocates the most. A buffer is live as far as any block touches it."""
-        accesses, log = self.accesses, self.log
-        reach = np.zeros(len(log.buffers), np.int64)
-        np.maximum.at(
-            reach,
-            accesses["buffer"],
-            accesses["address"] + (accesses["repeats"] - 1) * accesses["stride"] + accesses["length"],
-        )
-        live: Counter[str] = Counter()
+        accesses = self.accesses
+        access_ends = accesses["address"] + (accesses["repeats"] - 1) * accesses["stride"] + accesses["length"]
+        touched_ends = np.zeros(len(self.log.buffers), np.int64)  # by buffer, as an address
+        np.maximum.at(touched_ends, accesses["buffer"], access_ends)
+
+        live_bytes: Counter[str] = Counter()
         by_block: dict[int, dict[str, BufferUse]] = {}
-        for block, copies in log.allocations:
+        for block, copies in self.log.allocations:
             first, named = copies[0], by_block.setdefault(block, {})
-            name = next(n for i in itertools.count(1) if (n := first.name + f"_{i}" * (i > 1)) not in named)
-            live[name] = max(live[name], *(int(reach[copy.index]) - copy.address for copy in copies))
+            name = _unused_name(first.name, named)
+            touched_bytes = max(int(touched_ends[copy.index]) - copy.address for copy in copies)
+            live_bytes[name] = max(live_bytes[name], touched_bytes)
             named[name] = BufferUse(name, first.space.memory, len(copies), first.length, 0, first.address)
-        largest = max(
-            by_block.values(), key=lambda named: sum(b.copies * b.bytes_each for b in named.values()), default={}
-        )
-        return [buffer._replace(live_bytes_each=live[name]) for name, buffer in largest.items()]
+
+        def allocated_bytes(named: Mapping[str, BufferUse]) -> int:
+            return sum(buffer.copies * buffer.bytes_each for buffer in named.values())
+
+        largest = max(by_block.values(), key=allocated_bytes) if by_block else {}
+        return [buffer._replace(live_bytes_each=live_bytes[name]) for name, buffer in largest.items()]
 
     def writes_to(self, name: str) -> Array:
         """The accesses that write a tensor in global memory."""
         accesses, buffer = self.accesses, self.launch.buffers[name]
         return np.asarray(accesses[(accesses["buffer"] == buffer.index) & (accesses["mode"] != READ)])
+
+
+def _traffic_bytes(counts: Mapping[str, Quantity]) -> Array:
+    """What each core reads and writes."""
+    return np.asarray(counts["gm_read_bytes"].values + counts["gm_write_bytes"].values)
+
+
+def _unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, or else the first of `name_2`, `name_3` and so on that is not taken."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate

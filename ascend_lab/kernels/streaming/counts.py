@@ -8,25 +8,24 @@ import numpy as np
 from ascend_lab._util.jit import Array, as_record
 from ascend_lab.findings import Finding
 from ascend_lab.hardware.vector_costs import vector_table
-from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
+from ascend_lab.kernels.base.counts import Counts, rule_names
 from ascend_lab.kernels.base.scores import Load, Quantity, Shares, score_type
-from ascend_lab.kernels.streaming import scoring
 from ascend_lab.kernels.streaming.kernel import StreamKernelT
-from ascend_lab.kernels.streaming.scoring import block_range
+from ascend_lab.kernels.streaming.rules import Rule, ub_used_bytes
+from ascend_lab.kernels.streaming.scoring import CORE_CLASS, score_tilings
+from ascend_lab.kernels.streaming.split import CORE_CLASSES, block_range, class_of
 from ascend_lab.kernels.streaming.tiling import StreamTiling
+from ascend_lab.kernels.streaming.timing import Arithmetic
 
 
 class StreamCounts(Counts[StreamKernelT, StreamTiling]):
-    rules = (*scoring.RULES, GM_OVERFLOW)
+    rules = rule_names(Rule)
 
     @property
-    def _arithmetic(self) -> scoring.Arithmetic:
-        table, heads, barriers, cycles = (
-            vector_table(self.kernel.machine.costs),
-            0.0,
-            0.0,
-            dict.fromkeys((1, 2, 4, 8), 0.0),
-        )
+    def _arithmetic(self) -> Arithmetic:
+        table = vector_table(self.kernel.machine.costs)
+        heads = barriers = 0.0
+        cycles = dict.fromkeys((1, 2, 4, 8), 0.0)  # by the bytes of a call's widest operand
         for name, itemsize in self.kernel.tile_calls:
             if not itemsize:
                 barriers += 1
@@ -34,28 +33,31 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
             call_heads, call_cycles = table[name, itemsize == 2, False]
             heads += call_heads
             cycles[itemsize] += call_cycles
-        return scoring.Arithmetic(heads, barriers, tuple(cycles.values()))
+        return Arithmetic(heads, barriers, tuple(cycles.values()))
 
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 
-    def _score(self, tilings: Array, scores: Array) -> Array:
-        by_class = np.zeros((3, scoring.COLUMNS))
-        scoring.score_tilings(
-            as_record(self.kernel.stream), self._arithmetic, self.kernel.machine, tilings, scores, by_class
-        )
+    def _score(self, tilings: Array, scores: Array) -> tuple[Array, Array]:
+        """Returns the last tiling's classes of cores, and their pipes' busy times."""
+        stream, machine = as_record(self.kernel.stream), self.kernel.machine
+        classes, pipe_ns = np.zeros(CORE_CLASSES, CORE_CLASS), np.zeros((CORE_CLASSES, len(self.pipes)))
+        score_tilings(stream, self._arithmetic, machine, tilings, scores, classes, pipe_ns)
         self.mark_gm_overflow(scores)
-        return by_class
+        return classes, pipe_ns
 
     def load(self, tiling: StreamTiling) -> Load:
-        scores, stream = np.zeros(1, score_type(1)), self.kernel.stream
-        by_class, cores = self._score(tiling.as_array(), scores), np.zeros((self.kernel.cores, scoring.COLUMNS))
+        kernel, stream, scores = self.kernel, self.kernel.stream, np.zeros(1, score_type(1))
+        classes, class_pipe_ns = self._score(tiling.as_array(), scores)
+        cores, pipe_ns = np.zeros(kernel.cores, CORE_CLASS), np.zeros((kernel.cores, len(self.pipes)))
+        tiles = np.zeros(kernel.cores, np.int64)
         if scores[0]["counted"]:
-            cores[: tiling.block_dim] = by_class[
-                [scoring.class_of(stream, tiling.block_dim, b) for b in range(tiling.block_dim)]
-            ]
-        elements, tiles = (cores[:, column].astype(np.int64) for column in (scoring.ELEMENTS, scoring.TILES))
-        calls = sum(call.itemsize > 0 for call in self.kernel.tile_calls)
+            kinds = [class_of(stream, tiling.block_dim, block) for block in range(tiling.block_dim)]
+            cores[: tiling.block_dim], pipe_ns[: tiling.block_dim] = classes[kinds], class_pipe_ns[kinds]
+            tiles = (cores["elements"] - 1) // tiling.tile_length + 1
+        elements = cores["elements"]
+        calls = len([call for call in kernel.tile_calls if call.itemsize])  # the others are barriers
+        workspace_bytes = kernel.planner.to_record(tiling).get("workspace_bytes", 0)
         exact = {
             "gm_read_bytes": Quantity(elements * stream.inputs * stream.in_bytes, "global memory read", "B"),
             "gm_write_bytes": Quantity(elements * stream.out_bytes, "global memory written", "B"),
@@ -64,30 +66,27 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
             "mte2_copies": Quantity(tiles * stream.inputs, "copies on MTE2"),
             "mte3_copies": Quantity(tiles, "copies on MTE3"),
             "block_count": Quantity(tiling.block_dim, "blocks launched"),
-            "workspace_bytes": Quantity(
-                self.kernel.planner.to_record(tiling).get("workspace_bytes", 0), "workspace", "B"
-            ),
-            "compulsory_bytes": Quantity(self.kernel.compulsory_bytes, "compulsory traffic", "B"),
-            "useful_work": Quantity(self.kernel.y.size * calls, "vector work on the tensor", "elements"),
+            "workspace_bytes": Quantity(workspace_bytes, "workspace", "B"),
+            "compulsory_bytes": Quantity(kernel.compulsory_bytes, "compulsory traffic", "B"),
+            "useful_work": Quantity(kernel.y.size * calls, "vector work on the tensor", "elements"),
             "padded_work": Quantity(int(elements.sum()) * calls, "vector work with padding", "elements"),
         }
-        return Load(scores[0], cores[:, scoring.TIME], cores[:, : len(self.pipes)], exact)
+        return Load(scores[0], cores["time_ns"], pipe_ns, exact)
 
     def is_defined(self, tiling: StreamTiling) -> bool:
         return self.kernel.is_defined(tiling)
 
     def shares(self, tiling: StreamTiling) -> Shares:
-        ranges = (
-            (block, *block_range(self.kernel.stream, tiling.block_dim, block)) for block in range(tiling.block_dim)
-        )
-        rows = [(block, start, min(stop, self.kernel.y.size)) for block, start, stop in ranges if start < stop]
-        return Shares.from_rows({"element": self.kernel.y.size}, rows)
+        stream = self.kernel.stream
+        ranges = ((block, *block_range(stream, tiling.block_dim, block)) for block in range(tiling.block_dim))
+        rows = [(block, start, min(stop, stream.elements)) for block, start, stop in ranges if start < stop]
+        return Shares.from_rows({"element": stream.elements}, rows)
 
     def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
         yield from self.kernel.gm_findings()
         errors = list(self.kernel.rule_errors(tiling))
         yield from errors
-        if not errors and scoring.ub_used_bytes(self.kernel.stream, tiling) > self.kernel.chip.ub_bytes:
+        if not errors and ub_used_bytes(self.kernel.stream, tiling) > self.kernel.chip.ub_bytes:
             fitting = self.kernel.longest_tile(tiling.buffers)
             yield Finding(
                 "warning",

@@ -4,12 +4,12 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ascend_lab._util.integers import ceil_div, round_up
+from ascend_lab._util.integers import ceil_div, clamp, round_up
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import ProblemT
-from ascend_lab.kernels.streaming import scoring
-from ascend_lab.kernels.streaming.scoring import MAX_BUFFERS, Stream
+from ascend_lab.kernels.streaming.rules import MAX_BUFFERS, UNCOUNTABLE, Rule, broken_rules, ub_used_bytes
+from ascend_lab.kernels.streaming.split import Stream
 from ascend_lab.kernels.streaming.tiling import StreamTiling
 
 
@@ -35,8 +35,10 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         """What the vector unit is given for each tile."""
 
     def longest_tile(self, buffers: Any) -> Any:
+        """In elements, that fits in UB with so many buffers. It takes a number or an array."""
         stream = self.stream
-        return self.chip.ub_bytes // (buffers * stream.queued_bytes + stream.scratch_bytes) // stream.unit * stream.unit
+        bytes_per_element = buffers * stream.queued_bytes + stream.scratch_bytes
+        return self.chip.ub_bytes // bytes_per_element // stream.unit * stream.unit
 
     def live_elements(self, tiling: StreamTiling) -> int:
         """Of the longest tile that any core has."""
@@ -44,28 +46,40 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         return max(min(tiling.tile_length, share), 0)
 
     def is_defined(self, tiling: StreamTiling) -> bool:
-        return not scoring.broken_rules(self.stream, tiling) & scoring.UNCOUNTABLE
+        return not broken_rules(self.stream, tiling) & UNCOUNTABLE
 
     def range_errors(self, tiling: StreamTiling) -> list[Finding]:
         return [] if self.is_defined(tiling) else list(self.rule_errors(tiling))
 
     def rule_errors(self, tiling: StreamTiling) -> Iterator[Finding]:
-        stream, broken = self.stream, scoring.broken_rules(self.stream, tiling)
-        buffers = min(max(tiling.buffers, 1), MAX_BUFFERS)
-        fitting = self.longest_tile(buffers)
-        messages = (
-            f"block_dim={tiling.block_dim} is outside 1 to the chip's {self.cores} vector cores.",
-            f"tile_length={tiling.tile_length} is not a positive multiple of {stream.unit}, the elements in a 32-byte "
-            f"block. The nearest is {max(round_up(tiling.tile_length - stream.unit // 2, stream.unit), stream.unit)}.",
-            f"buffers={tiling.buffers} is outside 1 to {MAX_BUFFERS}: each takes an event id, and there are no more.",
-            f"UB needs {scoring.ub_used_bytes(stream, tiling):.0f} B but holds {self.chip.ub_bytes} B. "
-            + (f"With buffers={buffers}, tile_length={fitting} fits." if fitting else "Not even one block fits."),
-            f"The kernel keeps offsets in 32 bits, and {self.y.size} elements pass 2**32: some cores would write near "
-            "the start and leave their own range unfilled. Fill the tensor in parts.",
-        )
-        for rule, message in enumerate(messages, 1):
+        broken = broken_rules(self.stream, tiling)
+        for rule in Rule:
             if broken >> rule & 1:
-                yield Finding("error", scoring.RULES[rule], message)
+                yield Finding("error", rule.name.lower(), self.explain_rule(rule, tiling))
+
+    def explain_rule(self, rule: Rule, tiling: StreamTiling) -> str:
+        """What is wrong, and how to fix it."""
+        match rule:
+            case Rule.BLOCK_DIM_RANGE:
+                return f"block_dim={tiling.block_dim} is outside 1 to the chip's {self.cores} vector cores."
+            case Rule.TILE_LENGTH_ALIGN:
+                unit = self.stream.unit
+                nearest = max(round_up(tiling.tile_length - unit // 2, unit), unit)
+                return (
+                    f"tile_length={tiling.tile_length} is not a positive multiple of {unit}, the elements in a 32-byte "
+                    f"block. The nearest is {nearest}."
+                )
+            case Rule.BUFFERS_RANGE:
+                return (
+                    f"buffers={tiling.buffers} is outside 1 to {MAX_BUFFERS}: each takes an event id, and there are "
+                    "no more."
+                )
+            case Rule.UB_OVERFLOW:
+                buffers = clamp(tiling.buffers, 1, MAX_BUFFERS)
+                fitting = self.longest_tile(buffers)
+                fix = f"With buffers={buffers}, tile_length={fitting} fits." if fitting else "Not even one block fits."
+                return f"UB needs {ub_used_bytes(self.stream, tiling):.0f} B but holds {self.chip.ub_bytes} B. {fix}"
+        return f"The kernel keeps offsets in 32 bits, and {self.y.size} elements pass 2**32. Split the tensor."
 
 
 StreamKernelT = TypeVar("StreamKernelT", bound=StreamKernel[Any])

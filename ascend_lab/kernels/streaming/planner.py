@@ -10,8 +10,12 @@ from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.tiling import record_value
 from ascend_lab.kernels.streaming.kernel import StreamKernelT
-from ascend_lab.kernels.streaming.scoring import MAX_BUFFERS
+from ascend_lab.kernels.streaming.rules import MAX_BUFFERS
 from ascend_lab.kernels.streaming.tiling import StreamTiling
+
+# Our choices for the sliders and the default sweep. Other values are legal too.
+_USEFUL_BUFFERS = range(1, 5)
+_ROUND_LENGTHS = [step << power for power in range(6, 16) for step in (2, 3)]  # 128, 192, 256, 384 and so on
 
 
 class StreamPlanner(Planner[StreamKernelT, StreamTiling]):
@@ -24,18 +28,17 @@ class StreamPlanner(Planner[StreamKernelT, StreamTiling]):
             tile = np.minimum(tilings["tile_length"] // stream.unit * stream.unit, self.kernel.longest_tile(buffers))
             tilings["tile_length"] = np.maximum(tile, stream.unit)
         if "buffers" not in pinned:
-            room = (
-                stream.ub_bytes // np.maximum(tilings["tile_length"], 1) - stream.scratch_bytes
-            ) // stream.queued_bytes
-            tilings["buffers"] = np.where(room > 0, np.minimum(buffers, room), buffers)
+            bytes_per_element = stream.ub_bytes // np.maximum(tilings["tile_length"], 1)
+            fitting = (bytes_per_element - stream.scratch_bytes) // stream.queued_bytes
+            tilings["buffers"] = np.where(fitting > 0, np.minimum(buffers, fitting), buffers)
 
     def useful_values(self, field: str, around: StreamTiling) -> Sequence[int]:
+        if field == "block_dim":
+            return range(1, self.kernel.cores + 1)
         if field != "tile_length":
-            return range(1, (self.kernel.cores if field == "block_dim" else 4) + 1)
+            return _USEFUL_BUFFERS
         longest = min(self.kernel.longest_tile(1), max(round_up(self.kernel.y.size, 256), 1024))
-        lengths = {step << power for power in range(6, 16) for step in (2, 3)} | {
-            self.kernel.longest_tile(max(around.buffers, 1))
-        }
+        lengths = {*_ROUND_LENGTHS, self.kernel.longest_tile(max(around.buffers, 1))}
         return sorted(length for length in lengths if 0 < length <= longest)
 
     def sweep_axes(self, around: StreamTiling) -> dict[str, Sequence[int]]:

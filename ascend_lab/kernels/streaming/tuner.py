@@ -11,10 +11,11 @@ from ascend_lab.kernels.base.scores import Load, score_type
 from ascend_lab.kernels.base.search import Found, Limits, offer_all, rows_of
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.streaming.kernel import StreamKernel
-from ascend_lab.kernels.streaming.scoring import MAX_BUFFERS
+from ascend_lab.kernels.streaming.rules import MAX_BUFFERS
 from ascend_lab.kernels.streaming.tiling import StreamTiling
 
-_MOST_SEARCHED = 5_000_000
+_MOST_SEARCHED = 5_000_000  # our choice: past so many tilings, the search skips tile lengths
+_TILINGS_PER_LENGTH = 3  # b buffers fit about 1/b of the lengths, and 1 + 1/2 + ... + 1/8 is about 3
 
 
 class StreamTuner(Tuner[StreamKernel[Any], StreamTiling]):
@@ -23,9 +24,8 @@ class StreamTuner(Tuner[StreamKernel[Any], StreamTiling]):
         quest, stream, pins = self.quest(limits), self.kernel.stream, limits.pinned
         blocks = ceil_div(self.kernel.y.size, stream.unit)
         block_dims = [pins["block_dim"]] if "block_dim" in pins else range(1, min(limits.cores, max(blocks, 1)) + 1)
-        stride = (
-            ceil_div(len(block_dims) * 3 * min(self.kernel.longest_tile(1) // stream.unit, blocks), _MOST_SEARCHED) or 1
-        )
+        most_lengths = min(self.kernel.longest_tile(1) // stream.unit, blocks)
+        stride = ceil_div(len(block_dims) * most_lengths * _TILINGS_PER_LENGTH, _MOST_SEARCHED) or 1
         for block_dim in (count for count in block_dims if 0 < count <= limits.cores):
             share = max(ceil_div(blocks, block_dim), 1) * stream.unit  # a longer tile changes nothing
             for buffers in [pins["buffers"]] if "buffers" in pins else range(1, MAX_BUFFERS + 1):
@@ -41,7 +41,7 @@ class StreamTuner(Tuner[StreamKernel[Any], StreamTiling]):
 
     def explain(self, old: StreamTiling, new: StreamTiling, before: Load, after: Load) -> Iterator[str]:
         if old.block_dim != new.block_dim:
-            saved = ", and so is quicker to launch" * (new.block_dim < old.block_dim)
+            saved = ", and so is quicker to launch" if new.block_dim < old.block_dim else ""
             yield f"It uses {new.block_dim} cores instead of {old.block_dim}{saved}."
         tiles = [int(np.max(load.quantities["mte3_copies"].values)) for load in (before, after)]
         yield (

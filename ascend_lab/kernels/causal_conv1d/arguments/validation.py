@@ -67,8 +67,8 @@ def _data_shapes(call: OperatorCall) -> Failures:
     for name in ("activation_mode", "run_mode"):
         if getattr(call, name) not in (0, 1):
             yield "attr", f"{name} must be 0 or 1, not {getattr(call, name)}."
-    may_be_empty = len(x) == 2 and call.run_mode == 0
-    if len(x) not in (2, 3) or min(x) < 0 or 0 in x[may_be_empty:]:
+    may_lack_tokens = len(x) == 2 and call.run_mode == 0  # the planner refuses that later
+    if len(x) not in (2, 3) or min(x) < 0 or 0 in (x[1:] if may_lack_tokens else x):
         yield "x_shape", f"x must be (tokens, dim) or (sequences, tokens, dim) and not empty; it is {x}."
     dim = x[-1]
     if dim % 16:

@@ -56,8 +56,9 @@ def compute(
     bad_offsets = (sequences["length"] != problem.seq_lens).any()
     if elements != y.size or bad_offsets:
         y.fill(np.nan)  # otherwise the chunks, which never overlap, cover y
-    slots, first_kept_row = sequences["slot"][sequences["live"] == 1], np.zeros(len(state), np.int64)
-    if not racy and elements == sequences["length"] @ sequences["live"] * problem.dim:
+    live = sequences["live"] == 1
+    slots, first_kept_row = sequences["slot"][live], np.zeros(len(state), np.int64)
+    if not racy and elements == sequences["length"][live].sum() * problem.dim:
         first_kept_row[slots] = problem.width - 1  # every live sequence ends here, and rewrites its history
     _copy_rows(stored.view(old_state), stored.view(state, writable=True), first_kept_row)
     if racy:

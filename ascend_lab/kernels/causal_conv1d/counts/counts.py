@@ -7,55 +7,52 @@ import numpy as np
 
 from ascend_lab._util.jit import Array, as_record
 from ascend_lab.findings import Finding
-from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
+from ascend_lab.kernels.base.counts import Counts, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.causal_conv1d.counts import quantities, scoring, stream
 from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
-from ascend_lab.kernels.causal_conv1d.model import messages, rules, split
+from ascend_lab.kernels.causal_conv1d.model import messages, split
+from ascend_lab.kernels.causal_conv1d.model.rules import Rule
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling, buffers
 from ascend_lab.kernels.causal_conv1d.vendor import record
 
 
 class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
-    rules = (*rules.RULES, GM_OVERFLOW)
+    rules = rule_names(Rule)
 
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 
     def _score(self, tilings: Array, scores: Array) -> scoring.Cores:
-        cores = scoring.Cores.allocate(self.kernel.cores)
-        scoring.score_tilings(
-            as_record(self.kernel.batch),
-            self.kernel.sequences,
-            self.kernel.costs,
-            self.kernel.machine,
-            tilings,
-            scores,
-            cores,
-        )
+        kernel, cores = self.kernel, scoring.Cores.allocate(self.kernel.cores)
+        batch = as_record(kernel.batch)
+        scoring.score_tilings(batch, kernel.sequences, kernel.costs, kernel.machine, tilings, scores, cores)
         self.mark_gm_overflow(scores)
         return cores
 
     def load(self, tiling: CausalConv1dTiling) -> Load:
-        scores = np.zeros(1, score_type(len(self.kernel.memories)))
+        kernel, problem = self.kernel, self.kernel.problem
+        scores = np.zeros(1, score_type(len(kernel.memories)))
         cores = self._score(tiling.as_array(), scores)
-        grid = split.grid_of(self.kernel.batch, tiling)
-        snapshot = record.takes_snapshot(self.kernel.problem, tiling)
-        widths = [scoring.tile_width(self.kernel.batch, grid, kind) for kind in (scoring.FULL, scoring.LAST)]
-        issues = self.kernel.issues(snapshot)
+        grid, snapshot = split.grid_of(kernel.batch, tiling), record.takes_snapshot(problem, tiling)
+        widths = [scoring.tile_width(kernel.batch, grid, kind) for kind in (scoring.FULL, scoring.LAST)]
+        issues = kernel.issues(snapshot)
         exact = quantities.core_quantities(cores.events, widths, issues)
+
+        sync_all_calls = np.zeros(kernel.cores, np.int64)
+        if snapshot:
+            sync_all_calls[np.arange(kernel.cores) < grid.blocks] = 1
+        # Only the calls on the requests' own tokens are useful: not those for weights, halos or dummies.
         token_calls = sum(int(issues[stream.TOKEN, stream.COLUMNS.index(name)]) for name in stream.OPERATIONS)
-        requests = self.kernel.sequences[: self.kernel.problem.dummies.start]
-        live_tokens = int(requests["length"] @ requests["live"])
+        requests = kernel.sequences[: problem.dummies.start]
+        live_tokens = int(requests["length"][requests["live"] == 1].sum())
         exact |= {
             "scalar_reads": Quantity(cores.scalar_reads, "scalar reads from global memory"),
-            "sync_all_calls": Quantity((np.arange(self.kernel.cores) < grid.blocks) * int(snapshot), "SyncAll calls"),
+            "sync_all_calls": Quantity(sync_all_calls, "SyncAll calls"),
             "block_count": Quantity(grid.blocks, "blocks launched"),
-            "workspace_bytes": Quantity(record.workspace_bytes(self.kernel.problem, tiling, grid), "workspace", "B"),
-            "compulsory_bytes": Quantity(self.kernel.compulsory_bytes, "compulsory traffic", "B"),
-            "useful_work": Quantity(
-                live_tokens * self.kernel.problem.dim * token_calls, "vector work on tokens", "elements"
-            ),
+            "workspace_bytes": Quantity(record.workspace_bytes(problem, tiling, grid), "workspace", "B"),
+            "compulsory_bytes": Quantity(kernel.compulsory_bytes, "compulsory traffic", "B"),
+            "useful_work": Quantity(live_tokens * problem.dim * token_calls, "vector work on tokens", "elements"),
             "padded_work": Quantity(np.sum(exact["vector_elems"].values), "vector work with overheads", "elements"),
         }
         return Load(scores[0], cores.time_ns, cores.pipe_ns, exact)
@@ -95,12 +92,13 @@ class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
         return f"{self.kernel.title} {self.kernel.problem.mode}"
 
     def traits(self, tilings: Array) -> dict[str, Any]:
-        problem, lengths = self.kernel.problem, self.kernel.sequences["length"] * self.kernel.sequences["live"]
+        problem, sequences = self.kernel.problem, self.kernel.sequences
+        lengths = np.where(sequences["live"], sequences["length"], 0)
         even = (lengths * problem.batch == problem.num_tokens).all()
-        snapshot = tilings["snapshot"] * self.kernel.batch.has_flags
+        snapshot = np.logical_and(tilings["snapshot"], self.kernel.batch.has_flags)
         return {
             "lengths": "equal lengths" if even else "ragged lengths",
-            "snapshot": np.array(["no snapshot", "the snapshot"])[snapshot],
+            "snapshot": np.where(snapshot, "the snapshot", "no snapshot"),
             "width": f"width {problem.width}",
             "bias": "a bias" if problem.bias else "no bias",
             "activation": "SiLU" if problem.activation else "no activation",

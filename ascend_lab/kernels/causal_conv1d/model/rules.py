@@ -23,7 +23,6 @@ class Rule(IntEnum):
     STATE_RACE = 8
 
 
-RULES = ("", *(rule.name.lower() for rule in Rule if rule))
 # With one of these broken, the kernel's loops are not defined.
 UNCOUNTABLE = 1 << Rule.BASE_DIM_ALIGN | 1 << Rule.TOKEN_BLOCK_SIZE_RANGE | 1 << Rule.BLOCK_DIM_RANGE
 

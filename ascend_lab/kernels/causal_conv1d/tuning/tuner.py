@@ -15,17 +15,10 @@ class CausalConv1dTuner(Tuner[CausalConv1dKernel, CausalConv1dTiling]):
     fixed_memory = "UB use follows from row_capacity, a what-if that moves only if you pin it."
 
     def search(self, limits: Limits) -> Found:
-        quest = self.quest(limits)
+        kernel, quest = self.kernel, self.quest(limits)
         ub_bytes = UB_BYTES_PER_CHANNEL * limits.pinned["row_capacity"]
-        if ub_bytes <= min(limits.memory_bytes[0], self.kernel.chip.ub_bytes) and self.kernel.fits_global_memory:
-            find_best(
-                self.kernel.batch,
-                self.kernel.sequences,
-                self.kernel.costs,
-                self.kernel.machine,
-                quest,
-                self.kernel.compulsory_bytes,
-            )
+        if ub_bytes <= min(limits.memory_bytes[0], kernel.chip.ub_bytes) and kernel.fits_global_memory:
+            find_best(kernel.batch, kernel.sequences, kernel.costs, kernel.machine, quest, kernel.compulsory_bytes)
         return quest.found(self.kernel.tiling_type)
 
     def explain(self, old: CausalConv1dTiling, new: CausalConv1dTiling, before: Load, after: Load) -> Iterator[str]:
