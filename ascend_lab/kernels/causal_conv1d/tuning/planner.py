@@ -22,31 +22,33 @@ class CausalConv1dPlanner(Planner[CausalConv1dKernel, CausalConv1dTiling]):
         planner.follow(self.kernel.problem, self.kernel.cores, start, pinned, tilings)
 
     def useful_values(self, field: str, around: CausalConv1dTiling) -> Sequence[int]:
-        problem = self.kernel.problem
+        """The steps and limits here are our choices, which keep a slider short. Other values are legal too."""
+        problem, cores = self.kernel.problem, self.kernel.cores
         match field:
             case "base_dim":
-                widths = {
-                    *planner.even_widths(problem.dim, self.kernel.cores),
-                    *range(512, min(problem.dim, 2**14), 512),
-                }
+                round_widths = range(512, min(problem.dim, 2**14), 512)
+                widths = {*planner.even_widths(problem.dim, cores), *round_widths}
                 return sorted(width for width in widths if width <= around.row_capacity)
             case "token_block_size":
-                return sorted({ceil_div(problem.num_tokens, tiles) for tiles in range(1, self.kernel.cores + 1)})
+                return sorted({ceil_div(problem.num_tokens, tiles) for tiles in range(1, cores + 1)})
             case "block_dim":
-                return range(1, self.kernel.cores + 1)
+                return range(1, cores + 1)
             case "row_capacity":
                 return range(256, self.kernel.chip.ub_bytes // UB_BYTES_PER_CHANNEL + 1, 256)
         return (False, True) if problem.has_initial_state else (around.snapshot,)
 
     def sweep_axes(self, around: CausalConv1dTiling) -> dict[str, Sequence[int]]:
+        """The widest tiles, against the cuts that fill all or part of the cores."""
+        problem, cores = self.kernel.problem, self.kernel.cores
         widths = self.useful_values("base_dim", around)
-        if not self.kernel.problem.prefill:
-            blocks = {*divisors(self.kernel.cores)[2:], *range(8, self.kernel.cores, 8), self.kernel.cores}
+        if not problem.prefill:
+            blocks = {*divisors(cores)[2:], *range(8, cores, 8), cores}
             return {"base_dim": widths[-12:], "block_dim": sorted(blocks)}
-        tiles = [ceil_div(self.kernel.problem.dim, width) for width in widths[-10:]] or [1]
-        token_tiles = {max(1, self.kernel.cores // count) for count in range(min(tiles), 2 * max(tiles) + 1)}
-        sizes = sorted({ceil_div(self.kernel.problem.num_tokens, count) for count in token_tiles})
-        return {"base_dim": widths[-10:], "token_block_size": sizes}
+        widths = widths[-10:]
+        tiles = [ceil_div(problem.dim, width) for width in widths] or [1]
+        token_tiles = {max(1, cores // count) for count in range(min(tiles), 2 * max(tiles) + 1)}
+        sizes = sorted({ceil_div(problem.num_tokens, count) for count in token_tiles})
+        return {"base_dim": widths, "token_block_size": sizes}
 
     def to_record(self, tiling: CausalConv1dTiling) -> dict[str, int]:
         return record.to_record(self.kernel.problem, tiling, split.grid_of(self.kernel.batch, tiling))
