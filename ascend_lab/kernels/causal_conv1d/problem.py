@@ -1,6 +1,5 @@
 """The causal conv problem: shapes and index metadata."""
 
-import functools
 import inspect
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -15,7 +14,6 @@ from ascend_lab._util.files import FilePath
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
-from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.causal_conv1d.arguments import new_lengths
 from ascend_lab.kernels.causal_conv1d.arguments.config import conv_arguments
 from ascend_lab.kernels.causal_conv1d.arguments.operator_call import (
@@ -25,20 +23,19 @@ from ascend_lab.kernels.causal_conv1d.arguments.operator_call import (
 )
 from ascend_lab.kernels.causal_conv1d.arguments.torch_order import also_in_torch_order
 from ascend_lab.kernels.causal_conv1d.arguments.validation import (
-    NULL_BLOCK,
     VARLEN,
-    Operand,
-    OperatorCall,
     bad_attribute,
 )
+from ascend_lab.kernels.causal_conv1d.model import slots
 from ascend_lab.kernels.causal_conv1d.reference import reference
-from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec
+from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
+from ascend_lab.kernels.tensors.spec import Region, Source
 
 _NONE = "none"  # TOML has no null, and an absent key means the default
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class CausalConv1d(Problem):
+class CausalConv1d(CausalConv1dShape):
     """A depthwise causal convolution over a batch of sequences, with a cached state for each.
 
     `has_initial_state` (prefill) is one flag or one per sequence. Without `cache_indices`, sequence i uses
@@ -52,24 +49,6 @@ class CausalConv1d(Problem):
     """
 
     kind = "causal_conv1d"
-
-    seq_lens: tuple[int, ...]
-    dim: int
-    width: int
-    dtype: str
-    bias: bool
-    activation: str | None
-    mode: str
-    has_initial_state: tuple[bool, ...] | None
-    cache_indices: tuple[int, ...] | None
-    pad_slot_id: int
-    num_cache_lines: int
-    state_len: int
-    num_accepted_tokens: tuple[int, ...] | None
-    num_tokens: int
-    first_token: int
-    batched: bool
-    index_format: IndexFormat
 
     def __init__(
         self,
@@ -183,56 +162,10 @@ class CausalConv1d(Problem):
 
     def sequences(self) -> pd.DataFrame:
         """What the kernel makes of each sequence: its rows, the slots read and written, and why it is skipped."""
-        from ascend_lab.kernels.causal_conv1d.model import slots
-
         return slots.sequences(self)
 
     def overwrites(self, live_slots: Collection[int]) -> Iterator[Finding]:
-        from ascend_lab.kernels.causal_conv1d.model import slots
-
         return slots.overwrites(self, live_slots)
-
-    @property
-    def batch(self) -> int:
-        return len(self.seq_lens)
-
-    @property
-    def prefill(self) -> bool:
-        return self.mode == "prefill"
-
-    @functools.cached_property
-    def query_start_loc(self) -> tuple[int, ...]:
-        return tuple(itertools.accumulate(self.seq_lens, initial=self.first_token))
-
-    @functools.cached_property
-    def dummies(self) -> range:
-        """The sequences that pad a decode batch for graph replay: the last ones, with no tokens and the null block."""
-        first = self.batch
-        if self.cache_indices and not self.prefill and not self.batched:
-            while first and (self.seq_lens[first - 1], self.cache_indices[first - 1]) == (0, NULL_BLOCK):
-                first -= 1
-        return range(first, self.batch)
-
-    @functools.cached_property
-    def input_mode(self) -> int:
-        """The vendor's inputMode: 0 reads the offsets, 1 is a 3-D x, 2 takes each row as a sequence."""
-        return self._call().input_mode
-
-    @functools.cached_property
-    def inputs(self) -> dict[str, TensorSpec]:
-        x, state = self.outputs.values()
-        weight = TensorSpec((self.width, self.dim), self.dtype, ("tap", "channel"))
-        bias = {"bias": TensorSpec((self.dim,), self.dtype, ("channel",))} if self.bias else {}
-        return {"x": x, "weight": weight, **bias, "state": state}
-
-    @functools.cached_property
-    def outputs(self) -> dict[str, TensorSpec]:
-        rows = (self.batch, self.num_tokens // max(self.batch, 1)) if self.batched else (self.num_tokens,)
-        lines = (self.num_cache_lines, self.state_len)
-        return {
-            "y": TensorSpec((*rows, self.dim), self.dtype, ("sequence", "token", "channel")[-1 - len(rows) :]),
-            "state": TensorSpec((*lines, self.dim), self.dtype, ("slot", "history", "channel")),
-        }
 
     def phrases(self, in_full: bool) -> list[str]:
         sequences = "1 sequence" if self.batch == 1 else f"{self.batch} sequences"
@@ -262,34 +195,14 @@ class CausalConv1d(Problem):
         return reference(self, inputs, region)
 
     def _least_sizes(self) -> dict[str, int]:
-        slots = range(self.batch) if self.cache_indices is None else self.cache_indices
-        used = (slot for slot in slots if slot != self.pad_slot_id or self.cache_indices is None)
+        given = range(self.batch) if self.cache_indices is None else self.cache_indices
+        used = (slot for slot in given if slot != self.pad_slot_id or self.cache_indices is None)
         drafts = max(1, *self.seq_lens, *self.num_accepted_tokens) - 1 if self.num_accepted_tokens else 0
         return {
             "num_cache_lines": min(max(0, 0, *used) + 1, INT64_MAX),
             "state_len": self.width - 1 + drafts,
             "num_tokens": self.query_start_loc[-1],
         }
-
-    def _call(self) -> OperatorCall:
-        stored = self.index_format
-        data = {name: Operand(spec.shape, spec.dtype) for name, spec in self.inputs.items()}
-
-        def index(values: tuple[int, ...] | None, dtype: str | None, *columns: int) -> Operand | None:
-            return None if values is None or dtype is None else Operand((len(values), *columns), dtype)
-
-        return OperatorCall(
-            data["x"],
-            data["weight"],
-            data.get("bias"),
-            data["state"],
-            index(self.query_start_loc, stored.query_start_loc),
-            index(self.cache_indices, stored.cache_indices, *{stored.cache_columns} - {1}),
-            index(self.has_initial_state, stored.initial_state_mode),
-            index(self.num_accepted_tokens, stored.num_accepted_tokens),
-            int(self.activation is not None),
-            int(not self.prefill),
-        )
 
     def _validate(self, rows_given: bool) -> None:
         """Offsets that the operator is handed for x's rows may be anything, except where prefill reads them."""

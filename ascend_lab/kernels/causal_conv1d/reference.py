@@ -1,22 +1,21 @@
 """The causal conv in plain float64, one sequence at a time. It shares no code with the tiled kernel."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.causal_conv1d.arguments.validation import NULL_BLOCK, VARLEN
+from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
 from ascend_lab.kernels.tensors.spec import Region, Source, region_shape
-
-if TYPE_CHECKING:
-    from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 
 _FLOAT32_EPSILON = 2.0**-24
 _PIECE_ELEMENTS = 2**18  # keeps the float64 temporaries in cache
 
 
-def reference(problem: "CausalConv1d", inputs: Mapping[str, Source], region: Region) -> dict[str, tuple[Array, Array]]:
+def reference(
+    problem: CausalConv1dShape, inputs: Mapping[str, Source], region: Region
+) -> dict[str, tuple[Array, Array]]:
     small = {name: inputs[name][spec.everything] for name, spec in problem.inputs.items() if name != "x"}
     weight, bias = small["weight"].astype(float), small.get("bias", np.zeros(1)).astype(float)
     before, history = small["state"], problem.width - 1
@@ -59,7 +58,7 @@ def reference(problem: "CausalConv1d", inputs: Mapping[str, Source], region: Reg
     return {"y": (y.reshape(shape), allowed.reshape(shape)), "state": (state, state_allowed)}
 
 
-def _live_sequences(problem: "CausalConv1d") -> list[tuple[int, int, int, int]]:
+def _live_sequences(problem: CausalConv1dShape) -> list[tuple[int, int, int, int]]:
     """Index, first row, length and slot of each sequence that the operator does not skip."""
     equal = range(0, problem.num_tokens + 1, max(1, problem.num_tokens // problem.batch))
     offsets = problem.query_start_loc if problem.input_mode == VARLEN else equal
@@ -76,7 +75,7 @@ def _live_sequences(problem: "CausalConv1d") -> list[tuple[int, int, int, int]]:
 class _HistoryAndTokens:
     """One sequence's history rows followed by its input rows, read from x only as they are needed."""
 
-    def __init__(self, problem: "CausalConv1d", x: Source, past: Array, sequence: int, start: int) -> None:
+    def __init__(self, problem: CausalConv1dShape, x: Source, past: Array, sequence: int, start: int) -> None:
         self.x, self.past, self.dim = x, past, problem.dim
         self.outer = [slice(sequence, sequence + 1)] if problem.batched else []
         self.start = 0 if problem.batched else start

@@ -136,7 +136,9 @@ class Elementwise(Problem):
         # exp magnifies its argument's rounding, and float16 rounds a scalar and each partial sum.
         size = sum(map(np.abs, operands)) if self.op == "addn" else np.abs(y)
         steps = 8 * (1 + np.minimum(np.abs(operands[0]), 10) ** 3 / 8) if OPERATORS[self.op].uses_exp else 0
-        early_roundings = np.abs(y) * (self.scalar is not None) + size * max(self.num_inputs - 2, 0)
+        early_roundings = size * max(self.num_inputs - 2, 0)
+        if self.scalar is not None:
+            early_roundings = early_roundings + np.abs(y)
         allowance = (steps + self.num_inputs) * 2.0**-24 * size + 1e-36
         if self.dtype == "float16":
             allowance = allowance + 2.0**-11 * early_roundings

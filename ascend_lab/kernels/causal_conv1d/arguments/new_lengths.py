@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
 
 
-def lists_for(old: "CausalConv1d", batch: int) -> dict[str, list[int]]:
+def lists_for(old: CausalConv1dShape, batch: int) -> dict[str, list[int]]:
     """Each list cut or continued. A new sequence gets an unused slot, and otherwise what all the others have."""
 
     def continued(values: Sequence[int], more: Iterable[int]) -> list[int]:
@@ -24,7 +23,7 @@ def lists_for(old: "CausalConv1d", batch: int) -> dict[str, list[int]]:
     return lists
 
 
-def sizes_for(old: "CausalConv1d", least: "CausalConv1d") -> dict[str, Any]:
+def sizes_for(old: CausalConv1dShape, least: CausalConv1dShape) -> dict[str, Any]:
     """The sizes that `old` was given, grown as far as the new batch needs. x keeps its rows of padding."""
     needed = old.replace(num_cache_lines=None, state_len=None)
     sizes = {

@@ -8,10 +8,10 @@ import pandas as pd
 from ascend_lab._util.jit import Array
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.causal_conv1d.model.split import NONE, sequence_table
-from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
 
 
-def sequences(problem: CausalConv1d) -> pd.DataFrame:
+def sequences(problem: CausalConv1dShape) -> pd.DataFrame:
     table, asked = sequence_table(problem), np.array(problem.seq_lens)
     live, slots = table["live"] == 1, pd.Series(table["slot"], dtype="Int64")
     padded = np.array(problem.cache_indices) == problem.pad_slot_id
@@ -31,7 +31,7 @@ def sequences(problem: CausalConv1d) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("sequence")
 
 
-def shared_slots(problem: CausalConv1d, table: Array) -> list[int]:
+def shared_slots(problem: CausalConv1dShape, table: Array) -> list[int]:
     """The slots that a request shares with another sequence. Dummies may share theirs among themselves."""
     live, slots = table["live"] == 1, table["slot"]
     used, users = np.unique(slots[live], return_counts=True)
@@ -39,7 +39,7 @@ def shared_slots(problem: CausalConv1d, table: Array) -> list[int]:
     return list(np.intersect1d(used[users > 1], slots[requests][live[requests]]).tolist())
 
 
-def overwrites(problem: CausalConv1d, live_slots: Collection[int]) -> Iterator[Finding]:
+def overwrites(problem: CausalConv1dShape, live_slots: Collection[int]) -> Iterator[Finding]:
     written = sequences(problem)["slot_written"]
     if len(hit := written[written.isin(list(live_slots))]):
         pairs = ", ".join(f"slot {slot} by sequence {index}" for index, slot in hit.items())

@@ -11,7 +11,7 @@ import numpy as np
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array, ArrayRecord, compiled, int_fields, jitable
 from ascend_lab.kernels.causal_conv1d.arguments.validation import VARLEN
-from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
 
 SEQUENCE = int_fields("start length slot live history_row keeps_drafts flagged")
 CHUNK = int_fields("core sequence position tokens channel_start channel_stop")
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     ub_bytes: int
 
     @classmethod
-    def of(cls, problem: CausalConv1d, cores: int, ub_bytes: int) -> "Batch":
+    def of(cls, problem: CausalConv1dShape, cores: int, ub_bytes: int) -> "Batch":
         return cls(
             dim=problem.dim,
             tokens=problem.num_tokens,
@@ -50,7 +50,7 @@ class Batch(NamedTuple):
         )
 
 
-def sequence_table(problem: CausalConv1d) -> Array:
+def sequence_table(problem: CausalConv1dShape) -> Array:
     """What the kernel makes of each sequence's metadata. Rows that it cannot use have length 0."""
     table = np.zeros(problem.batch, SEQUENCE)
     if problem.input_mode == VARLEN:
