@@ -14,7 +14,8 @@ from ascend_lab._util.arguments import whole, wholes
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.conv3d.model.layer import BLOCK_BYTES, fused_groups
+from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
+from ascend_lab.kernels.conv3d.model.layer import fused_groups
 from ascend_lab.kernels.conv3d.problem import ACTIVATION_DIMS, WEIGHT_DIMS
 from ascend_lab.kernels.tensors.spec import in_order, labelled_tensor
 
@@ -81,5 +82,5 @@ def _fractal_places(
     group, n = np.divmod(out, fused * cout_each)
     k = n // cout_each * cin_each + channel
     k1 = (((group * kd + t) * c1 + k // c0) * kh + r) * kw + u
-    shape = (ceil_div(groups, fused) * kd * c1 * kh * kw, ceil_div(fused * cout_each, 16), 16, c0)
-    return shape, (k1, n // 16, n % 16, k % c0)
+    shape = (ceil_div(groups, fused) * kd * c1 * kh * kw, ceil_div(fused * cout_each, FRACTAL_SIDE), FRACTAL_SIDE, c0)
+    return shape, (k1, n // FRACTAL_SIDE, n % FRACTAL_SIDE, k % c0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div, clamp, floor_sum, round_up, tail
 from ascend_lab._util.jit import Array, ArrayRecord, int_fields, jitable
+from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.model.split import channel_share, owned, pixel_share, short_group_width
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
@@ -52,6 +53,7 @@ class Pixels(NamedTuple):
 
 @jitable
 def _place(axes: Axes, axis: int, index: int, size: int, first: int, second: int, third: int) -> None:
+    """Puts the core at `index` along an axis into the class with these figures, which may be a new one."""
     if size <= 0:
         axes.class_of[axis, index] = IDLE
         return
@@ -111,12 +113,13 @@ def _classify_channels(layer: Layer, tiling: Conv3dTiling, axes: Axes) -> None:
     axes.class_count[CHANNEL] = 0
     groups, share = layer.group_opt // tiling.group_dim, channel_share(layer, tiling.n_dim)
     for group_index in range(tiling.group_dim):
-        short = int(layer.short_cout > 0 and group_index == tiling.group_dim - 1)
+        has_short = layer.short_cout > 0 and group_index == tiling.group_dim - 1
+        whole_groups = groups - 1 if has_short else groups
         for n_index in range(tiling.n_dim):
             start, stop = owned(layer.cout_opt, share, n_index)
-            short_width = short_group_width(layer, tiling.n_dim, tiling.group_dim, n_index) if short else 0
-            width = stop - start if groups > short or short_width else 0
-            _place(axes, CHANNEL, group_index * tiling.n_dim + n_index, width, groups - short, short_width, 0)
+            short_width = short_group_width(layer, tiling.n_dim, tiling.group_dim, n_index) if has_short else 0
+            width = stop - start if whole_groups or short_width else 0
+            _place(axes, CHANNEL, group_index * tiling.n_dim + n_index, width, whole_groups, short_width, 0)
 
 
 @jitable
@@ -128,14 +131,14 @@ def real_taps(layer: Layer, start: int, stop: int) -> int:
 @jitable
 def _void_taps(layer: Layer, start: int, stop: int, taps_per_chunk: int) -> int:
     """Over output depths `start` to `stop`, the taps of chunks wholly before or wholly after the input."""
-    if (
-        start * layer.stride_d >= layer.pad_head
-        and (stop - 1) * layer.stride_d + layer.span_d - layer.pad_head <= layer.di
-    ):
+    first_slice = start * layer.stride_d - layer.pad_head
+    end_slice = (stop - 1) * layer.stride_d + layer.span_d - layer.pad_head
+    if first_slice >= 0 and end_slice <= layer.di:
         return 0
     void = 0
     for first_tap in range(0, layer.kd, taps_per_chunk):
         last_tap = min(first_tap + taps_per_chunk, layer.kd) - 1
+        # The output depths at which the chunk first meets the input, and first lies past it.
         arrives = ceil_div(layer.pad_head - last_tap * layer.dilation_d, layer.stride_d)
         leaves = ceil_div(layer.di + layer.pad_head - first_tap * layer.dilation_d, layer.stride_d)
         void += (last_tap - first_tap + 1) * (clamp(arrives, start, stop) - start + stop - clamp(leaves, start, stop))
@@ -155,17 +158,20 @@ def _classify_pixels(layer: Layer, tiling: Conv3dTiling, axes: Axes) -> None:
 @jitable
 def input_rows(layer: Layer, start: int, stop: int, block: int) -> tuple[int, int, int]:
     """The last three figures of `Pixels`, for a core's pixels cut into blocks."""
-    if layer.pointwise or start >= stop:
+    if not layer.packed or start >= stop:
         return 0, 0, 0
     last = tail(stop - start, block)
     full_rows, full_void = _rows_of_blocks(layer, start, block, (stop - start - 1) // block)
     last_rows, last_void = _rows_of_blocks(layer, stop - last, last, 1)
-    return full_rows, last_rows, full_void * block + last_void * round_up(last, 16)
+    return full_rows, last_rows, full_void * block + last_void * round_up(last, FRACTAL_SIDE)
 
 
 @jitable
 def _rows_of_blocks(layer: Layer, start: int, size: int, blocks: int) -> tuple[int, int]:
-    """Input rows loaded by consecutive blocks of `size` pixels, and how many of the blocks load none."""
+    """Input rows loaded by consecutive blocks of `size` pixels, and how many of the blocks load none.
+
+    This is `row_window`, clipped to the input and summed over the blocks in closed form.
+    """
     tops, _, below = _edge_sum(layer, start, size, blocks, -layer.pad_up)
     bottoms, above, _ = _edge_sum(layer, start + size - 1, size, blocks, layer.span_h - layer.pad_up)
     return bottoms - tops, above + below
@@ -180,8 +186,5 @@ def _edge_sum(layer: Layer, pixel: int, step: int, count: int, offset: int) -> t
     at_zero = clamp(ceil_div(ceil_div(1 - offset, layer.stride_h) * layer.wo - pixel, step), 0, count)
     below_hi = clamp(ceil_div(ceil_div(layer.hi - offset, layer.stride_h) * layer.wo - pixel, step), at_zero, count)
     rows = floor_sum(below_hi - at_zero, pixel + at_zero * step, step, layer.wo)
-    return (
-        rows * layer.stride_h + (below_hi - at_zero) * offset + (count - below_hi) * layer.hi,
-        at_zero,
-        count - below_hi,
-    )
+    at_hi = count - below_hi
+    return rows * layer.stride_h + (below_hi - at_zero) * offset + at_hi * layer.hi, at_zero, at_hi

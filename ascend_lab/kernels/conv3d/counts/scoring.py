@@ -8,13 +8,25 @@ from ascend_lab._util.jit import Array, ArrayRecord, compiled, jitable
 from ascend_lab.hardware.costs import Machine
 from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.scores import finish_score, first_rule, start_score
-from ascend_lab.kernels.conv3d.counts import axes as axis
+from ascend_lab.kernels.conv3d.counts.axes import (
+    BATCH,
+    CHANNEL,
+    DEPTH,
+    IDLE,
+    PIXEL,
+    Axes,
+    channels_of,
+    classify,
+    depths_of,
+    pixels_of,
+)
 from ascend_lab.kernels.conv3d.counts.reuse import reloaded_bytes
+from ascend_lab.kernels.conv3d.counts.steps import operand_link
 from ascend_lab.kernels.conv3d.counts.timing import PIPES, core_ns, read_bytes
 from ascend_lab.kernels.conv3d.counts.work import WORK, add_passes, cut, pass_of
 from ascend_lab.kernels.conv3d.model.buffers import memory_used_bytes
 from ascend_lab.kernels.conv3d.model.layer import Layer
-from ascend_lab.kernels.conv3d.model.rules import FIELD_RANGE, UNCOUNTABLE, broken_rules
+from ascend_lab.kernels.conv3d.model.rules import UNCOUNTABLE, Rule, broken_rules
 from ascend_lab.kernels.conv3d.model.split import block_count
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
@@ -22,7 +34,7 @@ from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 class Classes(NamedTuple):
     """Working space, which afterwards describes the last tiling counted. The last entry stays 0, for idle cores."""
 
-    axes: axis.Axes
+    axes: Axes
     work: Array
     work_as_floats: Array
     pipe_ns: Array
@@ -32,20 +44,20 @@ class Classes(NamedTuple):
     def allocate(cls, cores: int) -> "Classes":
         work = np.zeros(cores + 1, WORK)
         floats = work.view(np.float64).reshape(cores + 1, -1)
-        return cls(axis.Axes.allocate(cores), work, floats, np.zeros((cores + 1, len(PIPES))), np.zeros(cores + 1))
+        return cls(Axes.allocate(cores), work, floats, np.zeros((cores + 1, len(PIPES))), np.zeros(cores + 1))
 
     def of_cores(self, tiling: Conv3dTiling) -> Array:
         """Each core's entry in `work`, `pipe_ns` and `time_ns`."""
         t, class_of = tiling, self.axes.class_of
         places = np.broadcast_arrays(
-            class_of[axis.BATCH, : t.batch_dim].reshape(-1, 1, 1, 1, 1),
-            class_of[axis.CHANNEL, : t.group_dim * t.n_dim].reshape(-1, 1, t.n_dim, 1),
-            class_of[axis.DEPTH, : t.do_dim].reshape(-1, 1, 1),
-            class_of[axis.PIXEL, : t.m_dim],
+            class_of[BATCH, : t.batch_dim].reshape(-1, 1, 1, 1, 1),
+            class_of[CHANNEL, : t.group_dim * t.n_dim].reshape(-1, 1, t.n_dim, 1),
+            class_of[DEPTH, : t.do_dim].reshape(-1, 1, 1),
+            class_of[PIXEL, : t.m_dim],
         )
-        entries = np.full(len(self.work) - 1, axis.IDLE)
+        entries = np.full(len(self.work) - 1, IDLE)
         combined = np.ravel_multi_index(places, self.axes.class_count.tolist(), mode="clip")
-        entries[: combined.size] = np.where(np.min(places, axis=0) == axis.IDLE, axis.IDLE, combined).ravel()
+        entries[: combined.size] = np.where(np.min(places, axis=0) == IDLE, IDLE, combined).ravel()
         return entries
 
 
@@ -64,13 +76,13 @@ def score_tiling(
 ) -> None:
     """`classified` is the last tiling that was counted in `classes`, or all zeros."""
     broken = broken_rules(layer, tiling)
-    # int8 is modelled only as far as its buffers.
-    start_score(score, first_rule(broken), layer.element_bytes > 1 and not broken & UNCOUNTABLE)
+    is_float = layer.element_bytes > 1  # int8 is modelled only as far as its buffers
+    start_score(score, first_rule(broken), is_float and not broken & UNCOUNTABLE)
     used = memory_used_bytes(layer, tiling)
     for memory in range(len(used)):
-        score.memory_used_bytes[memory] = np.nan if broken >> FIELD_RANGE & 1 else used[memory]
+        score.memory_used_bytes[memory] = np.nan if broken >> Rule.FIELD_RANGE & 1 else used[memory]
     if score.counted:
-        axis.classify(layer, tiling, classified, classes.axes)
+        classify(layer, tiling, classified, classes.axes)
         _time(layer, tiling, machine, _count(layer, tiling, classes), classes, score)
 
 
@@ -78,33 +90,34 @@ def score_tiling(
 def _count(layer: Layer, tiling: Conv3dTiling, classes: Classes) -> int:
     """Fills in the work of every combination of classes, and returns how many there are."""
     table, count = classes.axes.classes, classes.axes.class_count
-    for c in range(count[axis.CHANNEL]):
-        channels = axis.channels_of(table[axis.CHANNEL, c])
+    for c in range(count[CHANNEL]):
+        channels = channels_of(table[CHANNEL, c])
         whole = pass_of(layer, tiling, channels.width, False)
         short = pass_of(layer, tiling, channels.short_width, True) if channels.short_width else whole
-        for p in range(count[axis.PIXEL]):
-            pixels = axis.pixels_of(table[axis.PIXEL, p])
+        for p in range(count[PIXEL]):
+            pixels = pixels_of(table[PIXEL, p])
             m = cut(pixels.size, tiling.m_al1, tiling.m_l0)
-            for b in range(count[axis.BATCH]):
-                items = float(table[axis.BATCH, b].extent)
-                for d in range(count[axis.DEPTH]):
-                    depths = axis.depths_of(table[axis.DEPTH, d])
-                    entry = ((b * count[axis.CHANNEL] + c) * count[axis.DEPTH] + d) * count[axis.PIXEL] + p
+            for b in range(count[BATCH]):
+                items = float(table[BATCH, b].extent)
+                for d in range(count[DEPTH]):
+                    depths = depths_of(table[DEPTH, d])
+                    entry = ((b * count[CHANNEL] + c) * count[DEPTH] + d) * count[PIXEL] + p
                     for field in range(classes.work_as_floats.shape[1]):
                         classes.work_as_floats[entry, field] = 0.0
                     work = classes.work[entry]
-                    work.cores = table[axis.BATCH, b].cores * table[axis.CHANNEL, c].cores
-                    work.cores *= table[axis.DEPTH, d].cores * table[axis.PIXEL, p].cores
+                    work.cores = table[BATCH, b].cores * table[CHANNEL, c].cores
+                    work.cores *= table[DEPTH, d].cores * table[PIXEL, p].cores
                     add_passes(layer, tiling, whole, m, pixels, depths, items * channels.whole_groups, work)
                     if channels.short_width:
                         add_passes(layer, tiling, short, m, pixels, depths, items, work)
-    return int(count[axis.BATCH] * count[axis.CHANNEL] * count[axis.DEPTH] * count[axis.PIXEL])
+    return int(count[BATCH] * count[CHANNEL] * count[DEPTH] * count[PIXEL])
 
 
 @jitable
 def _time(
     layer: Layer, tiling: Conv3dTiling, machine: Machine, entries: int, classes: Classes, score: ArrayRecord
 ) -> None:
+    """All cores' traffic sets the cost of a byte, and that sets the time of each class of cores."""
     busiest_bytes = input_bytes = weight_bytes = 0.0
     for entry in range(entries):
         work = classes.work[entry]
@@ -116,8 +129,7 @@ def _time(
         busiest_bytes = max(busiest_bytes, read_bytes(work) + work.gm_write_bytes)
     reloaded = reloaded_bytes(layer, tiling, machine.l2_bytes, input_bytes, weight_bytes)
     shared = shared_ns_per_byte(machine, score.gm_read_bytes + score.gm_write_bytes, busiest_bytes, reloaded)
-    link = machine.costs.gm_to_l1_nd2nz if layer.pointwise else machine.costs.gm_to_l1
-    link = load_link(machine, link, score.gm_read_bytes, reloaded)
+    link = load_link(machine, operand_link(layer, machine), score.gm_read_bytes, reloaded)
 
     slowest, total_ns, time_ns = 0, 0.0, classes.time_ns
     for entry in range(entries):

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from ascend_lab._util.integers import ceil_div, divisors, round_up
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.conv3d.model import rules
-from ascend_lab.kernels.conv3d.model.buffers import MEMORIES, buffers, memory_used_bytes
+from ascend_lab.kernels.conv3d.model.buffers import MEMORIES, buffers, memory_capacity_bytes, memory_used_bytes
+from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE, LOAD3D_LIMIT, MAX_K_L0
 from ascend_lab.kernels.conv3d.model.layer import Layer, chunk_sizes
+from ascend_lab.kernels.conv3d.model.rules import Rule
 from ascend_lab.kernels.conv3d.model.split import block_count, channel_share, pixel_share
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
@@ -19,9 +21,9 @@ def findings(layer: Layer, tiling: Conv3dTiling, nearest_legal: Callable[[], Con
     broken = rules.broken_rules(layer, tiling)
     if broken:
         fix = _fix(layer, tiling, nearest_legal())
-        for rule, name in enumerate(rules.RULES):
+        for rule in Rule:
             if broken >> rule & 1:
-                yield Finding("error", name, _explain(rule, layer, tiling) + fix)
+                yield Finding("error", rule.name.lower(), _explain(rule, layer, tiling) + fix)
     if not broken & rules.UNCOUNTABLE:
         yield from _hazards(layer, tiling)
 
@@ -46,61 +48,61 @@ def _fix(layer: Layer, tiling: Conv3dTiling, legal: Conv3dTiling) -> str:
     return f" The tiling is legal with {moved}."
 
 
-def _explain(rule: int, layer: Layer, t: Conv3dTiling) -> str:
+def _explain(rule: Rule, layer: Layer, t: Conv3dTiling) -> str:
     pixels, channels = pixel_share(layer, t.m_dim), channel_share(layer, t.n_dim)
     match rule:
-        case rules.FIELD_RANGE:
+        case Rule.FIELD_RANGE:
             outside = [
                 (name, low, high) for name, (low, high) in rules.RANGES.items() if not low <= getattr(t, name) <= high
             ]
             return " ".join(f"{name}={getattr(t, name)} is outside {low} to {high}." for name, low, high in outside)
-        case rules.TOO_MANY_BLOCKS:
+        case Rule.TOO_MANY_BLOCKS:
             product = " × ".join(f"{name}={getattr(t, name)}" for name in SPLIT_FIELDS if getattr(t, name) > 1)
             return f"{product} needs {block_count(t)} cube cores, and the chip has {layer.cores}."
-        case rules.N_DIM:
-            fractals = ceil_div(layer.cout_opt, 16)
+        case Rule.N_DIM_DIVIDES:
+            fractals = ceil_div(layer.cout_opt, FRACTAL_SIDE)
             nearest = _near(t.n_dim, divisors(fractals))
             return f"n_dim={t.n_dim} does not divide the {fractals} blocks of 16 output channels; {nearest}."
-        case rules.GROUP_DIM:
+        case Rule.GROUP_DIM_DIVIDES:
             nearest = _near(t.group_dim, divisors(layer.group_opt))
             return f"group_dim={t.group_dim} does not divide the {layer.group_opt} fused groups; {nearest}."
-        case rules.M_L0_ALIGN | rules.N_L0_ALIGN:
-            name = "m_l0" if rule == rules.M_L0_ALIGN else "n_l0"
+        case Rule.M_L0_ALIGN | Rule.N_L0_ALIGN:
+            name = "m_l0" if rule == Rule.M_L0_ALIGN else "n_l0"
             return f"{name}={getattr(t, name)} is not a multiple of 16, the side of a fractal."
-        case rules.K_L0_ALIGN:
-            return f"k_l0={t.k_l0} must be a multiple of {layer.k_unit}, and at most {rules.MAX_K_L0}."
-        case rules.M_L0_SHARE:
+        case Rule.K_L0_ALIGN:
+            return f"k_l0={t.k_l0} must be a multiple of {layer.k_unit}, and at most {MAX_K_L0}."
+        case Rule.M_L0_PAST_SHARE:
             return f"m_l0={t.m_l0} is more than a core's {pixels} pixels padded to {round_up(pixels, 16)}."
-        case rules.N_L0_SHARE:
+        case Rule.N_L0_PAST_SHARE:
             return f"n_l0={t.n_l0} is more than a core's {channels} channels padded to {round_up(channels, 16)}."
-        case rules.POINTWISE_BYPASS:
+        case Rule.POINTWISE_BYPASS:
             return "bl1_bypass=True is not available in pointwise mode."
-        case rules.K_BL1 | rules.N_BL1 if t.bl1_bypass:
-            name = "k_bl1" if rule == rules.K_BL1 else "n_bl1"
+        case Rule.K_BL1_SIZE | Rule.N_BL1_SIZE if t.bl1_bypass:
+            name = "k_bl1" if rule == Rule.K_BL1_SIZE else "n_bl1"
             return f"{name}={getattr(t, name)} must be 0 with bl1_bypass=True, since no weights pass through L1."
-        case rules.K_AL1 | rules.K_BL1:
-            name, chunk = ("k_al1", t.k_al1) if rule == rules.K_AL1 else ("k_bl1", t.k_bl1)
-            nearest = _near(chunk, chunk_sizes(layer, for_input=rule == rules.K_AL1))
+        case Rule.K_AL1_SIZE | Rule.K_BL1_SIZE:
+            name, chunk = ("k_al1", t.k_al1) if rule == Rule.K_AL1_SIZE else ("k_bl1", t.k_bl1)
+            nearest = _near(chunk, chunk_sizes(layer, for_input=rule == Rule.K_AL1_SIZE))
             return f"{name}={chunk} is not a chunk of K={layer.k} that one load can take; {nearest}."
-        case rules.K_L0_DIVIDES:
+        case Rule.K_L0_DIVIDES:
             return f"k_l0={t.k_l0} must divide k_al1={t.k_al1}{'' if t.bl1_bypass else f' and k_bl1={t.k_bl1}'}."
-        case rules.M_AL1:
+        case Rule.M_AL1_SIZE:
             return _explain_block("m_al1", t.m_al1, "m_l0", t.m_l0, pixels)
-        case rules.N_BL1:
+        case Rule.N_BL1_SIZE:
             return _explain_block("n_bl1", t.n_bl1, "n_l0", t.n_l0, channels)
-        case rules.BIAS_FULL_LOAD:
+        case Rule.BIAS_FULL_LOAD_WITHOUT_BIAS:
             return "bias_full_load=True, but the problem has no bias."
-        case rules.SHORT_GROUP_BYPASS:
+        case Rule.SHORT_GROUP_BYPASS:
             return (
                 f"Under bypass the kernel keeps k_l0={t.k_l0} for the short last group of {layer.short_cin} input "
                 "channels, so its steps straddle chunks and read wrong weights (vendor defect Q2)."
             )
-        case rules.SHORT_GROUP_SPLIT:
+        case Rule.SHORT_GROUP_SPLIT:
             return (
                 f"With n_dim={t.n_dim} and group_dim={t.group_dim} the kernel cuts the short last group's "
                 f"{layer.short_cout} output channels wrongly, and can write past the last channel (vendor defect Q3)."
             )
-    return _explain_overflow(rules.RULES[rule].removesuffix("_overflow").upper(), layer, t)
+    return _explain_overflow(rule.name.removesuffix("_OVERFLOW"), layer, t)
 
 
 def _near(value: int, allowed: Iterable[int]) -> str:
@@ -116,12 +118,8 @@ def _explain_block(name: str, block: int, tile_name: str, tile: int, share: int)
 
 
 def _explain_overflow(memory: str, layer: Layer, t: Conv3dTiling) -> str:
-    operands = (layer.input_l0_bytes, layer.weight_l0_bytes)[:: -1 if layer.pointwise else 1]
     index = MEMORIES.index(memory)
-    needed, capacity = (
-        memory_used_bytes(layer, t)[index],
-        (layer.l1_bytes, *operands, layer.l0c_bytes, layer.bt_bytes)[index],
-    )
+    needed, capacity = memory_used_bytes(layer, t)[index], memory_capacity_bytes(layer)[index]
     inside = [buffer for buffer in buffers(layer, t) if buffer.memory == memory and buffer.copies]
     sized_by = {
         "al1": ("m_al1", "k_al1", "double_al1"),
@@ -157,7 +155,7 @@ def _hazards(layer: Layer, t: Conv3dTiling) -> Iterator[Finding]:
                 "operator handles that, but a kernel on the library's Conv3D API writes wrong values (vendor defect "
                 f"Q1). {name}={tile} avoids it.",
             )
-    if layer.pointwise and layer.k % 16:
+    if layer.k % layer.k_unit:
         yield Finding(
             "warning",
             "k_never_resident",
@@ -168,7 +166,7 @@ def _hazards(layer: Layer, t: Conv3dTiling) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "load3d_m_start",
-            f"m_al1={t.m_al1} starts tiles past pixel {rules.LOAD3D_LIMIT} of a block, which is the documented "
+            f"m_al1={t.m_al1} starts tiles past pixel {LOAD3D_LIMIT} of a block, which is the documented "
             "limit of Load3D. The vendor's tiler does not test it. "
-            f"m_al1={rules.LOAD3D_LIMIT // t.m_l0 * t.m_l0} stays within it.",
+            f"m_al1={LOAD3D_LIMIT // t.m_l0 * t.m_l0} stays within it.",
         )

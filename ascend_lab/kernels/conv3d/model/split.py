@@ -1,10 +1,22 @@
 """The multi-core split: which block owns which outputs, and what a short last group changes."""
 
+from typing import NamedTuple
+
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import jitable
 from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.tiling import SPLIT_FIELDS, Conv3dTiling
+
+
+class KSizes(NamedTuple):
+    """The lengths into which one fused group's reduction is cut."""
+
+    tap: int
+    input_chunk: int
+    weight_chunk: int  # 0 under bypass
+    step: int
 
 
 @jitable
@@ -25,7 +37,7 @@ def pixel_share(layer: Layer, m_dim: int) -> int:
 
 @jitable
 def channel_share(layer: Layer, n_dim: int) -> int:
-    return layer.cout_opt if n_dim == 1 else ceil_div(round_up(layer.cout_opt, 16), n_dim)
+    return layer.cout_opt if n_dim == 1 else ceil_div(round_up(layer.cout_opt, FRACTAL_SIDE), n_dim)
 
 
 @jitable
@@ -65,6 +77,19 @@ def short_group_chunk(layer: Layer, chunk: int) -> int:
 
 
 @jitable
+def k_sizes(layer: Layer, tiling: Conv3dTiling, short: bool) -> KSizes:
+    """In a whole group they are the tiling's. The kernel derives them again for a short last group."""
+    if not short:
+        return KSizes(layer.c1 * layer.slab, tiling.k_al1, tiling.k_bl1, tiling.k_l0)
+    tap, input_chunk = short_group_tap(layer), short_group_chunk(layer, tiling.k_al1)
+    if tiling.bl1_bypass:
+        return KSizes(tap, input_chunk, 0, tiling.k_l0)
+    weight_chunk = short_group_chunk(layer, tiling.k_bl1)
+    step_divides = input_chunk % tiling.k_l0 == 0 and weight_chunk % tiling.k_l0 == 0
+    return KSizes(tap, input_chunk, weight_chunk, tiling.k_l0 if step_divides else layer.c0)
+
+
+@jitable
 def straddles_short_group(layer: Layer, k_l0: int, k_al1: int) -> bool:
     """Defect Q2: under bypass `k_l0` is not derived again for the short group, and its steps go astray."""
     if not layer.short_cin:
@@ -80,9 +105,8 @@ def block_ranges(layer: Layer, tiling: Conv3dTiling, block: int) -> list[range]:
     for name, extent in zip(SPLIT_FIELDS[::-1], extents[::-1], strict=True):
         cores = getattr(tiling, name)
         block, index = divmod(block, cores)
-        ranges.append(
-            range(*owned(extent, channel_share(layer, cores) if name == "n_dim" else ceil_div(extent, cores), index))
-        )
+        share = channel_share(layer, cores) if name == "n_dim" else ceil_div(extent, cores)
+        ranges.append(range(*owned(extent, share, index)))
     return ranges[::-1]
 
 
@@ -91,11 +115,14 @@ def shares(layer: Layer, tiling: Conv3dTiling) -> Shares:
     rows = []
     for block in range(block_count(tiling)):
         items, groups, depths, channels, pixels = block_ranges(layer, tiling, block)
+        if not (items and depths and pixels):
+            continue
         box = (block, depths.start, depths.stop, pixels.start, pixels.stop, items.start, items.stop)
         run = len(groups) if tiling.n_dim == 1 else 1  # whole groups adjoin
-        for group in groups[::run] if items and depths and pixels else ():
+        for group in groups[::run]:
             start, stop = group * layer.cout_opt + channels.start, (group + run - 1) * layer.cout_opt + channels.stop
-            rows += [(*box, start, min(stop, layer.cout))] if start < layer.cout else []
+            if start < layer.cout:
+                rows.append((*box, start, min(stop, layer.cout)))
     return Shares.from_rows(
         {"depth": layer.do, "pixel": layer.pixels, "batch": layer.batch, "channel": layer.cout}, rows
     )

@@ -9,24 +9,28 @@ from ascend_lab import runtime as rt
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.conv3d import layouts
-from ascend_lab.kernels.conv3d.counts.work import k_sizes
 from ascend_lab.kernels.conv3d.model.buffers import buffers
+from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
+from ascend_lab.kernels.conv3d.model.l1_loads import INPUT_STAYS, is_load_due, reloads
 from ascend_lab.kernels.conv3d.model.layer import Layer
-from ascend_lab.kernels.conv3d.model.split import block_count, block_ranges
+from ascend_lab.kernels.conv3d.model.split import block_count, block_ranges, k_sizes
 from ascend_lab.kernels.conv3d.model.stored import stored_tensors
 from ascend_lab.kernels.conv3d.problem import Conv3d
-from ascend_lab.kernels.conv3d.program.operands import NormalOperands, PointwiseOperands, Span
+from ascend_lab.kernels.conv3d.program.operands import NormalOperands, Span, StepOperands
+from ascend_lab.kernels.conv3d.program.pointwise_operands import PointwiseOperands
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.tensors.spec import arguments_of, as_array
 from ascend_lab.runtime.launch import Program
 
 _POSITIONS = {"al1": rt.A1, "bl1": rt.B1, "biasL1": rt.C1, "biasBT": rt.C2, "cl0": rt.CO1}
+_BIAS_PRODUCT_K = 8  # one block of float32, the shortest Mmad
+_BIAS_STEP = -1  # the bias product comes before step 0, so it takes the other half of L0
 
 
 def program(problem: Conv3d, layer: Layer, tiling: Conv3dTiling, inputs: Mapping[str, Array] | None) -> Program:
     """Its tensors are in the chip's layouts."""
     specs, data = stored_tensors(problem, layer), inputs
-    if inputs is not None and not layer.pointwise:
+    if inputs is not None and layer.packed:
         x, weight = layouts.pack_ndc1hwc0(inputs["x"]), layouts.pack_fractal_z_3d(inputs["weight"], problem.groups)
         data = {**inputs, "x": as_array("x", x), "weight": as_array("weight", weight)}
     arguments = arguments_of({name: specs[name] for name in problem.inputs}, {"y": specs["y"]}, data)
@@ -68,6 +72,8 @@ class _L0Buffer:
 
 
 class _Block:
+    """One core's run: a pass for each batch item and fused group, cut into L1 blocks, tiles and K steps."""
+
     def __init__(
         self, problem: Conv3d, layer: Layer, tiling: Conv3dTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor]
     ) -> None:
@@ -88,7 +94,7 @@ class _Block:
             pipe, operands["l0b"], self.dtype, tiling.double_l0b, "MTE2" if tiling.bl1_bypass else "MTE1"
         )
         self.held: dict[str, rt.LocalTensor] = {}
-        self.operands = (PointwiseOperands if layer.pointwise else NormalOperands)(problem, layer, tiling, gm)
+        self.operands = (PointwiseOperands if problem.pointwise else NormalOperands)(problem, layer, tiling, gm)
 
     def run(self) -> None:
         layer = self.layer
@@ -106,21 +112,27 @@ class _Block:
 
     def _nest(self, depths: range, pixels: Span, channels: Span) -> Iterator[tuple[int, Span, Span]]:
         m_blocks, n_blocks = _cut(pixels, self.tiling.m_al1), _cut(channels, self.tiling.n_bl1 or channels.size)
-        if self.tiling.iterate_mn_order:
+        if self.tiling.iterate_mn_order == INPUT_STAYS:
             return itertools.product(depths, m_blocks, n_blocks)
         return ((depth, m, n) for n in n_blocks for depth in depths for m in m_blocks)
 
+    def _tiles(self, m_block: Span, n_block: Span) -> Iterator[tuple[Span, Span]]:
+        m_tiles, n_tiles = _cut(m_block, self.tiling.m_l0), _cut(n_block, self.tiling.n_l0)
+        if self.tiling.iterate_mn_order == INPUT_STAYS:
+            return itertools.product(m_tiles, n_tiles)
+        return ((m, n) for n in n_tiles for m in m_tiles)
+
     def _pass(self, depths: range, pixels: Span, channels: Span) -> None:
-        tiling, order = self.tiling, self.tiling.iterate_mn_order
+        tiling = self.tiling
         self.pixels, self.channels = pixels, channels
+        input_reload, weight_reload = reloads(tiling, self.k_al1 == self.k, self.k_bl1 == self.k)
         if self.layer.has_bias and tiling.bias_full_load:
             self._load_bias(channels)
         for depth, m_block, n_block in self._nest(depths, pixels, channels):
             first_m, first_n = (depth, m_block.start) == (depths[0], pixels.start), n_block.start == channels.start
-            # An operand with all of K in L1 stays there until the loops come to another block of it.
-            self.input_stale, self.weights_stale = not order or first_n, bool(order) or first_m
-            m_tiles, n_tiles = _cut(m_block, tiling.m_l0), _cut(n_block, tiling.n_l0)
-            for m, n in itertools.product(m_tiles, n_tiles) if order else ((m, n) for n in n_tiles for m in m_tiles):
+            for index, (m, n) in enumerate(self._tiles(m_block, n_block)):
+                self.input_due = is_load_due(input_reload, first_n, index == 0)
+                self.weights_due = not tiling.bl1_bypass and is_load_due(weight_reload, first_m, index == 0)
                 self._tile(depth, m_block, n_block, m, n)
         self._free(*self.held)
 
@@ -141,67 +153,74 @@ class _Block:
         self.bias_start = channels.start
 
     def _tile(self, depth: int, m_block: Span, n_block: Span, m: Span, n: Span) -> None:
-        layer, tiling, operands, held = self.layer, self.tiling, self.operands, self.held
+        layer, operands = self.layer, self.operands
         result = self.queues["cl0"].alloc_tensor("float32")
-        true_k, table = layer.cin if layer.pointwise else self.k, None
-        for step, k in enumerate(_cut(Span(0, true_k), self.k_l0)):
-            new_input = k.start % self.k_al1 == 0 and (self.input_stale or self.k_al1 != self.k)
-            new_weights = self.k_bl1 and k.start % self.k_bl1 == 0 and (self.weights_stale or self.k_bl1 != self.k)
-            if new_input or new_weights:  # both are freed first, so that neither load waits for the other to land
-                self._free(*["al1"] * new_input, *["bl1"] * bool(new_weights))
-            if step == 0 and layer.has_bias:
-                table = self._start_from_bias(result, m, n)
-                self._free(*["biasL1"] * (not tiling.bias_full_load))
+        stored_k = min(self.k, layer.stored_k)
+        for step, k in enumerate(_cut(Span(0, stored_k), self.k_l0)):
+            new_input = self.input_due and k.start % self.k_al1 == 0
+            new_weights = self.weights_due and k.start % self.k_bl1 == 0
+            # Both are freed first, so that neither load waits for the other to land.
             if new_input:
-                tensor, self.input_stale = self.queues["al1"].alloc_tensor(self.dtype), False
-                chunk = Span(k.start, min(self.k_al1, true_k - k.start))
+                self._free("al1")
+            if new_weights:
+                self._free("bl1")
+            table = self._start_from_bias(result, m, n) if step == 0 and layer.has_bias else None
+            if new_input:
+                tensor = self.queues["al1"].alloc_tensor(self.dtype)
+                chunk = Span(k.start, min(self.k_al1, stored_k - k.start))
                 operands.load_input(tensor, depth, m_block, chunk, m_block.stop == self.pixels.stop)
                 self._pass_on("al1", tensor)
             if new_weights:
-                tensor, self.weights_stale = self.queues["bl1"].alloc_tensor(self.dtype), False
-                chunk = Span(k.start, min(self.k_bl1, true_k - k.start))
+                tensor = self.queues["bl1"].alloc_tensor(self.dtype)
+                chunk = Span(k.start, min(self.k_bl1, stored_k - k.start))
                 operands.load_weights(tensor, n_block, chunk, n_block.stop == self.channels.stop)
                 self._pass_on("bl1", tensor)
-            # The operand that can run ahead goes first, so that it does not queue behind the other's wait.
-            for which in "ab" if tiling.double_l0a else "ba":
-                if which == "a":
-                    operands.input_to_l0(a := self.l0a.acquire(step), held["al1"], m, k)
-                    self.l0a.hand_over(step)
-                else:
-                    operands.weights_to_l0(b := self.l0b.acquire(step), held.get("bl1"), n, k)
-                    self.l0b.hand_over(step)
-            first = step == 0 and not layer.has_bias
-            if layer.pointwise:
-                rt.mmad(result, b, a, rt.MmadParams(n.size, m.size, round_up(k.size, 16), first))
-            else:
-                rt.mmad(result, a, b, rt.MmadParams(m.size, n.size, k.size, first), table)
+            operands.multiply(result, self._fill_l0(step, m, n, k), step == 0 and not layer.has_bias, table)
             self.l0a.release(step)
             self.l0b.release(step)
             if table is not None:
                 self._free("biasBT")
-                table = None
         self.queues["cl0"].enque(result)
         operands.write(self.queues["cl0"].deque(), depth, m, n)
         self.queues["cl0"].free_tensor(result)
 
+    def _fill_l0(self, step: int, m: Span, n: Span, k: Span) -> StepOperands:
+        """The operand that can run ahead goes first, so that it does not queue behind the other's wait."""
+        for buffer in (self.l0a, self.l0b) if self.tiling.double_l0a else (self.l0b, self.l0a):
+            if buffer is self.l0a:
+                inputs = buffer.acquire(step)
+                self.operands.input_to_l0(inputs, self.held["al1"], m, k)
+            else:
+                weights = buffer.acquire(step)
+                self.operands.weights_to_l0(weights, self.held.get("bl1"), n, k)
+            buffer.hand_over(step)
+        return StepOperands(inputs, weights, m.size, n.size, k.size)
+
     def _start_from_bias(self, result: rt.LocalTensor, m: Span, n: Span) -> rt.LocalTensor | None:
-        """The bias table for the first step. Pointwise mode has none, and multiplies the bias by ones instead."""
+        """The bias table for the first step. A mode that has none puts the bias in `result` instead."""
         if not self.tiling.bias_full_load:
             self._load_bias(n)
-        offset, bias = n.start - self.bias_start, self.held["biasL1"]
-        if not self.layer.pointwise:
+        offset, table = n.start - self.bias_start, None
+        if self.layer.has_bias_table:
             table = self.queues["biasBT"].alloc_tensor("float32")
-            rt.data_copy(table, bias[offset], n.size)
-            return self._pass_on("biasBT", table)
-        ones, column = (buffer.acquire(-1).reinterpret_cast("float32") for buffer in (self.l0a, self.l0b))
-        fractals = ceil_div(n.size, 16)
-        rt.load_data(column, bias, rt.LoadData2DParamsV2(offset // 16, 0, fractals, 1, fractals))
-        rt.init_const_value(ones, 8 * round_up(m.size, 16), 1)
+            rt.data_copy(table, self.held["biasL1"][offset], n.size)
+            table = self._pass_on("biasBT", table)
+        else:
+            self._multiply_bias_by_ones(result, offset, m, n)
+        if not self.tiling.bias_full_load:
+            self._free("biasL1")
+        return table
+
+    def _multiply_bias_by_ones(self, result: rt.LocalTensor, offset: int, m: Span, n: Span) -> None:
+        ones, column = (buffer.acquire(_BIAS_STEP).reinterpret_cast("float32") for buffer in (self.l0a, self.l0b))
+        fractals = ceil_div(n.size, FRACTAL_SIDE)
+        box = rt.LoadData2DParamsV2(offset // FRACTAL_SIDE, 0, fractals, 1, fractals)
+        rt.load_data(column, self.held["biasL1"], box)
+        rt.init_const_value(ones, _BIAS_PRODUCT_K * round_up(m.size, FRACTAL_SIDE), 1)
         for buffer in (self.l0a, self.l0b):
-            buffer.hand_over(-1)
+            buffer.hand_over(_BIAS_STEP)
         rt.set_hf32_mode(False)  # the bias is never rounded
-        rt.mmad(result, column, ones, rt.MmadParams(n.size, m.size, 8))
+        rt.mmad(result, column, ones, rt.MmadParams(n.size, m.size, _BIAS_PRODUCT_K))
         rt.set_hf32_mode(self.hf32)
         for buffer in (self.l0a, self.l0b):
-            buffer.release(-1)
-        return None
+            buffer.release(_BIAS_STEP)

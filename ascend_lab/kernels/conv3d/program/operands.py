@@ -1,15 +1,18 @@
-"""How the conv3d program addresses its operands, in normal and in pointwise mode."""
+"""How the conv3d program addresses its operands in the normal mode, where the tensors are packed."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ascend_lab import runtime as rt
 from ascend_lab._util.integers import ceil_div, clamp, round_up
-from ascend_lab.kernels.conv3d.counts.work import overreads
-from ascend_lab.kernels.conv3d.model.layer import Layer
+from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
+from ascend_lab.kernels.conv3d.model.l1_loads import overreads
+from ascend_lab.kernels.conv3d.model.layer import Layer, row_window
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.runtime.instructions.copies import MAX_BLOCK_COUNT
+
+_MOST_PAD = 255  # Load3D's limit. As the bottom pad, it covers any row past those that were loaded
 
 
 class Span(NamedTuple):
@@ -23,12 +26,22 @@ class Span(NamedTuple):
         return self.start + self.size
 
 
+class StepOperands(NamedTuple):
+    """What L0 holds for one K step, and its true sizes."""
+
+    input: rt.LocalTensor
+    weights: rt.LocalTensor
+    m: int
+    n: int
+    k: int
+
+
 class NormalOperands:
     """Remembers what each `load_*` left in L1, for the moves to L0 that follow."""
 
     def __init__(self, problem: Conv3d, layer: Layer, tiling: Conv3dTiling, gm: dict[str, rt.GlobalTensor]) -> None:
         self.layer, self.tiling, self.gm, self.pad_right = layer, tiling, gm, problem.padding[2][1]
-        self.stored_channels = round_up(layer.cout_opt, 16)
+        self.stored_channels = round_up(layer.cout_opt, FRACTAL_SIDE)
 
     def start_pass(self, item: int, group: int, tap: int, width: int) -> None:
         self.item, self.group, self.tap = item, group, tap
@@ -48,17 +61,19 @@ class NormalOperands:
 
     def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
         layer = self.layer
-        first_row = pixels.start // layer.wo * layer.stride_h - layer.pad_up
-        end_row = (pixels.stop - 1) // layer.wo * layer.stride_h + layer.span_h - layer.pad_up
+        first_row, end_row = row_window(layer, pixels.start, pixels.stop)
         top = clamp(first_row, 0, layer.hi)
         self.rows, self.pad_top = clamp(end_row, 0, layer.hi) - top, top - first_row
         self.input_k, self.first_pixel = k.start, pixels.start // layer.wo * layer.wo
         slices = [
             (depth * layer.stride_d + tap * layer.dilation_d - layer.pad_head, part) for tap, part in self._by_tap(k)
         ]
+        # A chunk that lies wholly in the padding is not loaded. Its steps fill L0 with zeros.
         self.void = not self.rows or slices[-1][0] < 0 or slices[0][0] >= layer.di
+        if self.void:
+            return
         plane, stored_blocks = self.rows * layer.wi, ceil_div(layer.cin, layer.c0)
-        for index, part in () if self.void else slices:
+        for index, part in slices:
             target, blocks = l1[(part.start - k.start) // layer.slab * plane * layer.c0], part.size // layer.slab
             if not 0 <= index < layer.di:
                 rt.init_const_value(target, blocks * plane * layer.c0)
@@ -75,8 +90,8 @@ class NormalOperands:
     def input_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor, m: Span, k: Span) -> None:
         layer = self.layer
         if self.void:
-            return rt.init_const_value(l0, round_up(m.size, 16) * k.size)
-        pads = (layer.pad_left, self.pad_right, self.pad_top, 255)
+            return rt.init_const_value(l0, round_up(m.size, FRACTAL_SIDE) * k.size)
+        pads = (layer.pad_left, self.pad_right, self.pad_top, _MOST_PAD)
         place = (k.size, m.size, k.start - self.input_k, m.start - self.first_pixel)
         window = (layer.stride_w, layer.stride_h, layer.kw, layer.kh, layer.dilation_w, layer.dilation_h)
         return rt.load_data(l0, l1, rt.LoadData3DParamsV2(pads, self.rows, layer.wi, *place, *window))
@@ -84,7 +99,7 @@ class NormalOperands:
     def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
         c0, stored = self.layer.c0, self.stored_channels
         self.weight_k, self.first_channel = k.start, channels.start
-        self.weight_rows = stored if self.overreads else round_up(channels.size, 16)
+        self.weight_rows = stored if self.overreads else round_up(channels.size, FRACTAL_SIDE)
         for stored_k, part in self._stored_k(k):
             source = self.gm["weight"][stored_k * stored + channels.start * c0]
             if self.overreads:  # one run of the nominal size, which may pass the weights' end
@@ -95,13 +110,15 @@ class NormalOperands:
                 )
 
     def weights_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor | None, n: Span, k: Span) -> None:
-        c0, fractals = self.layer.c0, ceil_div(n.size, 16)
+        c0, fractals = self.layer.c0, ceil_div(n.size, FRACTAL_SIDE)
         if l1 is not None:
-            corner = ((n.start - self.first_channel) // 16, (k.start - self.weight_k) // c0)
-            return rt.load_data(l0, l1, rt.LoadData2DParamsV2(*corner, fractals, k.size // c0, self.weight_rows // 16))
+            corner = ((n.start - self.first_channel) // FRACTAL_SIDE, (k.start - self.weight_k) // c0)
+            return rt.load_data(
+                l0, l1, rt.LoadData2DParamsV2(*corner, fractals, k.size // c0, self.weight_rows // FRACTAL_SIDE)
+            )
         for stored_k, part in self._stored_k(k):
             box = rt.LoadData2DParamsV2(
-                n.start // 16, stored_k // c0, fractals, part.size // c0, self.stored_channels // 16
+                n.start // FRACTAL_SIDE, stored_k // c0, fractals, part.size // c0, self.stored_channels // FRACTAL_SIDE
             )
             rt.load_data(l0[(part.start - k.start) * 16 * fractals], self.gm["weight"], box)
         return None
@@ -110,63 +127,21 @@ class NormalOperands:
         source = self.gm["bias"][self.group * self.layer.cout_opt + channels.start]
         rt.data_copy_pad(l1, source, rt.DataCopyExtParams(1, channels.size * source.itemsize))
 
+    def multiply(self, result: rt.LocalTensor, step: StepOperands, first: bool, table: rt.LocalTensor | None) -> None:
+        """With `first` the result starts from zero, and with a `table` from the bias."""
+        rt.mmad(result, step.input, step.weights, rt.MmadParams(step.m, step.n, step.k, first), table)
+
     def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
         layer = self.layer
-        block = (self.item * layer.do + depth) * ceil_div(layer.cout, layer.c0) + (
-            self.group * layer.cout_opt + n.start
-        ) // layer.c0
-        params = rt.FixpipeParams(n.size, m.size, round_up(m.size, 16), layer.pixels, nz2nd=False)
+        channel = self.group * layer.cout_opt + n.start
+        block = (self.item * layer.do + depth) * ceil_div(layer.cout, layer.c0) + channel // layer.c0
+        params = rt.FixpipeParams(n.size, m.size, round_up(m.size, FRACTAL_SIDE), layer.pixels, nz2nd=False)
         rt.fixpipe(self.gm["y"][(block * layer.pixels + m.start) * layer.c0], result, params)
-
-
-class PointwiseOperands(NormalOperands):
-    """The product is transposed, weights times input, so that it lands in NCDHW."""
-
-    def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
-        layer, volume = self.layer, self.layer.do * self.layer.pixels
-        self.input_k, self.first_pixel, self.rows = k.start, pixels.start, round_up(k.size, 16)
-        if last or k.stop == layer.cin:
-            rt.init_const_value(l1, self.rows * round_up(pixels.size, 16))
-        source = self.gm["x"][(self.item * layer.cin + k.start) * volume + depth * layer.pixels + pixels.start]
-        rt.data_copy(l1, source, rt.Nd2NzParams(k.size, pixels.size, volume, self.rows))
-
-    def input_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor, m: Span, k: Span) -> None:
-        c0, corner = self.layer.c0, ((k.start - self.input_k) // 16, (m.start - self.first_pixel) // self.layer.c0)
-        rt.load_data(
-            l0,
-            l1,
-            rt.LoadData2DParamsV2(*corner, ceil_div(k.size, 16), round_up(m.size, 16) // c0, self.rows // 16, True),
-        )
-
-    def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
-        self.weight_k, self.first_channel, self.weight_rows = k.start, channels.start, round_up(channels.size, 16)
-        if last or k.stop == self.layer.cin:
-            rt.init_const_value(l1, self.weight_rows * round_up(k.size, 16))
-        source = self.gm["weight"][channels.start * self.layer.cin + k.start]
-        rt.data_copy(l1, source, rt.Nd2NzParams(channels.size, k.size, self.layer.cin, self.weight_rows))
-
-    def weights_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor | None, n: Span, k: Span) -> None:
-        super().weights_to_l0(l0, l1, n, Span(k.start, round_up(k.size, 16)))
-
-    def load_bias(self, l1: rt.LocalTensor, channels: Span) -> None:
-        """Each value starts its own 32-byte row. A tile loads whole fractals, which may pass the bias's end."""
-        padded = round_up(channels.size, 16)
-        rows = channels.size if self.tiling.bias_full_load else padded
-        if rows < padded:
-            rt.init_const_value(l1[8 * rows], 8 * (padded - rows))
-        rt.data_copy(l1, self.gm["bias"][channels.start], rt.Nd2NzParams(rows, 1, 1, padded))
-
-    def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
-        layer, volume = self.layer, self.layer.do * self.layer.pixels
-        target = self.gm["y"][(self.item * layer.cout + n.start) * volume + depth * layer.pixels + m.start]
-        rt.fixpipe(target, result, rt.FixpipeParams(m.size, n.size, round_up(n.size, 16), volume))
 
 
 def _copy_runs(l1: rt.LocalTensor, source: rt.GlobalTensor, runs: int, blocks: int, stride: int) -> None:
     """`runs` runs of `blocks` 32-byte blocks, which start `stride` blocks apart, laid end to end."""
+    lanes = BLOCK_BYTES // l1.itemsize
     for first in range(0, runs, MAX_BLOCK_COUNT):
-        params, lanes = (
-            rt.DataCopyParams(min(runs - first, MAX_BLOCK_COUNT), blocks, stride - blocks),
-            32 // l1.itemsize,
-        )
+        params = rt.DataCopyParams(min(runs - first, MAX_BLOCK_COUNT), blocks, stride - blocks)
         rt.data_copy(l1[first * blocks * lanes], source[first * stride * lanes], params)

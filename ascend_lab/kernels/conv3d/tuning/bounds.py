@@ -11,7 +11,10 @@ from ascend_lab.hardware.costs import Machine, bookkeeping_ns, copy_ns, l1_read_
 from ascend_lab.hardware.memory import least_chip_ns
 from ascend_lab.kernels.conv3d.counts.axes import input_rows, real_taps
 from ascend_lab.kernels.conv3d.counts.reuse import reloaded_bytes
-from ascend_lab.kernels.conv3d.model.layer import BLOCK_BYTES, Layer
+from ascend_lab.kernels.conv3d.counts.steps import BUFFER_TRIPS_PER_STEP, l0_bytes_per_cycle, operand_link, pace_of
+from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
+from ascend_lab.kernels.conv3d.model.l1_loads import Reload, load_count, reloads
+from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.model.split import block_count, channel_share, owned, pixel_share, short_group_tap
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
@@ -26,12 +29,12 @@ class Split(NamedTuple):
     planes: float  # GEMMs of whole groups
     pixels: int
     channels: int
-    k: int
+    k: int  # as multiplied
     cube_cycles: float
     uniform: bool  # no short group makes its tiles differ
-    row_bytes: float  # one input row, for all channels, taps and items; in pointwise mode, one pixel
+    row_bytes: float  # one input row, for all channels, taps and items; one pixel if the input is not packed
     weight_bytes: float  # the weights once, for each item
-    pixel_cores: int
+    pixel_cores: int  # those with work
     depth_cores: int
     active_cores: int
     written_bytes: float
@@ -40,87 +43,101 @@ class Split(NamedTuple):
 @jitable
 def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
     pixels, channels = pixel_share(layer, t.m_dim), min(channel_share(layer, t.n_dim), layer.cout_opt)
-    items, depths, short = ceil_div(layer.batch, t.batch_dim), ceil_div(layer.do, t.do_dim), int(layer.short_cout > 0)
-    own_short, whole_groups = short * (t.group_dim == 1), layer.group_opt - short
-    planes = float(items) * depths * (layer.group_opt // t.group_dim - own_short)
-    k = round_up(layer.cin, 16) if layer.pointwise else layer.k
-    short_k = layer.kd * short_group_tap(layer)
-    short_products = float(items) * depths * own_short * ceil_div(min(channels, layer.short_cout), 16) * short_k
-    cycles = (planes * ceil_div(channels, 16) * k + short_products) * ceil_div(pixels, 16) / layer.c0
-    if layer.pointwise:
-        row = float(layer.cin) * layer.do * layer.element_bytes * t.n_dim
-        weights = float(layer.cin) * layer.cout
-    else:
-        row = float(layer.wi) * BLOCK_BYTES * layer.c1 * whole_groups * t.n_dim * real_taps(layer, 0, layer.do)
-        weights = float(k) * round_up(layer.cout_opt, 16) * whole_groups
+    items, depths = ceil_div(layer.batch, t.batch_dim), ceil_div(layer.do, t.do_dim)
     pixel_cores, depth_cores = ceil_div(layer.pixels, pixels), ceil_div(layer.do, depths)
-    stored_channels = layer.cout if layer.pointwise else round_up(layer.cout, layer.c0)
+    k = round_up(layer.k, layer.k_unit)
+
+    # The short group is the last one, so the first core has it only if it has all groups.
+    owns_short = layer.short_cout > 0 and t.group_dim == 1
+    own_groups = layer.group_opt - 1 if owns_short else layer.group_opt // t.group_dim
+    planes = float(items) * depths * own_groups
+    k_by_fractals = planes * ceil_div(channels, FRACTAL_SIDE) * k
+    if owns_short:
+        short_fractals = ceil_div(min(channels, layer.short_cout), FRACTAL_SIDE)
+        k_by_fractals += float(items) * depths * short_fractals * (layer.kd * short_group_tap(layer))
+
+    # Each core along the channels reads the input for itself.
+    if layer.packed:
+        whole_groups = layer.group_opt - 1 if layer.short_cout else layer.group_opt
+        row_bytes = float(layer.wi) * BLOCK_BYTES * layer.c1 * whole_groups * t.n_dim * real_taps(layer, 0, layer.do)
+        weights = float(k) * round_up(layer.cout_opt, FRACTAL_SIDE) * whole_groups
+    else:
+        row_bytes = float(layer.cin) * layer.do * layer.element_bytes * t.n_dim
+        weights = float(layer.cin) * layer.cout
+    stored_channels = round_up(layer.cout, layer.stored_channel_block)
     return Split(
-        launch_ns(machine, block_count(t)),
-        planes,
-        pixels,
-        channels,
-        k,
-        cycles * layer.fractal_cycles,
-        not own_short,
-        row * layer.batch,
-        weights * layer.element_bytes * layer.batch,
-        pixel_cores,
-        depth_cores,
-        ceil_div(layer.batch, items) * t.group_dim * depth_cores * t.n_dim * pixel_cores,
-        float(layer.batch) * layer.do * layer.pixels * stored_channels * layer.element_bytes,
+        launch_ns=launch_ns(machine, block_count(t)),
+        planes=planes,
+        pixels=pixels,
+        channels=channels,
+        k=k,
+        cube_cycles=k_by_fractals * ceil_div(pixels, FRACTAL_SIDE) / layer.c0 * layer.fractal_cycles,
+        uniform=not owns_short,
+        row_bytes=row_bytes * layer.batch,
+        weight_bytes=weights * layer.element_bytes * layer.batch,
+        pixel_cores=pixel_cores,
+        depth_cores=depth_cores,
+        active_cores=ceil_div(layer.batch, items) * t.group_dim * depth_cores * t.n_dim * pixel_cores,
+        written_bytes=float(layer.batch) * layer.do * layer.pixels * stored_channels * layer.element_bytes,
     )
 
 
 @jitable
 def split_floor_us(layer: Layer, machine: Machine, split: Split) -> float:
     """With the cube always busy, and every operand loaded once by each core that needs it."""
-    costs = machine.costs
-    link = costs.gm_to_l1_nd2nz if layer.pointwise else costs.gm_to_l1
-    cube = mmad_ns(machine, split.planes, split.cube_cycles) + link.latency_ns + costs.l0c_to_gm.latency_ns
-    read = split.weight_bytes * split.pixel_cores * split.depth_cores
-    return (split.launch_ns + max(cube, _moving_ns(layer, machine, split, read, 0.0))) / 1000
+    first_load_ns, last_write_ns = operand_link(layer, machine).latency_ns, machine.costs.l0c_to_gm.latency_ns
+    computing_ns = mmad_ns(machine, split.planes, split.cube_cycles) + first_load_ns + last_write_ns
+    weight_bytes = split.weight_bytes * split.pixel_cores * split.depth_cores
+    return (split.launch_ns + max(computing_ns, _traffic_ns(layer, machine, split, weight_bytes, 0.0))) / 1000
 
 
 @jitable
 def l0_floor_us(layer: Layer, machine: Machine, split: Split, t: Conv3dTiling, hopeful: bool) -> float:
     """Given the L0 tile, its buffers and the bypass, with no wait for L1. If `hopeful`, also for any smaller `k_l0`."""
-    costs, size, bypass = machine.costs, layer.element_bytes, t.bl1_bypass
-    m_tiles, n_tiles, each_tile = (
-        ceil_div(split.pixels, t.m_l0),
-        ceil_div(split.channels, t.n_l0),
-        ceil_div(layer.k, t.k_l0),
-    )
-    tiles = split.planes * m_tiles * n_tiles
-    steps = tiles * each_tile
-    cube = mmad_ns(machine, steps, split.cube_cycles)
-    input_rate, weight_rate, link = costs.l0a_bytes_per_cycle, costs.l0b_bytes_per_cycle, costs.gm_to_l1
-    if layer.pointwise:
-        input_rate, weight_rate, link = weight_rate, input_rate, costs.gm_to_l1_nd2nz
-    input_bytes = split.planes * n_tiles * round_up(split.pixels, 16) * split.k * size
-    weight_bytes = split.planes * m_tiles * round_up(split.channels, 16) * split.k * size
-    if _is_padded(layer):  # then some moves are zero fills, which have no head
-        to_input = l1_read_ns(machine, max(input_rate, costs.zero_fill_bytes_per_cycle), 0.0, input_bytes)
-    else:
-        to_input = l1_read_ns(machine, input_rate, steps, input_bytes)
-    to_weights = 0.0 if bypass else l1_read_ns(machine, weight_rate, steps, weight_bytes)
-    waits, moves = to_input * (not t.double_l0a) + to_weights * (not t.double_l0b), to_input + to_weights
-    paced, refill = max(cube + waits, moves), moves
-    if bypass:
-        busy, trips = copy_ns(machine, link, steps, weight_bytes, 0.0)
-        paced, refill = max(paced, busy, (cube + trips) / (1 + t.double_l0b)), max(moves, trips)
+    costs, link = machine.costs, operand_link(layer, machine)
+    m_tiles, n_tiles = ceil_div(split.pixels, t.m_l0), ceil_div(split.channels, t.n_l0)
+    tiles, steps_per_tile = split.planes * m_tiles * n_tiles, ceil_div(layer.k, t.k_l0)
+    steps = tiles * steps_per_tile
 
-    result_bytes = split.planes * split.pixels * split.channels * size
-    writes, write_trips = copy_ns(machine, costs.l0c_to_gm, tiles, result_bytes, 0.0)
-    first, last, later = bookkeeping_ns(machine, 2.0) + link.latency_ns, costs.l0c_to_gm.latency_ns, 1 - 1 / tiles
-    body = max(paced - (paced - cube) / steps, later * writes, cube + later * write_trips * (not t.double_l0c))
-    if split.uniform and not hopeful:
-        within, between = (steps - tiles) / steps, (tiles - 1) / steps
-        restarts = within * (paced - cube) + between * max(paced - cube, refill * (each_tile % 2))
-        body = max(body, cube + restarts, cube + within * waits + later * write_trips * (not t.double_l0c))
-        first, last = first + moves / steps, write_trips / tiles
-    issuing = bookkeeping_ns(machine, 2 * steps + tiles * (1 + layer.has_bias))
-    return float(split.launch_ns + max(first + body, issuing, moves - last) + last) / 1000
+    # Times here are sums over all steps, so the pace is too.
+    cube_ns = mmad_ns(machine, steps, split.cube_cycles)
+    input_rate, weight_rate = l0_bytes_per_cycle(layer, machine)
+    input_bytes = split.planes * n_tiles * round_up(split.pixels, FRACTAL_SIDE) * split.k * layer.element_bytes
+    weight_bytes = split.planes * m_tiles * round_up(split.channels, FRACTAL_SIDE) * split.k * layer.element_bytes
+    if _is_padded(layer):  # then some moves are zero fills, which have no head
+        input_moves_ns = l1_read_ns(machine, max(input_rate, costs.zero_fill_bytes_per_cycle), 0.0, input_bytes)
+    else:
+        input_moves_ns = l1_read_ns(machine, input_rate, steps, input_bytes)
+    weight_moves_ns = weight_loads_ns = weight_trips_ns = 0.0
+    if t.bl1_bypass:
+        weight_loads_ns, weight_trips_ns = copy_ns(machine, link, steps, weight_bytes, 0.0)
+    else:
+        weight_moves_ns = l1_read_ns(machine, weight_rate, steps, weight_bytes)
+    pace = pace_of(t, cube_ns, input_moves_ns, weight_moves_ns, weight_loads_ns, weight_trips_ns)
+    gaps_ns = pace.step_ns - cube_ns
+
+    result_bytes = split.planes * split.pixels * split.channels * layer.element_bytes
+    writes_ns, write_trips_ns = copy_ns(machine, costs.l0c_to_gm, tiles, result_bytes, 0.0)
+    all_but_last = 1 - 1 / tiles  # the last write comes after the body
+    accumulator_waits_ns = 0.0 if t.double_l0c else all_but_last * write_trips_ns
+
+    # The body, from the first Mmad to the last, is bound by the pace, by Fixpipe, or by waits for the accumulator.
+    body_ns = max(pace.step_ns - gaps_ns / steps, all_but_last * writes_ns, cube_ns + accumulator_waits_ns)
+    start_ns = bookkeeping_ns(machine, BUFFER_TRIPS_PER_STEP) + link.latency_ns
+    last_write_ns = costs.l0c_to_gm.latency_ns
+    if split.uniform and not hopeful:  # these terms hold only if every tile has exactly these steps
+        within_share, between_share = (steps - tiles) / steps, (tiles - 1) / steps
+        tile_gaps_ns = max(gaps_ns, pace.refill_ns) if steps_per_tile % 2 else gaps_ns
+        with_refills_ns = cube_ns + (within_share * gaps_ns + between_share * tile_gaps_ns)
+        with_both_waits_ns = cube_ns + within_share * pace.exposed_ns + accumulator_waits_ns
+        body_ns = max(body_ns, with_refills_ns, with_both_waits_ns)
+        start_ns += pace.moves_ns / steps
+        last_write_ns = write_trips_ns / tiles
+
+    trips_per_tile = 2 if layer.has_bias else 1  # the accumulator, and at least one buffer for the bias
+    issuing_ns = bookkeeping_ns(machine, BUFFER_TRIPS_PER_STEP * steps + tiles * trips_per_tile)
+    before_last_write_ns = max(start_ns + body_ns, issuing_ns, pace.moves_ns - last_write_ns)
+    return float(split.launch_ns + before_last_write_ns + last_write_ns) / 1000
 
 
 @jitable
@@ -131,29 +148,34 @@ def l1_floor_us(
 
     `rows` is a memo by `m_dim` and sixteenth of a block, which starts as zeros.
     """
-    if resident[0]:
-        sweeps = ceil_div(split.channels, t.n_bl1) if t.n_bl1 and not t.iterate_mn_order else 1
-        inputs = sweeps * _rows_of_all_cores(layer, t.m_dim, t.m_al1, rows)
-    else:  # each tile loads its whole block, which has at least its own rows
-        inputs = ceil_div(split.channels, t.n_l0) * _rows_of_all_cores(layer, t.m_dim, t.m_l0, rows)
-    if resident[1] and not t.iterate_mn_order:
-        weights = float(split.pixel_cores * split.depth_cores)
+    input_reload, weight_reload = reloads(t, resident[0], resident[1])
+
+    # A tile that loads its whole block loads at least its own rows, so the block is taken to be one tile.
+    m_block = t.m_l0 if input_reload == Reload.FOR_EACH_TILE else t.m_al1
+    n_blocks = ceil_div(split.channels, t.n_bl1) if t.n_bl1 else 1
+    input_loads = load_count(input_reload, float(n_blocks), float(ceil_div(split.channels, t.n_l0)))
+    input_bytes = input_loads * _rows_of_all_cores(layer, t.m_dim, m_block, rows) * split.row_bytes
+
+    # This is `load_count` summed over the cores along the pixels and the depth.
+    if weight_reload == Reload.NEVER:
+        weight_loads = float(split.pixel_cores * split.depth_cores)
     else:
-        piece = t.m_al1 if resident[1] else t.m_l0
+        piece = t.m_l0 if weight_reload == Reload.FOR_EACH_TILE else t.m_al1
         pieces = (split.pixel_cores - 1) * ceil_div(split.pixels, piece)
-        weights = float(layer.do) * (pieces + ceil_div(tail(layer.pixels, split.pixels), piece))
-    inputs, weights = inputs * split.row_bytes, weights * split.weight_bytes
-    reloaded = reloaded_bytes(layer, t, machine.l2_bytes, inputs, weights)
-    moving = _moving_ns(layer, machine, split, inputs + weights, reloaded)
-    return (split.launch_ns + moving) / 1000, inputs + weights + split.written_bytes
+        weight_loads = float(layer.do) * (pieces + ceil_div(tail(layer.pixels, split.pixels), piece))
+    weight_bytes = weight_loads * split.weight_bytes
+
+    reloaded = reloaded_bytes(layer, t, machine.l2_bytes, input_bytes, weight_bytes)
+    traffic_ns = _traffic_ns(layer, machine, split, input_bytes + weight_bytes, reloaded)
+    return (split.launch_ns + traffic_ns) / 1000, input_bytes + weight_bytes + split.written_bytes
 
 
 @jitable
-def _moving_ns(layer: Layer, machine: Machine, split: Split, read: float, reloaded: float) -> float:
-    link = machine.costs.gm_to_l1_nd2nz if layer.pointwise else machine.costs.gm_to_l1
-    read = max(read, machine.first_read_bytes)
-    shared = least_chip_ns(machine, read + split.written_bytes, reloaded)
-    return max(shared, read / split.active_cores / link.sustained_gbps)
+def _traffic_ns(layer: Layer, machine: Machine, split: Split, read_bytes: float, reloaded: float) -> float:
+    """The chip's bandwidth binds, or else the link of a core that reads no more than the mean."""
+    read_bytes = max(read_bytes, machine.first_read_bytes)
+    chip_ns = least_chip_ns(machine, read_bytes + split.written_bytes, reloaded)
+    return max(chip_ns, read_bytes / split.active_cores / operand_link(layer, machine).sustained_gbps)
 
 
 @jitable
@@ -168,16 +190,18 @@ def _is_padded(layer: Layer) -> bool:
 
 @jitable
 def _rows_of_all_cores(layer: Layer, m_dim: int, block: int, memo: Array) -> float:
-    if layer.pointwise:
+    """The rows that one load of every block takes, in the unit of `Split.row_bytes`."""
+    if not layer.packed:
         return float(layer.pixels)
-    known = block // 16 < memo.shape[1]
-    if known and memo[m_dim, block // 16]:
-        return float(memo[m_dim, block // 16])
+    slot = block // FRACTAL_SIDE
+    has_slot = slot < memo.shape[1]
+    if has_slot and memo[m_dim, slot]:
+        return float(memo[m_dim, slot])
     total = 0.0
     for index in range(m_dim):
         start, stop = owned(layer.pixels, pixel_share(layer, m_dim), index)
         full_rows, last_rows, _ = input_rows(layer, start, stop, block)
         total += full_rows + last_rows
-    if known:
-        memo[m_dim, block // 16] = total
+    if has_slot:
+        memo[m_dim, slot] = total
     return total

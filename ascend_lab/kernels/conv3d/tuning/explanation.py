@@ -9,7 +9,7 @@ from ascend_lab.kernels.base.scores import Load
 from ascend_lab.kernels.conv3d.tiling import DOUBLE_BUFFER_BITS, SPLIT_FIELDS, Conv3dTiling
 
 _AXES = dict(zip(SPLIT_FIELDS, ("batch", "groups", "depth", "channels", "pixels"), strict=True))
-_NOTABLE = 1.05
+_NOTABLE_RATIO = 1.05  # a smaller change in traffic is not worth a sentence
 
 
 def explain(old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> Iterator[str]:
@@ -19,18 +19,18 @@ def explain(old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> 
     fractals, calls = both("mmad_fractals", np.maximum), both("mmad_calls", np.maximum)
     if _split(old) != _split(new):
         busy = [int(load.score["active_cores"]) for load in (before, after)]
-        cores = f", which keeps {counted(busy[1], 'core')} busy instead of {busy[0]}" * (busy[0] != busy[1])
+        cores = f", which keeps {counted(busy[1], 'core')} busy instead of {busy[0]}" if busy[0] != busy[1] else ""
         yield f"The work was {_split(old)}, and is now {_split(new)}{cores}."
     if fractals[0] != fractals[1]:
         yield f"The busiest core's cube work goes from {fractals[0]:,.0f} fractal products to {fractals[1]:,.0f}."
     if _tile(old) != _tile(new):
-        issues = f", so the busiest core issues {counted(calls[1], 'Mmad')} instead of {calls[0]:,.0f}" * (
-            calls[0] != calls[1]
-        )
+        issues = ""
+        if calls[0] != calls[1]:
+            issues = f", so the busiest core issues {counted(calls[1], 'Mmad')} instead of {calls[0]:,.0f}"
         yield f"A step is m×k×n = {_tile(new)} instead of {_tile(old)}{issues}."
     for operand, name in (("input", "gm_input_bytes"), ("weights", "gm_weight_bytes")):
         was, now = both(name, np.add)
-        if max(was, now) > _NOTABLE * min(was, now):
+        if max(was, now) > _NOTABLE_RATIO * min(was, now):
             verb = "fall" if now < was else "rise"
             yield f"Reads of the {operand} {verb} from {format_bytes(was)} to {format_bytes(now)}."
     if added := [name for name in DOUBLE_BUFFER_BITS if getattr(new, name) > getattr(old, name)]:

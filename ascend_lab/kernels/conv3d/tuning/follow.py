@@ -8,9 +8,10 @@ import math
 
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array, ArrayRecord, compiled, jitable
-from ascend_lab.kernels.conv3d.model.buffers import al1_bytes, l1_used_bytes
-from ascend_lab.kernels.conv3d.model.layer import Layer, max_k_al1
-from ascend_lab.kernels.conv3d.model.rules import MAX_K_L0, in_range, is_block_size
+from ascend_lab.kernels.conv3d.model.buffers import al1_bytes, buffer_count, l1_used_bytes
+from ascend_lab.kernels.conv3d.model.constants import ACCUMULATOR_BYTES, FRACTAL_SIDE, MAX_K_L0
+from ascend_lab.kernels.conv3d.model.layer import Layer
+from ascend_lab.kernels.conv3d.model.rules import in_range, is_block_size
 from ascend_lab.kernels.conv3d.model.split import channel_share, pixel_share, straddles_short_group
 from ascend_lab.kernels.conv3d.tuning import follow_split
 
@@ -21,7 +22,7 @@ def follow(
 ) -> None:
     """`start` must be in range, which leaves only a pinned value to put a tiling out of it."""
     asked = given = (0, 0, 0, 0, 0)  # a sweep nests the split outermost, so the last answer usually serves
-    start_input_bytes = (1 + start.double_al1) * al1_bytes(layer, start)
+    start_input_bytes = buffer_count(start.double_al1) * al1_bytes(layer, start)
     for t in tilings:
         if not in_range(t):
             continue
@@ -31,17 +32,16 @@ def follow(
                 follow_split.resplit(layer, t, pinned, False, costs)
             given = follow_split.dims_of(t)
         follow_split.set_dims(t, given)
-        if not (
-            (pinned.m_dim or follow_split.suits_pixels(layer, t, pinned, t.m_dim))
-            and (pinned.n_dim or follow_split.suits_channels(layer, t, pinned, t.n_dim))
-        ):
+        keeps_m_dim = pinned.m_dim or follow_split.suits_pixels(layer, t, pinned, t.m_dim)
+        keeps_n_dim = pinned.n_dim or follow_split.suits_channels(layer, t, pinned, t.n_dim)
+        if not (keeps_m_dim and keeps_n_dim):  # a pinned tile or block does not suit the share
             follow_split.resplit(layer, t, pinned, True, costs)
 
         _follow_flags(layer, t, pinned)
         _follow_tile(layer, t, pinned)
         _follow_l1(layer, chunk_sizes, start, t, pinned)
         if l1_used_bytes(layer, t) > layer.l1_bytes:
-            input_grew = (1 + t.double_al1) * al1_bytes(layer, t) > start_input_bytes
+            input_grew = buffer_count(t.double_al1) * al1_bytes(layer, t) > start_input_bytes
             _make_room(layer, chunk_sizes, t, pinned, input_grew)
         if not pinned.k_l0:
             _follow_step(layer, t)
@@ -49,34 +49,44 @@ def follow(
 
 @jitable
 def _bypass_is_free(layer: Layer, pinned: ArrayRecord) -> bool:
-    return not (layer.pointwise or pinned.bl1_bypass or pinned.k_bl1 or pinned.n_bl1)
+    """Whether neither the mode nor a pin decides the bypass."""
+    return bool(layer.can_bypass) and not (pinned.bl1_bypass or pinned.k_bl1 or pinned.n_bl1)
 
 
 @jitable
 def _follow_flags(layer: Layer, t: ArrayRecord, pinned: ArrayRecord) -> None:
-    if not pinned.bl1_bypass and not _bypass_is_free(layer, pinned):
-        t.bl1_bypass = not layer.pointwise and (t.k_bl1 if pinned.k_bl1 else t.n_bl1) == 0
-    elif not pinned.bl1_bypass and pinned.k_l0 and straddles_short_group(layer, t.k_l0, t.k_al1):
-        t.bl1_bypass = 0
-    if not pinned.bias_full_load:
-        t.bias_full_load &= layer.has_bias
+    if not pinned.bl1_bypass:
+        if not layer.can_bypass:
+            t.bl1_bypass = 0
+        elif pinned.k_bl1:  # a size of 0 asks for the bypass
+            t.bl1_bypass = t.k_bl1 == 0
+        elif pinned.n_bl1:
+            t.bl1_bypass = t.n_bl1 == 0
+        elif pinned.k_l0 and straddles_short_group(layer, t.k_l0, t.k_al1):
+            t.bl1_bypass = 0
+    if not pinned.bias_full_load and not layer.has_bias:
+        t.bias_full_load = 0
 
 
 @jitable
 def _follow_tile(layer: Layer, t: ArrayRecord, pinned: ArrayRecord) -> None:
     """Gives way in this order: the K step (later), L0C's second buffer, the tile, the operands' second buffers."""
-    step_bytes = (t.k_l0 if pinned.k_l0 else layer.k_unit) * layer.element_bytes
+    step_bytes = (t.k_l0 if pinned.k_l0 else layer.k_unit) * layer.element_bytes  # of the shortest step allowed
     pixels, channels = pixel_share(layer, t.m_dim), channel_share(layer, t.n_dim)
+    # Each side must fit the core's share, and its operand's memory.
     if not pinned.m_l0:
-        t.m_l0 = _shrunk(min(t.m_l0, pixels + 15), layer.input_l0_bytes // (step_bytes << t.double_l0a))
+        room = layer.input_l0_bytes // (step_bytes * buffer_count(t.double_l0a))
+        t.m_l0 = _shrunk(min(t.m_l0, round_up(pixels, FRACTAL_SIDE)), room)
     if not pinned.n_l0:
-        t.n_l0 = _shrunk(min(t.n_l0, channels + 15), layer.weight_l0_bytes // (step_bytes << t.double_l0b))
-        if layer.has_bias and not layer.pointwise:
-            t.n_l0 = _shrunk(t.n_l0, layer.bt_bytes // 4)
+        room = layer.weight_l0_bytes // (step_bytes * buffer_count(t.double_l0b))
+        t.n_l0 = _shrunk(min(t.n_l0, round_up(channels, FRACTAL_SIDE)), room)
+        if layer.has_bias and layer.has_bias_table:
+            t.n_l0 = _shrunk(t.n_l0, layer.bt_bytes // ACCUMULATOR_BYTES)
 
-    if 8 * t.m_l0 * t.n_l0 > layer.l0c_bytes and not pinned.double_l0c:
+    # The area must fit L0C. The longer side gives way first, and a pinned block needs a tile that suits it.
+    if 2 * ACCUMULATOR_BYTES * t.m_l0 * t.n_l0 > layer.l0c_bytes and not pinned.double_l0c:
         t.double_l0c = 0
-    area = layer.l0c_bytes // 4 >> t.double_l0c
+    area = layer.l0c_bytes // (ACCUMULATOR_BYTES * buffer_count(t.double_l0c))
     if t.m_l0 * t.n_l0 > area and not pinned.m_l0 and (pinned.n_l0 or t.m_l0 >= t.n_l0):
         t.m_l0 = _shrunk(t.m_l0, area // t.n_l0)
     if pinned.m_al1 and not pinned.m_l0:
@@ -88,6 +98,7 @@ def _follow_tile(layer: Layer, t: ArrayRecord, pinned: ArrayRecord) -> None:
     if t.m_l0 * t.n_l0 > area and not (pinned.m_l0 or pinned.m_al1):  # a pinned block can have widened `n_l0`
         t.m_l0 = _shrunk(t.m_l0, area // t.n_l0)
 
+    # A side that could not shrink costs its operand the second buffer.
     if 2 * t.m_l0 * step_bytes > layer.input_l0_bytes and not pinned.double_l0a:
         t.double_l0a = 0
     if 2 * t.n_l0 * step_bytes > layer.weight_l0_bytes and not pinned.double_l0b:
@@ -96,7 +107,8 @@ def _follow_tile(layer: Layer, t: ArrayRecord, pinned: ArrayRecord) -> None:
 
 @jitable
 def _shrunk(size: int, limit: int) -> int:
-    return max(min(size, limit) // 16 * 16, 16)
+    """Whole fractals up to both, and at least one."""
+    return max(min(size, limit) // FRACTAL_SIDE * FRACTAL_SIDE, FRACTAL_SIDE)
 
 
 @jitable
@@ -106,12 +118,14 @@ def _chunk_near(
     """The largest usable chunk size up to `wanted`, or else the smallest above it, or else `wanted`."""
     found = 0
     for size in chunk_sizes:
-        if (found and size > wanted) or (for_input and size > max_k_al1(layer)):
+        if (found and size > wanted) or (for_input and size > layer.max_k_al1):
             break
-        if not pinned.k_l0 or (
-            size % t.k_l0 == 0 and not (for_input and t.bl1_bypass and straddles_short_group(layer, t.k_l0, size))
-        ):
+        if not pinned.k_l0:
             found = size
+        elif size % t.k_l0 == 0:
+            meets_defect = for_input and t.bl1_bypass and straddles_short_group(layer, t.k_l0, size)
+            if not meets_defect:
+                found = size
     return found or wanted
 
 
@@ -131,7 +145,10 @@ def _follow_l1(layer: Layer, chunk_sizes: Array, start: ArrayRecord, t: ArrayRec
 
 @jitable
 def _block_after(before: tuple[int, int, int, bool], tile: int, share: int, resident: bool) -> int:
-    """With K resident a block keeps its size. Without, every tile reloads it, so it keeps its count of tiles."""
+    """With K resident a block keeps its size. Without, every tile reloads it, so it keeps its count of tiles.
+
+    `before` is the start's block, tile and share, and whether its K was resident.
+    """
     block, old_tile, old_share, was_resident = before
     if (tile, share, resident) == (old_tile, old_share, was_resident) and is_block_size(block, tile, share):
         return block
@@ -139,7 +156,7 @@ def _block_after(before: tuple[int, int, int, bool], tile: int, share: int, resi
         size = share if block >= old_share else max(block // tile, 1) * tile
     else:
         size = tile if was_resident else max(block // old_tile, 1) * tile
-    return size if size < share else round_up(share, 16)
+    return size if size < share else round_up(share, FRACTAL_SIDE)
 
 
 @jitable
@@ -154,12 +171,14 @@ def _make_room(layer: Layer, chunk_sizes: Array, t: ArrayRecord, pinned: ArrayRe
             t.double_bl1 = 0
         elif t.double_al1 and not pinned.double_al1:
             t.double_al1 = 0
-        elif t.n_l0 > 16 and not (pinned.n_l0 or pinned.n_bl1 or t.bl1_bypass or _may_bypass(layer, t, pinned)):
-            t.n_bl1 = t.n_l0 = round_up(t.n_l0 // 2, 16)
+        elif t.n_l0 > FRACTAL_SIDE and not (
+            pinned.n_l0 or pinned.n_bl1 or t.bl1_bypass or _may_bypass(layer, t, pinned)
+        ):
+            t.n_bl1 = t.n_l0 = round_up(t.n_l0 // 2, FRACTAL_SIDE)
         elif not t.bl1_bypass and _may_bypass(layer, t, pinned):
             t.bl1_bypass, t.k_bl1, t.n_bl1 = 1, 0, 0
-        elif t.m_l0 > 16 and not (pinned.m_l0 or pinned.m_al1):
-            t.m_al1 = t.m_l0 = round_up(t.m_l0 // 2, 16)
+        elif t.m_l0 > FRACTAL_SIDE and not (pinned.m_l0 or pinned.m_al1):
+            t.m_al1 = t.m_l0 = round_up(t.m_l0 // 2, FRACTAL_SIDE)
         else:
             return
 
@@ -171,10 +190,10 @@ def _may_bypass(layer: Layer, t: ArrayRecord, pinned: ArrayRecord) -> bool:
 
 @jitable
 def _trim(layer: Layer, chunk_sizes: Array, t: ArrayRecord, pinned: ArrayRecord, the_input: bool) -> bool:
-    """Takes an eighth of the tiles off one operand's block, or else a step off its chunk. False if it cannot."""
+    """Makes one operand's block smaller, or else takes its next smaller chunk. False if it cannot."""
     if the_input:
         if t.m_al1 > t.m_l0 and not pinned.m_al1:
-            t.m_al1 = max(ceil_div(t.m_al1, t.m_l0) * 7 // 8, 1) * t.m_l0
+            t.m_al1 = _trimmed(t.m_al1, t.m_l0)
             return True
         smaller = _chunk_near(layer, chunk_sizes, t, pinned, t.k_al1 - 1, True)
         if pinned.k_al1 or smaller >= t.k_al1 - 1:
@@ -182,7 +201,7 @@ def _trim(layer: Layer, chunk_sizes: Array, t: ArrayRecord, pinned: ArrayRecord,
         t.k_al1 = smaller
         return True
     if t.n_bl1 > t.n_l0 and not pinned.n_bl1:
-        t.n_bl1 = max(ceil_div(t.n_bl1, t.n_l0) * 7 // 8, 1) * t.n_l0
+        t.n_bl1 = _trimmed(t.n_bl1, t.n_l0)
         return True
     smaller = _chunk_near(layer, chunk_sizes, t, pinned, t.k_bl1 - 1, False)
     if pinned.k_bl1 or smaller >= t.k_bl1 - 1:
@@ -192,10 +211,16 @@ def _trim(layer: Layer, chunk_sizes: Array, t: ArrayRecord, pinned: ArrayRecord,
 
 
 @jitable
+def _trimmed(block: int, tile: int) -> int:
+    """Less an eighth of its tiles, so that even a huge block comes down to the room in few rounds."""
+    return max(ceil_div(block, tile) * 7 // 8, 1) * tile
+
+
+@jitable
 def _follow_step(layer: Layer, t: ArrayRecord) -> None:
     """Keeps `k_l0` if it can, and otherwise takes the longest step that is legal."""
-    input_bytes = t.m_l0 * layer.element_bytes << t.double_l0a
-    weight_bytes = t.n_l0 * layer.element_bytes << t.double_l0b
+    input_bytes = t.m_l0 * layer.element_bytes * buffer_count(t.double_l0a)  # for each unit of K
+    weight_bytes = t.n_l0 * layer.element_bytes * buffer_count(t.double_l0b)
     longest = min(layer.input_l0_bytes // input_bytes, layer.weight_l0_bytes // weight_bytes, t.k_al1, MAX_K_L0)
     if t.k_l0 <= longest and t.k_l0 % layer.k_unit == 0 and _is_step(layer, t, t.k_l0):
         return
