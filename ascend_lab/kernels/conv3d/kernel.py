@@ -11,6 +11,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.model import messages, rules
+from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.layer import layer_of, require_m_mode
 from ascend_lab.kernels.conv3d.model.stored import stored_tensors
 from ascend_lab.kernels.conv3d.problem import Conv3d
@@ -28,10 +29,8 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     def prepare(self) -> None:
         self.layer = layer = layer_of(self.problem, self.chip)
         require_m_mode(layer)
-        if (
-            max(layer.hi * layer.wi, layer.pixels, layer.k, layer.cout) >= 2**31
-            or max(*layer, self.problem.macs) > 2**56
-        ):
+        longest_side = max(layer.hi * layer.wi, layer.pixels, layer.k, layer.cout)
+        if longest_side >= 2**31 or max(*layer, self.problem.macs) > 2**56:
             raise ProblemError(
                 "ascend_lab counts up to 2**56 multiply-adds, and planes, channels and K below 2**31.", "too_large"
             )
@@ -41,7 +40,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
         return loop_nest.program(self.problem, self.layer, tiling, inputs)
 
     def plain_output(self, name: str, stored: Array) -> Array:
-        return stored if self.problem.pointwise else as_array(name, unpack_ndc1hwc0(stored, self.problem.out_channels))
+        return as_array(name, unpack_ndc1hwc0(stored, self.layer.cout)) if self.layer.packed else stored
 
     def is_defined(self, tiling: Conv3dTiling) -> bool:
         return not rules.broken_rules(self.layer, tiling) & rules.UNCOUNTABLE
@@ -54,7 +53,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     @property
     def tolerated_rules(self) -> Collection[str]:
         """The harmless reads past the weights and the bias, and the bias table that is reserved but never used."""
-        return ("out_of_bounds_read", *(["bt_overflow"] if not self.problem.bias else []))
+        return ("out_of_bounds_read",) if self.problem.bias else ("out_of_bounds_read", "bt_overflow")
 
     @cached_property
     def layer_record(self) -> ArrayRecord:
@@ -64,12 +63,12 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     def distinct_bytes(self) -> tuple[int, int]:
         """Each tensor once, as stored, less the input slices and rows that no output depends on."""
         layer = self.layer
-        block = 1 if layer.pointwise else layer.c0
+        block = layer.stored_channel_block
         depths = _touched(layer.di, layer.do, layer.kd, layer.stride_d, layer.dilation_d, layer.pad_head)
         rows = _touched(layer.hi, layer.ho, layer.kh, layer.stride_h, layer.dilation_h, layer.pad_up)
         x = layer.batch * round_up(layer.cin, block) * depths * rows * layer.wi
         y = layer.batch * round_up(layer.cout, block) * layer.do * layer.pixels
-        bias = layer.has_bias * layer.cout * layer.bias_element_bytes
+        bias = layer.cout * layer.bias_element_bytes if layer.has_bias else 0
         return (x + math.prod(self.problem.weight_shape)) * layer.element_bytes + bias, y * layer.element_bytes
 
     @property
@@ -78,7 +77,7 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
 
     @property
     def peak_work_per_cycle(self) -> float:
-        return 16 * self.layer.c0 * 16 / self.layer.fractal_cycles
+        return FRACTAL_SIDE * self.layer.c0 * FRACTAL_SIDE / self.layer.fractal_cycles
 
     @property
     def tiling_struct_bytes(self) -> int:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from ascend_lab.kernels.conv3d.problem import Conv3d
 
 _FLOAT32_EPSILON = 2.0**-24
-_PIECE_ELEMENTS = 2**23
+_HF32_SIGNIFICAND_BITS = 12  # 11 of mantissa, and the leading 1
+_PIECE_ELEMENTS = 2**23  # of unrolled input at one time, to limit memory
 
 
 def reference(problem: "Conv3d", inputs: Mapping[str, Source], region: Region) -> tuple[Array, Array]:
@@ -65,4 +66,4 @@ def _operand(problem: "Conv3d", values: Array) -> Array:
     if not problem.hf32:
         return values
     fraction, exponent = np.frexp(values)
-    return np.asarray(np.ldexp(np.rint(fraction * 2**12), exponent - 12))
+    return np.asarray(np.ldexp(np.rint(fraction * 2**_HF32_SIGNIFICAND_BITS), exponent - _HF32_SIGNIFICAND_BITS))

@@ -63,7 +63,7 @@ class Conv3dTiling(Tiling):
 
     def vendor_fields(self) -> dict[str, int]:
         """The free choices under the vendor's names."""
-        bits = sum(bit * getattr(self, name) for name, bit in DOUBLE_BUFFER_BITS.items())
+        bits = sum(bit for name, bit in DOUBLE_BUFFER_BITS.items() if getattr(self, name))
         return {vendor_name: getattr(self, name) for name, vendor_name in _RECORD_NAMES.items()} | {"pBufferFlag": bits}
 
 

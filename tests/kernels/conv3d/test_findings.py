@@ -83,3 +83,11 @@ def test_an_edited_tiling_drops_the_tilers_history():
     vendor = al.vendor_tiling(problem, CHIP)
     assert al.to_record(problem, CHIP, al.plan(problem, CHIP))["al1FullLoad"] == 1
     assert al.to_record(problem, CHIP, vendor.replace(k_al1=1152))["al1FullLoad"] == 0
+
+
+@pytest.mark.parametrize("name", [name for name, value in LEGAL.as_dict().items() if not isinstance(value, bool)])
+@pytest.mark.parametrize("value", [-1, 2**40])
+def test_every_number_of_a_tiling_has_a_range(name, value):
+    (finding,) = al.check(LAYER, CHIP, LEGAL.replace(**{name: value}))
+    assert finding.rule == "field_range"
+    assert finding.message.startswith(f"{name}={value} is outside")

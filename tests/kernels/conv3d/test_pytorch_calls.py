@@ -1,10 +1,10 @@
 """What reaches the chip when PyTorch calls a conv3d. The rules are those of CANN's aclnnConvolution."""
 
 import pytest
+from ascend_lab.formats.profiles.launch_problems import READERS, ProfiledLaunch
 
 import ascend_lab as al
 from ascend_lab.formats.export.python_source import python_source
-from ascend_lab.formats.profiles.launch_problems import READERS, ProfiledLaunch
 
 CHIP = al.Chip.load("910B2")
 SHORTCUT = al.Conv3d((2, 32, 4, 16, 16), 64, 1)

@@ -29,19 +29,15 @@ class Conv3dCompute(Compute[Conv3dKernel, Conv3dTiling]):
             # Running to the input's own end keeps a whole tensor whole, which needs no copy.
             end = size if outputs.stop == problem.output_shape[2 + axis] else end
             x.append(slice(clamp(first, 0, size), clamp(max(end, first), 0, size)))
-        return {name: spec.everything for name, spec in problem.inputs.items()} | {
-            "x": (*x, slice(0, self.kernel.layer.wi))
-        }
+        x.append(slice(0, self.kernel.layer.wi))
+        return {name: spec.everything for name, spec in problem.inputs.items()} | {"x": tuple(x)}
 
     def outputs(
         self, tiling: Conv3dTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
     ) -> dict[str, Array]:
         shares = self.kernel.counts.shares(tiling).of_cores(cores)
-        return {
-            "y": compute(
-                self.kernel.problem, self.kernel.layer, shares, inputs, self.input_regions(region)["x"], region
-            )
-        }
+        x_region = self.input_regions(region)["x"]
+        return {"y": compute(self.kernel.problem, self.kernel.layer, shares, inputs, x_region, region)}
 
     def owners(self, tiling: Conv3dTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         y = np.full(region_shape(region), -1, np.int16)

@@ -20,9 +20,11 @@ from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.tensors.floats import FORMATS
 from ascend_lab.kernels.tensors.spec import Region, region_shape
 
+# These sizes are chosen for speed on the host. They say nothing about the device.
 _BLOCK_ELEMENTS = 2**19  # of one unrolled block, so that it stays in cache until it is multiplied
 _LEAST_POSITIONS = 1536  # of one block, so that BLAS does not spend its time packing weights
 _MOST_POSITIONS = 4096
+_LEAST_REDUCTION = 256  # terms of one product, so that adding up partial sums costs little
 _TASK_POSITIONS = 2**15  # short enough for an interrupt to take effect soon
 
 
@@ -61,7 +63,7 @@ def compute(
         width = min(max(_BLOCK_ELEMENTS // (cin_each * taps + len(task.channels)), _LEAST_POSITIONS), _MOST_POSITIONS)
         blocks = _even_pieces(task.positions, width)
         room = max(_BLOCK_ELEMENTS // (len(blocks[0]) * taps), 1)  # input channels in one block
-        reductions = _even_pieces(range(cin_each), max(room, ceil_div(256, taps)))
+        reductions = _even_pieces(range(cin_each), max(room, ceil_div(_LEAST_REDUCTION, taps)))
         group_sets = _even_pieces(task.groups, max(room // cin_each, 1))
         columns = np.empty(len(group_sets[0]) * len(reductions[0]) * taps * len(blocks[0]), np.float32)
         sums = np.empty((2, len(group_sets[0]) * len(task.channels) * len(blocks[0])), np.float32)

@@ -7,17 +7,19 @@ import numpy as np
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.findings import Finding
-from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
+from ascend_lab.kernels.base.counts import Counts, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.conv3d.counts import reuse, scoring, timing, work
 from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
-from ascend_lab.kernels.conv3d.model import buffers, messages, rules, split
+from ascend_lab.kernels.conv3d.model import buffers, messages, split
+from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
+from ascend_lab.kernels.conv3d.model.rules import Rule
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.conv3d.vendor.operator import WORKSPACE_BYTES
 
 
 class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
-    rules = (*rules.RULES, GM_OVERFLOW)
+    rules = rule_names(Rule)
 
     @property
     def pipes(self) -> tuple[str, ...]:
@@ -33,6 +35,7 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
         return classes
 
     def load(self, tiling: Conv3dTiling) -> Load:
+        layer, l2_bytes = self.kernel.layer, self.kernel.machine.l2_bytes
         scores = np.zeros(1, score_type(len(self.kernel.memories)))
         classes = self._score(tiling.as_array(), scores)
         entries = classes.of_cores(tiling) if scores[0]["counted"] else np.zeros(self.kernel.cores, int)
@@ -42,7 +45,7 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
             for name, long_name in work.SHOWN.items()
         }
         read = cores["gm_input_bytes"] + cores["gm_weight_bytes"] + cores["gm_bias_bytes"]
-        issued = float(cores["mmad_fractals"].sum()) * 16 * self.kernel.layer.c0 * 16
+        issued = float(cores["mmad_fractals"].sum()) * FRACTAL_SIDE * layer.c0 * FRACTAL_SIDE
         exact |= {
             "gm_read_bytes": Quantity(read.astype(np.int64), "global memory read", "B"),
             "block_count": Quantity(split.block_count(tiling), "blocks launched"),
@@ -52,9 +55,7 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
             "padded_work": Quantity(int(issued), "multiply-adds issued, padding included", "MAC"),
         }
         loads = cores["gm_input_bytes"].sum(), cores["gm_weight_bytes"].sum()
-        reloaded = (
-            reuse.reloaded_bytes(self.kernel.layer, tiling, self.kernel.machine.l2_bytes, *loads) if any(loads) else 0.0
-        )
+        reloaded = reuse.reloaded_bytes(layer, tiling, l2_bytes, *loads) if any(loads) else 0.0
         return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact, reloaded)
 
     def buffers(self, tiling: Conv3dTiling) -> list[BufferUse]:
@@ -75,10 +76,9 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
         self.kernel.problem.require_values()
         classes = self._score(tiling.as_array(), np.zeros(1, score_type(len(self.kernel.memories))))
         cores = classes.work[classes.of_cores(tiling)]
-        loads = (
-            cores["input_loads"] * ceil_div(tiling.k_al1, self.kernel.layer.c1 * self.kernel.layer.slab)
-            + cores["bias_loads"]
-        )
-        return np.asarray(
-            3 * cores["steps"] + loads + cores["weight_loads"] * (not tiling.bl1_bypass) + 2 * cores["fixpipe_calls"]
-        )
+        taps_per_chunk = ceil_div(tiling.k_al1, self.kernel.layer.c1 * self.kernel.layer.slab)
+        l1_loads = cores["input_loads"] * taps_per_chunk + cores["bias_loads"]
+        if not tiling.bl1_bypass:
+            l1_loads += cores["weight_loads"]
+        # A step has two moves and an Mmad. A tile has its bias and its write.
+        return np.asarray(3 * cores["steps"] + l1_loads + 2 * cores["fixpipe_calls"])

@@ -6,7 +6,7 @@ These formulas are not the vendor's. They approximate the schedule that `simulat
 from typing import NamedTuple
 
 from ascend_lab._util.jit import ArrayRecord, jitable
-from ascend_lab.kernels.conv3d.counts.steps import Pace, pace_of
+from ascend_lab.kernels.conv3d.counts.steps import StepPace, pace_of
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
@@ -69,7 +69,7 @@ def steady_ns(
 
 
 @jitable
-def _tile_gap_ns(layer: Layer, work: ArrayRecord, step: Step, pace: Pace, results: Copies) -> float:
+def _tile_gap_ns(layer: Layer, work: ArrayRecord, step: Step, pace: StepPace, results: Copies) -> float:
     """The cube's idle time between two tiles. It waits for the next operands, and for a free accumulator."""
     step_gap_ns = pace.step_ns - step.cube_ns
     odd_share = work.odd_tiles / work.fixpipe_calls
@@ -94,7 +94,7 @@ def _tile_gap_ns(layer: Layer, work: ArrayRecord, step: Step, pace: Pace, result
 
 @jitable
 def _cover(
-    work: ArrayRecord, bypass: bool, cube_ns: float, pace: Pace, weights: Copies, tile_gap_ns: float, body_ns: float
+    work: ArrayRecord, bypass: bool, cube_ns: float, pace: StepPace, weights: Copies, tile_gap_ns: float, body_ns: float
 ) -> Cover:
     """A load into a single L1 buffer starts when the last move out of it ends. The cube then still has work in L0."""
     step_gap_ns = pace.step_ns - cube_ns

@@ -11,7 +11,7 @@ from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 BUFFER_TRIPS_PER_STEP = 2.0  # the scalar unit takes and frees an L0 buffer for each operand
 
 
-class Pace(NamedTuple):
+class StepPace(NamedTuple):
     """Times of one step, when no load into L1 is late."""
 
     step_ns: float  # from one Mmad's start to the next one's
@@ -28,7 +28,7 @@ def pace_of(
     weight_move_ns: float,
     weight_load_ns: float,
     weight_trip_ns: float,
-) -> Pace:
+) -> StepPace:
     """From the times of one step. Given the sums over many equal steps, it gives sums too.
 
     The last two count only under bypass: the busy time of the weights' load, and its time from issue to arrival.
@@ -38,10 +38,10 @@ def pace_of(
     exposed_ns = (0.0 if tiling.double_l0a else input_move_ns) + (0.0 if tiling.double_l0b else weight_move_ns)
     step_ns = max(cube_ns + exposed_ns, moves_ns)
     if not tiling.bl1_bypass:
-        return Pace(step_ns, moves_ns, exposed_ns, moves_ns)
+        return StepPace(step_ns, moves_ns, exposed_ns, moves_ns)
     # The weights come by MTE2, beside the input. Each half of their buffer serves one load and its Mmad at a time.
     weight_cycle_ns = (cube_ns + weight_trip_ns) / buffer_count(tiling.double_l0b)
-    return Pace(max(step_ns, weight_load_ns, weight_cycle_ns), moves_ns, exposed_ns, max(moves_ns, weight_trip_ns))
+    return StepPace(max(step_ns, weight_load_ns, weight_cycle_ns), moves_ns, exposed_ns, max(moves_ns, weight_trip_ns))
 
 
 @jitable

@@ -112,11 +112,8 @@ def add_passes(
     """Adds so many equal passes to `work`. A *plane* is one output depth of one pass, which is one GEMM."""
     n, element_bytes = group.n, layer.element_bytes
     planes = passes * depths.size
-    tiles, padded_m, padded_n = (
-        planes * m.tiles * n.tiles,
-        round_up(m.size, FRACTAL_SIDE),
-        round_up(n.size, FRACTAL_SIDE),
-    )
+    tiles = planes * m.tiles * n.tiles
+    padded_m, padded_n = round_up(m.size, FRACTAL_SIDE), round_up(n.size, FRACTAL_SIDE)
     k = layer.kd * group.tap if layer.packed else round_up(layer.k, FRACTAL_SIDE)
     if not work.steps:  # the first kind of pass stands for all
         _describe_tiles(layer, tiling, m, n, pixels, work)
@@ -155,11 +152,8 @@ def add_passes(
 def _add_bias(
     layer: Layer, tiling: Conv3dTiling, m: Cut, n: Cut, passes: float, planes: float, work: ArrayRecord
 ) -> None:
-    tiles, padded_m, padded_n = (
-        planes * m.tiles * n.tiles,
-        round_up(m.size, FRACTAL_SIDE),
-        round_up(n.size, FRACTAL_SIDE),
-    )
+    tiles = planes * m.tiles * n.tiles
+    padded_m, padded_n = round_up(m.size, FRACTAL_SIDE), round_up(n.size, FRACTAL_SIDE)
     value_bytes = layer.bias_element_bytes
     if tiling.bias_full_load:
         work.bias_loads += passes

@@ -37,10 +37,8 @@ def al1_bytes(layer: Layer, tiling: Conv3dTiling) -> int:
     if layer.packed:
         k, pixels = tiling.k_al1, min(tiling.m_al1, share)
     else:  # the load pads both sides to whole fractals
-        k, pixels = (
-            round_up(tiling.k_al1, FRACTAL_SIDE),
-            tiling.m_al1 if tiling.m_al1 < share else round_up(share, FRACTAL_SIDE),
-        )
+        k = round_up(tiling.k_al1, FRACTAL_SIDE)
+        pixels = tiling.m_al1 if tiling.m_al1 < share else round_up(share, FRACTAL_SIDE)
     return input_bytes(layer, k, pixels)
 
 

@@ -55,7 +55,6 @@ class Layer(NamedTuple):
     element_bytes: int
     bias_element_bytes: int
     has_bias: int
-    pointwise: int
     fractal_cycles: int  # of one fractal product
     cores: int
     l1_bytes: int
@@ -116,7 +115,7 @@ def layer_of(problem: Conv3d, chip: Chip) -> Layer:
         element_bytes=element_bytes,
         bias_element_bytes=bias_element_bytes,
         has_bias=problem.bias,
-        pointwise=problem.pointwise,
+        # The cube runs float32 at half its rate, unless the operands are rounded to HF32.
         fractal_cycles=2 if problem.dtype == "float32" and not problem.hf32 else 1,
         cores=chip.cube_cores,
         l1_bytes=chip.l1_bytes,

@@ -5,7 +5,7 @@ The NCDHW layout selects pointwise mode, which takes only 1×1×1 kernels. It di
 1. Tensors are not packed. They have no padded channels, and the load to L1 converts them to fractals. The input is
    loaded as a matrix of channels by pixels, so it needs neither whole rows nor Load3D.
 2. The product is transposed, weights times input, so that it lands in NCDHW. The input goes to L0B, the weights to L0A.
-3. There is no bias table. A tile starts with one more Mmad, of the bias by a row of ones.
+3. There is no bias table. A tile starts with one more Mmad, of the bias by a row of ones. The bias is always float32.
 4. The weights cannot bypass L1.
 5. K is multiplied in units of 16, even for float32, whose channel block is 8.
 

@@ -52,7 +52,6 @@ class Rule(IntEnum):
     SHORT_GROUP_SPLIT = 23
 
 
-RULES = ("", *(rule.name.lower() for rule in Rule if rule))
 # The loops of a tiling that breaks only these are still well defined.
 _COUNTABLE = (
     Rule.M_L0_PAST_SHARE,

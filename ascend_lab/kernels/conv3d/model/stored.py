@@ -1,17 +1,18 @@
 """Conv3d's tensors as they lie in global memory."""
 
 from ascend_lab._util.integers import ceil_div
-from ascend_lab.kernels.conv3d.model.layer import BLOCK_BYTES, Layer
+from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
+from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.tensors.spec import TensorSpec
 
 
 def stored_tensors(problem: Conv3d, layer: Layer) -> dict[str, TensorSpec]:
-    """Outside pointwise mode, channels are padded to whole blocks and the weights to whole fractals."""
+    """Packing pads the channels to whole blocks, and the weights to whole fractals."""
     specs = problem.inputs | problem.outputs
-    if layer.pointwise:
+    if not layer.packed:
         return specs
-    weight = (layer.group_opt * layer.k // layer.c0, ceil_div(layer.cout_opt, 16), 16, layer.c0)
+    weight = (layer.group_opt * layer.k // layer.c0, ceil_div(layer.cout_opt, FRACTAL_SIDE), FRACTAL_SIDE, layer.c0)
     return specs | {"x": _ndc1hwc0(specs["x"]), "weight": TensorSpec(weight, problem.dtype), "y": _ndc1hwc0(specs["y"])}
 
 

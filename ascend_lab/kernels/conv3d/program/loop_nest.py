@@ -34,7 +34,7 @@ def program(problem: Conv3d, layer: Layer, tiling: Conv3dTiling, inputs: Mapping
         x, weight = layouts.pack_ndc1hwc0(inputs["x"]), layouts.pack_fractal_z_3d(inputs["weight"], problem.groups)
         data = {**inputs, "x": as_array("x", x), "weight": as_array("weight", weight)}
     arguments = arguments_of({name: specs[name] for name in problem.inputs}, {"y": specs["y"]}, data)
-    return Program(lambda core, **gm: _Block(problem, layer, tiling, core, gm).run(), block_count(tiling), arguments)
+    return Program(lambda core, **gm: _CoreRun(problem, layer, tiling, core, gm).run(), block_count(tiling), arguments)
 
 
 def _cut(span: Span, size: int) -> list[Span]:
@@ -71,7 +71,7 @@ class _L0Buffer:
             self.acquire(step)
 
 
-class _Block:
+class _CoreRun:
     """One core's run: a pass for each batch item and fused group, cut into L1 blocks, tiles and K steps."""
 
     def __init__(

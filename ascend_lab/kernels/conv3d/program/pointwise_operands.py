@@ -24,11 +24,8 @@ class PointwiseOperands(NormalOperands):
         rt.load_data(l0, l1, rt.LoadData2DParamsV2(*corner, *extent, self.rows // FRACTAL_SIDE, True))
 
     def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
-        self.weight_k, self.first_channel, self.weight_rows = (
-            k.start,
-            channels.start,
-            round_up(channels.size, FRACTAL_SIDE),
-        )
+        self.weight_k, self.first_channel = k.start, channels.start
+        self.weight_rows = round_up(channels.size, FRACTAL_SIDE)
         if last or k.stop == self.layer.cin:
             rt.init_const_value(l1, self.weight_rows * round_up(k.size, FRACTAL_SIDE))
         source = self.gm["weight"][channels.start * self.layer.cin + k.start]

@@ -74,13 +74,8 @@ def resplit(layer: Layer, tiling: ArrayRecord, pinned: ArrayRecord, mind_tiles: 
     With `mind_tiles`, the shares must also suit the pinned tiles and blocks. If no split is legal, nothing moves.
     `costs` is working space of (`SPLIT_AXES`, cores + 1).
     """
-    extents = (
-        layer.batch,
-        layer.group_opt,
-        layer.do,
-        ceil_div(layer.cout_opt, FRACTAL_SIDE),
-        ceil_div(layer.pixels, FRACTAL_SIDE),
-    )
+    n_fractals, m_fractals = ceil_div(layer.cout_opt, FRACTAL_SIDE), ceil_div(layer.pixels, FRACTAL_SIDE)
+    extents = (layer.batch, layer.group_opt, layer.do, n_fractals, m_fractals)
     now, held, cores = dims_of(tiling), dims_of(pinned), layer.cores
     for axis in range(SPLIT_AXES):
         for count in range(1, cores + 1):

@@ -11,14 +11,20 @@ from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
 from ascend_lab.kernels.conv3d.model import rules, split
+from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.layer import chunk_sizes
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.conv3d.tuning.follow import follow
+from ascend_lab.kernels.conv3d.tuning.follow_split import SPLIT_AXES
 from ascend_lab.kernels.conv3d.vendor import record
 from ascend_lab.kernels.conv3d.vendor.bank import tuned_tilings
 from ascend_lab.kernels.conv3d.vendor.core_split import vendor_split
 from ascend_lab.kernels.conv3d.vendor.tiler import vendor_tiles
+
+# These only keep the lists of useful values short. Larger values can be legal.
+_MOST_USEFUL_TILE = 1024
+_MOST_USEFUL_STEP = 2048
 
 
 class Conv3dPlanner(Planner[Conv3dKernel, Conv3dTiling]):
@@ -35,22 +41,24 @@ class Conv3dPlanner(Planner[Conv3dKernel, Conv3dTiling]):
         for name in pinned:
             mask[name] = 1
         sizes = np.array(chunk_sizes(self.kernel.layer), np.int64)
-        follow(self.kernel.layer_record, sizes, origin[0], mask[0], tilings, np.empty((5, self.kernel.cores + 1)))
+        split_costs = np.empty((SPLIT_AXES, self.kernel.cores + 1))
+        follow(self.kernel.layer_record, sizes, origin[0], mask[0], tilings, split_costs)
 
     def useful_values(self, field: str, around: Conv3dTiling) -> Sequence[int]:
         layer = self.kernel.layer
         pixels, channels = split.pixel_share(layer, around.m_dim), split.channel_share(layer, around.n_dim)
         match field:
             case "batch_dim" | "do_dim" | "m_dim":
-                extent = {"batch_dim": layer.batch, "do_dim": layer.do, "m_dim": ceil_div(layer.pixels, 16)}[field]
+                m_fractals = ceil_div(layer.pixels, FRACTAL_SIDE)
+                extent = {"batch_dim": layer.batch, "do_dim": layer.do, "m_dim": m_fractals}[field]
                 return range(1, min(extent, self.kernel.cores) + 1)
             case "n_dim" | "group_dim":
-                extent = ceil_div(layer.cout_opt, 16) if field == "n_dim" else layer.group_opt
+                extent = ceil_div(layer.cout_opt, FRACTAL_SIDE) if field == "n_dim" else layer.group_opt
                 return [count for count in divisors(extent) if count <= self.kernel.cores]
             case "m_l0" | "n_l0":
-                return _multiples(16, min(pixels if field == "m_l0" else channels, 1024))
+                return _multiples(FRACTAL_SIDE, min(pixels if field == "m_l0" else channels, _MOST_USEFUL_TILE))
             case "k_l0":
-                steps = range(layer.k_unit, min(round_up(layer.k, 16), 2048) + 1, layer.k_unit)
+                steps = range(layer.k_unit, min(round_up(layer.k, FRACTAL_SIDE), _MOST_USEFUL_STEP) + 1, layer.k_unit)
                 sizes = np.array(chunk_sizes(layer))
                 return [step for step in steps if (sizes % step == 0).any()]
             case "k_al1" | "k_bl1":
@@ -62,6 +70,7 @@ class Conv3dPlanner(Planner[Conv3dKernel, Conv3dTiling]):
         return (0, 1) if field == "iterate_mn_order" else (False, True)
 
     def sweep_axes(self, around: Conv3dTiling) -> dict[str, Sequence[int]]:
+        """The two weightiest fields, with a preference for those that have at least three values."""
         by_weight = ("m_l0", "n_l0", "k_l0", "m_dim", "do_dim", "batch_dim", "k_al1", "double_l0c", "double_al1")
         values = {field: self.useful_values(field, around) for field in by_weight}
         chosen = sorted(by_weight, key=lambda field: -min(len(values[field]), 3))[:2]
@@ -78,4 +87,4 @@ class Conv3dPlanner(Planner[Conv3dKernel, Conv3dTiling]):
 def _multiples(unit: int, extent: int) -> list[int]:
     """Multiples of `unit` up to the padded extent, ever further apart, and the padded extent itself."""
     counts = [*range(1, 8), *(step << power for power in range(1, 9) for step in (4, 5, 6, 7))]
-    return [*(count * unit for count in counts if 0 < count * unit < extent), round_up(extent, 16)]
+    return [*(count * unit for count in counts if 0 < count * unit < extent), round_up(extent, FRACTAL_SIDE)]

@@ -91,7 +91,7 @@ def search(
 
 @outlined
 def _best_first(bounds_us: Array) -> Array:
-    """The sort is stable, so that the result does not depend on how ties fall."""
+    """The sort is stable, so candidates with equal bounds keep the order in which they were listed."""
     return np.argsort(bounds_us, kind="mergesort")
 
 

@@ -24,7 +24,8 @@ class Conv3dTuner(Tuner[Conv3dKernel, Conv3dTiling]):
 
     def search(self, limits: Limits) -> Found:
         quest = self.quest(limits)
-        if self.kernel.layer.element_bytes > 1 and self.kernel.fits_global_memory:
+        has_times = self.kernel.layer.element_bytes > 1  # int8 is modelled only as far as its buffers
+        if has_times and self.kernel.fits_global_memory:
             find_best(self.kernel.layer, self.kernel.machine, limits, quest)
         return quest.found(self.kernel.tiling_type)
 
@@ -39,7 +40,7 @@ class Conv3dTuner(Tuner[Conv3dKernel, Conv3dTiling]):
             raise ProblemError(
                 "A knowledge-base record would turn HF32 off: the operator does not copy it.", "no_record"
             )
-        if layer.pointwise and layer.cin % layer.c0:
+        if not layer.packed and layer.cin % layer.c0:
             raise ProblemError(
                 f"From a knowledge-base record, pointwise mode reads past the input unless its {layer.cin} channels "
                 f"are a multiple of {layer.c0}.",
