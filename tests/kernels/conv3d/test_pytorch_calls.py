@@ -1,10 +1,11 @@
 """What reaches the chip when PyTorch calls a conv3d. The rules are those of CANN's aclnnConvolution."""
 
 import pytest
-from ascend_lab.formats.profiles.launch_problems import READERS, ProfiledLaunch
 
 import ascend_lab as al
 from ascend_lab.formats.export.python_source import python_source
+from ascend_lab.kernels.conv3d.readers.profile import PROFILE
+from ascend_lab.kernels.readers.profiles import ProfiledLaunch
 
 CHIP = al.Chip.load("910B2")
 SHORTCUT = al.Conv3d((2, 32, 4, 16, 16), 64, 1)
@@ -70,7 +71,7 @@ def test_a_typed_study_without_a_layout_means_ndc1hwc0(tmp_path):
 def test_readers_give_the_layout_that_was_recorded():
     shapes = ((2, 4, 2, 16, 16, 16), (2, 4, 16, 16), (64,))
     launch = ProfiledLaunch("Conv3DV2", shapes, ("float16",) * 3, ((2, 4, 4, 16, 16, 16),), ("float16",), False)
-    assert READERS["Conv3DV2"](launch, {}).problem == BLOCKED
+    assert PROFILE.read(launch, {}).problem == BLOCKED
     assert al.read_tiling(al.to_bytes(BLOCKED, CHIP), dtype="float16").missing == ("layout",)
     dilated = SHORTCUT.replace(dilation=2)
     assert al.read_tiling(al.to_bytes(dilated, CHIP), dtype="float16").problem == dilated
