@@ -96,7 +96,10 @@ def test_a_tiling_that_cannot_work_is_illegal_and_plan_fixes_an_overflow():
     assert al.plan(SUMS, CHIP, large, block_dim=4) == RowSumTiling(block_dim=4, rows=16)
     empty = al.CausalConv1dTiling(base_dim=0, token_block_size=4)
     for findings in (al.check(REREADING, CHIP, empty), al.simulate(REREADING, CHIP, empty).findings):
-        assert (findings[0].rule, "base_dim=0" in findings[0].message) == ("tiling_range", True)
+        assert (findings[0].rule, "base_dim=0" in findings[0].message) == ("kernel_rule", True)
+    lost_tiles = al.CausalConv1dTiling(base_dim=32, token_block_size=2)  # 56 tiles for 8 cores
+    assert "never computed" in al.check(REREADING, CHIP, lost_tiles)[0].message
+    assert not al.analyze(REREADING, CHIP, lost_tiles)["legal"]
     refused = al.sweep(REREADING, CHIP, bias=[False, True])
     assert refused["reason"].values.tolist() == ["", "not_modelled"]
 

@@ -44,7 +44,7 @@ def simulate(
     """
     kernel, tiling = resolve(problem, chip, tiling)
     chosen = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
-    if kernel.range_errors(tiling):
+    if not kernel.is_defined(tiling):
         return Trace(kernel, tiling, record_nothing(kernel, chosen), defined=False)
     require_few_instructions(kernel.counts.instruction_counts(tiling), chosen)
     arrays = None

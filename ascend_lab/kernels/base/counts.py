@@ -50,16 +50,17 @@ class Counts(Part[KernelT, TilingT], ABC):
         """One core's buffers, in the order in which the kernel allocates them."""
 
     @abstractmethod
-    def is_defined(self, tiling: TilingT) -> bool:
-        """Whether the kernel's loops are well defined for this tiling, legal or not."""
-
-    @abstractmethod
     def shares(self, tiling: TilingT) -> Shares:
         """Which core computes which part of `y`, for a tiling that `is_defined`."""
 
-    @abstractmethod
+    def is_defined(self, tiling: TilingT) -> bool:
+        """Whether the launch runs to its end, legal or not."""
+        return bool(self.kernel.is_defined(tiling))
+
     def findings(self, tiling: TilingT) -> Iterator[Finding]:
         """Every broken rule, the tiling's first, and every hazard."""
+        yield from self.kernel.gm_findings()
+        yield from self.kernel.findings(tiling)
 
     @property
     def pipes(self) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     @abstractmethod
     def program(self, tiling: TilingT, inputs: Mapping[str, Array] | None) -> Program:
-        """The kernel on the core runtime, for a tiling with no `range_errors`. It leaves `inputs` as they are."""
+        """The kernel on the core runtime, for a tiling that `is_defined`. It leaves `inputs` as they are."""
 
     def program_of(
         self,
@@ -96,9 +96,13 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         """An output in the problem's own layout, from the one in `stored_tensors`."""
         return stored
 
-    def range_errors(self, tiling: TilingT) -> list[Finding]:
-        """Why the program's loops mean nothing under this tiling, if they do."""
-        return []
+    def findings(self, tiling: TilingT) -> Iterator[Finding]:
+        """The kernel's own rules and hazards, which its instructions may not show: a tile that is never launched."""
+        return iter(())
+
+    def is_defined(self, tiling: TilingT) -> bool:
+        """Whether the program's loops are well defined for this tiling, legal or not. If not, `findings` says why."""
+        return not any(finding.severity == "error" for finding in self.findings(tiling))
 
     @property
     def tolerated_rules(self) -> Collection[str]:

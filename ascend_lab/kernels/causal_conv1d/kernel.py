@@ -1,6 +1,6 @@
 """The causal conv's kernel: its program, and the tables that its parts share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -30,9 +30,10 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def is_defined(self, tiling: CausalConv1dTiling) -> bool:
         return not rules.broken_rules(self.batch, self.sequences.view(np.recarray), tiling) & rules.UNCOUNTABLE
 
-    def range_errors(self, tiling: CausalConv1dTiling) -> list[Finding]:
-        findings = () if self.is_defined(tiling) else messages.tiling_findings(self.batch, self.sequences, tiling)
-        return [finding for finding in findings if finding.severity == "error"]
+    def findings(self, tiling: CausalConv1dTiling) -> Iterator[Finding]:
+        yield from messages.tiling_findings(self.batch, self.sequences, tiling)
+        yield from messages.oversized_tiles(self.problem, tiling, self.cores)
+        yield from messages.batch_findings(self.problem, self.sequences)
 
     @property
     def tolerated_rules(self) -> Collection[str]:

@@ -1,7 +1,7 @@
 """Conv3d's kernel: its program, and the layer that its parts share."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 from ascend_lab._util.integers import round_up
@@ -45,10 +45,9 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     def is_defined(self, tiling: Conv3dTiling) -> bool:
         return not rules.broken_rules(self.layer, tiling) & rules.UNCOUNTABLE
 
-    def range_errors(self, tiling: Conv3dTiling) -> list[Finding]:
-        if self.is_defined(tiling):
-            return []
-        return list(messages.findings(self.layer, tiling, lambda: self.planner.plan(tiling, {})))
+    def findings(self, tiling: Conv3dTiling) -> Iterator[Finding]:
+        yield from messages.findings(self.layer, tiling, lambda: self.planner.plan(tiling, {}))
+        yield from messages.call_findings(self.problem)
 
     @property
     def tolerated_rules(self) -> Collection[str]:

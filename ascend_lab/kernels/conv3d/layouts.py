@@ -16,7 +16,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.layer import fused_groups
-from ascend_lab.kernels.conv3d.problem import ACTIVATION_DIMS, WEIGHT_DIMS
+from ascend_lab.kernels.conv3d.shape import ACTIVATION_DIMS, WEIGHT_DIMS
 from ascend_lab.kernels.tensors.spec import in_order, labelled_tensor
 
 NDC1HWC0_DIMS = ("batch", "depth", "c1", "height", "width", "c0")

@@ -3,23 +3,20 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ascend_lab._util.jit import Array
+from ascend_lab.kernels.conv3d.shape import Conv3dShape
 from ascend_lab.kernels.tensors.spec import Region, Source, region_shape
-
-if TYPE_CHECKING:
-    from ascend_lab.kernels.conv3d.problem import Conv3d
 
 _FLOAT32_EPSILON = 2.0**-24
 _HF32_SIGNIFICAND_BITS = 12  # 11 of mantissa, and the leading 1
 _PIECE_ELEMENTS = 2**23  # of unrolled input at one time, to limit memory
 
 
-def reference(problem: "Conv3d", inputs: Mapping[str, Source], region: Region) -> tuple[Array, Array]:
+def reference(problem: Conv3dShape, inputs: Mapping[str, Source], region: Region) -> tuple[Array, Array]:
     """`region` of y, and the error that summing in float32, in any order, may leave in each element."""
     whole = {name: inputs[name][spec.everything].astype(float) for name, spec in problem.inputs.items() if name != "x"}
     weight = _operand(problem, whole["weight"]).reshape(problem.groups, problem.out_channels // problem.groups, -1)
@@ -47,7 +44,7 @@ def reference(problem: "Conv3d", inputs: Mapping[str, Source], region: Region) -
     return y, allowed
 
 
-def _windows(problem: "Conv3d", x: Source, region: Region) -> Array:
+def _windows(problem: Conv3dShape, x: Source, region: Region) -> Array:
     """The input under the kernel at each position: (batch, channel, D, H, W, kernel D, H, W)."""
     inside, pads = [], [(0, 0), (0, 0)]
     axes = zip(region[2:], problem.input_shape[2:], problem.stride, problem.spans, problem.padding, strict=True)
@@ -62,7 +59,7 @@ def _windows(problem: "Conv3d", x: Source, region: Region) -> Array:
     return sliding_window_view(padded, problem.spans, axis=(2, 3, 4))[steps]
 
 
-def _operand(problem: "Conv3d", values: Array) -> Array:
+def _operand(problem: Conv3dShape, values: Array) -> Array:
     if not problem.hf32:
         return values
     fraction, exponent = np.frexp(values)

@@ -1,10 +1,11 @@
 """FillV2's kernel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from ascend_lab import runtime as rt
 from ascend_lab._util.jit import Array
+from ascend_lab.findings import Finding
 from ascend_lab.kernels.fill.operator import STRUCT
 from ascend_lab.kernels.fill.problem import Fill
 from ascend_lab.kernels.streaming.kernel import StreamKernel, TileCall
@@ -48,6 +49,24 @@ class FillKernel(StreamKernel[Fill]):
             f"The kernel keeps offsets in 32 bits, and {self.y.size} elements pass 2**32: some cores would write near "
             "the start and leave their own range unfilled. Fill the tensor in parts."
         )
+
+    def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
+        yield from super().findings(tiling)
+        stream = self.stream
+        if extra := -stream.elements % stream.unit:
+            yield Finding(
+                "warning",
+                "out_of_bounds_write",
+                f"FillV2 writes whole 32-byte blocks, so {extra * stream.out_bytes} B past the tensor's end. That "
+                f"harms a neighbour if the tensor is a slice; {stream.elements + extra} elements would not.",
+            )
+        if self.y.size:
+            yield Finding(
+                "warning",
+                "pipe_race",
+                "FillV2 keeps its tile in a VECIN queue, so no V_MTE3 event orders the fill before the copy-out, and "
+                "each buffer's first use can send stale data. A VECOUT queue would give that event.",
+            )
 
     def program(self, tiling: StreamTiling, inputs: Mapping[str, Array] | None) -> Program:
         def fill_v2(core: rt.Core, y: rt.GlobalTensor, fill_value: rt.GlobalTensor) -> None:

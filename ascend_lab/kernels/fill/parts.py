@@ -1,10 +1,9 @@
-"""What FillV2 adds to the streaming parts: its tiler, its record, its buffer and its two faults."""
+"""What FillV2 adds to the streaming parts: its tiler, its record, its buffer and its values."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
-from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.scores import BufferUse
 from ascend_lab.kernels.fill.kernel import FillKernel
 from ascend_lab.kernels.streaming.compute import StreamCompute
@@ -42,24 +41,6 @@ class FillCounts(StreamCounts[FillKernel]):
     def buffers(self, tiling: StreamTiling) -> list[BufferUse]:
         size, live = self.kernel.stream.out_bytes, self.kernel.live_elements(tiling)
         return [BufferUse("inQueue", "UB", max(tiling.buffers, 0), tiling.tile_length * size, live * size)]
-
-    def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
-        yield from super().findings(tiling)
-        stream = self.kernel.stream
-        if extra := -stream.elements % stream.unit:
-            yield Finding(
-                "warning",
-                "out_of_bounds_write",
-                f"FillV2 writes whole 32-byte blocks, so {extra * stream.out_bytes} B past the tensor's end. That "
-                f"harms a neighbour if the tensor is a slice; {stream.elements + extra} elements would not.",
-            )
-        if self.kernel.y.size:
-            yield Finding(
-                "warning",
-                "pipe_race",
-                "FillV2 keeps its tile in a VECIN queue, so no V_MTE3 event orders the fill before the copy-out, and "
-                "each buffer's first use can send stale data. A VECOUT queue would give that event.",
-            )
 
 
 class FillCompute(StreamCompute[FillKernel]):

@@ -15,12 +15,12 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording
-from ascend_lab.kernels.simulated.running import launch_errors, record, record_nothing
+from ascend_lab.kernels.simulated.running import block_count_errors, record, record_nothing
 from ascend_lab.runtime.architecture import ALIGNMENT
 from ascend_lab.runtime.hazards import runs_of
 
 OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
-_TILING_RANGE = "tiling_range"  # for all of a kernel's `range_errors`
+_KERNEL_RULE = "kernel_rule"  # for every error among a kernel's own `findings`
 _KEPT_SIMULATIONS = 256
 
 
@@ -36,7 +36,7 @@ class _Simulation(NamedTuple):
 
 class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
     rules = (
-        *("", "block_dim_range", _TILING_RANGE, *OVERFLOWS),
+        *("", "block_dim_range", _KERNEL_RULE, *OVERFLOWS),
         *("bad_allocation", "too_many_buffers", "reserved_memory"),
         *("queue_misuse", "misuse", "wrong_core", "field_limit"),
         *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
@@ -81,31 +81,40 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         return None
 
     def hidden_errors(self, tiling: Tiling) -> list[Finding]:
-        return [
-            error if error.rule in self.rules else dataclasses.replace(error, rule=_TILING_RANGE)
-            for error in launch_errors(self.kernel, tiling)
+        """A variant keeps the rules of the kernel that it extends. But its own buffers show whether it overflows."""
+        is_defined = self.kernel.is_defined(tiling)
+        errors = [
+            dataclasses.replace(finding, rule=_KERNEL_RULE)
+            for finding in self.kernel.findings(tiling)
+            if finding.severity == "error" and not (is_defined and finding.rule in OVERFLOWS)
         ]
+        if not is_defined:
+            return errors or [Finding("error", _KERNEL_RULE, "The kernel says that it is not defined for this tiling.")]
+        return errors or block_count_errors(self.kernel, tiling)
 
     def timing_cores(self, tiling: Tiling) -> None:
         return None
 
     def _simulate(self, tiling: Tiling) -> _Simulation:
         kernel, cores = self.kernel, range(self.kernel.cores)
-        if refusals := self.hidden_errors(tiling):
-            recording, findings = record_nothing(kernel, cores), refusals
-            nothing = {name: {"element": spec.size} for name, spec in kernel.problem.outputs.items()}
-            writes = {name: Shares.from_rows(axes, []) for name, axes in nothing.items()}
-        else:
+        findings = self.hidden_errors(tiling)
+        can_start = kernel.is_defined(tiling) and not block_count_errors(kernel, tiling)
+        if can_start:
             recording = record(kernel, tiling, cores, None)
             writes = {name: self._writes(recording, name) for name in kernel.problem.outputs}
-            findings = recording.findings
+            findings += recording.findings
             if recording.launch.completed:
                 findings = errors_first([*findings, *self._gaps(writes)])
+        else:
+            recording = record_nothing(kernel, cores)
+            writes = {
+                name: Shares.from_rows({"element": spec.size}, []) for name, spec in kernel.problem.outputs.items()
+            }
         findings = [*kernel.gm_findings(), *findings]
         errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
         load = recording.load(errors[0] if errors else 0)
         load.quantities["compulsory_bytes"] = Quantity(kernel.compulsory_bytes, "compulsory traffic", "B")
-        return _Simulation(findings, load, recording.buffers(), writes, recording.launch.completed and not refusals)
+        return _Simulation(findings, load, recording.buffers(), writes, can_start and recording.launch.completed)
 
     def _writes(self, recording: Recording, name: str) -> Shares:
         accesses, spec = recording.writes_to(name), self.kernel.stored_tensors[name]

@@ -37,7 +37,7 @@ class SimulatedPlanner(Planner[Kernel[Any, Any], Tiling]):
                 tilings[name][index] = value
 
     def _overflows(self, tiling: Tiling) -> bool:
-        if self.kernel.range_errors(tiling):
+        if not self.kernel.is_defined(tiling):
             return False
         return any(finding.rule in OVERFLOWS for finding in record(self.kernel, tiling, [0], None).findings)
 

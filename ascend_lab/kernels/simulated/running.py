@@ -17,13 +17,10 @@ _BLOCK_DIMS = range(1, 65536)
 _NOTHING = Program(lambda core: None, 0, {})
 
 
-def launch_errors(kernel: Kernel[Any, Any], tiling: Tiling) -> list[Finding]:
-    """Why the program cannot start, if it cannot."""
-    if errors := kernel.range_errors(tiling):
-        return errors
-    if (blocks := kernel.program(tiling, None).blocks) not in _BLOCK_DIMS:
-        return [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_BLOCK_DIMS[-1]}.")]
-    return []
+def block_count_errors(kernel: Kernel[Any, Any], tiling: Tiling) -> list[Finding]:
+    if (blocks := kernel.program(tiling, None).blocks) in _BLOCK_DIMS:
+        return []
+    return [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_BLOCK_DIMS[-1]}.")]
 
 
 def record_nothing(kernel: Kernel[Any, Any], cores: Sequence[int]) -> Recording:

@@ -1,17 +1,15 @@
 """The counts of a streaming kernel, in closed form."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ascend_lab._util.jit import Array, as_record
-from ascend_lab.findings import Finding
 from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.kernels.base.counts import Counts, rule_names
 from ascend_lab.kernels.base.scores import Load, Quantity, Shares, score_type
 from ascend_lab.kernels.streaming.kernel import StreamKernelT
-from ascend_lab.kernels.streaming.rules import Rule, ub_used_bytes
+from ascend_lab.kernels.streaming.rules import Rule
 from ascend_lab.kernels.streaming.scoring import CORE_CLASS, score_tilings
 from ascend_lab.kernels.streaming.split import CORE_CLASSES, block_range, class_of
 from ascend_lab.kernels.streaming.tiling import StreamTiling
@@ -73,28 +71,11 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
         }
         return Load(scores[0], cores["time_ns"], pipe_ns, exact)
 
-    def is_defined(self, tiling: StreamTiling) -> bool:
-        return self.kernel.is_defined(tiling)
-
     def shares(self, tiling: StreamTiling) -> Shares:
         stream = self.kernel.stream
         ranges = ((block, *block_range(stream, tiling.block_dim, block)) for block in range(tiling.block_dim))
         rows = [(block, start, min(stop, stream.elements)) for block, start, stop in ranges if start < stop]
         return Shares.from_rows({"element": stream.elements}, rows)
-
-    def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
-        yield from self.kernel.gm_findings()
-        errors = list(self.kernel.rule_errors(tiling))
-        yield from errors
-        if not errors and ub_used_bytes(self.kernel.stream, tiling) > self.kernel.chip.ub_bytes:
-            fitting = self.kernel.longest_tile(tiling.buffers)
-            yield Finding(
-                "warning",
-                "reserved_memory",
-                f"The buffers reach into the last {self.kernel.chip.held_back_bytes} B of UB, "
-                "which CANN keeps for messages. "
-                f"A kernel with no cube part runs so; tile_length={fitting} stays clear.",
-            )
 
     def instruction_counts(self, tiling: StreamTiling) -> Array:
         exact = self.load(tiling).quantities

@@ -48,10 +48,20 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
     def is_defined(self, tiling: StreamTiling) -> bool:
         return not broken_rules(self.stream, tiling) & UNCOUNTABLE
 
-    def range_errors(self, tiling: StreamTiling) -> list[Finding]:
-        return [] if self.is_defined(tiling) else list(self.rule_errors(tiling))
+    def findings(self, tiling: StreamTiling) -> Iterator[Finding]:
+        errors = list(self._rule_errors(tiling))
+        yield from errors
+        if not errors and ub_used_bytes(self.stream, tiling) > self.chip.ub_bytes:
+            fitting = self.longest_tile(tiling.buffers)
+            yield Finding(
+                "warning",
+                "reserved_memory",
+                f"The buffers reach into the last {self.chip.held_back_bytes} B of UB, "
+                "which CANN keeps for messages. "
+                f"A kernel with no cube part runs so; tile_length={fitting} stays clear.",
+            )
 
-    def rule_errors(self, tiling: StreamTiling) -> Iterator[Finding]:
+    def _rule_errors(self, tiling: StreamTiling) -> Iterator[Finding]:
         broken = broken_rules(self.stream, tiling)
         for rule in Rule:
             if broken >> rule & 1:

@@ -1,17 +1,15 @@
 """The causal conv's counts, in closed form."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ascend_lab._util.jit import Array, as_record
-from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.counts import Counts, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.causal_conv1d.counts import quantities, scoring, stream
 from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
-from ascend_lab.kernels.causal_conv1d.model import messages, split
+from ascend_lab.kernels.causal_conv1d.model import split
 from ascend_lab.kernels.causal_conv1d.model.rules import Rule
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling, buffers
 from ascend_lab.kernels.causal_conv1d.vendor import record
@@ -64,9 +62,6 @@ class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
     def buffers(self, tiling: CausalConv1dTiling) -> list[BufferUse]:
         return buffers(tiling, self.kernel.problem.dim)
 
-    def is_defined(self, tiling: CausalConv1dTiling) -> bool:
-        return self.kernel.is_defined(tiling)
-
     def shares(self, tiling: CausalConv1dTiling) -> Shares:
         chunks = self.kernel.chunks(tiling)
         first = self.kernel.sequences["start"][chunks["sequence"]] + chunks["position"]
@@ -74,12 +69,6 @@ class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
         return Shares.from_rows(
             {"token": self.kernel.problem.num_tokens, "channel": self.kernel.problem.dim}, np.stack(rows, 1)
         )
-
-    def findings(self, tiling: CausalConv1dTiling) -> Iterator[Finding]:
-        yield from self.kernel.gm_findings()
-        yield from messages.tiling_findings(self.kernel.batch, self.kernel.sequences, tiling)
-        yield from messages.oversized_tiles(self.kernel.problem, tiling, self.kernel.cores)
-        yield from messages.batch_findings(self.kernel.problem, self.kernel.sequences)
 
     def instruction_counts(self, tiling: CausalConv1dTiling) -> Array:
         counts = self.load(tiling).quantities

@@ -1,17 +1,14 @@
 """Conv3d's counts, in closed form."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
-from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.counts import Counts, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.conv3d.counts import reuse, scoring, timing, work
 from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
-from ascend_lab.kernels.conv3d.model import buffers, messages, split
+from ascend_lab.kernels.conv3d.model import buffers, split
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.rules import Rule
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
@@ -61,16 +58,8 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
     def buffers(self, tiling: Conv3dTiling) -> list[BufferUse]:
         return buffers.buffers(self.kernel.layer, tiling)
 
-    def is_defined(self, tiling: Conv3dTiling) -> bool:
-        return self.kernel.is_defined(tiling)
-
     def shares(self, tiling: Conv3dTiling) -> Shares:
         return split.shares(self.kernel.layer, tiling)
-
-    def findings(self, tiling: Conv3dTiling) -> Iterator[Finding]:
-        yield from self.kernel.gm_findings()
-        yield from messages.findings(self.kernel.layer, tiling, lambda: self.kernel.planner.plan(tiling, {}))
-        yield from messages.call_findings(self.kernel.problem)
 
     def instruction_counts(self, tiling: Conv3dTiling) -> Array:
         self.kernel.problem.require_values()
