@@ -56,7 +56,13 @@ def test_imports_point_down_the_layers():
 
 
 def test_no_imports_go_in_a_circle():
-    assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(MODULES)
+    """A core, its pipe and its tensors hold one another, so the runtime's annotations are left out."""
+    graph = dict(IMPORTS)
+    for name, tree in MODULES.items():
+        for node in tree.body if folder_of(name, 1) == "runtime" else ():
+            if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+                graph[name] = graph[name] - set(imported_by(node))
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
 def test_shared_code_knows_no_kernel():
