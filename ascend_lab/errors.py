@@ -6,7 +6,7 @@ from ascend_lab.findings import Finding
 
 
 class AscendLabError(Exception):
-    """Base of every error that names a cause the user can mend."""
+    """Base of every error that names a cause the user can fix."""
 
 
 class ArgumentError(AscendLabError, ValueError):

@@ -7,11 +7,15 @@ from typing import Literal
 
 @dataclass(frozen=True, repr=False)
 class Finding:
-    """One broken rule or hazard. `rule` is a short code; `message` gives the cause and the mend."""
+    """One broken rule or hazard. `rule` is a short code; `message` gives the cause and the fix."""
 
     severity: Literal["error", "warning"]
     rule: str
     message: str
+
+    def __post_init__(self) -> None:
+        if self.severity not in ("error", "warning"):
+            raise ValueError(f'A Finding starts with its severity, "error" or "warning", not with {self.severity!r}.')
 
     def __repr__(self) -> str:
         return f"{self.severity} [{self.rule}]: {self.message}"

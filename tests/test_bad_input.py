@@ -71,7 +71,7 @@ def calls():
     yield call(al.example_inputs, "seed", problem=CONV)
     yield call(al.from_bytes, "block_dim", problem=CONV, data=al.to_bytes(**on))
     for problem in (CONV, LAYER, al.Fill(999)):
-        operator = al.kernels.registry.registration_for(problem).operator
+        operator = al.kernels.registry.registrations_for(problem)[0].operator
         yield call(
             al.read_tiling,
             " ".join(["chip", *operator.keywords]),

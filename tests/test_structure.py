@@ -87,6 +87,8 @@ def test_each_folder_is_small_and_says_what_it_holds():
 def test_each_class_name_means_one_thing():
     names = Counter(node.name for tree in MODULES.values() for node in tree.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == ["Rule"]  # each kernel's enum of its rules
+    assignments = [node for tree in MODULES.values() for node in tree.body if isinstance(node, ast.Assign)]
+    assert {ast.unparse(node.targets[0]) for node in assignments} & names.keys() == set()
 
 
 def test_importing_loads_neither_matplotlib_nor_jupyter():

@@ -7,6 +7,7 @@ import hashlib
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable
 from importlib.util import resolve_name
 from pathlib import Path
@@ -22,6 +23,8 @@ from numpy.typing import NDArray
 from ascend_lab._util.progress import LISTENER
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_STARTED_AT = time.time()
 
 Array = NDArray[Any]
 ArrayRecord = Any  # one element of a structured array; compiled code reads and writes its fields as attributes
@@ -49,8 +52,9 @@ def fused(function: Function) -> Function:
 def compiled(function: Function) -> Function:
     """Compiles an entry point on first use. It releases the GIL, so threads run it side by side."""
     entry = numba.njit(nogil=True, error_model="numpy")(_named_by_content(function))
-    with contextlib.suppress(RuntimeError):  # with no folder to write to, each process compiles anew
-        entry._cache = _Cache(entry.py_func)
+    if not any(map(_was_edited_meanwhile, _reached_from(function.__module__))):
+        with contextlib.suppress(RuntimeError):  # with no folder to write to, each process compiles anew
+            entry._cache = _Cache(entry.py_func)
     return cast(Function, entry)
 
 
@@ -102,14 +106,26 @@ def _named_by_content(function: Function) -> Function:
 
 @functools.cache
 def _source_digest(module: str) -> bytes:
-    """Covers the module and all that it imports, however indirectly. Compiled code can reach nothing else."""
+    return hashlib.sha256(b"".join(map(_source_of, _reached_from(module)))).digest()
+
+
+@functools.cache
+def _reached_from(module: str) -> list[str]:
+    """The module and all that it imports, however indirectly. Compiled code can reach nothing else."""
     packages = {module.partition(".")[0], __name__.partition(".")[0]}  # libraries change only with their version
     reached, pending = {module}, [module]
     while pending:
         found = {name for name in _imports_of(pending.pop()) if name.partition(".")[0] in packages} - reached
         reached |= found
         pending += found
-    return hashlib.sha256(b"".join(map(_source_of, sorted(reached)))).digest()
+    return sorted(reached)
+
+
+@functools.cache
+def _was_edited_meanwhile(module: str) -> bool:
+    """Then the file may no longer hold the code that was imported, and must not name that code in the cache."""
+    file = getattr(sys.modules[module], "__file__", None)
+    return file is not None and _STARTED_AT < Path(file).stat().st_mtime <= time.time()
 
 
 @functools.cache

@@ -32,11 +32,22 @@ def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[
     if tiling is None:
         return kernel, kernel.planner.vendor_tiling()
     if not isinstance(tiling, kernel.tiling_type):
+        if registry.is_same_class(type(tiling), kernel.tiling_type):
+            return kernel, _of_new_class(tiling, kernel.tiling_type)
         raise ArgumentError(
             f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not {a_type(tiling)}. "
             + ("Pass its .tiling." if hasattr(tiling, "tiling") else "plan(problem, chip, field=value) makes one.")
         )
     return kernel, tiling
+
+
+def _of_new_class(old: Tiling, tiling_type: type[Tiling]) -> Tiling:
+    """For a tiling that was made before the cell with its class was run again."""
+    if old.fields().keys() != tiling_type.fields().keys():
+        raise ArgumentError(
+            f"This {tiling_type.__name__} was made before its class was defined again, with other fields. Make it anew."
+        )
+    return tiling_type(**old.as_dict())
 
 
 def vendor_tiling(problem: Problem, chip: Chip | str, bank: bool = True) -> Tiling:
@@ -84,10 +95,13 @@ def to_record(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) 
     return kernel.planner.to_record(tiling)
 
 
-def from_record(problem: Problem, mapping: Mapping[str, Any]) -> Tiling:
-    """The tiling in a record under the vendor's names. Keys that it does not need are ignored."""
+def from_record(problem: Problem, mapping: Mapping[str, Any], chip: Chip | str | None = None) -> Tiling:
+    """The tiling in a record under the vendor's names. Keys that it does not need are ignored.
+
+    `chip` is needed only if the architectures have different tilings.
+    """
     if not hasattr(mapping, "keys"):
         raise FormatError(f"A record must map the vendor's field names to numbers; this is {a_type(mapping)}.")
-    planner = registry.registration_for(require_problem(problem)).planner
-    tiling: Tiling = planner.from_record(problem, registry.tiling_type(problem), mapping)
+    entry = registry.registration_of_tilings(require_problem(problem), None if chip is None else Chip.load(chip))
+    tiling: Tiling = entry.planner.from_record(problem, entry.kernel.tiling_type_for(problem), mapping)
     return tiling

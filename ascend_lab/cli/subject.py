@@ -3,6 +3,7 @@
 import contextlib
 import re
 import runpy
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,7 @@ def _study(what: str, chip: Chip, model: str | None, tp: int | None, kernels: st
 
 
 def _definitions(path: Path) -> dict[str, Any]:
+    sys.path.insert(0, str(path.resolve().parent))  # as `python FILE.py` does
     try:
         return runpy.run_path(str(path))
     except Exception as error:  # the user's own script

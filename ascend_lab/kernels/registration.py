@@ -26,9 +26,16 @@ from ascend_lab.kernels.simulated.tuner import SimulatedTuner
 
 RUNTIME_ARCHS = (2201, 3510)  # those that the core runtime can time: the 910B and 910_93, and the 950
 STUDY_KEYS = ("name", "calls", "kind", "using", "tilings")  # a study keeps these beside a problem's arguments
+_OPTIONAL: dict[str, type] = {
+    "operator": VendorOperator,
+    "profile": ProfileReader,
+    "sheet": SheetReader,
+    "model": ModelReader,
+    "source": str,
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Registration:
     """A kernel with its parts and its readers. Only `problem` and `kernel` are required."""
 
@@ -59,8 +66,13 @@ class Registration:
             require_subclass(name, getattr(self, name), base)
         if not (isinstance(self.name, str) and self.name.isidentifier()):
             raise ArgumentError(f"A kernel's name must be letters, digits and underscores, not {self.name!r}.")
-        if not self.archs or not set(self.archs) <= set(RUNTIME_ARCHS):
-            raise ArgumentError(f"archs must be some of {RUNTIME_ARCHS}, not {self.archs!r}.")
+        if not (isinstance(self.archs, tuple | list) and self.archs and set(self.archs) <= set(RUNTIME_ARCHS)):
+            raise ArgumentError(f"archs must be a tuple of some of {RUNTIME_ARCHS}, not {self.archs!r}.")
+        for name, kind in _OPTIONAL.items():
+            if not isinstance(given := getattr(self, name), kind | None):
+                raise ArgumentError(f"{name} must be an instance of {kind.__name__}, not {given!r:.80}.")
+        for reader in self.logs if isinstance(self.logs, tuple | list) else [None]:
+            require_subclass("Each of logs", reader, LogReader)
         if self.kernel.core_kind not in MEMORIES:
             raise ArgumentError(f'core_kind must be "vector" or "cube", not {self.kernel.core_kind!r}.')
         if self.logs and not self.operator:
@@ -73,6 +85,9 @@ class Registration:
         _require_dataclass(self.problem)
         if not str(getattr(self.problem, "kind", "")).isidentifier():
             raise ArgumentError(f'{name} needs a kind, its name in studies. Add a line such as kind = "row_sum".')
+        for member in ("inputs", "outputs"):
+            if inspect.isfunction(getattr(self.problem, member)):
+                raise ArgumentError(f"Put @property above {name}.{member}.")
         for field in dataclasses.fields(self.problem):
             if field.name in STUDY_KEYS:
                 raise ArgumentError(f"{name} cannot have a field `{field.name}`, which a study uses itself.")
@@ -86,10 +101,7 @@ class Registration:
         for name, field in tiling_type.fields().items():
             place = f"{tiling_type.__name__}.{name}"
             if field.type not in (int, bool) or "level" not in field.metadata:
-                raise ArgumentError(
-                    f"Declare {place} as `{name}: int = choice(...)`, or as a bool. "
-                    "Use no `from __future__ import annotations`."
-                )
+                raise ArgumentError(f"Declare {place} as `{name}: int = choice(...)`, or as a bool.")
             if self.planner is SimulatedPlanner and field.default is dataclasses.MISSING:
                 raise ArgumentError(f"{place} needs a default, since no planner is registered to choose it.")
 

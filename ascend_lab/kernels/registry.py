@@ -1,5 +1,6 @@
 """Every kernel, by the kind of its problem, its architecture and its name."""
 
+import dataclasses
 import functools
 import importlib
 from pathlib import Path
@@ -43,14 +44,14 @@ def register(
     for option in options:
         one_of("option of register:", option, Registration.__dataclass_fields__)
     relatives = registrations(getattr(problem, "kind", ""))
-    for default in (each for each in relatives if each.name == DEFAULT_KERNEL):
+    for default in (each for each in relatives if each.name == DEFAULT_KERNEL != name):
         shares_tiling = getattr(kernel, "tiling_type", None) is getattr(default.kernel, "tiling_type", None)
         if issubclass(kernel, default.kernel) and shares_tiling:
             options = {"archs": default.archs, "planner": default.planner} | options
     new = Registration(problem, kernel, name, **options)
     new.require_complete()
     for other in relatives:
-        if not _is_same_class(other.problem, problem):
+        if not is_same_class(other.problem, problem):
             raise ArgumentError(
                 f"The kind {problem.kind!r} belongs to {other.problem.__name__}. "
                 f"Give {problem.__name__} its own kind, or register the kernel for {other.problem.__name__}."
@@ -58,7 +59,11 @@ def register(
     replaced = [other for other in relatives if other.name == name and set(other.archs) & set(new.archs)]
     if any(other in _built_in(problem.kind) for other in replaced):
         raise ArgumentError(f"The built-in kernel for {problem.__name__} is named {name!r}. Give yours another name.")
-    _registered[:] = [*(other for other in _registered if other not in replaced), new]
+    for other in replaced:  # it stays for any architecture that the new one is not for
+        kept_archs = tuple(arch for arch in other.archs if arch not in new.archs)
+        place = _registered.index(other)
+        _registered[place : place + 1] = [dataclasses.replace(other, archs=kept_archs)] if kept_archs else []
+    _registered.append(new)
 
 
 def registrations(kind: str | None = None) -> list[Registration]:
@@ -82,10 +87,10 @@ def problem_type(kind: object) -> type[Problem]:
         raise ArgumentError(f"{error} If it is your own, register it first.") from None
 
 
-def registration_for(problem: Problem, chip: Chip | None = None) -> Registration:
-    """With no chip, it is the first architecture's."""
+def registrations_for(problem: Problem) -> list[Registration]:
+    """One for each group of architectures. There is at least one."""
     relatives = registrations(getattr(problem, "kind", ""))
-    if not relatives or not _is_same_class(type(problem), relatives[0].problem):
+    if not relatives or not is_same_class(type(problem), relatives[0].problem):
         raise ArgumentError(
             f"No kernel is registered for {type(problem).__name__}. "
             "Give the class its own kind, and pass it to ascend_lab.kernels.register."
@@ -96,21 +101,33 @@ def registration_for(problem: Problem, chip: Chip | None = None) -> Registration
             f"No {problem.title} kernel is named {problem.kernel_name!r:.60}. The registered ones are {names}. "
             "If it is your own, register it first."
         )
-    if chip is None:
-        return named[0]
-    for each in named:
+    return named
+
+
+def registration_for(problem: Problem, chip: Chip) -> Registration:
+    for each in (named := registrations_for(problem)):
         if chip.arch in each.archs:
             return each
     *others, last = (family for each in named for arch in each.archs for family in _CHIP_FAMILIES[arch])
     families = f"{', '.join(others)} and {last}" if others else last
     raise ProblemError(
-        f"The kernel for {problem.kernel_title} is modelled for the {families}, not the {chip.name}.",
+        f"This {problem.kernel_title} is modelled for the {families}, not the {chip.name}.",
         "unsupported_chip",
     )
 
 
+def registration_of_tilings(problem: Problem, chip: Chip | None) -> Registration:
+    """For reading a tiling. The chip matters only if the architectures differ in their tilings or their records."""
+    named = registrations_for(problem)
+    if len({(each.kernel.tiling_type_for(problem), each.planner, type(each.operator)) for each in named}) == 1:
+        return named[0]
+    if chip is None:
+        raise ArgumentError(f"The tiling of this {problem.kernel_title} depends on the architecture. Give chip=.")
+    return registration_for(problem, chip)
+
+
 def is_built_in(problem: Problem) -> bool:
-    return registration_for(problem) in _built_in(problem.kind)
+    return registrations_for(problem)[0] in _built_in(problem.kind)
 
 
 def kernel_on(problem: Problem, chip: Chip) -> Kernel[Any, Any]:
@@ -119,7 +136,7 @@ def kernel_on(problem: Problem, chip: Chip) -> Kernel[Any, Any]:
 
 
 def tiling_type(problem: Problem, chip: Chip | None = None) -> type[Tiling]:
-    return registration_for(problem, chip).kernel.tiling_type_for(problem)
+    return registration_of_tilings(problem, chip).kernel.tiling_type_for(problem)
 
 
 @functools.cache
@@ -129,6 +146,6 @@ def _built_in(kind: str) -> tuple[Registration, ...]:
     return tuple(importlib.import_module(f"{__package__}.{kind}.registration").REGISTRATIONS)
 
 
-def _is_same_class(one: type, other: type) -> bool:
+def is_same_class(one: type, other: type) -> bool:
     """A notebook's cell that is run again makes a new class under the old name."""
     return (one.__module__, one.__qualname__) == (other.__module__, other.__qualname__)

@@ -54,7 +54,7 @@ class Table(NamedTuple):
             ]
 
 
-Part = Heading | Text | Points | Picture | Table
+ReportPart = Heading | Text | Points | Picture | Table
 
 
 def cell_text(cell: Any) -> str:

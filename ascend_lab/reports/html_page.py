@@ -7,7 +7,7 @@ from urllib.parse import quote
 import jinja2
 
 from ascend_lab.formats.sheets.tables import csv_text
-from ascend_lab.reports.document import Part, Table
+from ascend_lab.reports.document import ReportPart, Table
 
 
 @functools.cache
@@ -23,5 +23,5 @@ def table_html(table: Table) -> str:
     return _template("table.html.jinja").render(part=table)
 
 
-def page(title: str, byline: str, parts: Sequence[Part], study_text: str, flags: str) -> str:
+def page(title: str, byline: str, parts: Sequence[ReportPart], study_text: str, flags: str) -> str:
     return _template("page.html.jinja").render(title=title, byline=byline, parts=parts, study=study_text, flags=flags)

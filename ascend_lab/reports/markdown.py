@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ascend_lab._util.writing import make_folder, write_text
-from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
 
 _MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -16,7 +16,7 @@ _ATTACHED = re.compile(rb"_files/([0-9a-f]{10,}\.(?:svg|toml))")
 _PAPER = '<rect width="100%" height="100%" fill="white"/>'  # the page may be dark
 
 
-def save(path: Path, title: str, byline: str, parts: Sequence[Part], study_text: str, flags: str) -> None:
+def save(path: Path, title: str, byline: str, parts: Sequence[ReportPart], study_text: str, flags: str) -> None:
     """Files are named by their content and the page is written last, so an older page stays whole until then."""
     folder, attached = path.with_name(f"{path.stem}_files"), set()
     linked_before = {name.decode() for name in _ATTACHED.findall(path.read_bytes())} if path.is_file() else set()
@@ -42,7 +42,7 @@ def _stem_for(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:10]
 
 
-def _block(part: Part, attach: Callable[[str, str], str]) -> str:
+def _block(part: ReportPart, attach: Callable[[str, str], str]) -> str:
     match part:
         case Heading(text, level):
             return f"{'#' * level} {_inert(text)}"

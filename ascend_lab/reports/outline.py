@@ -16,7 +16,7 @@ from ascend_lab.formats.study.study import Study
 from ascend_lab.plots import svg
 from ascend_lab.reports import verdict
 from ascend_lab.reports.case import Case
-from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
 from ascend_lab.reports.sections import Sections
 
 _IN_DETAIL = 3
@@ -27,7 +27,7 @@ _NOT_MODELLED = (
 )
 
 
-def parts_of(study: Study, thorough: bool) -> Iterator[Part]:
+def parts_of(study: Study, thorough: bool) -> Iterator[ReportPart]:
     measured = Measured(study.measurements, study.chip)
     cases, refused = _cases(study, measured, thorough)
     shown = sorted((case for case in cases if not case.failed), key=_interest)[:_IN_DETAIL]
@@ -75,7 +75,7 @@ def _interest(case: Case) -> tuple[bool, bool, bool, float]:
     return not case.errors, not case.measured_slowdowns, not case.is_slower, -change
 
 
-def _subject(study: Study, cases: Sequence[Case]) -> Iterator[Part]:
+def _subject(study: Study, cases: Sequence[Case]) -> Iterator[ReportPart]:
     chip, kernels = study.chip, {type(case.kernel): case.kernel for case in cases}.values()
     memories = dict.fromkeys(memory for kernel in kernels for memory in kernel.memories)
     sizes = ", ".join(f"{memory} {chip.capacity_bytes(memory):,} B" for memory in memories)
@@ -87,14 +87,14 @@ def _subject(study: Study, cases: Sequence[Case]) -> Iterator[Part]:
             ("Problem", cases[0].kernel.problem.describe() if len(cases) == 1 else what),
             ("Chip", f"Ascend {chip.name}: {cores}; {sizes}; L2 {format_bytes(chip.l2_bytes)}, taken as {chip.l2}"),
             *([("Calibration", repr(chip.calibration).partition("\n")[0])] if chip.calibration else []),
-            ("Vendor code modelled", "; ".join(dict.fromkeys(kernel.source for kernel in kernels)) or "none"),
+            ("Code modelled", "; ".join(dict.fromkeys(kernel.source for kernel in kernels)) or "none"),
             ("Numbers", "Exact ones are counted from the kernel's loops, or given. Estimated ones, which include every "
              "predicted time and speed-up, come from the time model. Measured ones were supplied by the author."),
         ]
     )  # fmt: skip
 
 
-def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterator[Part]:
+def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterator[ReportPart]:
     table = pd.DataFrame(
         {
             "name": case.name,
@@ -134,7 +134,7 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
         yield Text(f"Of these, {in_detail} follow in detail. The others' values were not verified.")
 
 
-def _measurements(study: Study, measured: Measured, cases: Sequence[Case]) -> Part:
+def _measurements(study: Study, measured: Measured, cases: Sequence[Case]) -> ReportPart:
     if not measured.rows:
         return Text("None were given.")
     by_problem, lines = {case.kernel.problem: case for case in reversed(cases)}, []

@@ -19,7 +19,7 @@ from ascend_lab.errors import AscendLabError
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.plots import svg
 from ascend_lab.reports.case import Case
-from ascend_lab.reports.document import Heading, Part, Picture, Points, Table, Text
+from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
 
 _MOST_INSTRUCTIONS = 120_000  # about a second
 _WIDTH_INCHES = 8.0
@@ -36,7 +36,7 @@ class Sections:
         self._launch = (case.kernel.problem, case.kernel.chip, case.candidate)
         self._ids = (f"figure{number}x{count}" for count in itertools.count())
 
-    def __iter__(self) -> Iterator[Part]:
+    def __iter__(self) -> Iterator[ReportPart]:
         for title, parts in (
             ("Tilings", self._tilings),
             ("Memory and load", self._memory_and_load),
@@ -50,14 +50,14 @@ class Sections:
     def _picture(self, caption: str, height_inches: float, plot: Callable[..., object]) -> Picture:
         return Picture(svg.draw(next(self._ids), _WIDTH_INCHES, height_inches, plot).svg, caption)
 
-    def _tilings(self) -> Iterator[Part]:
+    def _tilings(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
         yield Table.of_tilings("Fields, under the vendor's names", side_by_side.fields(kernel, case.tilings))
         if case.candidate != case.baseline and not math.isnan(case.speedup):
             loads = (kernel.counts.load(tiling) for tiling in (case.baseline, case.candidate))
             yield Text(" ".join(["In exact counts:", *kernel.tuner.explain(case.baseline, case.candidate, *loads)]))
 
-    def _memory_and_load(self) -> Iterator[Part]:
+    def _memory_and_load(self) -> Iterator[ReportPart]:
         case, rows = self._case, {}
         for name, result in case.both.items():
             column = {}
@@ -85,7 +85,7 @@ class Sections:
                 f"Work map of “{case.candidate_name}” (exact)", 3, functools.partial(plots.work_map, case.after)
             )
 
-    def _traffic(self) -> Iterator[Part]:
+    def _traffic(self) -> Iterator[ReportPart]:
         case = self._case
         yield Table.of_tilings("Outcomes", side_by_side.outcomes(self._kernel, case.tilings))
         if math.isnan(case.after_us):
@@ -104,7 +104,7 @@ class Sections:
                 "The slowest core's first instructions (estimated)", 2.6, functools.partial(plots.timeline, trace)
             )
 
-    def _alternatives(self) -> Iterator[Part]:
+    def _alternatives(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
         others = {name: tiling for name, tiling in case.tilings.items() if tiling != case.candidate}
         axes = axes_around(kernel, case.candidate)
@@ -142,7 +142,7 @@ class Sections:
             differs += f", and {len(moved) - 5} more"
         return differs, time_us, "; ".join(reasons)
 
-    def _verification(self) -> Iterator[Part]:
+    def _verification(self) -> Iterator[ReportPart]:
         yield Text(self._case.verification[1])
         found = [
             (f"{name}: {finding.severity} {finding.rule}", finding.message)

@@ -39,9 +39,10 @@ class Controls:
         for name, field in tiling.fields().items():
             if name in steps:
                 label, meaning = tiling.vendor_name(name), field.metadata["meaning"]
-                meaning = meaning if label == name else f"{name}: {meaning}"
+                meaning = meaning if label == name else ": ".join(filter(None, [name, meaning]))
                 shown = _Field(name, label, meaning, getattr(tiling, name), steps[name], field.type is bool)
-                levels[_LEVELS[level_of(controller.session.kernel, name)]].append(shown)
+                level = level_of(controller.session.kernel, name)
+                levels.setdefault(_LEVELS.get(level, level), []).append(shown)
         return render(
             "regions.controls",
             about=controller.subject_id,

@@ -59,3 +59,16 @@ def test_an_edit_in_another_folder_is_never_met_with_old_code(imports, tmp_path)
     assert run() == ["2", "1"]
     write("model/deep/sizes.py", "STEP = 100")
     assert run() == ["101", "0"]
+
+
+def test_an_edit_under_a_running_process_does_not_put_old_code_into_the_cache(tmp_path):
+    def run(script):
+        script += "; from sizes.entry import entry; print(entry(1))"
+        return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).strip()
+
+    (tmp_path / "sizes").mkdir()
+    (tmp_path / "sizes/steps.py").write_text("STEP = 1")
+    entry = ["from ascend_lab._util.jit import compiled", "from sizes.steps import STEP", "@compiled"]
+    (tmp_path / "sizes/entry.py").write_text("\n".join([*entry, "def entry(n): return n + STEP"]))
+    assert run("import ascend_lab._util.jit, sizes.steps as s; open(s.__file__, 'w').write('STEP = 100')") == "2"
+    assert run("pass") == "101"

@@ -1,5 +1,6 @@
 """A new kernel and a variant, both registered from outside the package, under every verb."""
 
+import dataclasses
 import html
 import inspect
 import json
@@ -18,7 +19,7 @@ from row_sum import RowSum, RowSumKernel, RowSumTiling
 
 import ascend_lab as al
 from ascend_lab._util.units import format_time
-from ascend_lab.kernels import CausalConv1dKernel, Conv3dKernel, Kernel, Tiling, register, registry
+from ascend_lab.kernels import CausalConv1dKernel, Conv3dKernel, FillKernel, Kernel, Tiling, choice, register, registry
 from ascend_lab.kernels.causal_conv1d.counts.counts import CausalConv1dCounts
 
 CHIP = al.Chip.load("910B2").replace(vector_cores=8)
@@ -96,7 +97,7 @@ def test_a_tiling_that_cannot_work_is_illegal_and_plan_fixes_an_overflow():
     assert al.plan(SUMS, CHIP, large, block_dim=4) == RowSumTiling(block_dim=4, rows=16)
     empty = al.CausalConv1dTiling(base_dim=0, token_block_size=4)
     for findings in (al.check(REREADING, CHIP, empty), al.simulate(REREADING, CHIP, empty).findings):
-        assert (findings[0].rule, "base_dim=0" in findings[0].message) == ("kernel_rule", True)
+        assert findings[0] == al.check(CONV, CHIP, empty)[0]
     lost_tiles = al.CausalConv1dTiling(base_dim=32, token_block_size=2)  # 56 tiles for 8 cores
     assert "never computed" in al.check(REREADING, CHIP, lost_tiles)[0].message
     assert not al.analyze(REREADING, CHIP, lost_tiles)["legal"]
@@ -124,6 +125,8 @@ def test_a_variant_is_another_problem_and_stays_one():
     assert REREADING != CONV == REREADING.using("default")
     assert REREADING.replace(dim=64) == CONV.replace(dim=64).using("rereading")
     assert REREADING.edited(seq_lens=[3]).kernel_name == "rereading"
+    assert dataclasses.replace(REREADING, dim=64).kernel_name == "rereading"
+    assert "other" in repr(dataclasses.replace(SUMS.using("other"), shape=(8, 8)))
     assert pickle.loads(pickle.dumps(REREADING)) == REREADING
     assert repr(REREADING) == f"{CONV!r}.using('rereading')"
 
@@ -179,16 +182,94 @@ def test_the_command_line_opens_a_variants_study_only_with_its_kernel(tmp_path):
 
 
 @pytest.mark.usefixtures("_own_registry")
-def test_each_architecture_can_have_its_own_kernel():
+def test_each_architecture_can_have_its_own_kernel_and_tiling(tmp_path):
+    @dataclass(frozen=True, kw_only=True)
+    class Longer(RowSumTiling):
+        extra: "bool" = choice(default=True)  # noqa: RUF009 (as text, the type looks mutable)
+
     class OneBlock(RowSumKernel):
+        tiling_type = Longer
+
         def program(self, tiling, inputs):
             return super().program(tiling.replace(block_dim=1), inputs)
 
-    register(RowSum, RowSumKernel, archs=(2201,))
-    with pytest.raises(al.ProblemError, match="modelled for the 910B and 910_93, not the 950"):
-        al.analyze(SUMS, "950PR_9599")
     register(RowSum, OneBlock, archs=(3510,))
     assert [al.analyze(SUMS, chip)["active_cores"] for chip in ("910B2", "950PR_9599")] == [2, 1]
+    study = al.Study(SUMS, "950PR_9599", {"new": Longer(rows=4)}, other_chips={"910B2": {"old": RowSumTiling(rows=4)}})
+    study.save(tmp_path / "study.toml")
+    assert al.Study.load(tmp_path / "study.toml") == study
+    record = al.to_record(SUMS, "950PR_9599")
+    assert al.from_record(SUMS, record, "950PR_9599") == Longer()
+    with pytest.raises(al.ArgumentError, match="Give chip="):
+        al.from_record(SUMS, record)
+    register(RowSum, OneBlock, "new_only", archs=(3510,))
+    with pytest.raises(al.ProblemError, match="modelled for the 950, not the 910B2"):
+        al.analyze(SUMS.using("new_only"), "910B2")
+
+
+@pytest.mark.usefixtures("_own_registry")
+def test_a_kernels_own_findings_are_shown_and_its_errors_are_kept_by_the_tuner():
+    class Fussy(RowSumKernel):
+        def findings(self, tiling):
+            yield al.Finding("warning", "take_care", "Take care.")
+            if tiling.block_dim > 2:
+                yield al.Finding("error", "too_wide", "Use two blocks.")
+
+    register(RowSum, Fussy, "fussy")
+    problem, wide = SUMS.using("fussy"), RowSumTiling(block_dim=4)
+    assert [finding.rule for finding in al.check(problem, CHIP, wide)] == ["too_wide", "take_care"]
+    result = al.analyze(problem, CHIP, wide)
+    assert result["reason"] == "kernel_rule"
+    assert result["memory_used_bytes"] == al.analyze(SUMS, CHIP, wide)["memory_used_bytes"]
+    assert al.tune(SUMS, CHIP).tiling.block_dim > 2 >= al.tune(problem, CHIP).tiling.block_dim
+    with pytest.raises(ValueError, match="starts with its severity"):
+        al.Finding("too_wide", "error", "Use two blocks.")
+
+
+@pytest.mark.usefixtures("_own_registry")
+def test_a_new_program_is_not_excused_for_the_faults_of_the_vendors():
+    class Wrapped(FillKernel):
+        def program(self, tiling, inputs):
+            return super().program(tiling, inputs)
+
+    register(al.Fill, Wrapped, "wrapped")
+    assert {finding.severity for finding in al.check(al.Fill(999), CHIP)} == {"warning"}
+    assert {(f.severity, f.rule) for f in al.check(al.Fill(999).using("wrapped"), CHIP)} == {
+        ("error", "pipe_race"),
+        ("error", "out_of_bounds_write"),
+    }
+
+
+@pytest.mark.usefixtures("_own_registry")
+def test_after_its_cell_is_run_again_the_explorer_keeps_its_work_and_uses_the_new_kernel(tmp_path):
+    def run_cell(source):
+        exec(source, names := {"__name__": "row_sum"})
+        return names["RowSum"]
+
+    source = inspect.getsource(row_sum)
+    explorer = al.explore(run_cell(source)((32, 512)), CHIP)
+    send(explorer, "move", 4, field="rows")
+    assert "imbalance 4.00" in words_in(explorer, "headline")  # two of the eight cores work
+    new_type = run_cell(source.replace("row_sum, tiling.block_dim", "row_sum, 1"))
+    send(explorer, "pin")
+    assert "imbalance 8.00" in words_in(explorer, "headline")
+    explorer.study.save(tmp_path / "study.toml")
+    study = al.Study.load(tmp_path / "study.toml")
+    assert (study.problems[0], study.candidate(study.problems.names[0]).rows) == (new_type((32, 512)), 4)
+
+
+@pytest.mark.usefixtures("_own_registry")
+def test_none_and_numpy_numbers_are_stored_as_they_are(tmp_path):
+    @dataclass(frozen=True)
+    class Optional(RowSum):
+        kind = "optional"
+        limit: float | None = 1.0
+        pads: tuple = (1, None)
+
+    register(Optional, RowSumKernel)
+    problem = Optional((np.int64(8), 64), limit=None)
+    al.Study(problem, CHIP).save(tmp_path / "study.toml")
+    assert al.Study.load(tmp_path / "study.toml").problems[0] == problem
 
 
 @pytest.mark.usefixtures("_own_registry")
@@ -234,6 +315,8 @@ class PlainField(Tiling):
         (lambda: register(RowSumKernel, RowSum), "problem must be a subclass of Problem"),
         (lambda: register(RowSum, RowSumKernel, count=None), "Did you mean 'counts'"),
         (lambda: register(RowSum, RowSumKernel, archs=(910,)), "archs must be"),
+        (lambda: register(RowSum, RowSumKernel, archs=2201), "archs must be a tuple"),
+        (lambda: register(RowSum, RowSumKernel, operator=al.kernels.VendorOperator), "must be an instance"),
         (lambda: register(Named, RowSumKernel), "cannot have a field `name`"),
         (lambda: register(RowSum, type("K", (RowSumKernel,), {"tiling_type": PlainField}), "k"), "rows: int = choice"),
     ],

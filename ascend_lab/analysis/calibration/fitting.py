@@ -51,7 +51,9 @@ def predict_us(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:
         kernel = trial.kernel.retimed(chips[trial.kernel.chip])
         scores = np.empty(1, score_type(len(kernel.memories)))
         kernel.counts.score(trial.tiling.as_array(), scores)
-        times[index] = scores["time_us"][0] + trial.measurement.host_timed * kernel.machine.costs.host_us
+        times[index] = scores["time_us"][0]
+        if trial.measurement.host_timed:
+            times[index] += kernel.machine.costs.host_us
     return times
 
 

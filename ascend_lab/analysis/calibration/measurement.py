@@ -67,7 +67,7 @@ def as_measurements(timings: Iterable[Any] | pd.DataFrame, chip: Chip) -> list[M
         if not {"problem", "time_us"} <= set(timings):
             raise ArgumentError("A table of timings needs problem and time_us columns. profile_problems makes one.")
         timings = [
-            {name: row[name] for name in _keys_of(row) if name in row and not pd.isna(row[name])}
+            {name: row[name] for name in _keys_of(row, chip) if name in row and not pd.isna(row[name])}
             for row in timings.dropna(subset="problem").to_dict("records")
         ]
     if isinstance(timings, str | Mapping) or not isinstance(timings, Iterable):
@@ -92,9 +92,9 @@ def naming_timing(index: int) -> Iterator[None]:
         raise
 
 
-def _keys_of(row: Mapping[Any, Any]) -> dict[str, str]:
+def _keys_of(row: Mapping[Any, Any], chip: Chip) -> dict[str, str]:
     """What a row may hold, by each of its spellings: also the fields of its tiling, which are pinned."""
-    tiling_type = registry.tiling_type(require_problem(row["problem"]))
+    tiling_type = registry.tiling_type(require_problem(row["problem"]), chip)
     fields = tiling_type.fields()
     spellings = {tiling_type.vendor_name(name): name for name in fields}
     spellings |= {name: name for name in (*_ROW_KEYS, *fields)}
@@ -105,7 +105,7 @@ def _measurement(given: Any, chip: Chip) -> Measurement:
     if isinstance(given, Measurement):
         return given
     if isinstance(given, Mapping) and {"problem", "time_us"} <= given.keys():
-        keys = _keys_of(given)
+        keys = _keys_of(given, chip)
         fields = {keys[one_of("key", key, keys)]: value for key, value in given.items()}
         pins = {name: fields.pop(name) for name in list(fields) if name not in _ROW_KEYS}
         blocks, lacks, measurement = fields.pop("block_dim", None), fields.pop("lacks", ""), Measurement(**fields)

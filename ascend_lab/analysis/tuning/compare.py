@@ -21,7 +21,7 @@ from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
-Rule = Callable[[Problem, Chip], Tiling | Tuning]
+TilingRule = Callable[[Problem, Chip], Tiling | Tuning]
 
 
 class _Row(NamedTuple):
@@ -46,8 +46,8 @@ class _Choice(NamedTuple):
 def compare(
     problems: Any,
     chip: Chip | str,
-    candidate: Rule | None = None,
-    baseline: Rule | None = None,
+    candidate: TilingRule | None = None,
+    baseline: TilingRule | None = None,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """One row for each problem, with its predicted times under two rules: by default the tuner's and the vendor's.
@@ -93,7 +93,7 @@ def require_made_on(comparison: pd.DataFrame, chip: Chip) -> None:
         raise ArgumentError(f"The comparison is for the {name}, not the {chip.name}. Compare on this chip.")
 
 
-def _compare_one(problem: Problem, chip: Chip, candidate: Rule, baseline: Rule) -> _Row:
+def _compare_one(problem: Problem, chip: Chip, candidate: TilingRule, baseline: TilingRule) -> _Row:
     try:
         kernel = kernel_for(problem, chip)
     except ProblemError as refusal:
@@ -110,7 +110,7 @@ def _compare_one(problem: Problem, chip: Chip, candidate: Rule, baseline: Rule) 
     return row._replace(speedup=speedup, within_error=within_error, accuracy=accuracy_of(kernel, new.tiling).words)
 
 
-def _choose(rule: Rule, problem: Problem, chip: Chip) -> _Choice:
+def _choose(rule: TilingRule, problem: Problem, chip: Chip) -> _Choice:
     try:
         chosen = rule(problem, chip)
         if chosen is None:

@@ -26,7 +26,7 @@ _MOST_BYTES = 2**16
 
 
 def operator_of(problem: Problem, chip: Chip | None = None) -> AnyOperator:
-    if (operator := registry.registration_for(require_problem(problem), chip).operator) is None:
+    if (operator := registry.registration_of_tilings(require_problem(problem), chip).operator) is None:
         raise ArgumentError(f"No vendor struct exists for {problem.describe()}. Export it as C++ or JSON.")
     return operator
 
@@ -34,11 +34,8 @@ def operator_of(problem: Problem, chip: Chip | None = None) -> AnyOperator:
 def require_legal(kernel: Kernel[Any, Any], tiling: Tiling) -> None:
     """The vendor's code checks nothing, and a bad tiling faults a device."""
     if reason := kernel.counts.load(tiling).score["reason"]:
-        errors = [
-            finding
-            for finding in kernel.counts.findings(tiling)
-            if finding.rule in kernel.counts.rules and finding.severity == "error"
-        ]
+        errors = [finding for finding in kernel.counts.findings(tiling) if finding.severity == "error"]
+        errors = [error for error in errors if error.rule in kernel.counts.rules] or errors
         raise TilingError(
             f"This tiling is illegal ({kernel.counts.rules[reason]}), so it is not exported. {errors[0].message}",
             errors,
@@ -77,9 +74,12 @@ def to_bytes(problem: Problem, chip: Chip | str, tiling: Tiling | None = None, *
     return layout.pack(fields)
 
 
-def from_bytes(problem: Problem, data: Data, **missing: int) -> Tiling:
-    """The tiling in a struct, given as bytes or a path. `missing` is what it lacks, such as decode's `block_dim`."""
-    operator = operator_of(problem)
+def from_bytes(problem: Problem, data: Data, *, chip: Chip | str | None = None, **missing: int) -> Tiling:
+    """The tiling in a struct, given as bytes or a path. `missing` is what it lacks, such as decode's `block_dim`.
+
+    `chip` is needed only if the architectures have different structs.
+    """
+    operator = operator_of(problem, None if chip is None else Chip.load(chip))
     pins = {one_of("keyword", name, operator.tiling_keywords): whole(name, value) for name, value in missing.items()}
     place, _, record = _unpack(data, [operator])
     try:
@@ -91,8 +91,12 @@ def from_bytes(problem: Problem, data: Data, **missing: int) -> Tiling:
 
 def read_tiling(data: Data, chip: Chip | str | None = None, **missing: Any) -> Call:
     """A struct of any operator, known by its length, with the problem as far as it holds it."""
-    place, operator, record = _unpack(data, [each.operator for each in registry.registrations() if each.operator])
+    place, operator, record = _unpack(data, _operators())
     return Call(operator, place, record, chip=None if chip is None else Chip.load(chip)).add(**missing)
+
+
+def _operators() -> list[AnyOperator]:
+    return [each.operator for each in registry.registrations() if each.operator]
 
 
 def _unpack(data: Data, operators: list[AnyOperator]) -> tuple[str, AnyOperator, dict[str, int]]:
@@ -103,7 +107,7 @@ def _unpack(data: Data, operators: list[AnyOperator]) -> tuple[str, AnyOperator,
     sized = {layout.size: (operator, layout) for operator in operators for layout in operator.structs.values()}
     if len(raw) not in sized:
         wanted = " or ".join(f"{size} for {layout.name}" for size, (_, layout) in sized.items())
-        releases = [each.other_releases[len(raw)] for each in operators if len(raw) in each.other_releases]
+        releases = [each.other_releases[len(raw)] for each in _operators() if len(raw) in each.other_releases]
         other = f" That is the length of {releases[0]}, which is not modelled." if releases else ""
         raise FormatError(f"{place} has {len(raw)} bytes, not {wanted}.{other}")
     operator, layout = sized[len(raw)]

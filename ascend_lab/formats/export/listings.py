@@ -49,7 +49,7 @@ class ExportItem(NamedTuple):
 def as_cpp(items: Sequence[ExportItem], struct: str = "operator") -> str:
     """A namespace for each tiling, with its launch constants and a function that sets every field of the struct."""
     lines = [
-        "// Written by ascend_lab from the vendor's source. Not tried on a device.",
+        "// Written by ascend_lab. Not tried on a device.",
         "#pragma once",
         "#include <cstdint>",
     ]

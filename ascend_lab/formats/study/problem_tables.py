@@ -8,6 +8,7 @@ from ascend_lab._util.arguments import wholes
 from ascend_lab._util.documents import table_of
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import ArgumentError
+from ascend_lab.hardware import Chip
 from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
 from ascend_lab.kernels.base.tiling import Tiling
@@ -40,7 +41,7 @@ def of_problem(problem: Problem, code: dict[str, Any]) -> dict[str, Any]:
         code[name] = value
         return {"function": name}
 
-    registry.registration_for(problem)  # what is not registered could not be opened again
+    registry.registrations_for(problem)  # what is not registered could not be opened again
     table = {"kind": problem.kind}
     if problem.kernel_name != DEFAULT_KERNEL:
         table["using"] = problem.kernel_name
@@ -58,7 +59,8 @@ def to_problem(given: Mapping[str, Any], code: Mapping[str, Any]) -> Problem:
     table = {key: loaded(value) for key, value in given.items()}
     problem_type, kernel_name = registry.problem_type(table.pop("kind", None)), table.pop("using", DEFAULT_KERNEL)
     problem = problem_type.from_table(table).using(kernel_name)
-    registry.registration_for(problem)  # refuses an unknown kernel now, and not at the first verb
+    # An unknown kernel or an impossible tensor is refused now, where the message can name the file.
+    registry.registrations_for(problem), problem.inputs, problem.outputs
     return problem
 
 
@@ -68,8 +70,8 @@ def of_tiling(tiling: Tiling) -> dict[str, Any]:
     return tiling.as_dict() | {name: list(values) for name, values in extras.items() if any(values)}
 
 
-def to_tiling(problem: Problem, given: object) -> Tiling:
-    kind = registry.tiling_type(problem)
+def to_tiling(problem: Problem, chip: Chip, given: object) -> Tiling:
+    kind = registry.tiling_type(problem, chip)
     fields = {field.name: field for field in dataclasses.fields(kind)}
     table = table_of(
         "tiling", given, fields, [name for name, field in fields.items() if field.default is dataclasses.MISSING]

@@ -16,6 +16,7 @@ from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.formats.study import problem_tables
 from ascend_lab.formats.study.bookmark import Bookmark
 from ascend_lab.hardware import Chip, chip_file
+from ascend_lab.hardware.catalogue import chip_names
 from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
@@ -165,11 +166,11 @@ class Study:
         with reading(path):
             saved = StudySchema.check(document)
             chip = Chip(**chip_file.from_table(saved.chip))
-            workload, tilings = _problems(saved.problem, code)
+            workload, tilings = _problems(saved.problem, chip, code)
             by_name, measurements = dict(zip(workload.names, workload, strict=True)), []
             for number, table in enumerate(saved.measurement, 1):
                 with reading(f"measurement {number}"):
-                    measurements.append(_measurement(table, by_name, tilings, code))
+                    measurements.append(_measurement(table, chip, by_name, tilings, code))
             return cls(
                 workload,
                 chip,
@@ -228,20 +229,20 @@ def _tiling_tables(named: Mapping[str, Tiling]) -> dict[str, Any]:
     return {name: problem_tables.of_tiling(tiling) for name, tiling in named.items()}
 
 
-def _to_tilings(problem: Problem, tables: "TilingTables") -> dict[str, Tiling]:
-    return {name: problem_tables.to_tiling(problem, table) for name, table in tables.items()}
+def _to_tilings(problem: Problem, chip: Chip, tables: "TilingTables") -> dict[str, Tiling]:
+    return {name: problem_tables.to_tiling(problem, chip, table) for name, table in tables.items()}
 
 
-def _problems(tables: "list[ProblemSchema]", code: Mapping[str, Any]) -> tuple[Workload, Tilings]:
+def _problems(tables: "list[ProblemSchema]", chip: Chip, code: Mapping[str, Any]) -> tuple[Workload, Tilings]:
     problems: dict[str, tuple[Problem, float]] = {}
     tilings: Tilings = {}
     for index, table in enumerate(tables):
         name = str(index) if table.name is None else table.name
-        with reading(f"problem {name!r}"):
+        with reading(f"problem {index + 1}" if table.name is None else f"problem {name!r}"):
             if name in problems:
                 raise ArgumentError("Its name must be its own.")
             problem = problem_tables.to_problem(table.kernel_keys, code)
-            problems[name], tilings[name] = (problem, table.calls), _to_tilings(problem, table.tilings)
+            problems[name], tilings[name] = (problem, table.calls), _to_tilings(problem, chip, table.tilings)
     return Workload.of(problems), tilings
 
 
@@ -252,7 +253,7 @@ def _other_chips(tables: "list[OtherChipSchema]", workload: Workload) -> dict[Ch
             if (chip := Chip(**chip_file.from_table(table.chip))) in others:
                 raise ArgumentError("A study may have each chip only once.")
             others[chip] = {
-                name: _to_tilings(workload[one_of("problem", name, workload.names)], named)
+                name: _to_tilings(workload[one_of("problem", name, workload.names)], chip, named)
                 for name, named in table.tilings.items()
             }
     return others
@@ -265,7 +266,7 @@ def _measurement_table(measurement: Measurement, names: Mapping[Problem, str], c
 
 
 def _measurement(
-    table: "MeasurementSchema", problems: Mapping[str, Problem], tilings: Tilings, code: Mapping[str, Any]
+    table: "MeasurementSchema", chip: Chip, problems: Mapping[str, Problem], tilings: Tilings, code: Mapping[str, Any]
 ) -> Measurement:
     """Its problem and its tiling are each a name or a table."""
     fields = table.given()
@@ -276,6 +277,7 @@ def _measurement(
     if isinstance(table.tiling, str):
         fields["tiling"] = named[one_of("tiling", table.tiling, named)]
     elif table.tiling is not None:
-        fields["tiling"] = problem_tables.to_tiling(problem, table.tiling)
+        timed_on = Chip.load(fields["chip"]) if fields.get("chip") in chip_names() else chip
+        fields["tiling"] = problem_tables.to_tiling(problem, timed_on, table.tiling)
     fields["problem"] = problem
     return Measurement(**fields)

@@ -1,6 +1,7 @@
 """A kernel: one problem on one chip, with its program. Other code knows only this and the kernel's parts."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import format_bytes
-from ascend_lab.errors import ProblemError
+from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.costs import Machine
@@ -49,6 +50,11 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     core_kind = "vector"
     steering: Mapping[str, Source] | None = None  # inputs whose values may change the instructions
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "program" in vars(cls) and "tolerated_rules" not in vars(cls):  # they were another program's faults
+            cls.tolerated_rules = ()  # type: ignore[assignment, method-assign]
+
     def __init__(self, problem: ProblemT, chip: Chip, parts: Parts) -> None:
         self.problem, self.chip, self._parts = problem, chip, parts
         self.operator, self.source = parts.operator, parts.source
@@ -57,7 +63,12 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
             raise ProblemError(f"{self.core_kind}_cores=0, but {self.title} needs at least 1.", "platform")
         if self.core_kind == "vector" and not chip.ub_bytes:
             raise ProblemError(f"ub_bytes=0, but {self.title} needs a UB.", "platform")
-        self.prepare()
+        try:
+            self.prepare()
+        except ProblemError as refusal:
+            if refusal.code == "invalid":  # the problem itself is valid, so a sweep goes on without this point
+                refusal.code = "not_modelled"
+            raise
         self._make_parts()
 
     def _make_parts(self) -> None:
@@ -84,6 +95,10 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     ) -> Program:
         """`function(core, **tensors)` on so many blocks, with the problem's tensors and any `workspace` by name."""
         arguments = arguments_of(self.problem.inputs, {**self.problem.outputs, **(workspace or {})}, inputs)
+        try:
+            inspect.signature(function).bind("core", **arguments)
+        except TypeError:
+            raise ArgumentError(f"The function of {self.title} must take (core, {', '.join(arguments)}).") from None
         for name, values in (inputs or {}).items():
             arguments[name] = arguments[name]._replace(data=values.copy())  # a kernel may write to any tensor
         return Program(function, blocks, arguments, is_users=True)
@@ -101,8 +116,8 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         return iter(())
 
     def is_defined(self, tiling: TilingT) -> bool:
-        """Whether the program's loops are well defined for this tiling, legal or not. If not, `findings` says why."""
-        return not any(finding.severity == "error" for finding in self.findings(tiling))
+        """Whether the program can be built and run for this tiling, legal or not. If not, `findings` says why."""
+        return True
 
     @property
     def tolerated_rules(self) -> Collection[str]:

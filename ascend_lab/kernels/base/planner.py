@@ -12,11 +12,11 @@ from ascend_lab.kernels.base.tiling import record_value
 class Planner(Part[KernelT, TilingT], ABC):
     """Serves `vendor_tiling`, `plan`, the records, and the values of sliders and axes."""
 
-    baseline_name: ClassVar[str] = "vendor"  # or "default", if `vendor_tiling` is not a vendor's
+    baseline_name: ClassVar[str] = "default"  # or "vendor", if `vendor_tiling` is a vendor's
 
     @abstractmethod
     def vendor_tiling(self, bank: bool = True) -> TilingT:
-        """What the vendor's host code picks."""
+        """What the host code picks."""
 
     @abstractmethod
     def follow(self, start: TilingT, pinned: Collection[str], tilings: Array) -> None:

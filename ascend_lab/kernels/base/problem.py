@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, TypeVar
 
-from ascend_lab._util.arguments import a_type
+from ascend_lab._util.arguments import a_type, plain
 from ascend_lab._util.documents import table_of
 from ascend_lab._util.jit import Array
 from ascend_lab._util.values import Value
@@ -16,6 +16,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
 
 DEFAULT_KERNEL = "default"
+_STORED_NONE = {"none": True}  # TOML has no null, and an absent key means the default
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,7 +27,7 @@ class Problem(Value, ABC):
     """
 
     kind: ClassVar[str]  # its name in the registry and in studies
-    kernel_name: str = field(default=DEFAULT_KERNEL, init=False, repr=False)
+    kernel_name: str = field(default=DEFAULT_KERNEL, kw_only=True)  # `using` sets it
 
     @property
     @abstractmethod
@@ -151,12 +152,16 @@ class Problem(Value, ABC):
 
     def to_table(self) -> dict[str, Any]:
         """For a study: values that TOML can hold, and the user's functions. A None is left out."""
-        return self.arguments()
+        parameters = inspect.signature(type(self)).parameters
+        return {
+            name: None if value is None and parameters[name].default is None else _stored(value)
+            for name, value in self.arguments().items()
+        }
 
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
         """The inverse of `to_table`, for a table that the user may have typed."""
-        parameters = inspect.signature(cls).parameters
+        parameters = {name: each for name, each in inspect.signature(cls).parameters.items() if name != "kernel_name"}
         required = [name for name, each in parameters.items() if each.default is each.empty]
         given = table_of(cls.__name__, table, parameters, required)
         return cls(**{name: _frozen(value) for name, value in given.items()})
@@ -171,6 +176,14 @@ class Problem(Value, ABC):
 ProblemT = TypeVar("ProblemT", bound=Problem)
 
 
+def _stored(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_stored(each) for each in value]
+    return _STORED_NONE if value is None else plain(value)
+
+
 def _frozen(value: Any) -> Any:
-    """TOML gives lists, and a problem must be hashable."""
+    """The inverse of `_stored`. A problem must be hashable, so it has no lists."""
+    if value == _STORED_NONE:
+        return None
     return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -51,7 +51,10 @@ class Tiling(Value):
     @classmethod
     @functools.cache
     def fields(cls) -> dict[str, dataclasses.Field[Any]]:
-        return {field.name: field for field in dataclasses.fields(cls) if field.compare}
+        fields = {field.name: field for field in dataclasses.fields(cls) if field.compare}
+        for field in fields.values():  # under `from __future__ import annotations` a type is text
+            field.type = {"int": int, "bool": bool}.get(str(field.type), field.type)
+        return fields
 
     @classmethod
     def vendor_name(cls, field: str) -> str:

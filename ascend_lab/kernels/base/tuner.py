@@ -42,9 +42,7 @@ class Tuner(Part[KernelT, TilingT], ABC):
 
     def pins_for(self, target: str) -> dict[str, int]:
         """What a route back into the vendor's operator demands of a tiling."""
-        raise ArgumentError(
-            f"The kernel for {self.kernel.title} has no targets, so {target!r} cannot be one. Leave it out."
-        )
+        raise ArgumentError(f"This {self.kernel.title} has no targets: it cannot take a tiling through {target!r}.")
 
     def quest(self, limits: Limits) -> Quest:
         return Quest.of(limits, self.kernel.tiling_type, self.telling_fields)

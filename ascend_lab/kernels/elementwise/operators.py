@@ -10,7 +10,7 @@ from ascend_lab import runtime as rt
 from ascend_lab._util.jit import Array
 
 Tensors = Sequence[rt.LocalTensor]
-Compute = Callable[[rt.LocalTensor, Tensors, Tensors, int], None]  # (y, inputs, float32 scratch rows, count)
+Callback = Callable[[rt.LocalTensor, Tensors, Tensors, int], None]  # (y, inputs, float32 scratch rows, count)
 
 
 class Operator(NamedTuple):
@@ -66,7 +66,7 @@ OPERATORS = {
 }
 
 
-def callback(name: str, dtype: str, inputs: int, scalar: float | None) -> tuple[Compute, int]:
+def callback(name: str, dtype: str, inputs: int, scalar: float | None) -> tuple[Callback, int]:
     """The frame's compute callback for a built-in operator, and the scratch rows that it needs."""
     operator = OPERATORS[name]
     # The vector unit has no bfloat16 arithmetic.

@@ -21,8 +21,6 @@ _HOST_TILE = 2**16  # elements that `run` gives the callback at a time
 
 
 class ElementwisePlanner(StreamPlanner[ElementwiseKernel]):
-    baseline_name = "default"
-
     def vendor_tiling(self, bank: bool = True) -> StreamTiling:
         """There is no vendor tiler, so this is a plain default."""
         stream = self.kernel.stream

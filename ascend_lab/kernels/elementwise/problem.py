@@ -10,8 +10,8 @@ import numpy as np
 from ascend_lab._util.arguments import numpy_dtype, one_of, positive, scalar_for, whole
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.problem import Problem
-from ascend_lab.kernels.elementwise.operators import OPERATORS, Compute, callback
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
+from ascend_lab.kernels.elementwise.operators import OPERATORS, Callback, callback
 from ascend_lab.kernels.tensors.flat import flat_shape
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
 
@@ -30,7 +30,7 @@ class Elementwise(Problem):
 
     kind = "elementwise"
 
-    op: str | Compute
+    op: str | Callback
     shape: tuple[int, ...]
     dtype: str
     out_dtype: str
@@ -42,7 +42,7 @@ class Elementwise(Problem):
 
     def __init__(
         self,
-        op: str | Compute,
+        op: str | Callback,
         shape: int | Iterable[int],
         dtype: Any = "float16",
         out_dtype: Any = None,
@@ -52,6 +52,7 @@ class Elementwise(Problem):
         scratch_rows: int = 0,
         expected: Callable[..., Array] | None = None,
         tolerance: float | None = None,
+        kernel_name: str = DEFAULT_KERNEL,
     ) -> None:
         dtype = numpy_dtype(dtype, ProblemError).name
         operator = None if callable(op) else OPERATORS[one_of("op", op, OPERATORS, ProblemError)]
@@ -72,6 +73,7 @@ class Elementwise(Problem):
             num_inputs=usual_inputs if num_inputs is None else whole("num_inputs", num_inputs, ProblemError),
             scratch_rows=whole("scratch_rows", scratch_rows, ProblemError),
             expected=expected,
+            kernel_name=kernel_name,
             tolerance=None if tolerance is None else positive("tolerance", tolerance),
             _shorthand={
                 name: None for name, given in (("out_dtype", out_dtype), ("num_inputs", num_inputs)) if given is None
@@ -101,7 +103,7 @@ class Elementwise(Problem):
     def name(self) -> str:
         return self.op if isinstance(self.op, str) else getattr(self.op, "__name__", "your op")
 
-    def callback(self) -> tuple[Compute, int]:
+    def callback(self) -> tuple[Callback, int]:
         """The compute callback, and its scratch rows."""
         if isinstance(self.op, str):
             return callback(self.op, self.dtype, self.num_inputs, self.scalar)

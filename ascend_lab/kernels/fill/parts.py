@@ -17,6 +17,8 @@ _WORKSPACE_BYTES = 32 * 2**20  # the tiler asks for 16 MiB, and adds the platfor
 
 
 class FillPlanner(StreamPlanner[FillKernel]):
+    baseline_name = "vendor"
+
     def vendor_tiling(self, bank: bool = True) -> StreamTiling:
         unit = self.kernel.stream.unit
         block_dim = max(1, min(self.kernel.cores, ceil_div(self.kernel.y.size, unit)))

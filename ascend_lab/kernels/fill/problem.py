@@ -10,7 +10,7 @@ import numpy as np
 from ascend_lab._util.arguments import dtype_name, one_of, scalar_for
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
 from ascend_lab.kernels.tensors.flat import flat_shape
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, region_shape
 
@@ -27,9 +27,12 @@ class Fill(Problem):
     dtype: str
     value: float
 
-    def __init__(self, shape: int | Iterable[int], dtype: Any = "float16", value: float = 0) -> None:
+    def __init__(
+        self, shape: int | Iterable[int], dtype: Any = "float16", value: float = 0, *, kernel_name: str = DEFAULT_KERNEL
+    ) -> None:
         dtype = one_of("dtype for FillV2:", dtype_name(dtype), _DTYPES, functools.partial(ProblemError, code="dtype"))
         self._assign(shape=flat_shape(shape), dtype=dtype, value=scalar_for("value", value, dtype, ProblemError))
+        self._assign(kernel_name=kernel_name)
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:

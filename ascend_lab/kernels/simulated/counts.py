@@ -1,6 +1,5 @@
 """The counts of a kernel that has none of its own: each tiling is simulated, without values."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -15,12 +14,12 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording
-from ascend_lab.kernels.simulated.running import block_count_errors, record, record_nothing
+from ascend_lab.kernels.simulated.running import record, record_nothing
 from ascend_lab.runtime.architecture import ALIGNMENT
 from ascend_lab.runtime.hazards import runs_of
 
 OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
-_KERNEL_RULE = "kernel_rule"  # for every error among a kernel's own `findings`
+_KERNEL_RULE = "kernel_rule"  # the reason for an error among a kernel's own `findings`
 _KEPT_SIMULATIONS = 256
 
 
@@ -81,40 +80,41 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         return None
 
     def hidden_errors(self, tiling: Tiling) -> list[Finding]:
-        """A variant keeps the rules of the kernel that it extends. But its own buffers show whether it overflows."""
-        is_defined = self.kernel.is_defined(tiling)
-        errors = [
-            dataclasses.replace(finding, rule=_KERNEL_RULE)
-            for finding in self.kernel.findings(tiling)
-            if finding.severity == "error" and not (is_defined and finding.rule in OVERFLOWS)
-        ]
-        if not is_defined:
-            return errors or [Finding("error", _KERNEL_RULE, "The kernel says that it is not defined for this tiling.")]
-        return errors or block_count_errors(self.kernel, tiling)
+        return [finding for finding in self._own_findings(tiling) if finding.severity == "error"]
+
+    def _own_findings(self, tiling: Tiling) -> list[Finding]:
+        """A variant has those of the kernel that it extends. So what its own instructions can show is left out."""
+        findings = list(self.kernel.findings(tiling) or ())
+        if self.kernel.is_defined(tiling):
+            return [
+                each for each in findings if each.rule not in (OVERFLOWS if each.severity == "error" else self.rules)
+            ]
+        if not any(finding.severity == "error" for finding in findings):
+            name = type(self.kernel).__name__
+            message = f"{name}.is_defined refuses this tiling, and {name}.findings gives no error that says why."
+            findings.append(Finding("error", _KERNEL_RULE, message))
+        return findings
 
     def timing_cores(self, tiling: Tiling) -> None:
         return None
 
     def _simulate(self, tiling: Tiling) -> _Simulation:
         kernel, cores = self.kernel, range(self.kernel.cores)
-        findings = self.hidden_errors(tiling)
-        can_start = kernel.is_defined(tiling) and not block_count_errors(kernel, tiling)
-        if can_start:
-            recording = record(kernel, tiling, cores, None)
-            writes = {name: self._writes(recording, name) for name in kernel.problem.outputs}
-            findings += recording.findings
-            if recording.launch.completed:
-                findings = errors_first([*findings, *self._gaps(writes)])
+        is_defined = kernel.is_defined(tiling)
+        recording = record(kernel, tiling, cores, None) if is_defined else record_nothing(kernel, cores)
+        findings, outputs = [*self._own_findings(tiling), *recording.findings], kernel.problem.outputs
+        if has_run := bool(recording.blocks):
+            writes = {name: self._writes(recording, name) for name in outputs}
         else:
-            recording = record_nothing(kernel, cores)
-            writes = {
-                name: Shares.from_rows({"element": spec.size}, []) for name, spec in kernel.problem.outputs.items()
-            }
-        findings = [*kernel.gm_findings(), *findings]
-        errors = [self.rules.index(finding.rule) for finding in findings if finding.severity == "error"]
-        load = recording.load(errors[0] if errors else 0)
+            writes = {name: Shares.from_rows({"element": spec.size}, []) for name, spec in outputs.items()}
+        if is_complete := has_run and recording.launch.completed:
+            findings += self._gaps(writes)
+        findings = errors_first([*kernel.gm_findings(), *findings])
+        broken = [finding.rule for finding in findings if finding.severity == "error"]
+        reason = next((rule if rule in self.rules else _KERNEL_RULE for rule in broken), "")
+        load = recording.load(self.rules.index(reason))
         load.quantities["compulsory_bytes"] = Quantity(kernel.compulsory_bytes, "compulsory traffic", "B")
-        return _Simulation(findings, load, recording.buffers(), writes, can_start and recording.launch.completed)
+        return _Simulation(findings, load, recording.buffers(), writes, is_complete)
 
     def _writes(self, recording: Recording, name: str) -> Shares:
         accesses, spec = recording.writes_to(name), self.kernel.stored_tensors[name]

@@ -14,8 +14,6 @@ from ascend_lab.kernels.simulated.running import record
 
 
 class SimulatedPlanner(Planner[Kernel[Any, Any], Tiling]):
-    baseline_name = "default"
-
     def vendor_tiling(self, bank: bool = True) -> Tiling:
         default: Tiling = self.kernel.tiling_type()
         return default

@@ -65,6 +65,7 @@ class Recording:
                 "Choose fewer cores=, scale the problem down, or look for an endless loop."
             )
             raise ProblemError(message, "too_large") from None
+        self.launch_errors: list[Finding] = []  # why no block could start
         self.entries, self.accesses = self.log.tables()
         self.kinds = logs.kinds_of(self.entries)
         self.core_of = self.entries["block"] % kernel.cores
@@ -84,7 +85,7 @@ class Recording:
     def findings(self) -> list[Finding]:
         tolerated = self.kernel.tolerated_rules
         found = [Finding("warning", f.rule, f.message) if f.rule in tolerated else f for f in self.log.findings]
-        return errors_first(found)
+        return errors_first([*self.launch_errors, *found])
 
     def _by_core(self, chosen: Array, weights: Array | None = None) -> Array:
         """Each core's count of the chosen entries, or their sum of `weights`."""

@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ascend_lab._util.arguments import a_type
 from ascend_lab._util.jit import Array
+from ascend_lab.errors import ArgumentError
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
@@ -17,8 +19,15 @@ _BLOCK_DIMS = range(1, 65536)
 _NOTHING = Program(lambda core: None, 0, {})
 
 
-def block_count_errors(kernel: Kernel[Any, Any], tiling: Tiling) -> list[Finding]:
-    if (blocks := kernel.program(tiling, None).blocks) in _BLOCK_DIMS:
+def _program_for(kernel: Kernel[Any, Any], tiling: Tiling, inputs: Mapping[str, Array] | None) -> Program:
+    if not isinstance(program := kernel.program(tiling, inputs), Program):
+        name = type(kernel).__name__
+        raise ArgumentError(f"{name}.program must return self.program_of(...), but it returns {a_type(program)}.")
+    return program
+
+
+def _block_count_errors(blocks: int) -> list[Finding]:
+    if blocks in _BLOCK_DIMS:
         return []
     return [Finding("error", "block_dim_range", f"block_dim={blocks} is outside 1 to {_BLOCK_DIMS[-1]}.")]
 
@@ -34,10 +43,13 @@ def record(
     """Runs without values if it can. A kernel that reads one runs again, on the best values at hand."""
 
     def run_on(arrays: Mapping[str, Array] | None) -> Recording:
-        program = kernel.program(tiling, arrays)
-        if program.blocks not in _BLOCK_DIMS:
-            program = program._replace(blocks=0)
-        return Recording(kernel, program, cores, arrays is not None, kernel.counts.whole_launch(tiling))
+        program, whole = _program_for(kernel, tiling, arrays), kernel.counts.whole_launch(tiling)
+        errors = _block_count_errors(program.blocks) if whole is None else []  # closed-form counts have this rule
+        recording = Recording(
+            kernel, program._replace(blocks=0) if errors else program, cores, arrays is not None, whole
+        )
+        recording.launch_errors = errors
+        return recording
 
     with contextlib.suppress(ValuesNeeded):
         return run_on(inputs)

@@ -51,7 +51,9 @@ def _text(value: Any) -> str:
 
 
 def _value(name: str, text: str, old: Any) -> Any:
-    text = text.strip().lower()
+    typed, text = text.strip(), text.strip().lower()
+    if isinstance(old, str) and text not in ("", "none"):  # a name in one case keeps that case
+        return text if old.islower() else text.upper() if old.isupper() else typed
     if text in _WORDS:
         return _WORDS[text]
     if re.search(r"\),|\],", text):  # pairs
@@ -67,7 +69,9 @@ def _value(name: str, text: str, old: Any) -> Any:
     items = [_item(name, part, is_real) for part in re.split(gaps, text.strip("[]() ,")) if part]
     if is_list or len(items) != 1:
         return tuple(items)
-    return items[0].upper() if str(old).isupper() and isinstance(items[0], str) else items[0]
+    if isinstance(items[0], str) and type(old) in (int, float):
+        raise ArgumentError(f"{name} must be a number, not {typed!r:.60}.")
+    return items[0]
 
 
 def _item(name: str, text: str, is_real: bool) -> Any:

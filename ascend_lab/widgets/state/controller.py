@@ -12,6 +12,7 @@ from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.formats.study.bookmark import Bookmark
 from ascend_lab.formats.study.study import Study
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.notices import Notices, cause_of
 from ascend_lab.widgets.state import studies
@@ -39,7 +40,9 @@ class Controller:
         self.target, self.follow, self.tab = "", True, ""
         self._saved_as: dict[str, str] = {}  # by the workspace's `opened_file`
         self._visits: dict[str, None] = {}  # keys, the latest last
-        self._subject, self._publish, self._lock = functools.cache(Subject), publish, threading.RLock()
+        # A kernel that is registered again is another subject.
+        self._subject = functools.cache(lambda problem, chip, registration: Subject(problem, chip))
+        self._publish, self._lock = publish, threading.RLock()
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
@@ -87,7 +90,7 @@ class Controller:
         self._saved_as[self.workspace.opened_file] = path
 
     def session_of(self, entry: Entry, chip: Chip) -> Session:
-        subject = self._subject(entry.problem, chip)
+        subject = self._subject(entry.problem, chip, registry.registration_for(entry.problem, chip))
         target = self.target if self.target in subject.kernel.tuner.targets else None
         return Session(subject, entry.work_on(chip), self.follow, target)
 

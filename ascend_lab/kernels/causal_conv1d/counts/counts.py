@@ -18,6 +18,10 @@ from ascend_lab.kernels.causal_conv1d.vendor import record
 class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
     rules = rule_names(Rule)
 
+    @property
+    def pipes(self) -> tuple[str, ...]:
+        return scoring.PIPES
+
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
 

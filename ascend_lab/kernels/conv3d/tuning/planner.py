@@ -28,6 +28,8 @@ _MOST_USEFUL_STEP = 2048
 
 
 class Conv3dPlanner(Planner[Conv3dKernel, Conv3dTiling]):
+    baseline_name = "vendor"
+
     def vendor_tiling(self, bank: bool = True) -> Conv3dTiling:
         tuned = tuned_tilings().get((self.kernel.problem.using(DEFAULT_KERNEL), self.kernel.cores)) if bank else None
         return tuned or vendor_tiles(self.kernel.layer, vendor_split(self.kernel.layer, self.kernel.chip.l2_rate))
