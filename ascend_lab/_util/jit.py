@@ -6,6 +6,7 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from ascend_lab._util.progress import LISTENER
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _STARTED_AT = time.time()
+_IMPORT = re.compile(rb"^(?:from \S+ )?import (?:\([^)]*\)|.*)", re.MULTILINE)
 
 Array = NDArray[Any]
 ArrayRecord = Any  # one element of a structured array; compiled code reads and writes its fields as attributes
@@ -136,9 +138,9 @@ def _source_of(module: str) -> bytes:
 
 @functools.cache
 def _imports_of(module: str) -> set[str]:
-    """At its top level, which has run by now."""
+    """At its top level, which has run by now. Parsing whole modules would add a tenth to the first analysis."""
     names: set[str] = set()
-    for statement in ast.parse(_source_of(module)).body:
+    for statement in ast.parse(b"\n".join(_IMPORT.findall(_source_of(module)))).body:
         if isinstance(statement, ast.Import):
             names.update(alias.name for alias in statement.names)
         elif isinstance(statement, ast.ImportFrom):
