@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.part import KernelT, Part, TilingT
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.kernels.base.tiling import record_value
 
 
 class Planner(Part[KernelT, TilingT], ABC):
     """Serves `vendor_tiling`, `plan`, the records, and the values of sliders and axes."""
 
-    baseline_name: ClassVar[str] = "default"  # or "vendor", if `vendor_tiling` is a vendor's
+    is_vendors: ClassVar[bool] = False  # whether `vendor_tiling` follows a vendor's host code
 
     @abstractmethod
     def vendor_tiling(self, bank: bool = True) -> TilingT:
@@ -48,6 +49,11 @@ class Planner(Part[KernelT, TilingT], ABC):
     def pins_for_blocks(self, blocks: int | None) -> dict[str, int]:
         """The count of blocks that a profile shows, if that is one of the tiling's free choices."""
         return {"block_dim": blocks} if blocks and "block_dim" in self.kernel.fields else {}
+
+    @property
+    def baseline_name(self) -> str:
+        """On a variant the vendor's tiling is only a default: its time is not that of the vendor's kernel."""
+        return "vendor" if self.is_vendors and self.kernel.problem.kernel_name == DEFAULT_KERNEL else "default"
 
     @property
     def baseline_words(self) -> str:

@@ -17,7 +17,7 @@ _WORKSPACE_BYTES = 32 * 2**20  # the tiler asks for 16 MiB, and adds the platfor
 
 
 class FillPlanner(StreamPlanner[FillKernel]):
-    baseline_name = "vendor"
+    is_vendors = True
 
     def vendor_tiling(self, bank: bool = True) -> StreamTiling:
         unit = self.kernel.stream.unit

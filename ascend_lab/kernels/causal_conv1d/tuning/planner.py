@@ -15,7 +15,7 @@ from ascend_lab.kernels.causal_conv1d.vendor.operator import tiling_in
 
 
 class CausalConv1dPlanner(Planner[CausalConv1dKernel, CausalConv1dTiling]):
-    baseline_name = "vendor"
+    is_vendors = True
 
     def vendor_tiling(self, bank: bool = True) -> CausalConv1dTiling:
         return planner.vendor_tiling(self.kernel.problem, self.kernel.chip)

@@ -28,7 +28,7 @@ _MOST_USEFUL_STEP = 2048
 
 
 class Conv3dPlanner(Planner[Conv3dKernel, Conv3dTiling]):
-    baseline_name = "vendor"
+    is_vendors = True
 
     def vendor_tiling(self, bank: bool = True) -> Conv3dTiling:
         tuned = tuned_tilings().get((self.kernel.problem.using(DEFAULT_KERNEL), self.kernel.cores)) if bank else None
