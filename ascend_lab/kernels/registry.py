@@ -44,10 +44,8 @@ def register(
     for option in options:
         one_of("option of register:", option, Registration.__dataclass_fields__)
     relatives = registrations(getattr(problem, "kind", ""))
-    for default in (each for each in relatives if each.name == DEFAULT_KERNEL != name):
-        shares_tiling = getattr(kernel, "tiling_type", None) is getattr(default.kernel, "tiling_type", None)
-        if issubclass(kernel, default.kernel) and shares_tiling:
-            options = {"archs": default.archs, "planner": default.planner} | options
+    if name != DEFAULT_KERNEL:
+        options = _kept_from_default(kernel, relatives) | options
     new = Registration(problem, kernel, name, **options)
     new.require_complete()
     for other in relatives:
@@ -64,6 +62,15 @@ def register(
         place = _registered.index(other)
         _registered[place : place + 1] = [dataclasses.replace(other, archs=kept_archs)] if kept_archs else []
     _registered.append(new)
+
+
+def _kept_from_default(kernel: type[Kernel[Any, Any]], relatives: list[Registration]) -> dict[str, Any]:
+    """The default's planner suits a variant that extends its kernel and has its tiling."""
+    for other in relatives:
+        shares_tiling = getattr(kernel, "tiling_type", None) is getattr(other.kernel, "tiling_type", None)
+        if other.name == DEFAULT_KERNEL and issubclass(kernel, other.kernel) and shares_tiling:
+            return {"archs": other.archs, "planner": other.planner}
+    return {}
 
 
 def registrations(kind: str | None = None) -> list[Registration]:
@@ -135,7 +142,7 @@ def kernel_on(problem: Problem, chip: Chip) -> Kernel[Any, Any]:
     return registration.kernel(problem, chip, registration.parts)
 
 
-def tiling_type(problem: Problem, chip: Chip | None = None) -> type[Tiling]:
+def tiling_type(problem: Problem, chip: Chip) -> type[Tiling]:
     return registration_of_tilings(problem, chip).kernel.tiling_type_for(problem)
 
 
