@@ -9,9 +9,10 @@ from typing import Any
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.base.compute import Compute
 from ascend_lab.kernels.base.counts import Counts
-from ascend_lab.kernels.base.kernel import MEMORIES, Kernel, Parts
+from ascend_lab.kernels.base.kernel import Kernel, Parts
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
+from ascend_lab.kernels.base.scores import CORE_MEMORIES
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.base.vendor import VendorOperator
@@ -24,7 +25,8 @@ from ascend_lab.kernels.simulated.counts import SimulatedCounts
 from ascend_lab.kernels.simulated.planner import SimulatedPlanner
 from ascend_lab.kernels.simulated.tuner import SimulatedTuner
 
-RUNTIME_ARCHS = (2201, 3510)  # those that the core runtime can time: the 910B and 910_93, and the 950
+CHIP_FAMILIES = {2201: ("910B", "910_93"), 3510: ("950",)}  # by the architectures that the core runtime can time
+RUNTIME_ARCHS = tuple(CHIP_FAMILIES)
 STUDY_KEYS = ("name", "calls", "kind", "using", "tilings")  # a study keeps these beside a problem's arguments
 _OPTIONAL: dict[str, type] = {
     "operator": VendorOperator,
@@ -73,7 +75,7 @@ class Registration:
                 raise ArgumentError(f"{name} must be an instance of {kind.__name__}, not {given!r:.80}.")
         for reader in self.logs if isinstance(self.logs, tuple | list) else [None]:
             require_subclass("Each of logs", reader, LogReader)
-        if self.kernel.core_kind not in MEMORIES:
+        if self.kernel.core_kind not in CORE_MEMORIES:
             raise ArgumentError(f'core_kind must be "vector" or "cube", not {self.kernel.core_kind!r}.')
         if self.logs and not self.operator:
             raise ArgumentError("A reader of logs needs an operator, which makes a problem of the logged fields.")

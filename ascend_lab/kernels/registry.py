@@ -13,11 +13,10 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.readers.profiles import ProfileReader
-from ascend_lab.kernels.registration import Registration, require_subclass
+from ascend_lab.kernels.registration import CHIP_FAMILIES, Registration, require_subclass
 
 # A built-in kind is a folder of that name with a registration.py. Each is imported only when it is needed.
 _BUILT_IN_KINDS = sorted(path.parent.name for path in Path(__file__).parent.glob("*/registration.py"))
-_CHIP_FAMILIES = {2201: ("910B", "910_93"), 3510: ("950",)}
 
 _registered: list[Registration] = []
 
@@ -115,7 +114,7 @@ def registration_for(problem: Problem, chip: Chip) -> Registration:
     for each in (named := registrations_for(problem)):
         if chip.arch in each.archs:
             return each
-    *others, last = (family for each in named for arch in each.archs for family in _CHIP_FAMILIES[arch])
+    *others, last = (family for each in named for arch in each.archs for family in CHIP_FAMILIES[arch])
     families = f"{', '.join(others)} and {last}" if others else last
     raise ProblemError(
         f"This {problem.kernel_title} is modelled for the {families}, not the {chip.name}.",

@@ -13,7 +13,6 @@ from ascend_lab.errors import ArgumentError, TilingError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.parameters import with_values
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.scores import score_type
 from ascend_lab.kernels.base.tiling import Tiling
 
 OUTLIER_FACTOR = 1.25
@@ -49,9 +48,7 @@ def predict_us(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:
     times = np.empty(len(trials))
     for index, trial in enumerate(trials):
         kernel = trial.kernel.retimed(chips[trial.kernel.chip])
-        scores = np.empty(1, score_type(len(kernel.memories)))
-        kernel.counts.score(trial.tiling.as_array(), scores)
-        times[index] = scores["time_us"][0]
+        times[index] = kernel.scores_of([trial.tiling])["time_us"][0]
         if trial.measurement.host_timed:
             times[index] += kernel.machine.costs.host_us
     return times

@@ -81,10 +81,8 @@ def sweep(
         )
 
     require_memory("This sweep", math.prod(shape) * (150 + 8 * len(start.fields())), lambda: "Use coarser steps.")
-    grid, reasons = (
-        SweepGrid.allocate(kernel, start, variants, math.prod(shape[len(outer) :])),
-        list(kernel.counts.rules),
-    )
+    grid = SweepGrid.allocate(kernel, start, variants, math.prod(shape[len(outer) :]))
+    reasons = list(kernel.counts.rules)
     to_tune = {}
     try:
         for index, point in enumerate(with_progress(itertools.product(*outer.values()), variants, "Sweeping")):

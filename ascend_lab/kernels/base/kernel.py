@@ -21,13 +21,12 @@ from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
 from ascend_lab.kernels.base.part import TilingT
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.problem import ProblemT
-from ascend_lab.kernels.base.scores import score_type
+from ascend_lab.kernels.base.scores import CORE_MEMORIES, score_type
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.base.vendor import VendorOperator
 from ascend_lab.kernels.tensors.spec import Source, TensorSpec, arguments_of
 from ascend_lab.runtime.launch import Launch, Program
 
-MEMORIES = {"vector": ("UB",), "cube": ("L1", "L0A", "L0B", "L0C", "BT")}  # by the kind of core; the main one first
 _CACHE_LINE_BYTES = 64  # the least that reading a tiling struct can cost
 _FRACTAL_MACS = 16**3
 
@@ -152,7 +151,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     @property
     def memories(self) -> tuple[str, ...]:
-        return MEMORIES[self.core_kind]
+        return CORE_MEMORIES[self.core_kind]
 
     @property
     def repeats_per_cycle(self) -> int:

@@ -82,7 +82,7 @@ class Quest(NamedTuple):
 
     def found(self, kind: type[Tiling]) -> Found:
         best_us, floor_us, scored = self.tally[["best_us", "floor_us", "scored"]][0].tolist()
-        tiling = kind(**dict(zip(kind.fields(), self.best_row.tolist(), strict=True))) if best_us < math.inf else None
+        tiling = kind.from_row(self.best_row.tolist()) if best_us < math.inf else None
         return Found(tiling, best_us, min(best_us, floor_us), int(scored))
 
 

@@ -34,10 +34,8 @@ _MERGE, _MERGE_AND_REMOVE = "Merge", "Merge and remove"
 class ExportPanel(ScopedPanel):
     def __init__(self, controller: Controller, lane: Lane, is_all: bool) -> None:
         super().__init__(controller, lane, "Export", _LISTINGS, is_all)
-        kernels, formats = (
-            [each for entry in self.entries for each in registry.registrations_for(entry.problem)],
-            dict(_LISTINGS),
-        )
+        kernels = [each for entry in self.entries for each in registry.registrations_for(entry.problem)]
+        formats = dict(_LISTINGS)
         if any(kernel.operator for kernel in kernels):
             formats |= {"bytes": _STRUCTS if is_all else _STRUCT, "msprof": _CASE}
         if any(_BANK in kernel.tuner.targets for kernel in kernels):

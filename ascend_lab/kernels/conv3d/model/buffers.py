@@ -4,7 +4,7 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import jitable
-from ascend_lab.kernels.base.scores import BufferUse
+from ascend_lab.kernels.base.scores import CORE_MEMORIES, BufferUse
 from ascend_lab.kernels.conv3d.model.constants import (
     ACCUMULATOR_BYTES,
     BIAS_TABLE_UNIT_BYTES,
@@ -15,7 +15,7 @@ from ascend_lab.kernels.conv3d.model.layer import Layer, reserved_rows, row_wind
 from ascend_lab.kernels.conv3d.model.split import channel_share, pixel_share
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
-MEMORIES = ("L1", "L0A", "L0B", "L0C", "BT")
+MEMORIES = CORE_MEMORIES["cube"]
 
 
 @jitable
