@@ -11,9 +11,12 @@ from ascend_lab._util.arguments import one_of
 from ascend_lab._util.jit import Array
 from ascend_lab.findings import Finding
 from ascend_lab.hardware.costs import Costs
+from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, EVENTS, MTE2, MTE3, PIPES, S, V
 from ascend_lab.runtime.log import OPS, READ, Buffer, KernelFault, Kind, LimitReached, Log, Space, define
+from ascend_lab.runtime.mask import MaskRegister
+from ascend_lab.runtime.modes import Modes
 
 if TYPE_CHECKING:
     from ascend_lab.runtime.pipe import TPipe
@@ -51,6 +54,7 @@ class Core:
         block_dim: int = 1,
         sub_block_idx: int = 0,
         task_ratio: int = 1,
+        instruction_set: str = "910B",
         values: bool = True,
         capacities: Mapping[str, int] | None = None,
         held_back_bytes: int = 0,
@@ -69,10 +73,11 @@ class Core:
         self.spaces = {memory: Space(memory) for memory in self.capacities}
         self.pipes = {S, MTE2, V, MTE3} if vector_only else set(range(len(PIPES))) - ({V} if cube_only else set())
         self.pipe: TPipe | None = None
-        self.atomic_add = self.hf32 = self.in_register_loop = False
+        self.modes, self.mask, self.in_register_loop = Modes(), MaskRegister(), False
+        # The table of instructions covers two chips. On other architectures, nothing is checked against it.
+        self.instruction_set = one_of("instruction set", instruction_set, INSTRUCTION_SETS) if arch == 220 else None
         self.vector_costs = vector_table(costs) if costs else defaultdict(lambda: (0, 0))  # a lone core is not timed
         self.has_register_loops = costs is None or costs.register_loop_share > 0
-        self.pad_value: float | None = None
         self._flags: dict[tuple[str, int], _Flag] = {}
         self._polls = (0, 0)
         self._token: Token[Core] | None = None
@@ -212,6 +217,8 @@ class Core:
     def _finish(self) -> None:
         if self.pipe is not None:
             self.pipe.destroy()
+        for message, site in (*self.modes.left_on(), *self.mask.left_on()):
+            self.log.report("warning", "mode_left_on", message, site)
         for (event, event_id), (*_, pending) in self._flags.items():
             for _, site in pending[:1]:
                 message = (

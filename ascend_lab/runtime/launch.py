@@ -13,6 +13,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware import Chip
+from ascend_lab.hardware.instructions.table import instruction_set_of
 from ascend_lab.runtime.architecture import ARCH_OF_CHIP
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.log import Buffer, KernelFault, Log, Space
@@ -89,7 +90,7 @@ class Launch:
     def __init__(self, program: Program, chip: Chip, kind: str, chosen: Sequence[int], values: bool, log: Log) -> None:
         self.program, self.kind, self.chosen, self.values, self.log = program, kind, chosen, values, log
         self.arch, self.cores = ARCH_OF_CHIP[chip.arch], int(getattr(chip, f"{kind}_cores"))
-        self.costs = chip.costs
+        self.costs, self.instruction_set = chip.costs, instruction_set_of(chip.arch)
         self.held_back = chip.held_back_bytes
         self.capacities = {memory: chip.capacity_bytes(memory) for memory in ("UB", "L1", "L0A", "L0B", "L0C", "BT")}
         self.capacities |= {memory: self.capacities[memory] + self.held_back for memory in ("UB", "L1")}
@@ -128,6 +129,7 @@ class Launch:
             self.kind,
             block_idx=block,
             block_dim=self.program.blocks,
+            instruction_set=self.instruction_set,
             values=self.values,
             capacities=self.capacities,
             held_back_bytes=self.held_back,

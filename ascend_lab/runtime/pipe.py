@@ -8,7 +8,7 @@ from ascend_lab.runtime.allocator import Allocator
 from ascend_lab.runtime.architecture import EVENTS, KIB, MAX_BUFFER_RECORDS, TPosition
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions import copies
-from ascend_lab.runtime.instructions.sync import barrier_on
+from ascend_lab.runtime.instructions.control.sync import barrier_on
 from ascend_lab.runtime.log import Buffer, KernelFault
 from ascend_lab.runtime.queues import FREE, Holder, TBuf, TQueBind
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor, Tensor, as_dtype
@@ -194,7 +194,8 @@ class TPipe(Allocator):
                 buffer.state = "gone with the pipe's reset"
             holder.buffers = []
         self._clear()
-        self.core.atomic_add = False
+        self.core.modes.reset()
+        self.core.mask.reset()
 
     def destroy(self) -> None:
         """Waits for all pipes, and lets the core have another `TPipe`."""

@@ -15,10 +15,9 @@ from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.simulated.running import record, record_nothing
-from ascend_lab.runtime.architecture import ALIGNMENT
 from ascend_lab.runtime.hazards import runs_of
+from ascend_lab.runtime.rules import ERROR_RULES, OVERFLOWS
 
-OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory != "GM"), "pool_overflow")
 _KERNEL_RULE = "kernel_rule"  # the reason for an error among a kernel's own `findings`
 _KEPT_SIMULATIONS = 256
 
@@ -34,14 +33,7 @@ class _Simulation(NamedTuple):
 
 
 class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
-    rules = (
-        *("", "block_dim_range", _KERNEL_RULE, *OVERFLOWS),
-        *("bad_allocation", "too_many_buffers", "reserved_memory"),
-        *("queue_misuse", "misuse", "wrong_core", "field_limit"),
-        *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
-        *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
-        *("kernel_exception", GM_OVERFLOW),
-    )
+    rules = ("", "block_dim_range", _KERNEL_RULE, *ERROR_RULES, GM_OVERFLOW)
     pace = Pace(batch_points=1, sweep_points=8000, axis_values=8, preview_points=0)  # a score takes milliseconds
 
     def __init__(self, kernel: Kernel[Any, Any]) -> None:

@@ -8,9 +8,10 @@ from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.simulated.counts import OVERFLOWS, SimulatedCounts
+from ascend_lab.kernels.simulated.counts import SimulatedCounts
 from ascend_lab.kernels.simulated.proposals import spread
 from ascend_lab.kernels.simulated.running import record
+from ascend_lab.runtime.rules import OVERFLOWS
 
 
 class SimulatedPlanner(Planner[Kernel[Any, Any], Tiling]):

@@ -10,7 +10,7 @@ from ascend_lab.kernels.conv3d.model.l1_loads import overreads
 from ascend_lab.kernels.conv3d.model.layer import Layer, row_window
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
-from ascend_lab.runtime.instructions.copies import MAX_BLOCK_COUNT
+from ascend_lab.runtime.instructions.copies.data_copies import MAX_BLOCK_COUNT
 
 _MOST_PAD = 255  # Load3D's limit. As the bottom pad, it covers any row past those that were loaded
 

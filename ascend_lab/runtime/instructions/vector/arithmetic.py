@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.runtime.instructions.vector_call import elementwise
+from ascend_lab.runtime.instructions.vector.call import elementwise
 from ascend_lab.runtime.tensor import Tensor
 
 # GELU's tanh form, written as a logistic function: (1 + tanh(u)) / 2 is 1 / (1 + exp(-2 * u)).

@@ -105,35 +105,3 @@ def get_block_idx() -> int:
 def get_block_num() -> int:
     """AscendC's `GetBlockNum`: how many blocks the launch has."""
     return current_core().block_dim
-
-
-def set_atomic_add(dtype: object = None) -> None:
-    """AscendC's `SetAtomicAdd`: later copies to global memory add to what is there, and do not race with one another.
-
-    Args:
-        dtype: Not used. The additions are in the tensor's own dtype.
-    """
-    current_core().atomic_add = True
-
-
-def set_atomic_none() -> None:
-    """AscendC's `SetAtomicNone`: later copies to global memory overwrite it again."""
-    current_core().atomic_add = False
-
-
-def set_hf32_mode(enabled: bool) -> None:
-    """AscendC's `SetHF32Mode`: makes `mmad` on float32 faster and less exact.
-
-    Args:
-        enabled: Whether the operands are rounded to 11 bits of mantissa, which halves the cycles of a product.
-    """
-    current_core().hf32 = bool(enabled)
-
-
-def set_pad_value(value: float) -> None:
-    """AscendC's `SetPadValue`.
-
-    Args:
-        value: What `data_copy_pad` puts in a padding whose `is_pad` is False.
-    """
-    current_core().pad_value = value

@@ -12,7 +12,7 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.architecture import KIB
-from ascend_lab.runtime.instructions.vector_call import (
+from ascend_lab.runtime.instructions.vector.call import (
     REDUCTIONS,
     define_vector_calls,
     issue_vector_call,

@@ -11,6 +11,7 @@ import numpy as np
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import FIX, MTE1, MTE2, M
+from ascend_lab.runtime.core import current_core
 from ascend_lab.runtime.log import ATOMIC, READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
@@ -237,14 +238,14 @@ def mmad(dst: Tensor, a: Tensor, b: Tensor, params: MmadParams, bias: Tensor | N
         core.touch(dst, 4 * m * n, READ)
     core.touch(dst, 4 * m * n, WRITE)
     fractals = m * n * k // (256 * c0)
-    cycles_each = 2 if a.itemsize == 4 and not core.hf32 else 1  # full float32 runs at half the rate
+    cycles_each = 2 if a.itemsize == 4 and not core.modes.hf32 else 1  # full float32 runs at half the rate
     core.issue(_MMAD, M, fractals, 1, fractals * cycles_each)
     if core.values:
         left, right = (
             _operand_fractals(t, rows, k).reshape(rows, k)[:, : params.k].astype(dst.dtype)
             for t, rows in ((a, m), (b, n))
         )
-        if core.hf32 and a.itemsize == 4:
+        if core.modes.hf32 and a.itemsize == 4:
             left, right = _rounded_to_hf32(left), _rounded_to_hf32(right)
         product = left @ right.T + (0 if bias is None else bias.array(n))
         strips, result = product.reshape(m, -1, 16).swapaxes(0, 1), dst.array(m * n).reshape(-1, m, 16)
@@ -270,7 +271,7 @@ def fixpipe(dst: Tensor, src: Tensor, params: FixpipeParams) -> None:
     c0, strips = 32 // size, ceil_div(n, 16)
     runs, length, stride = (m, n * size, dst_stride * size) if nz2nd else (ceil_div(n, c0), 32 * m, 32 * dst_stride)
     core.touch(src, 64 * src_rows * strips, READ)
-    core.touch(dst, length, ATOMIC if core.atomic_add else WRITE, runs, stride)
+    core.touch(dst, length, ATOMIC if core.modes.atomic_add else WRITE, runs, stride)
     core.issue(_FIXPIPE, FIX, runs * length)
     if core.values:
         matrix = (
@@ -278,4 +279,13 @@ def fixpipe(dst: Tensor, src: Tensor, params: FixpipeParams) -> None:
         )
         data = matrix[:, :n] if nz2nd else matrix[:, : runs * c0].reshape(m, runs, c0).swapaxes(0, 1).reshape(runs, -1)
         target = dst.rows(runs, length, stride)
-        target[:] = target + data if core.atomic_add else data
+        target[:] = target + data if core.modes.atomic_add else data
+
+
+def set_hf32_mode(enabled: bool) -> None:
+    """AscendC's `SetHF32Mode`: makes `mmad` on float32 faster and less exact.
+
+    Args:
+        enabled: Whether the operands are rounded to 11 bits of mantissa, which halves the cycles of a product.
+    """
+    current_core().modes.hf32 = bool(enabled)

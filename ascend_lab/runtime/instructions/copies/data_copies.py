@@ -162,7 +162,7 @@ def data_copy_pad(dst: Tensor, src: Tensor, params: DataCopyExtParams, pad: Data
     core.issue(op, pipe, count * length)
     if core.values:
         data, blocks = src.rows(count, length, src_stride), dst.rows(count, occupied, dst_stride)
-        filler = (value if is_pad else core.pad_value) if left or right else data[:, :1]
+        filler = (value if is_pad else core.modes.pad_value) if left or right else data[:, :1]
         blocks[:] = np.frombuffer(b"\xff" * size, dst.dtype) if filler is None else filler
         blocks[:, left : left + length // size] = data
     return None
@@ -183,7 +183,7 @@ def _op(name: str, dst: Tensor, src: Tensor) -> tuple[int, int]:
 
 def _move(name: str, dst: Tensor, src: Tensor, count: int, length: int, src_stride: int, dst_stride: int) -> None:
     core, (op, pipe) = dst.core, _op(name, dst, src)
-    adds = core.atomic_add and dst.memory == "GM"
+    adds = core.modes.atomic_add and dst.memory == "GM"
     core.touch(src, length, READ, count, src_stride)
     core.touch(dst, length, ATOMIC if adds else WRITE, count, dst_stride)
     if pipe == V:

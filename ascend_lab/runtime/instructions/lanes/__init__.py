@@ -1,0 +1,1 @@
+"""The vector instructions that reduce, move or sort elements across lanes."""

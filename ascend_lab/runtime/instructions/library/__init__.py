@@ -1,0 +1,1 @@
+"""The high-level API: calls that the vendor's library builds from several instructions."""

@@ -1,0 +1,76 @@
+"""The checks that a row of the instruction table implies."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ascend_lab.hardware.instructions.table import INSTRUCTIONS, Dtypes, FieldRange
+from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.tensor import Tensor
+
+
+class Operation:
+    """A row of the table. A broken rule is a finding, and the kernel goes on wherever it can."""
+
+    def __init__(self, key: str) -> None:
+        self.row = INSTRUCTIONS[key]
+        self.key, self.name = key, self.row.name
+        self._allowed: set[tuple[object, ...]] = set()  # a dtype's name takes microseconds to get
+
+    def check_dtypes(self, core: Core, *dtypes: np.dtype[Any], mode: str = "") -> None:
+        """`dtypes` are those of the row's `operands`, or the one that they share. `mode` is as in the table."""
+        chip = core.instruction_set
+        if chip is None or (chip, mode, dtypes) in self._allowed:
+            return
+        names, choices = tuple(dtype.name for dtype in dtypes), self.row.dtypes[chip]
+        modes = choices.get(names, choices.get(names[:1]) if len(set(names)) == 1 else None)
+        if not choices:
+            core.log.report("error", "unsupported_instruction", f"The {chip} has no {self.key}.")
+        elif modes is None:
+            near = [each for each in choices if len(each) > 1 and each[-1] == names[-1]]
+            offered = "; ".join(map(self._described, near)) or ", ".join(map(self._described, choices))
+            message = f"The {chip} has no {self.key} for {self._described(names)}. It has: {offered}."
+            core.log.report("error", "unsupported_dtype", message)
+        elif mode and mode not in modes:
+            offered = ", ".join(f"CAST_{each}" for each in modes)
+            message = f"The {chip} has no {self.key} with CAST_{mode} for {self._described(names)}. It has: {offered}."
+            core.log.report("error", "unsupported_mode", message)
+        else:
+            self._allowed.add((chip, mode, dtypes))
+
+    def _described(self, names: Dtypes) -> str:
+        if len(names) == 1:
+            return names[0]
+        return " and ".join(f"{name} {operand}" for name, operand in zip(names, self.row.operands, strict=True))
+
+    def check_fields(self, core: Core, names: Iterable[str], values: Iterable[Any]) -> None:
+        """For a struct, give `params._fields, params`. A name that the row does not list is free."""
+        ranges = self.row.fields[core.instruction_set or "910B"]
+        for name, value in zip(names, values, strict=True):
+            limits = ranges.get(name)
+            if limits and (not limits.least <= operator.index(value) <= limits.most or value % limits.step):
+                self._refuse_field(core, name, value, limits)
+
+    def _refuse_field(self, core: Core, name: str, value: int, limits: FieldRange) -> None:
+        steps = f", in steps of {limits.step}" if limits.step > 1 else ""
+        message = f"{self.key} has {name}={value}, and the field holds {limits.least} to {limits.most}{steps}."
+        if value < limits.least:
+            core.fault("field_limit", message)
+        core.log.report("error", "field_limit", message)
+
+    def check_overlap(self, dst: Tensor, dst_bytes: int, src: Tensor, src_bytes: int, src_name: str = "") -> None:
+        """For operands that are each one run of bytes. `src_name` is for one that may never overlap, as scratch."""
+        shared_bytes = min(dst.address + dst_bytes, src.address + src_bytes) - max(dst.address, src.address)
+        if shared_bytes <= 0 or dst.buffer.space is not src.buffer.space:
+            return
+        overlap = "none" if src_name else self.row.overlap
+        if overlap == "none" or (overlap == "same" and (dst.address, dst_bytes) != (src.address, src_bytes)):
+            fix = "Use the very same bytes, or separate ones." if overlap == "same" else "Give each its own bytes."
+            self.report_overlap(dst, f"its {src_name or 'source'} shares {shared_bytes} B of them. {fix}")
+
+    def report_overlap(self, dst: Tensor, how: str) -> None:
+        start = dst.address - dst.buffer.address
+        message = f"{self.name} uses {dst.buffer.name} from byte {start} on, and {how}"
+        dst.core.log.report("error", "operand_overlap", message)
