@@ -14,7 +14,10 @@ from ascend_lab.errors import ArgumentError, AscendLabError
 Refuse = Callable[[str], AscendLabError]
 
 INT64_MAX = 2**63 - 1
-_DTYPES = ("float16", "bfloat16", "float32", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+_INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+_DTYPES = ("float16", "bfloat16", "float32", *_INTEGERS, "bool")
+_SHORT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32", "float": "float32"}
+_SHORT_DTYPES |= {f"{name}_t": name for name in ("bfloat16", *_INTEGERS)}  # as in C++
 
 
 def plain(value: Any) -> Any:
@@ -76,8 +79,7 @@ def dtype_name(dtype: Any) -> str:
     """NumPy's name for a dtype given as a name, a short name, or a NumPy or PyTorch object."""
     name = np.dtype(dtype).name if isinstance(dtype, type) else str(getattr(dtype, "name", dtype))
     name = name.lower().removeprefix("torch.")
-    short = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32", "float": "float32"}
-    return short.get(name, name)
+    return _SHORT_DTYPES.get(name, name)
 
 
 def numpy_dtype(dtype: Any, refuse: Refuse = ArgumentError) -> np.dtype[Any]:
@@ -88,6 +90,11 @@ def numpy_dtype(dtype: Any, refuse: Refuse = ArgumentError) -> np.dtype[Any]:
 
         name = ml_dtypes.bfloat16.__name__  # loading it has taught NumPy this name
     return np.dtype(name)
+
+
+def is_exact(dtype: np.dtype[Any]) -> bool:
+    """Whether it is an integer or bool, which has neither rounding nor NaN."""
+    return dtype.kind in "iub"
 
 
 def float_limits(dtype: Any) -> Any:

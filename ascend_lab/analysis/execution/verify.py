@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import xarray as xr
 
-from ascend_lab._util.arguments import float_limits
+from ascend_lab._util.arguments import float_limits, is_exact
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.execution.inputs import tensors_by_name
 from ascend_lab.analysis.execution.run import Execution
@@ -204,7 +204,7 @@ def _compare(
 
 def _misses(spec: TensorSpec, values: Array, want: Array, allowed: Array) -> tuple[Array, Array, Array]:
     """For flat elements: the error's share of the tolerance, the error, and the tolerance."""
-    integers, value = spec.numpy_dtype.kind in "iu", values.astype(float)
+    integers, value = is_exact(spec.numpy_dtype), values.astype(float)
     precision = float_limits(float if integers else spec.numpy_dtype)
     allowed = np.minimum(allowed, np.finfo(np.float32).max)  # one that overflowed would allow anything
     last_place = float(precision.eps) * np.abs(want) + float(precision.smallest_subnormal)

@@ -79,6 +79,10 @@ class Elementwise(Problem):
                 name: None for name, given in (("out_dtype", out_dtype), ("num_inputs", num_inputs)) if given is None
             },
         )
+        if "bool" in (dtype, self.out_dtype):
+            raise ProblemError(
+                "Elementwise does not take bool. Use uint8, or write the kernel with ascend_lab.kernel.", "dtype"
+            )
         if not (1 <= self.num_inputs <= _MAX_INPUTS and 0 <= self.scratch_rows <= _MAX_INPUTS):
             raise ProblemError(f"num_inputs must be 1 to {_MAX_INPUTS}, and scratch_rows 0 to {_MAX_INPUTS}.")
         if (self.scalar is None) != (operator is None or operator.scalar is None):

@@ -29,6 +29,8 @@ class Example:
 
     def __getitem__(self, region: Region) -> Array:
         spec = self.spec
+        if spec.dtype == "bool":
+            return np.asarray(Example(self.name, replace(spec, dtype="float32", scale=1), self.seed)[region] > 0)
         if spec.numpy_dtype.kind in "iu":
             floats = Example(self.name, replace(spec, dtype="float32", scale=100 * spec.scale), self.seed)[region]
             return np.asarray(np.abs(floats) if spec.numpy_dtype.kind == "u" else floats).astype(spec.numpy_dtype)

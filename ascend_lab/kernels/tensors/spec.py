@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from ascend_lab._util.arguments import a_type, dtype_name, float_limits, numpy_dtype, wholes
+from ascend_lab._util.arguments import a_type, dtype_name, float_limits, is_exact, numpy_dtype, wholes
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.kernels.tensors.wide import DEVICE_DTYPE, WIDENED_DTYPES, device_dtype, for_xarray, narrowed
@@ -21,7 +21,10 @@ Region = tuple[slice, ...]  # one slice for each dimension, with both ends given
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A tensor's shape and dtype. Example values are uniform within ±`scale`, or within ±100 times it for integers."""
+    """A tensor's shape and dtype.
+
+    Example values are uniform within ±`scale`, or within ±100 times it for integers. About half of the bools are True.
+    """
 
     shape: tuple[int, ...]
     dtype: str
@@ -124,13 +127,15 @@ def _view(name: str, tensor: Any) -> Array:
 
 
 def unwritten(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An output before the launch: NaN, or for integers the lowest value, in place of a device's garbage."""
-    return np.full(shape, np.iinfo(dtype).min if dtype.kind in "iu" else np.nan, dtype)
+    """An output before the launch: NaN, or for integers and bools the lowest value, in place of a device's garbage."""
+    if dtype.kind == "b":
+        return np.zeros(shape, dtype)
+    return np.full(shape, np.iinfo(dtype).min if is_exact(dtype) else np.nan, dtype)
 
 
 def exact(values: Array) -> Array:
-    """As a reference takes its operands: floats in float64, integers as they are."""
-    return values if values.dtype.kind in "iu" else values.astype(float)
+    """As a reference takes its operands: floats in float64, integers and bools as they are."""
+    return values if is_exact(values.dtype) else values.astype(float)
 
 
 def users_expectation(
@@ -138,12 +143,12 @@ def users_expectation(
 ) -> tuple[Array, Array]:
     """A user's reference values, and the error allowed when the kernel's own rounding is unknown.
 
-    That is `tolerance` times the element plus the output's typical size. Integers must be exact.
+    That is `tolerance` times the element plus the output's typical size. Integers and bools must be exact.
     """
     values = np.asarray(expected)
     if values.shape != shape:
         raise ArgumentError(f"The reference returns shape {values.shape}, and the output has {shape}.")
-    if dtype.kind in "iu":
+    if is_exact(dtype):
         return values.astype(dtype), np.zeros(shape, np.float32)
     size = np.nan_to_num(np.abs(values.astype(float)), nan=0.0, posinf=0.0)
     epsilon = float(float_limits(dtype).eps)
