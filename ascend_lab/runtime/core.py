@@ -14,7 +14,7 @@ from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, EVENTS, MTE2, MTE3, PIPES, S, V
-from ascend_lab.runtime.log import OPS, READ, Buffer, KernelFault, Kind, LimitReached, Log, Space, define
+from ascend_lab.runtime.log import OPS, WRITE, Buffer, KernelFault, Kind, LimitReached, Log, Space, define
 from ascend_lab.runtime.mask import MaskRegister
 from ascend_lab.runtime.modes import Modes
 
@@ -27,7 +27,7 @@ _BUFFER_TRIP = define("AllocTensor", Kind.BUFFER_TRIP)
 _EVENTS = {name: (index, *map(PIPES.index, name.split("_"))) for index, name in enumerate(EVENTS)}
 _Flag = tuple[int, int, int, list[tuple[int, int]]]  # kind, the two pipes, and the entry and site of each pending set
 _MAX_POLLS = 100_000  # our choice: so many queries in a row are taken for an endless loop
-_MAX_REPEATS = 65535
+_MAX_REPEATS = 2**20  # an instruction checks its own fields, which are narrower
 _MAX_GM_OVERRUN_BYTES = 2**26  # the overrun is given memory, so that the kernel can go on
 _current: ContextVar["Core"] = ContextVar("core")
 
@@ -56,6 +56,7 @@ class Core:
         task_ratio: int = 1,
         instruction_set: str = "910B",
         values: bool = True,
+        auto_sync: bool = True,
         capacities: Mapping[str, int] | None = None,
         held_back_bytes: int = 0,
         costs: Costs | None = None,
@@ -66,7 +67,7 @@ class Core:
         self.kind = one_of("kind of core", kind, ("vector", "cube"))
         self.block_idx, self.block_dim = block_idx, block_dim
         self.sub_block_idx, self.task_ratio = sub_block_idx, task_ratio
-        self.values, self.log, self.arrive = values, log or Log(), arrive
+        self.values, self.auto_sync, self.log, self.arrive = values, auto_sync, log or Log(), arrive
         self.capacities, self.held_back_bytes = self.arch.capacities | dict(capacities or {}), held_back_bytes
         # On 220 the cube and the vector unit are separate cores, each with its own pipes.
         vector_only, cube_only = (arch == 220 and kind == each for each in ("vector", "cube"))
@@ -157,10 +158,20 @@ class Core:
             self.fault("deadlock", "The kernel keeps asking about a queue, and does nothing that could change it.")
 
     def touch(
-        self, tensor: "Tensor", length: int, mode: int, repeats: int = 1, stride: int = 0, aligned: bool = True
+        self,
+        tensor: "Tensor",
+        length: int,
+        mode: int,
+        repeats: int = 1,
+        stride: int = 0,
+        aligned: bool = True,
+        offset: int = 0,
     ) -> None:
-        """Records that the next instruction reads or writes `repeats` runs of `length` bytes."""
-        buffer, address, log = tensor.buffer, tensor.address, self.log
+        """Records that the next instruction reads or writes `repeats` runs of `length` bytes.
+
+        The first starts `offset` bytes into the tensor, and each other `stride` bytes after the last. Runs may overlap.
+        """
+        buffer, address, log = tensor.buffer, tensor.address + offset, self.log
         end = address + (repeats - 1) * stride + length
         if length < 1 or (repeats != 1 and not (0 < repeats <= _MAX_REPEATS and stride >= 0)):
             self.fault(
@@ -169,15 +180,15 @@ class Core:
                 f"{_MAX_REPEATS} runs of 1 B or more, and no stride below 0.",
             )
         if end > tensor.end or buffer.state or (aligned and address % ALIGNMENT[buffer.space.memory]):
-            self._complain(tensor, end, mode, aligned)
-        if stride == length:
-            length, repeats = length * repeats, 1
+            self._complain(tensor, address, end, mode, aligned)
+        if stride <= length:  # runs that meet are one run
+            length, repeats = end - address, 1
         log.accesses.fromlist([log.count, buffer.index, address, length, repeats, stride, mode])
 
-    def _complain(self, tensor: "Tensor", end: int, mode: int, aligned: bool) -> None:
-        buffer, verb = tensor.buffer, "read" if mode == READ else "write"
+    def _complain(self, tensor: "Tensor", address: int, end: int, mode: int, aligned: bool) -> None:
+        buffer, verb = tensor.buffer, "read" if mode < WRITE else "write"
         memory = buffer.space.memory
-        access = f"A {verb} of bytes {tensor.address - buffer.address} to {end - buffer.address} of {buffer.name}"
+        access = f"A {verb} of bytes {address - buffer.address} to {end - buffer.address} of {buffer.name}"
         if end > tensor.end:
             beyond = f"runs {end - tensor.end} B past its end at {tensor.end - buffer.address}"
             self.log.report("error", f"out_of_bounds_{verb}", f"{access} {beyond}, on block {self.block_idx}.")
@@ -185,9 +196,9 @@ class Core:
                 raise KernelFault(f"{access} is far outside it.", f"out_of_bounds_{verb}")
         if buffer.state:
             self.log.report("error", "queue_misuse", f"{access} comes while the buffer is {buffer.state}.")
-        if aligned and tensor.address % ALIGNMENT[memory]:
+        if aligned and address % ALIGNMENT[memory]:
             needed = f"{memory} needs a multiple of {ALIGNMENT[memory]}"
-            self.log.report("error", "misaligned", f"{access} starts at address {tensor.address}, and {needed}.")
+            self.log.report("error", "misaligned", f"{access} starts at address {address}, and {needed}.")
 
     def storage(self, buffer: Buffer, end: int) -> Array:
         """The bytes of a buffer's space, up to `end` at least. Memory that nobody wrote holds NaN."""

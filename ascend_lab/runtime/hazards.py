@@ -10,7 +10,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array, ArrayRecord, compiled, int_fields, jitable
 from ascend_lab.runtime.architecture import PIPES, S
-from ascend_lab.runtime.log import ATOMIC, OPS, READ, WRITE, Kind, Log
+from ascend_lab.runtime.log import ATOMIC, OPS, PEEK, READ, SCRATCH, WRITE, Kind, Log
 
 _UNWRITTEN, _PIPE_RACE, _CORE_RACE = range(3)
 _HAZARD = int_fields("kind earlier later first_edge last_edge")  # two accesses, and the segments that they share
@@ -18,7 +18,7 @@ _MOST_HAZARDS = 32  # our choice: more would not help the reader
 _SPACE_SHIFT = 44  # an address and its space make one sortable key
 _ADDRESS_MASK = (1 << _SPACE_SHIFT) - 1
 _BLOCK_BYTES = 32  # the least that DataCopy moves
-_VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "adds to"}
+_VERBS = {READ: "reads", PEEK: "reads", WRITE: "writes", SCRATCH: "writes", ATOMIC: "adds to"}
 
 # The shadow has a row for each segment of memory. It holds each pipe's last read, and then these two accesses.
 _PIPE_COUNT = len(PIPES)
@@ -42,7 +42,7 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> N
     space = np.array([numbers[id(buffer.space)] for buffer in log.buffers], np.int64)[accesses["buffer"]]
     initialised = np.array([each.initialised for each in spaces], bool)
     watched = ~initialised
-    watched[space[accesses["mode"] != READ]] = True  # an input that nobody writes cannot be raced for
+    watched[space[accesses["mode"] >= WRITE]] = True  # an input that nobody writes cannot be raced for
     accesses, space = accesses[watched[space]], space[watched[space]]
 
     # Memory is cut at every end of every run, and the shadow keeps the last accesses of each segment.
@@ -130,10 +130,12 @@ def _scan(
             access = access_of[run]
             mode = accesses[access].mode
             # A read can race only with the last write. A write can race with every access in the shadow.
-            first_column, end_column = (_LAST_WRITE, _LAST_WRITE + 1) if mode == READ else (0, _SHADOW_COLUMNS)
-            own_column = pipe if mode == READ else _LAST_WRITE
+            first_column, end_column = (_LAST_WRITE, _LAST_WRITE + 1) if mode < WRITE else (0, _SHADOW_COLUMNS)
+            own_column = pipe if mode < WRITE else _LAST_WRITE
             for segment in range(low[run], high[run]):
-                if mode != WRITE and shadow[segment, _LAST_WRITE] < 0 and not initialised[segment]:
+                last_write = shadow[segment, _LAST_WRITE]
+                is_garbage = accesses[last_write].mode == SCRATCH if last_write >= 0 else not initialised[segment]
+                if is_garbage and mode in (READ, ATOMIC):
                     # The rest of a 32-byte block that was written in part is read harmlessly by block copies.
                     block_end = (edges[segment] // _BLOCK_BYTES + 1) * _BLOCK_BYTES
                     is_rest_of_block = edges[segment] % _BLOCK_BYTES != 0 and edges[segment + 1] <= block_end
@@ -153,7 +155,7 @@ def _scan(
 
                 # Another block's read is kept aside, since a later write by this block would race with it.
                 replaced = shadow[segment, own_column]
-                if mode == READ and replaced >= 0 and entries[accesses[replaced].entry].block != block:
+                if mode < WRITE and replaced >= 0 and entries[accesses[replaced].entry].block != block:
                     shadow[segment, _OTHER_BLOCKS_READ] = replaced
                 shadow[segment, own_column] = access
             run += 1

@@ -38,6 +38,7 @@ class Program(NamedTuple):
     blocks: int
     arguments: Mapping[str, Argument]
     is_users: bool = False  # if so, an exception in it makes this one launch illegal, and is no bug of ours
+    auto_sync: bool = True  # whether it is built with the compiler's automatic synchronisation
 
 
 class _Stopped(BaseException):
@@ -131,6 +132,7 @@ class Launch:
             block_dim=self.program.blocks,
             instruction_set=self.instruction_set,
             values=self.values,
+            auto_sync=self.program.auto_sync,
             capacities=self.capacities,
             held_back_bytes=self.held_back,
             costs=self.costs,

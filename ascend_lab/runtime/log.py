@@ -24,7 +24,9 @@ _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of n
 # barrier that drains the vector unit.
 ENTRY = int_fields("op pipe block site amount count work")
 ACCESS = int_fields("entry buffer address length repeats stride mode")
-READ, WRITE, ATOMIC = range(3)
+# The modes of an access. Those from WRITE on change memory. PEEK reads bytes that may be unwritten without harm, such
+# as padding. SCRATCH writes bytes and leaves garbage in them, as a library call does in its working space.
+READ, PEEK, WRITE, SCRATCH, ATOMIC = range(5)
 
 _PACKAGE = Path(__file__).parents[1]
 _OWN_FILES = frozenset(

@@ -27,7 +27,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording, require_few_instructions
 from ascend_lab.kernels.simulated.running import record, record_nothing
 from ascend_lab.runtime.architecture import PIPES
-from ascend_lab.runtime.log import OPS, READ, Kind
+from ascend_lab.runtime.log import OPS, WRITE, Kind
 
 
 def simulate(
@@ -127,8 +127,8 @@ class Trace:
                 "start_us": timeline.start_ns[rows] / 1000,
                 "end_us": timeline.end_ns[rows] / 1000,
                 "amount": entries["amount"],
-                "source": buffers(accesses["mode"] == READ),
-                "buffer": buffers(accesses["mode"] != READ),
+                "source": buffers(accesses["mode"] < WRITE),
+                "buffer": buffers(accesses["mode"] >= WRITE),
                 "line": categories(log.places(), entries["site"]),
             }
         )

@@ -19,7 +19,7 @@ from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.architecture import FIX, MTE2, MTE3, PIPES, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
-from ascend_lab.runtime.log import READ, Kind, LimitReached, Log
+from ascend_lab.runtime.log import WRITE, Kind, LimitReached, Log
 from ascend_lab.runtime.schedule import Timeline, schedule
 
 
@@ -255,7 +255,7 @@ class Recording:
     def writes_to(self, name: str) -> Array:
         """The accesses that write a tensor in global memory."""
         accesses, buffer = self.accesses, self.launch.buffers[name]
-        return np.asarray(accesses[(accesses["buffer"] == buffer.index) & (accesses["mode"] != READ)])
+        return np.asarray(accesses[(accesses["buffer"] == buffer.index) & (accesses["mode"] >= WRITE)])
 
 
 def _traffic_bytes(counts: Mapping[str, Quantity]) -> Array:
