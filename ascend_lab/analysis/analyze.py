@@ -1,18 +1,22 @@
 """`analyze`: one tiling's footprint, load on each core and predicted time."""
 
+import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ascend_lab.analysis.accuracy import accuracy_of
+from ascend_lab.analysis.accuracy import NOT_VALIDATED, accuracy_of
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import Basis, provenance, score_variables, variable
+from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.scores import BufferUse, Load, Shares, lay_out
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.runtime.rules import OVERFLOWS
 
 
 def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> xr.Dataset:
@@ -21,14 +25,24 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
     Every variable's `basis` says whether it is exact or estimated. `time_error` is the time's error band, or
     NaN if no device timing supports one, and `attrs["accuracy"]` says which. An illegal tiling has a `reason` and a
     NaN `time_us`, and keeps its buffers and, where its loops are defined, its counts.
+
+    A simulated kernel that has an error but runs to its end does get a time. Then `faulty` is True and `legal` False.
+    Do not rate that time: a fix may change it. Buffers that overflow a memory give no time.
     """
     return analysis_of(*resolve(problem, chip, tiling))
 
 
 def analysis_of(kernel: Kernel[Any, Any], tiling: Tiling) -> xr.Dataset:
-    return summarise(
-        kernel, tiling, kernel.counts.load(tiling), kernel.counts.buffers(tiling), list(kernel.counts.rules)
-    )
+    load = kernel.counts.load(tiling)
+    if load.faulty_score is not None:
+        load = if_it_can_start(kernel, load, kernel.counts.findings(tiling))
+    return summarise(kernel, tiling, load, kernel.counts.buffers(tiling), list(kernel.counts.rules))
+
+
+def if_it_can_start(kernel: Kernel[Any, Any], load: Load, findings: Iterable[Finding]) -> Load:
+    """A launch that does not fit a memory has no time, not even a faulty one."""
+    overflows = any(finding.severity == "error" and finding.rule in OVERFLOWS for finding in findings)
+    return dataclasses.replace(load, faulty_score=None) if overflows or not kernel.fits_global_memory else load
 
 
 def summarise(
@@ -41,7 +55,13 @@ def summarise(
 ) -> xr.Dataset:
     band, accuracy, _ = accuracy_of(kernel, tiling)
     band = np.nan if np.isnan(load.score["time_us"]) else band
-    variables = score_variables(kernel, (), np.asarray(load.score), reasons, band, accuracy)
+    score, is_faulty = (load.score, False) if load.faulty_score is None else (load.faulty_score, True)
+    if is_faulty:
+        accuracy = f"of a FAULTY kernel ({reasons[score['reason']]}), so a fix may change it; {NOT_VALIDATED}"
+    variables = score_variables(kernel, (), np.asarray(score), reasons, band, accuracy)
+    variables["faulty"] = variable((), is_faulty, "the time is that of a faulty kernel")
+    if is_faulty:
+        variables["time_us"].attrs["long_name"] += " of a faulty kernel"
     variables |= _load_variables(kernel, load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
     if with_shares and kernel.counts.is_defined(tiling):
         variables |= _share_variables(kernel.counts.shares(tiling), kernel.cores)

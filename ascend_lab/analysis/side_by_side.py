@@ -39,7 +39,14 @@ def outcomes(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.Data
 def time_words(result: xr.Dataset) -> str:
     if math.isnan(time_us := result["time_us"].item()):
         return "not modelled" if result["legal"] else f"illegal ({result['reason'].item()})"
+    if result["faulty"]:
+        return f"{format_time(time_us)} (FAULTY: {result['reason'].item()})"
     return format_time(time_us) + ("" if math.isnan(band := result["time_error"].item()) else f" {format_band(band)}")
+
+
+def rated_time_us(result: xr.Dataset) -> float:
+    """NaN for a faulty kernel, whose time is shown but never compared."""
+    return float(result["time_us"].item()) if result["legal"] else math.nan
 
 
 def fullest_memory(result: xr.Dataset) -> str:

@@ -104,7 +104,7 @@ def show_analysis(subject: CommandInput, as_json: bool) -> None:
 
 def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> bool:
     rows, tilings = list[dict[str, Any]](), subject.tilings()
-    measured = Measured(subject.study.measurements, subject.study.chip)
+    measured, faulty_times = Measured(subject.study.measurements, subject.study.chip), {}
     for name, problem in subject.problems("Checking"):
         kernel = kernel_for(problem, subject.study.chip)
         baseline = subject.study.baseline(name) or kernel.planner.vendor_tiling()
@@ -120,10 +120,14 @@ def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> boo
         times = {"predicted_baseline_us": before, "predicted_us": after, "change_percent": change}
         times |= {"change_is_measured": bool(changes)} if subject.study.measurements else {}
         rows.append({"name": name, "status": status, **times, "findings": findings})
+        if has_error and (result := analysis_of(kernel, tilings[name]))["faulty"]:
+            faulty_times[name] = side_by_side.time_words(result)
     show(pd.DataFrame(rows), as_json, list(rows[0])[:-1])
     for row in [] if as_json else rows:
         for finding in row["findings"]:
             print("\n{name}: {severity} [{rule}]: {message}".format(name=row["name"], **finding))
+        if words := faulty_times.get(row["name"]):
+            print(f"\n{row['name']}: predicted {words}. The time of a faulty kernel is not rated.")
     return all(row["status"] == "ok" for row in rows)
 
 

@@ -24,7 +24,9 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
     for result in named.values():
         style.require_analysis(result)
     ax = style.prepare(ax, 4)
-    timed = {name: each for name, each in named.items() if each["time_us"] > 0 and each["rated_work"] > 0}
+    timed = {
+        name: each for name, each in named.items() if each["legal"] and each["time_us"] > 0 and each["rated_work"] > 0
+    }
     if not timed:
         return style.explain_absence(ax, "Roofline", list(named.values())[-1])
     last = list(timed.values())[-1]

@@ -62,6 +62,7 @@ def timeline(
     digits = max(0, 2 - math.floor(math.log10(end_us - start_us)))  # enough to tell the two ends apart
     start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in (start_us, end_us, finish_us))
     part = "" if start_us <= 0 and end_us >= finish_us else f": {start} to {end} µs of {finish}"
-    style.label(ax, f"Pipeline timeline of core {core}{part}", "predicted time [µs]", "pipe")
+    faulty = " of a FAULTY kernel" if trace.summary["faulty"] else ""
+    style.label(ax, f"Pipeline timeline of core {core}{faulty}{part}", "predicted time [µs]", "pipe")
     style.note_accuracy(ax, trace.summary.attrs["accuracy"])
     return ax

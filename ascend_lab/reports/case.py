@@ -12,6 +12,7 @@ from ascend_lab.analysis.calibration.measured import Measured, Setting
 from ascend_lab.analysis.execution import spot_check
 from ascend_lab.analysis.execution.verify import Verification
 from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, trust_in_change
+from ascend_lab.analysis.side_by_side import rated_time_us
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
@@ -26,7 +27,7 @@ NOTABLE_RISE = 1.02
 class Case:
     """`tilings` starts with the baseline and ends with the candidate, which may be one and the same.
 
-    `before_us`, `after_us` and `speedup` are predicted. `change` is measured, or None.
+    `before_us`, `after_us` and `speedup` are predicted, and NaN for a faulty kernel. `change` is measured, or None.
     """
 
     def __init__(self, study: Study, measured: Measured, name: str, calls: float, thorough: bool) -> None:
@@ -46,7 +47,7 @@ class Case:
         self.candidate_name = next(reversed(named), self.baseline_name)
         self.candidate = self.tilings[self.candidate_name]
         self.before, self.after = (analysis_of(kernel, tiling) for tiling in (self.baseline, self.candidate))
-        self.before_us, self.after_us = (float(each["time_us"].item()) for each in (self.before, self.after))
+        self.before_us, self.after_us = rated_time_us(self.before), rated_time_us(self.after)
         self.failed = study.has_failed(name)
         if self.failed:
             self.before_us = self.after_us = math.nan

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
-from ascend_lab.analysis.execution.simulate import simulate
+from ascend_lab.analysis.execution.simulate import simulate_core
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
 from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.errors import AscendLabError
@@ -88,9 +88,9 @@ class Sections:
     def _traffic(self) -> Iterator[ReportPart]:
         case = self._case
         yield Table.of_tilings("Outcomes", side_by_side.outcomes(self._kernel, case.tilings))
-        if math.isnan(case.after_us):
+        if math.isnan(case.after["time_us"].item()):
             return
-        if case.after["rated_work"] > 0:
+        if case.after["legal"] and case.after["rated_work"] > 0:
             yield self._picture(
                 "Roofline (exact work and traffic, estimated time)", 3.4, functools.partial(plots.roofline, case.both)
             )
@@ -99,7 +99,7 @@ class Sections:
             _MOST_INSTRUCTIONS * case.limit_factor, 1e6
         ):
             yield Text(f"There is no timeline, as the slowest core issues about {count:,.0f} instructions.")
-        elif not (trace := simulate(*self._launch, cores=[core])).events.empty:
+        elif not (trace := simulate_core(self._kernel, case.candidate, core)).events.empty:
             yield self._picture(
                 "The slowest core's first instructions (estimated)", 2.6, functools.partial(plots.timeline, trace)
             )

@@ -43,6 +43,8 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
         yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(tiling)[:1])
     yield f"Predicted time of {name}: {predicted} for {theirs}."
     yield _predicted_ratio(case.speedup)
+    if case.before["faulty"] or case.after["faulty"]:
+        yield "The time of a faulty kernel is not rated, so there is no speed-up."
 
 
 def _trust_in_one(case: Case) -> Iterator[str]:
@@ -58,6 +60,7 @@ def _trust_in_one(case: Case) -> Iterator[str]:
         return
     if case.candidate != case.baseline and any(map(case.measured_words, (case.candidate, case.baseline))):
         yield "The speed-up is only predicted. To measure it, time both tilings in the same way."
+    yield "A fix of the error may change the time." if case.after["faulty"] else ""
     yield case.trust.words
 
 

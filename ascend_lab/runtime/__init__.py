@@ -14,6 +14,7 @@ from ascend_lab.runtime.log import KernelFault
 from ascend_lab.runtime.pipe import TPipe
 from ascend_lab.runtime.queues import TSCM, TBuf, TQue, TQueBind
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
+from ascend_lab.runtime.tensor_list import ListTensorDesc, TensorDesc
 
 QuePosition = TPosition
 GM, VECIN, VECOUT, VECCALC = TPosition.GM, TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC

@@ -100,6 +100,7 @@ class Launch:
             space = Space("GM", initialised, None if data is None else data.reshape(-1).view(np.uint8))
             self.buffers[name] = Buffer(log, name, space, 0, int(np.prod(shape, dtype=object)) * dtype.itemsize)
         self.leader, self.leader_done, self.completed = -1, False, False
+        self.stopping_rule = ""  # of the fault that ended the run early
         self._finished: set[int] = set()
         self._followers: dict[int, _Follower] = {}
 
@@ -116,8 +117,8 @@ class Launch:
                 self._finished.add(block)
                 after_block(done)
             self.completed = True
-        except KernelFault:
-            pass
+        except KernelFault as fault:
+            self.stopping_rule = fault.rule
         finally:
             self.log.stop()  # ends a follower that an interrupt left running
             for follower in self._followers.values():
@@ -161,7 +162,7 @@ class Launch:
             else:
                 raise
             self.log.report("error", rule, message, self.log.site_of(error))
-            raise KernelFault(message) from error
+            raise KernelFault(message, rule) from error
 
     def _gather(self, core: Core, participants: int) -> None:
         """The leader is at a barrier: brings every other participant to it."""

@@ -25,10 +25,10 @@ def headline(entry: Entry, session: Session) -> str:
     result = session.analysis
     figures, accuracy = {"predicted time": time_words(result)}, ""
     if not math.isnan(time_us := result["time_us"].item()):
-        accuracy = f"Time: {result.attrs['accuracy']}"
+        accuracy, is_rated = f"Time: {result.attrs['accuracy']}", not result["faulty"]
         figures |= {
-            f"against the {session.baseline_name}": _against_baseline(session, time_us),
-            "against the tuner": _against_tuner(session, time_us),
+            f"against the {session.baseline_name}": _against_baseline(session, time_us) if is_rated else "not rated",
+            "against the tuner": _against_tuner(session, time_us) if is_rated else "not rated",
             "imbalance": f"{result['imbalance'].item():.2f}",
             "bottleneck": BOTTLENECK_WORDS.get(result["bottleneck"].item(), ""),
         }
@@ -58,8 +58,10 @@ def findings(session: Session) -> Iterator[ShownFinding]:
 
 
 def _with_labels(message: str, tiling: Tiling) -> str:
-    """With each field called as on its slider."""
-    return re.sub(r"\w+", lambda word: tiling.vendor_name(word[0]) if word[0] in tiling.fields() else word[0], message)
+    """With each field called as on its slider. Quoted source stays as it is."""
+    return re.sub(
+        r"`.*`|\w+", lambda word: tiling.vendor_name(word[0]) if word[0] in tiling.fields() else word[0], message
+    )
 
 
 def _against_baseline(session: Session, time_us: float) -> str:

@@ -15,6 +15,7 @@ from ascend_lab.analysis.variables import labels
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.tensors.examples import Example
+from ascend_lab.kernels.tensors.lists import ListLengths, flattened
 from ascend_lab.kernels.tensors.spec import Region, TensorSpec, view_in_order
 from ascend_lab.kernels.tensors.wide import DEVICE_DTYPE, for_xarray, narrowed, require_bfloat16_values, would_change
 
@@ -43,7 +44,9 @@ def labelled(arrays: Mapping[str, Array], specs: Mapping[str, TensorSpec], **ext
 def sources(problem: Problem, inputs: Mapping[str, Any] | None, seed: int = 0) -> "dict[str, Example | Supplied]":
     problem.require_values()
     specs = problem.inputs
-    given = problem.constants | ({} if inputs is None else tensors_by_name("inputs", inputs, specs))
+    given = problem.constants | (
+        {} if inputs is None else tensors_by_name("inputs", inputs, specs, problem.tensor_lists)
+    )
     if inputs is None:
         return {n: Supplied(n, spec, given[n]) if n in given else Example(n, spec, seed) for n, spec in specs.items()}
     if missing := [name for name in specs if name not in given]:
@@ -53,14 +56,18 @@ def sources(problem: Problem, inputs: Mapping[str, Any] | None, seed: int = 0) -
     return {name: Supplied(name, spec, given[name]) for name, spec in specs.items()}
 
 
-def tensors_by_name(what: str, tensors: object, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
+def tensors_by_name(
+    what: str, tensors: object, specs: Mapping[str, TensorSpec], lists: ListLengths
+) -> dict[str, Array]:
     """The user's tensors as arrays in the specs' dimension order, with names and shapes checked."""
     if not isinstance(tensors, Mapping):
         raise ArgumentError(f"{what} must map names ({', '.join(specs)}) to tensors, not be {a_type(tensors)}.")
     arrays = {}
     # A dataset's variables are much quicker to take out than its data arrays.
     pairs: Iterable[tuple[Any, Any]] = (
-        ((name, tensors.variables[name]) for name in tensors) if isinstance(tensors, xr.Dataset) else tensors.items()
+        ((name, tensors.variables[name]) for name in tensors)
+        if isinstance(tensors, xr.Dataset)
+        else flattened(what, tensors, lists).items()
     )
     for name, tensor in pairs:
         if tensor is None:

@@ -38,7 +38,8 @@ def run(
     """Executes the kernel on this computer, each core's share as the tiling cuts it.
 
     `inputs` maps names to labelled or plain tensors, and defaults to `example_inputs(problem)`. What the
-    kernel never writes is NaN. `cores` runs only those cores' shares and reads only what they need; if the
+    kernel never writes is NaN, or the lowest integer, or False.
+    `cores` runs only those cores' shares and reads only what they need; if the
     whole `y` is over 1 GiB, just the box around them is returned, with coordinates.
 
     A launch with an `error` finding is refused; `strict=False` does what the vendor's kernel would.
@@ -92,6 +93,8 @@ class Execution:
                 if self.defined
                 else "What the kernel would do is undefined."
             )
+            if self.defined:
+                advice = f"{advice} {self.kernel.counts.advice_to_tolerate([each.rule for each in errors])}".strip()
             causes = "".join(f"\n- [{finding.rule}] {finding.message}" for finding in errors)
             raise TilingError(f"This launch would not fit or would compute wrong values.{causes}\n{advice}", errors)
 

@@ -12,13 +12,13 @@ import xarray as xr
 from ascend_lab._util.files import FilePath, as_path
 from ascend_lab._util.units import format_time
 from ascend_lab._util.writing import saving, write_text
-from ascend_lab.analysis.analyze import analysis_of, summarise
+from ascend_lab.analysis.analyze import analysis_of, if_it_can_start, summarise
 from ascend_lab.analysis.execution.inputs import labelled, sources
 from ascend_lab.analysis.execution.run import core_numbers
 from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
-from ascend_lab.findings import Finding
+from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
@@ -57,6 +57,15 @@ def simulate(
     return Trace(kernel, tiling, record(kernel, tiling, chosen, arrays), has_values=arrays is not None)
 
 
+def simulate_core(kernel: Kernel[Any, Any], tiling: Tiling, core: int) -> "Trace":
+    """For a timeline. The trace also has the errors that only the whole launch shows, such as a race between cores."""
+    trace = simulate(kernel.problem, kernel.chip, tiling, cores=[core])
+    seen = {finding.rule for finding in trace.findings if finding.severity == "error"}
+    errors = [finding for finding in kernel.counts.findings(tiling) if finding.severity == "error"]
+    trace.findings = errors_first([*trace.findings, *(error for error in errors if error.rule not in seen)])
+    return trace
+
+
 class Trace:
     """What `simulate` saw. All times in it are predicted."""
 
@@ -76,7 +85,10 @@ class Trace:
 
     @cached_property
     def summary(self) -> xr.Dataset:
-        """As `analyze`, but counted and timed from the instructions. Cores that were not simulated are NaN."""
+        """As `analyze`, but counted and timed from the instructions. Cores that were not simulated are NaN.
+
+        A kernel that has an error but ran to its end has a time too, with `faulty` True.
+        """
         kernel, tiling, recording = self._kernel, self._tiling, self._recording
         if not self._defined:
             return analysis_of(kernel, tiling)
@@ -94,6 +106,8 @@ class Trace:
                 for buffer, address in zip(known, lay_out(known), strict=True)
             ]
         load = recording.load(len(errors[:1]))
+        if load.faulty_score is not None:  # the cores that were left out may overflow
+            load = if_it_can_start(kernel, load, [*self.findings, *kernel.counts.hidden_errors(tiling)])
         if recording.whole is not None and "useful_work" in recording.whole.quantities:  # no instruction shows padding
             load.quantities["useful_work"] = recording.whole.quantities["useful_work"]
         return summarise(kernel, tiling, load, buffers, ["", *errors[:1]], recording.whole is not None)
@@ -182,4 +196,7 @@ class Trace:
             f"predicted {format_time(time_us)} ({self.summary.attrs['accuracy']})" if time_us == time_us else "illegal"
         )
         lines = "".join(f"\n  {finding}" for finding in self.findings) or " No findings."
+        broken = [finding.rule for finding in self.findings if finding.severity == "error"]
+        if self.summary["faulty"] and (advice := self._kernel.counts.advice_to_tolerate(broken)):
+            lines += f"\n{advice}"
         return f"Trace of {len(self.events):,} instructions on {self.events['core'].nunique()} cores: {time}.{lines}"

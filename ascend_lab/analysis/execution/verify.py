@@ -134,7 +134,7 @@ def verify(
         raise ArgumentError(
             f"Cores {list(execution.cores)} write nothing under this tiling, so there is nothing to verify."
         )
-    values = execution.compute() if outputs is None else _given_outputs(outputs, specs, main, region)
+    values = execution.compute() if outputs is None else _given_outputs(outputs, problem, region)
 
     with np.errstate(all="ignore"):  # overflow and NaN are values here, as on the device
         reference = problem.reference(execution.sources, region)
@@ -162,13 +162,12 @@ def _with_overflows(expected: Array, stepwise: Array | None, actual: Array) -> A
     return np.where(overflowed, stepwise, expected)
 
 
-def _given_outputs(
-    outputs: Mapping[str, Any], specs: dict[str, TensorSpec], main: str, region: Region
-) -> dict[str, Array]:
+def _given_outputs(outputs: Mapping[str, Any], problem: Problem, region: Region) -> dict[str, Array]:
     """The main output may be whole, or just the box that `run` returns for some cores of a large launch."""
+    specs, main = problem.outputs, problem.main_output
     box = dataclasses.replace(specs[main], shape=region_shape(region))
     boxed = isinstance(outputs, Mapping) and getattr(outputs.get(main), "size", None) == box.size
-    values = tensors_by_name("outputs", outputs, specs | {main: box} if boxed else specs)
+    values = tensors_by_name("outputs", outputs, specs | {main: box} if boxed else specs, problem.tensor_lists)
     if not values:
         raise ArgumentError(f"outputs is empty; give one or more of {', '.join(specs)}.")
     return {name: array[region] if name == main and not boxed else array for name, array in values.items()}

@@ -108,6 +108,7 @@ def sweep(
         grid.refuse(~grid.is_finished, len(reasons) - 1)
     if others == "tune":
         tune_grid(to_tune, inner, grid, reasons, executor)
+    _warn_if_all_faulty(kernel, grid.scores, reasons)
 
     scored = kernel
     if "name" in outer:  # the result may claim a calibration only if all its chips have one
@@ -116,6 +117,15 @@ def sweep(
     _mark_vendor_point(result, kernel, list(values))
     result.attrs |= provenance(kernel) | {"others": others, "start": repr(start)}
     return result.transpose(*values, "memory")
+
+
+def _warn_if_all_faulty(kernel: Kernel[Any, Any], scores: Array, reasons: list[str]) -> None:
+    """Of the points that run to their end. No tiling may be able to mend what they break."""
+    if scores["reason"].all():
+        rules = [reasons[code] for code in np.unique(scores["reason"][scores["counted"]])]
+        broken = [rule for rule in rules if kernel.counts.advice_to_tolerate([rule])]
+        if advice := kernel.counts.advice_to_tolerate(broken):
+            warn(f"No point of this sweep is legal, so none has a time. `check` gives the cause. {advice}", 3)
 
 
 def _axis_values(name: str, given: Any) -> Sequence[Any]:

@@ -78,8 +78,11 @@ def best_or_refuse(kernel: Kernel[Any, Any], limits: Limits) -> Found:
         return found
     nearest = kernel.planner.plan(vendor, limits.pinned)
     findings = list(kernel.counts.findings(nearest))
-    errors = [finding.message for finding in findings if finding.severity == "error"]
-    causes = errors[:1] or [*_broken_limits(kernel, limits, nearest), *(finding.message for finding in findings)]
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        broken = [error.rule for error in errors] if kernel.counts.is_defined(nearest) else []
+        causes = [errors[0].message, kernel.counts.advice_to_tolerate(broken)]
+    else:
+        causes = [*_broken_limits(kernel, limits, nearest), *(finding.message for finding in findings)]
     raise TilingError(
         " ".join(["No legal tiling without a known defect was found within these limits.", *causes]).strip(), findings
     )

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple
 
@@ -68,6 +68,10 @@ class Counts(Part[KernelT, TilingT], ABC):
         if self.kernel.core_kind == "cube":
             return ("S", "MTE2", "MTE1", "M", "FIX", "MTE3")
         return ("S", "MTE2", "V", "MTE3")
+
+    def advice_to_tolerate(self, broken_rules: Collection[str]) -> str:
+        """For a launch that runs to its end: a sentence on how to make it legal as it is, or none."""
+        return ""
 
     def is_exact(self, quantity: str) -> bool:
         """Whether one of a load's counts is that of this chip's own kernel."""

@@ -22,10 +22,13 @@ from ascend_lab.kernels.base.part import TilingT
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.problem import ProblemT
 from ascend_lab.kernels.base.scores import CORE_MEMORIES, score_type
+from ascend_lab.kernels.base.tolerated import FATAL_RULES
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.base.vendor import VendorOperator
+from ascend_lab.kernels.tensors.lists import grouped
 from ascend_lab.kernels.tensors.spec import Source, TensorSpec, arguments_of
 from ascend_lab.runtime.launch import Launch, Program
+from ascend_lab.runtime.tensor_list import ListTensorDesc
 
 _CACHE_LINE_BYTES = 64  # the least that reading a tiling struct can cost
 _FRACTAL_MACS = 16**3
@@ -47,6 +50,8 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     tiling_type: type[TilingT]
     core_kind = "vector"
+    auto_sync = True  # whether it is built with the compiler's automatic synchronisation
+    fatal_rules = FATAL_RULES  # they stay errors, whatever `tolerated_rules` names
     steering: Mapping[str, Source] | None = None  # inputs whose values may change the instructions
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -94,13 +99,19 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     ) -> Program:
         """`function(core, **tensors)` on so many blocks, with the problem's tensors and any `workspace` by name."""
         arguments = arguments_of(self.problem.inputs, {**self.problem.outputs, **(workspace or {})}, inputs)
+        lists = self.problem.tensor_lists
+        taken = grouped(arguments, lists)
         try:
-            inspect.signature(function).bind("core", **arguments)
+            inspect.signature(function).bind("core", **taken)
         except TypeError:
-            raise ArgumentError(f"The function of {self.title} must take (core, {', '.join(arguments)}).") from None
+            raise ArgumentError(f"The function of {self.title} must take (core, {', '.join(taken)}).") from None
         for name, values in (inputs or {}).items():
             arguments[name] = arguments[name]._replace(data=values.copy())  # a kernel may write to any tensor
-        return Program(function, blocks, arguments, is_users=True)
+
+        def with_lists(core: Any, /, **tensors: Any) -> None:
+            function(core, **grouped(tensors, lists, ListTensorDesc))
+
+        return Program(with_lists if lists else function, blocks, arguments, is_users=True, auto_sync=self.auto_sync)
 
     def program_outputs(self, launch: Launch) -> dict[str, Array]:
         """What a program with inputs has computed, shaped like the problem's outputs."""
@@ -120,8 +131,12 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     @property
     def tolerated_rules(self) -> Collection[str]:
-        """Runtime errors that the vendor's kernel is known to live with. They are reported as warnings."""
+        """Runtime errors that the kernel is known to live with. They are reported as warnings."""
         return ()
+
+    def how_to_tolerate(self, rules: tuple[str, ...]) -> str:
+        """What its author would do, in words."""
+        return f"set tolerated_rules = {rules} in {type(self).__name__}"
 
     # Its tiling
 

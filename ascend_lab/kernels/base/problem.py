@@ -13,6 +13,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab._util.values import Value
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
+from ascend_lab.kernels.tensors.lists import flattened, grouped
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
 
 DEFAULT_KERNEL = "default"
@@ -42,6 +43,11 @@ class Problem(Value, ABC):
     @property
     def constants(self) -> dict[str, Array]:
         """Inputs whose values belong to the problem, such as offsets that steer the kernel."""
+        return {}
+
+    @property
+    def tensor_lists(self) -> dict[str, int]:
+        """The length of each argument that is a list. The members of `xs` are the tensors `xs_0`, `xs_1` and so on."""
         return {}
 
     @property
@@ -128,11 +134,12 @@ class Problem(Value, ABC):
         The allowance covers the arithmetic before the last rounding. Elements that the operator leaves
         undefined get a negative one. Of `y`, only `region` is returned.
         """
-        expected = self.mathematics(
-            **{name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()}
-        )
-        if not isinstance(expected, Mapping) or set(expected) != set(self.outputs):
-            raise ProblemError(f"The reference of {self.describe()} must return a dict of {[*self.outputs]}.")
+        operands = {name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()}
+        lists = self.tensor_lists
+        expected, names = self.mathematics(**grouped(operands, lists)), list(grouped(self.outputs, lists))
+        if not isinstance(expected, Mapping) or set(expected) != set(names):
+            raise ProblemError(f"The reference of {self.describe()} must return a dict of {names}.")
+        expected = flattened("the reference's result", expected, lists, ProblemError)
         pairs = {
             name: users_expectation(expected[name], spec.shape, spec.numpy_dtype, self.relative_tolerance)
             for name, spec in self.outputs.items()

@@ -48,6 +48,8 @@ class Load:
     pipe_time_ns: Array
     quantities: dict[str, Quantity]
     reloaded_bytes: float = 0.0  # re-reads that are predicted to miss L2
+    # Of an illegal launch that was simulated to its end, with its time. It is only for showing: `score` is for rating.
+    faulty_score: ArrayRecord | None = None
 
 
 @dataclass(frozen=True)

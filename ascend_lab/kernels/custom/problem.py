@@ -8,16 +8,24 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import xarray as xr
 
-from ascend_lab._util.arguments import a_type, one_of, plain, positive, wholes
+from ascend_lab._util.arguments import a_type, flag, one_of, plain, positive, wholes
 from ascend_lab._util.documents import table_of
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling, choice
-from ascend_lab.kernels.tensors.flat import flat_shape
-from ascend_lab.kernels.tensors.spec import TensorSpec, as_array, exact
+from ascend_lab.kernels.base.tolerated import named_rules
+from ascend_lab.kernels.custom.arguments import (
+    checked_spec,
+    described,
+    list_lengths,
+    spec_and_values,
+    tensor_from_table,
+    with_own_dims,
+)
+from ascend_lab.kernels.tensors.lists import flattened, grouped
+from ascend_lab.kernels.tensors.spec import TensorSpec, exact
 
 Specs = Callable[..., Mapping[str, Any]]
 
@@ -30,14 +38,22 @@ def kernel(
     workspace: Specs | None = None,
     core_kind: str = "vector",
     tolerance: float | None = None,
+    tolerate: str | Iterable[str] = (),
+    auto_sync: bool = True,
 ) -> Callable[[Callable[..., None]], "KernelFunction"]:
     """Decorates `function(core, *tensors, **tiling)`, which runs once for each block.
 
     `space` gives the values worth trying for each tiling parameter; the function's defaults are the default tiling,
     and `block_dim` is the number of blocks. `outputs` and `workspace` map the inputs' specs to specs by name.
     `reference` maps the inputs, in float64, to the outputs that `verify` expects, within the relative `tolerance`.
+    For a tensor list, all three take and return Python lists.
+
+    `tolerate` names rules whose errors become warnings, such as "pipe_race". An overflow of a memory stays an error,
+    and so does a fault that stops the run. `auto_sync=False` is for a build without the compiler's automatic
+    synchronisation.
     """
-    return lambda function: KernelFunction(function, outputs, space or {}, reference, workspace, core_kind, tolerance)
+    options = core_kind, tolerance, named_rules(tolerate), flag("auto_sync", auto_sync)
+    return lambda function: KernelFunction(function, outputs, space or {}, reference, workspace, *options)
 
 
 class KernelFunction:
@@ -52,12 +68,15 @@ class KernelFunction:
         workspace: Specs | None,
         core_kind: str,
         tolerance: float | None,
+        tolerated_rules: tuple[str, ...],
+        auto_sync: bool,
     ) -> None:
         if not callable(outputs) or not all(callable(make) for make in (reference, workspace) if make is not None):
             raise ArgumentError('outputs, workspace and reference are functions, such as lambda x: {"y": x}.')
         if not inspect.isfunction(function):
             raise ArgumentError(f"ascend_lab.kernel decorates a function, not {a_type(function)}.")
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
+        self.tolerated_rules, self.auto_sync = tolerated_rules, auto_sync
         self.__doc__, self.__name__ = function.__doc__, function.__name__
         self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
         self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, ("vector", "cube"))
@@ -83,7 +102,10 @@ class KernelFunction:
         )
 
     def problem(self, **inputs: Any) -> "CustomProblem":
-        """Each input is a `TensorSpec`, or a tensor itself if the kernel's control flow depends on its values."""
+        """Each input is a `TensorSpec`, or a tensor itself if the kernel's control flow depends on its values.
+
+        A list of those is a tensor list. In results, the members of `xs` are named `xs_0`, `xs_1` and so on.
+        """
         return CustomProblem(self, inputs)
 
     def bound(self, tiling: Tiling) -> Callable[..., None]:
@@ -102,18 +124,15 @@ class CustomProblem(Problem):
     function: KernelFunction
     specs: tuple[tuple[str, TensorSpec], ...]
     values: tuple[tuple[str, bytes], ...] = field(repr=False)
+    lists: tuple[tuple[str, int], ...] = field(repr=False)
 
     def __init__(self, function: KernelFunction, inputs: Mapping[str, Any]) -> None:
-        specs, values = {}, {}
-        for name, given in inputs.items():
+        for name in inputs:
             one_of(f"tensor of {function.name}:", name, function.tensors, ProblemError)
-            if not isinstance(given, TensorSpec):
-                array = as_array(name, given)
-                given, values[name] = (
-                    TensorSpec(array.shape, array.dtype.name, getattr(given, "dims", ())),
-                    array.tobytes(),
-                )
-            specs[name] = given
+        lists = list_lengths([inputs], function.tensors)
+        given = {name: spec_and_values(name, each) for name, each in flattened("inputs", inputs, lists).items()}
+        values = {name: data for name, (_, data) in given.items() if data is not None}
+        specs = grouped({name: spec for name, (spec, _) in given.items()}, lists)
         try:
             inspect.signature(function.outputs).bind(**specs)
         except TypeError as mismatch:
@@ -121,32 +140,33 @@ class CustomProblem(Problem):
         made = [make(**specs) if make else {} for make in (function.outputs, function.workspace)]
         if not all(isinstance(group, Mapping) for group in made):
             raise ProblemError(f'outputs and workspace of {function.name} must return a dict, such as {{"y": x}}.')
-        for name, spec in {**specs, **made[0], **made[1]}.items():
-            if not isinstance(spec, TensorSpec):
-                raise ProblemError(f"{name} must be described by a TensorSpec, not {a_type(spec)}.")
+        lists = list_lengths([specs, *made], function.tensors)
+        inputs, outputs, workspace = (
+            {name: checked_spec(name, spec) for name, spec in flattened(what, group, lists, ProblemError).items()}
+            for what, group in zip(("inputs", "outputs", "workspace"), (specs, *made), strict=True)
+        )
         if not made[0] or {*specs, *made[0], *made[1]} != set(function.tensors):
             raise ProblemError(
                 f"{function.name} takes {function.tensors}, but has inputs {[*specs]}, "
                 f"outputs {[*made[0]]} and workspace {[*made[1]]}."
             )
-        inputs, outputs, workspace = (
-            {name: _checked(name, spec) for name, spec in group.items()} for group in (specs, *made)
-        )
         self._assign(function=function, specs=tuple(sorted(inputs.items())), values=tuple(sorted(values.items())))
-        self._assign(_inputs=_with_own_dims(inputs), _outputs=_with_own_dims(outputs), _workspace=workspace)
+        self._assign(lists=tuple(sorted(lists.items())))
+        self._assign(_inputs=with_own_dims(inputs), _outputs=with_own_dims(outputs), _workspace=workspace)
 
     def replace(self, **changes: Any) -> "CustomProblem":
         """A copy with these inputs changed."""
-        return CustomProblem(self.function, dict(self.specs) | self.constants | changes).using(self.kernel_name)
+        inputs = grouped(dict(self.specs) | self.constants, self.tensor_lists)
+        return CustomProblem(self.function, inputs | changes).using(self.kernel_name)
 
     def as_dict(self) -> dict[str, Any]:
-        return dict(self.specs)
+        return grouped(dict(self.specs), self.tensor_lists)
 
     def to_table(self) -> dict[str, Any]:
-        inputs = {name: dataclasses.asdict(spec) for name, spec in self.inputs.items()}
+        inputs = {name: dataclasses.asdict(spec) for name, spec in self._given_specs.items()}
         for name, values in self.constants.items():
             inputs[name]["values"] = exact(values).ravel().tolist()
-        return {"kernel": self.function, "inputs": inputs}
+        return {"kernel": self.function, "inputs": grouped(inputs, self.tensor_lists)}
 
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
@@ -154,7 +174,7 @@ class CustomProblem(Problem):
         if not isinstance(function, KernelFunction):
             raise ArgumentError(f"Its kernel must be made by ascend_lab.kernel, not be {a_type(function)}.")
         inputs = table_of("inputs", table["inputs"], function.tensors)
-        return cls(function, {name: _tensor(name, each) for name, each in inputs.items()})
+        return cls(function, {name: tensor_from_table(name, each) for name, each in inputs.items()})
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -169,6 +189,15 @@ class CustomProblem(Problem):
         return dict(self.__dict__["_workspace"])
 
     @property
+    def _given_specs(self) -> dict[str, TensorSpec]:
+        """As `inputs`, with the dimensions under the user's names."""
+        return self.inputs | dict(self.specs)
+
+    @property
+    def tensor_lists(self) -> dict[str, int]:
+        return dict(self.lists)
+
+    @property
     def constants(self) -> dict[str, Array]:
         specs = self.inputs
         return {
@@ -180,9 +209,8 @@ class CustomProblem(Problem):
         return "custom kernel"
 
     def phrases(self, in_full: bool) -> list[str]:
-        tensors = ", ".join(
-            f"{name} {'×'.join(map(str, spec.shape))} {spec.dtype}" for name, spec in self.inputs.items()
-        )
+        inputs = grouped(self.inputs, self.tensor_lists)
+        tensors = ", ".join(f"{name} {described(each)}" for name, each in inputs.items())
         return [f"{self.function.name}: {tensors}"]
 
     def mathematics(self, **inputs: Array) -> Mapping[str, Any]:
@@ -197,40 +225,7 @@ class CustomProblem(Problem):
         return self.function.tolerance
 
     def python_call(self) -> tuple[str, dict[str, Any]]:
-        return f"{self.function.name}.problem", self.inputs | self.constants
+        return f"{self.function.name}.problem", grouped(self._given_specs | self.constants, self.tensor_lists)
 
     def __repr__(self) -> str:
         return f"CustomProblem(function={self.function!r}, specs={self.specs!r})"
-
-
-def _tensor(name: str, given: object) -> Any:
-    table = table_of(name, given, ("shape", "dtype", "dims", "scale", "values"), ("shape", "dtype"))
-    try:
-        spec = TensorSpec(**{key: value for key, value in table.items() if key != "values"})
-        if "values" not in table:
-            return spec
-        return xr.DataArray(np.array(table["values"], spec.numpy_dtype).reshape(spec.shape), dims=spec.dims)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ArgumentError(f"The tensor {name} cannot be made: {error}") from None
-
-
-def _checked(name: str, spec: TensorSpec) -> TensorSpec:
-    shape = flat_shape(spec.shape)
-    if spec.shape and len(spec.dims) != len(shape):
-        raise ProblemError(f"{name} has shape {shape} but dims {spec.dims}.")
-    return TensorSpec(shape, spec.numpy_dtype.name, spec.dims, spec.scale)
-
-
-def _with_own_dims(specs: dict[str, TensorSpec]) -> dict[str, TensorSpec]:
-    """In a Dataset a dimension has one size, so a tensor that disagrees with an earlier one gets its own names."""
-    sizes: dict[str, int] = {}
-    return {
-        name: dataclasses.replace(
-            spec,
-            dims=tuple(
-                dim if sizes.setdefault(dim, size) == size else f"{name}_{dim}"
-                for dim, size in zip(spec.dims, spec.shape, strict=True)
-            ),
-        )
-        for name, spec in specs.items()
-    }

@@ -1,6 +1,6 @@
 """A decorated function as a kernel. It has only a program, so all its parts come from simulation."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware import Chip
@@ -13,7 +13,7 @@ from ascend_lab.runtime.launch import Program
 
 class CustomKernel(Kernel[CustomProblem, Tiling]):
     def __init__(self, problem: CustomProblem, chip: Chip, parts: Parts) -> None:
-        self.core_kind = problem.function.core_kind
+        self.core_kind, self.auto_sync = problem.function.core_kind, problem.function.auto_sync
         super().__init__(problem, chip, parts)
 
     @classmethod
@@ -24,6 +24,13 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
     def program(self, tiling: Tiling, inputs: Mapping[str, Array] | None) -> Program:
         function, blocks = self.problem.function.bound(tiling), tiling.as_dict()["block_dim"]
         return self.program_of(function, blocks, inputs, self.problem.workspace)
+
+    @property
+    def tolerated_rules(self) -> Collection[str]:
+        return self.problem.function.tolerated_rules
+
+    def how_to_tolerate(self, rules: tuple[str, ...]) -> str:
+        return f"pass tolerate={rules} to ascend_lab.kernel"
 
 
 REGISTRATIONS = [Registration(CustomProblem, CustomKernel)]

@@ -1,7 +1,7 @@
 """The counts of a kernel that has none of its own: each tiling is simulated, without values."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts, Pace
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.base.tolerated import named_rules
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.simulated.running import record, record_nothing
 from ascend_lab.runtime.hazards import runs_of
@@ -67,6 +68,13 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
 
     def findings(self, tiling: Tiling) -> Iterator[Finding]:
         return iter(self._simulation(tiling).findings)
+
+    def advice_to_tolerate(self, broken_rules: Collection[str]) -> str:
+        kernel, broken = self.kernel, dict.fromkeys(broken_rules)
+        if not broken or not broken.keys() <= set(ERROR_RULES) - kernel.fatal_rules:
+            return ""
+        how = kernel.how_to_tolerate(tuple(dict.fromkeys([*named_rules(kernel.tolerated_rules), *broken])))
+        return f"If you know that {' and '.join(broken)} {'do' if len(broken) > 1 else 'does'} no harm here, {how}."
 
     def whole_launch(self, tiling: Tiling) -> None:
         return None

@@ -15,6 +15,7 @@ from ascend_lab.hardware.costs import Link
 from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, finish_score, score_type, start_score
+from ascend_lab.kernels.base.tolerated import named_rules, with_tolerated
 from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.architecture import FIX, MTE2, MTE3, PIPES, V
 from ascend_lab.runtime.hazards import report_hazards
@@ -83,8 +84,9 @@ class Recording:
 
     @property
     def findings(self) -> list[Finding]:
-        tolerated = self.kernel.tolerated_rules
-        found = [Finding("warning", f.rule, f.message) if f.rule in tolerated else f for f in self.log.findings]
+        tolerated = named_rules(self.kernel.tolerated_rules)
+        fatal = {*self.kernel.fatal_rules, self.launch.stopping_rule}
+        found = [with_tolerated(finding, tolerated, fatal) for finding in self.log.findings]
         return errors_first([*self.launch_errors, *found])
 
     def _by_core(self, chosen: Array, weights: Array | None = None) -> Array:
@@ -171,13 +173,17 @@ class Recording:
         # A core that was not chosen may have run as far as a SyncAll. That part of its work does not count.
         simulated = np.isin(np.arange(self.kernel.cores), self.cores)
         score = self._score(reason, counts, np.where(simulated, core_ns, 0.0), pipe_ns, simulated)
+        faulty_score = None
+        if reason and self.blocks and self.launch.completed:
+            faulty_score = self._score(0, counts, np.where(simulated, core_ns, 0.0), pipe_ns, simulated)
+            faulty_score["reason"] = reason
         if not simulated.all():
-            score["imbalance"] = np.nan
+            (score if faulty_score is None else faulty_score)["imbalance"] = np.nan
             for name, count in counts.items():
                 counts[name] = count._replace(values=np.where(simulated, count.values, np.nan))
             core_ns, pipe_ns = np.where(simulated, core_ns, np.nan), np.where(simulated[:, None], pipe_ns, np.nan)
         counts["block_count"] = Quantity(self.launch.program.blocks, "blocks launched")
-        return Load(score, core_ns, pipe_ns, counts, self._reloaded_bytes)
+        return Load(score, core_ns, pipe_ns, counts, self._reloaded_bytes, faulty_score)
 
     def _score(
         self, reason: int, counts: Mapping[str, Quantity], core_ns: Array, pipe_ns: Array, simulated: Array

@@ -103,9 +103,11 @@ def view_in_order(name: str, tensor: Any, dims: tuple[str, ...]) -> Array:
     labels = getattr(tensor, "dims", ())
     unnamed = tuple(f"dim_{axis}" for axis in range(len(labels)))  # xarray's defaults
     if len(labels) > 1 and labels not in (dims, unnamed):
-        if set(labels) != set(dims):
+        # Where tensors disagree on the size of a dimension, the problem has put the tensor's name before it.
+        order = [dim if dim in labels else dim.removeprefix(f"{name}_") for dim in dims]
+        if set(labels) != set(order):
             raise ArgumentError(f"{name} has dimensions {labels}; it needs {dims}, in any order.")
-        tensor = tensor.transpose(*dims)
+        tensor = tensor.transpose(*order)
     values = _view(name, tensor)
     if values.ndim != len(dims):
         has_spare_axis = values.ndim == len(dims) + 1 and 1 in values.shape

@@ -9,7 +9,7 @@ import numpy as np
 from ascend_lab import plots
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted, format_time
-from ascend_lab.analysis.execution.simulate import simulate
+from ascend_lab.analysis.execution.simulate import simulate_core
 from ascend_lab.errors import ArgumentError
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import Controller
@@ -25,7 +25,7 @@ class TimelineView(SlowView):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self._simulate = functools.lru_cache(1)(simulate)
+        self._simulate = functools.lru_cache(1)(simulate_core)
         self._subject_id, self._core, self._zoom, self._at_us = "", _SLOWEST, 120, 0.0
         self._edges_us: Array = np.array([0.0, math.inf])  # of the parts of the last picture
         self.actions |= dict.fromkeys(("core", "zoom", "step", "part", "start"), self._steer)
@@ -70,7 +70,7 @@ class TimelineView(SlowView):
 
     def _timeline(self, session: Session, chosen: str, zoom: int, at_us: float) -> Frame:
         core = session.kernel.counts.slowest_core(session.tiling) if chosen == _SLOWEST else int(chosen)
-        trace = self._simulate(*session.launch, cores=(core,))
+        trace = self._simulate(session.kernel, session.tiling, core)
         if trace.events.empty:
             return Frame("", f"Core {core} issues nothing under this tiling.", "warning")
         ends_us = np.sort(trace.events["end_us"].to_numpy())
@@ -80,7 +80,10 @@ class TimelineView(SlowView):
         note = f"Part {part + 1:,} of {len(edges_us) - 1:,}. Core {core} issues {counted(len(ends_us), 'instruction')}."
         if not math.isnan(time_us := trace.summary["time_us"].item()):
             note += f" Simulating them predicts {format_time(time_us)} for it, with the launch."
-        return Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
+        frame = Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
+        if trace.summary["faulty"]:
+            return frame._replace(note=f"{note} That is the time of a faulty kernel.", severity="warning")
+        return frame
 
 
 def _part_at(edges_us: Array, at_us: float) -> int:
