@@ -1,8 +1,9 @@
-"""The mask register of a vector unit."""
+"""The registers of a vector unit: its mask, the bits of its last comparison, and its scale."""
 
 from collections.abc import Iterator
 
-ALL_LANES = 2**128 - 1
+MASK_BITS = 128
+ALL_LANES = 2**MASK_BITS - 1
 
 
 class MaskRegister:
@@ -10,6 +11,8 @@ class MaskRegister:
 
     def __init__(self) -> None:
         self.value, self.counts, self.site = ALL_LANES, False, 0
+        self.compared: bytes | None = None
+        self.deq_scale: float | None = None
 
     def reset(self) -> None:
         self.value, self.counts = ALL_LANES, False
@@ -17,4 +20,4 @@ class MaskRegister:
     def left_on(self) -> Iterator[tuple[str, int]]:
         """As `Modes.left_on`."""
         if self.counts:
-            yield "The mask is still in counter mode. Call set_mask_norm before the end.", self.site
+            yield "The mask is still in counter mode when the kernel ends. Call set_mask_norm after its use.", self.site

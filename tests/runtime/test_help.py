@@ -7,13 +7,12 @@ import pytest
 
 from ascend_lab import runtime as rt
 
-SHORT_NAMES = {"abs": "absolute", "max": "maximum", "min": "minimum"}
 INSTRUCTIONS = {name: value for name, value in vars(rt).items() if inspect.isfunction(value)}
 
 
 def test_every_instruction_has_its_own_name_and_describes_each_argument():
     for name, instruction in INSTRUCTIONS.items():
-        assert instruction.__name__ == SHORT_NAMES.get(name, name)
+        assert getattr(rt, instruction.__name__) is instruction  # a second name leads to the first
         assert instruction.__doc__, name
         for parameter in inspect.signature(instruction).parameters.values():
             assert parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY), name
@@ -23,7 +22,7 @@ def test_every_instruction_has_its_own_name_and_describes_each_argument():
 @pytest.mark.parametrize(
     ("instruction", "parameters"),
     [
-        (rt.add, "dst src0 src1 count"),
+        (rt.add, "dst src0 src1 count repeat_times params"),
         (rt.axpy, "dst src scalar count"),
         (rt.exp, "dst src count"),
         (rt.duplicate, "dst scalar count"),
@@ -31,7 +30,7 @@ def test_every_instruction_has_its_own_name_and_describes_each_argument():
     ],
 )
 def test_the_parameters_are_in_ascendcs_order(instruction, parameters):
-    assert list(inspect.signature(instruction).parameters) == parameters.split()
+    assert list(inspect.signature(instruction).parameters)[: len(parameters.split())] == parameters.split()
 
 
 def test_arguments_may_be_named_and_a_missing_one_is_a_misuse():
@@ -42,7 +41,7 @@ def test_arguments_may_be_named_and_a_missing_one_is_a_misuse():
         rt.duplicate(dst=b, scalar=2, count=8)
         rt.sub(count=8, src1=b, src0=a, dst=difference)
         assert difference.get_value(7) == 3
-        with pytest.raises(rt.KernelFault, match=r"Sub takes \(dst, src0, src1, count\)"):
+        with pytest.raises(rt.KernelFault, match="Sub ends with a count, or with a mask, repeat_times and"):
             rt.sub(difference, a, b)
     assert [finding.rule for finding in core.findings] == ["misuse"]
 

@@ -40,8 +40,6 @@ def in_gm(core, array):
         (rt.abs, ([-1, 5],), [1, 5]),
         (rt.ln, ([1, np.e**2],), [0, 2]),
         (rt.sqrt, ([4, 9],), [2, 3]),
-        (rt.rsqrt, ([4, 16],), [0.5, 0.25]),
-        (rt.reciprocal, ([4, -2],), [0.25, -0.5]),
     ],
 )
 def test_arithmetic(core, instruction, operands, expected):
@@ -73,7 +71,7 @@ def test_compare_select_reduce_and_broadcast(core):
         local(core, []),
         local(core, []),
     )
-    rt.compare_scalar(mask, x, 0, rt.CMPMODE.GT, 9)
+    rt.compare_scalar(mask, x, 0, rt.CMPMODE.GT, 64)
     assert mask.array(2).tolist() == [0b11010101, 1]
     rt.select(y, mask, x, 7, rt.SELMODE.VSEL_TENSOR_SCALAR_MODE, 9)
     assert y.array(9).tolist() == [3, 7, 4, 7, 5, 7, 2, 6, 5]

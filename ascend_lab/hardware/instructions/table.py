@@ -33,8 +33,11 @@ class Instruction(NamedTuple):
     operands: tuple[str, ...]  # the tensors that `dtypes` is about, in that order
     dtypes: Mapping[str, Mapping[Dtypes, tuple[str, ...]]]  # by instruction set, each with its rounding modes
     fields: Mapping[str, Mapping[str, FieldRange]]  # by instruction set; `fields_950` has those that differ there
+    count_only: tuple[str, ...] = ()  # source dtypes that the form with a mask and strides lacks
     alignment: Mapping[str, int] = {}  # bytes, for the operands that do not have their memory's
-    overlap: str = "none"  # of `dst` and a source: "none", "same" (exactly the same elements) or "any"
+    # Of `dst` and a source: "none", "same" (lane for lane) or "any". "accumulate" is "same", and also lets each repeat
+    # take the last one's result as `src1`.
+    overlap: str = "none"
     scratch_rows: Mapping[str, float] = {}  # by dtype: its working space, as a multiple of the source's size
     reserved_ub: tuple[str, ...] = ()  # the instruction sets on which it may use the last 8 KiB of UB
     relative_error: Mapping[str, float] = {}  # by instruction set, if it is more than a rounding
@@ -66,7 +69,7 @@ def _instruction(key: str, family: str, row: dict[str, Any]) -> Instruction:
         for name, each in zip(INSTRUCTION_SETS, (common, common | of_950), strict=True)
     }
     dtypes = {name: _dtypes(given) for name, given in row.pop("dtypes", {}).items()}
-    row |= {name: tuple(row.get(name, "").split()) for name in ("operands", "reserved_ub", "steps")}
+    row |= {name: tuple(row.get(name, "").split()) for name in ("operands", "count_only", "reserved_ub", "steps")}
     return Instruction(key, family, row.pop("page", key), dtypes=dtypes, fields=fields, **row)
 
 

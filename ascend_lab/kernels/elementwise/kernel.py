@@ -9,6 +9,7 @@ from ascend_lab import runtime as rt
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
+from ascend_lab.hardware.instructions.table import instruction_set_of
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.kernels.elementwise.problem import Elementwise
 from ascend_lab.kernels.streaming.kernel import StreamKernel, TileCall
@@ -25,6 +26,8 @@ _SCRATCH_BYTES = 4  # a scratch row is float32
 
 class ElementwiseKernel(StreamKernel[Elementwise]):
     def prepare(self) -> None:
+        self.instruction_set = instruction_set_of(self.chip.arch)
+        self._callback = self.problem.callback(self.instruction_set)
         super().prepare()
         self._tile_calls = self._probe()
 
@@ -35,7 +38,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
     @cached_property
     def stream(self) -> Stream:
         problem, out_bytes = self.problem, self.y.itemsize
-        in_bytes, scratch_rows = next(iter(problem.inputs.values())).itemsize, problem.callback()[1]
+        in_bytes, scratch_rows = next(iter(problem.inputs.values())).itemsize, self._callback[1]
         return Stream(
             elements=self.y.size,
             unit=BLOCK_BYTES // min(in_bytes, out_bytes),
@@ -58,7 +61,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
                 core, logs.Buffer(core.log, name, space, 0, array.nbytes), array.dtype, 0, array.nbytes
             )
 
-        compute, rows = self.problem.callback()
+        compute, rows = self._callback
         scratch = [tile(f"scratch[{row}]", np.empty(len(y), np.float32), False) for row in range(rows)]
         tiles = [tile(f"inputs[{i}]", x.copy(), True) for i, x in enumerate(inputs)]
         try:
@@ -71,7 +74,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
 
     def _probe(self) -> list[TileCall]:
         """Runs the callback on one tile, to see what it issues."""
-        core, count = rt.Core(values=False), REPEAT_BYTES
+        core, count = rt.Core(instruction_set=self.instruction_set, values=False), REPEAT_BYTES
         inputs = [np.empty(count, spec.numpy_dtype) for spec in self.problem.inputs.values()]
         try:
             self.apply(core, inputs, np.empty(count, self.y.numpy_dtype))
@@ -83,11 +86,14 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         kinds = logs.kinds_of(entries)
         report_hazards(core.log, entries, kinds, accesses)
         calls = kinds == logs.Kind.VECTOR
-        if core.findings or (kinds[~calls] != logs.Kind.BARRIER).any() or (entries["amount"][calls] != count).any():
+        errors, is_users = [each for each in core.findings if each.severity == "error"], callable(self.problem.op)
+        if errors and not is_users:
+            cause = errors[0].message.partition(": ")[2]  # without the place, which is in our own code
+            raise ProblemError(f"{self.problem.name} is not for {self.problem.dtype} on this chip. {cause}", "dtype")
+        amounts = entries["amount"][calls]
+        if errors or (kinds[~calls] != logs.Kind.BARRIER).any() or (is_users and (amounts != count).any()):
             cause = (
-                core.findings[0].message
-                if core.findings
-                else "It may issue only vector instructions, each over `count` elements."
+                errors[0].message if errors else "It may issue only vector instructions, each over `count` elements."
             )
             raise ProblemError(f"{self.problem.name} cannot be an element-wise callback. {cause}", "bad_callback")
         itemsizes = np.ones(len(entries), np.int64)  # of each call's widest operand
@@ -95,12 +101,14 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         itemsizes[~calls] = 0  # which marks a barrier
         issued = calls | (entries["pipe"] == V)
         return [
-            TileCall(logs.OPS[op].name, itemsize)
-            for op, itemsize in zip(entries["op"][issued].tolist(), itemsizes[issued].tolist(), strict=True)
+            TileCall(logs.OPS[op].name, itemsize, amount // count)
+            for (op, amount), itemsize in zip(
+                entries[["op", "amount"]][issued].tolist(), itemsizes[issued].tolist(), strict=True
+            )
         ]
 
     def program(self, tiling: StreamTiling, inputs: Mapping[str, Array] | None) -> Program:
-        stream, length, (compute, rows) = self.stream, tiling.tile_length, self.problem.callback()
+        stream, length, (compute, rows) = self.stream, tiling.tile_length, self._callback
 
         def elementwise(core: rt.Core, y: rt.GlobalTensor, **xs: rt.GlobalTensor) -> None:
             first, stop = block_range(stream, core.block_dim, core.block_idx)

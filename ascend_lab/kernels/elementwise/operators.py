@@ -8,6 +8,8 @@ import numpy as np
 
 from ascend_lab import runtime as rt
 from ascend_lab._util.jit import Array
+from ascend_lab.errors import ProblemError
+from ascend_lab.kernels.elementwise.cast_routes import CastStep, cast_route
 
 Tensors = Sequence[rt.LocalTensor]
 Callback = Callable[[rt.LocalTensor, Tensors, Tensors, int], None]  # (y, inputs, float32 scratch rows, count)
@@ -15,11 +17,12 @@ Callback = Callable[[rt.LocalTensor, Tensors, Tensors, int], None]  # (y, inputs
 
 class Operator(NamedTuple):
     inputs: int  # 0: as many as the problem says
-    body: Callable[..., None]  # (y, inputs, count, scalar), where y may be the first input
+    body: Callable[..., None]  # (y, inputs, count, scalar), where y may be the first input if `in_place`
     mathematics: Callable[..., Array]  # (*inputs, scalar)
     integers: bool = False
     in_float16: bool = True  # if not, float16 is widened, as bfloat16 always is
     uses_exp: bool = False
+    in_place: bool = True  # if not, its result needs a row of its own
     scalar: float | str | None = None  # its default, or "required"
 
 
@@ -38,46 +41,92 @@ def _addn(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: None) -> None:
         rt.add(y, y if index else inputs[0], x, count)
 
 
-def _cast(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: None) -> None:
-    rt.cast(y, inputs[0], rt.RoundMode.CAST_TRUNC if y.dtype.kind in "iu" else rt.RoundMode.CAST_RINT, count)
+def _relu(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: None) -> None:
+    if y.dtype == np.int16:  # which Relu lacks
+        rt.maxs(y, inputs[0], 0, count)
+    else:
+        rt.relu(y, inputs[0], count)
+
+
+def _copy(y: rt.LocalTensor, inputs: Tensors, count: int, scalar: None) -> None:
+    """In counter mode, since the 910B's Copy has no form with a count. Nor has it one for 64 bits."""
+    as_words = "uint32" if y.itemsize == 8 else y.dtype
+    rt.set_mask_count()
+    rt.set_vector_mask(2 * count if y.itemsize == 8 else count)
+    dst, src = y.reinterpret_cast(as_words), inputs[0].reinterpret_cast(as_words)
+    rt.copy(dst, src, rt.MASK_PLACEHOLDER, 1, rt.CopyRepeatParams(), is_set_mask=False)
+    rt.set_mask_norm()
+    rt.reset_mask()
 
 
 def _gelu(x: Array, _: Any) -> Any:
     return x / (1 + np.exp(-2 * np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
+_LIBRARY_CALL: dict[str, Any] = {"in_float16": False, "uses_exp": True, "in_place": False}
 OPERATORS = {
     "add": Operator(2, _call(rt.add), lambda a, b, _: a + b, integers=True),
     "sub": Operator(2, _call(rt.sub), lambda a, b, _: a - b, integers=True),
     "mul": Operator(2, _call(rt.mul), lambda a, b, _: a * b, integers=True),
     "div": Operator(2, _call(rt.div), lambda a, b, _: a / b),
     "muls": Operator(1, _call(rt.muls), lambda x, scalar: x * scalar, integers=True, scalar="required"),
-    "relu": Operator(1, _call(rt.relu), lambda x, _: np.maximum(x, 0), integers=True),
+    "relu": Operator(1, _relu, lambda x, _: np.maximum(x, 0), integers=True),
     "leaky_relu": Operator(1, _call(rt.leaky_relu), lambda x, slope: np.where(x < 0, x * slope, x), scalar=0.01),
     "exp": Operator(1, _call(rt.exp), lambda x, _: np.exp(x), uses_exp=True),
-    "sigmoid": Operator(1, _call(rt.sigmoid), lambda x, _: 1 / (1 + np.exp(-x)), in_float16=False, uses_exp=True),
+    "sigmoid": Operator(1, _call(rt.sigmoid), lambda x, _: 1 / (1 + np.exp(-x)), **_LIBRARY_CALL),
     "tanh": Operator(1, _call(rt.precise_tanh), lambda x, _: np.tanh(x), in_float16=False, uses_exp=True),
-    "gelu": Operator(1, _call(rt.gelu), _gelu, in_float16=False, uses_exp=True),
+    "gelu": Operator(1, _call(rt.gelu), _gelu, **_LIBRARY_CALL),
     "mish": Operator(1, _call(rt.mish), lambda x, _: x * np.tanh(np.logaddexp(0, x)), in_float16=False, uses_exp=True),
-    "silu": Operator(1, _call(rt.silu), lambda x, _: x / (1 + np.exp(-x)), in_float16=False, uses_exp=True),
-    "cast": Operator(1, _cast, lambda x, _: x, integers=True),
-    "copy": Operator(1, _call(rt.copy), lambda x, _: x, integers=True),
+    "silu": Operator(1, _call(rt.silu), lambda x, _: x / (1 + np.exp(-x)), **_LIBRARY_CALL),
+    "cast": Operator(1, _copy, lambda x, _: x, integers=True),
+    "copy": Operator(1, _copy, lambda x, _: x, integers=True),
     "addn": Operator(0, _addn, lambda *given: functools.reduce(np.add, given[:-1]), integers=True),
 }
 
 
-def callback(name: str, dtype: str, inputs: int, scalar: float | None) -> tuple[Callback, int]:
+def callback(
+    name: str, dtype: str, out_dtype: str, inputs: int, scalar: float | None, instruction_set: str
+) -> tuple[Callback, int]:
     """The frame's compute callback for a built-in operator, and the scratch rows that it needs."""
+    if name == "relu" and dtype.startswith("uint"):
+        name = "copy"
+    if name in ("cast", "copy"):
+        return _converting(dtype, out_dtype, instruction_set)
     operator = OPERATORS[name]
-    # The vector unit has no bfloat16 arithmetic.
-    widens = name not in ("cast", "copy") and (dtype == "bfloat16" or (dtype == "float16" and not operator.in_float16))
+    # The 910B has no bfloat16 arithmetic, and no unsigned one. Signed integers wrap to the same bits.
+    widens = dtype == "bfloat16" or (dtype == "float16" and not operator.in_float16)
+    signed = dtype.removeprefix("u")
 
     def compute(y: rt.LocalTensor, xs: Tensors, scratch: Tensors, count: int) -> None:
+        if signed != dtype:
+            y, xs = y.reinterpret_cast(signed), [x.reinterpret_cast(signed) for x in xs]
         if not widens:
             return operator.body(y, xs, count, scalar)
-        for row, x in zip(scratch, xs, strict=True):
+        for row, x in zip(scratch, xs, strict=False):
             rt.cast(row, x, rt.RoundMode.CAST_NONE, count)
-        operator.body(scratch[0], scratch, count, scalar)
-        return rt.cast(y, scratch[0], rt.RoundMode.CAST_RINT, count)
+        result = scratch[0 if operator.in_place else inputs]
+        operator.body(result, scratch[:inputs], count, scalar)
+        return rt.cast(y, result, rt.RoundMode.CAST_RINT, count)
 
-    return compute, inputs if widens else 0
+    if not widens:
+        return compute, 0
+    return compute, inputs if operator.in_place else inputs + 1
+
+
+def _converting(dtype: str, out_dtype: str, instruction_set: str) -> tuple[Callback, int]:
+    if dtype != out_dtype:
+        route = cast_route(dtype, out_dtype, instruction_set)
+    elif dtype.endswith("int8") and instruction_set == "910B":  # its Copy has no 8-bit form
+        route = [CastStep("float16", "CAST_NONE"), CastStep(dtype, "CAST_NONE")]
+    else:
+        return lambda y, xs, scratch, count: _copy(y, xs, count, None), 0
+    if route is None:
+        raise ProblemError(f"The {instruction_set} has no Casts that lead from {dtype} to {out_dtype}.", "dtype")
+
+    def compute(y: rt.LocalTensor, xs: Tensors, scratch: Tensors, count: int) -> None:
+        source = xs[0]
+        for row, (stop, round_mode) in zip([*scratch, y], route, strict=True):
+            rt.cast(result := row.reinterpret_cast(stop), source, round_mode, count)
+            source = result
+
+    return compute, len(route) - 1

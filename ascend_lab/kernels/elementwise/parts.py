@@ -58,7 +58,7 @@ class ElementwiseCompute(StreamCompute[ElementwiseKernel]):
             for start in range(elements.start, elements.stop, _HOST_TILE):
                 tile = slice(start, min(start + _HOST_TILE, elements.stop))
                 self.kernel.apply(
-                    rt.Core(),
+                    rt.Core(instruction_set=self.kernel.instruction_set),
                     [inputs[name].reshape(-1)[tile] for name in self.kernel.problem.inputs],
                     y.reshape(-1)[tile],
                 )

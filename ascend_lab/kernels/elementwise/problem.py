@@ -107,10 +107,10 @@ class Elementwise(Problem):
     def name(self) -> str:
         return self.op if isinstance(self.op, str) else getattr(self.op, "__name__", "your op")
 
-    def callback(self) -> tuple[Callback, int]:
+    def callback(self, instruction_set: str) -> tuple[Callback, int]:
         """The compute callback, and its scratch rows."""
         if isinstance(self.op, str):
-            return callback(self.op, self.dtype, self.num_inputs, self.scalar)
+            return callback(self.op, self.dtype, self.out_dtype, self.num_inputs, self.scalar, instruction_set)
         return self.op, self.scratch_rows
 
     @property

@@ -24,7 +24,7 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
         table = vector_table(self.kernel.machine.costs)
         heads = barriers = 0.0
         cycles = dict.fromkeys((1, 2, 4, 8), 0.0)  # by the bytes of a call's widest operand
-        for name, itemsize in self.kernel.tile_calls:
+        for name, itemsize, _ in self.kernel.tile_calls:
             if not itemsize:
                 barriers += 1
                 continue
@@ -55,12 +55,13 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
             tiles = (cores["elements"] - 1) // tiling.tile_length + 1
         elements = cores["elements"]
         calls = len([call for call in kernel.tile_calls if call.itemsize])  # the others are barriers
+        lanes = sum(call.lanes_each for call in kernel.tile_calls)
         workspace_bytes = kernel.planner.to_record(tiling).get("workspace_bytes", 0)
         exact = {
             "gm_read_bytes": Quantity(elements * stream.inputs * stream.in_bytes, "global memory read", "B"),
             "gm_write_bytes": Quantity(elements * stream.out_bytes, "global memory written", "B"),
             "vector_calls": Quantity(tiles * calls, "vector calls"),
-            "vector_elems": Quantity(elements * calls, "elements over all vector calls"),
+            "vector_elems": Quantity(elements * lanes, "elements over all vector calls"),
             "mte2_copies": Quantity(tiles * stream.inputs, "copies on MTE2"),
             "mte3_copies": Quantity(tiles, "copies on MTE3"),
             "block_count": Quantity(tiling.block_dim, "blocks launched"),

@@ -16,6 +16,7 @@ from ascend_lab.kernels.streaming.tiling import StreamTiling
 class TileCall(NamedTuple):
     name: str
     itemsize: int  # of the widest operand; 0 for a barrier
+    lanes_each: int = 1  # of an element. A 64-bit one is copied as two
 
 
 class StreamKernel(Kernel[ProblemT, StreamTiling]):

@@ -10,6 +10,8 @@ from ascend_lab.hardware.instructions.table import INSTRUCTIONS, Dtypes, FieldRa
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.tensor import Tensor
 
+_MOST_REMEMBERED = 4096
+
 
 class Operation:
     """A row of the table. A broken rule is a finding, and the kernel goes on wherever it can."""
@@ -17,7 +19,7 @@ class Operation:
     def __init__(self, key: str) -> None:
         self.row = INSTRUCTIONS[key]
         self.key, self.name = key, self.row.name
-        self._allowed: set[tuple[object, ...]] = set()  # a dtype's name takes microseconds to get
+        self._allowed: set[tuple[object, ...]] = set()  # arguments that passed a check, which loops only repeat
 
     def check_dtypes(self, core: Core, *dtypes: np.dtype[Any], mode: str = "") -> None:
         """`dtypes` are those of the row's `operands`, or the one that they share. `mode` is as in the table."""
@@ -25,33 +27,43 @@ class Operation:
         if chip is None or (chip, mode, dtypes) in self._allowed:
             return
         names, choices = tuple(dtype.name for dtype in dtypes), self.row.dtypes[chip]
-        modes = choices.get(names, choices.get(names[:1]) if len(set(names)) == 1 else None)
+        if len(set(names)) == 1:
+            names = names[:1] if names[:1] in choices else names[:1] * len(self.row.operands)
+        modes = choices.get(names)
         if not choices:
             core.log.report("error", "unsupported_instruction", f"The {chip} has no {self.key}.")
         elif modes is None:
             near = [each for each in choices if len(each) > 1 and each[-1] == names[-1]]
-            offered = "; ".join(map(self._described, near)) or ", ".join(map(self._described, choices))
+            offered = ", ".join(map(self._described, near if len(near) > 1 else choices))
             message = f"The {chip} has no {self.key} for {self._described(names)}. It has: {offered}."
             core.log.report("error", "unsupported_dtype", message)
-        elif mode and mode not in modes:
-            offered = ", ".join(f"CAST_{each}" for each in modes)
-            message = f"The {chip} has no {self.key} with CAST_{mode} for {self._described(names)}. It has: {offered}."
+        elif mode and modes and mode not in modes:
+            offered = ", ".join(modes)
+            message = f"The {chip} has no {self.key} with {mode} for {self._described(names)}. It has: {offered}."
             core.log.report("error", "unsupported_mode", message)
         else:
-            self._allowed.add((chip, mode, dtypes))
+            self.remember_allowed((chip, mode, dtypes))
+
+    def remember_allowed(self, arguments: tuple[object, ...]) -> None:
+        if len(self._allowed) < _MOST_REMEMBERED:
+            self._allowed.add(arguments)
 
     def _described(self, names: Dtypes) -> str:
-        if len(names) == 1:
+        if len(set(names)) == 1:
             return names[0]
+        if self.row.operands[0] == "dst" and len(set(names[1:])) == 1:
+            return f"{names[1]} to {names[0]}"
         return " and ".join(f"{name} {operand}" for name, operand in zip(names, self.row.operands, strict=True))
 
-    def check_fields(self, core: Core, names: Iterable[str], values: Iterable[Any]) -> None:
-        """For a struct, give `params._fields, params`. A name that the row does not list is free."""
-        ranges = self.row.fields[core.instruction_set or "910B"]
+    def check_fields(self, core: Core, names: Iterable[str], values: Iterable[Any]) -> bool:
+        """Whether all fit. For a struct, give `params._fields, params`. A name that the row does not list is free."""
+        ranges, all_fit = self.row.fields[core.instruction_set or "910B"], True
         for name, value in zip(names, values, strict=True):
             limits = ranges.get(name)
             if limits and (not limits.least <= operator.index(value) <= limits.most or value % limits.step):
                 self._refuse_field(core, name, value, limits)
+                all_fit = False
+        return all_fit
 
     def _refuse_field(self, core: Core, name: str, value: int, limits: FieldRange) -> None:
         steps = f", in steps of {limits.step}" if limits.step > 1 else ""
@@ -59,6 +71,12 @@ class Operation:
         if value < limits.least:
             core.fault("field_limit", message)
         core.log.report("error", "field_limit", message)
+
+    def check_alignment(self, operand: str, tensor: Tensor) -> None:
+        """For an operand in the row's `alignment`. Touch it with `aligned=False`."""
+        if tensor.address % (needed := self.row.alignment[operand]):
+            message = f"{self.name} has {operand} at address {tensor.address}, and needs a multiple of {needed}."
+            tensor.core.log.report("error", "misaligned", message)
 
     def check_overlap(self, dst: Tensor, dst_bytes: int, src: Tensor, src_bytes: int, src_name: str = "") -> None:
         """For operands that are each one run of bytes. `src_name` is for one that may never overlap, as scratch."""

@@ -1,0 +1,213 @@
+"""Runs an instruction in which each lane's result depends on that lane alone, in either of its forms."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.instructions.vector.call import VectorOperation, widened
+from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, first_elements, masked_walk
+from ascend_lab.runtime.instructions.vector.strides import (
+    BLOCK_BYTES,
+    BinaryRepeatParams,
+    LaneLayout,
+    UnaryRepeatParams,
+    active_lanes,
+    dense_layout,
+    sharing_of,
+)
+from ascend_lab.runtime.log import READ, WRITE
+from ascend_lab.runtime.tensor import Tensor
+
+Formula = Callable[..., Any]  # from the values of the sources to those of `dst`
+Strides = Sequence[int]  # a struct of repeat parameters, or its fields as a tuple
+_ACCUMULATING_DTYPES = tuple(map(np.dtype, ("float16", "int32", "float32")))
+
+
+class LaneWise(VectorOperation):
+    """An instruction with a form that takes a count, and a form that takes a mask, repeats and strides.
+
+    Args:
+        key: Its row of the table.
+        reads_dst: Whether its formula takes the old values of `dst` first.
+        on_bits: Whether its formula takes the elements as they are stored. If not, 16-bit floats are widened.
+        struct: The class of its repeat parameters. By default, the usual one for its number of operands.
+    """
+
+    def __init__(self, key: str, reads_dst: bool = False, on_bits: bool = False, struct: Any = None) -> None:
+        super().__init__(key)
+        self.reads_dst, self._loaded = reads_dst, np.asarray if on_bits else widened
+        self.struct = struct or (BinaryRepeatParams if len(self.row.operands) == 3 else UnaryRepeatParams)
+        self._mixes_dtypes = any(len(choice) > 1 for choices in self.row.dtypes.values() for choice in choices)
+
+    def run(
+        self,
+        formula: Formula,
+        dst: Tensor,
+        sources: tuple[Tensor, ...],
+        count: Any,
+        repeat_times: int | None = None,
+        params: Strides | None = None,
+        mask: Mask | None = None,
+        is_set_mask: bool = True,
+        mode: str = "",
+    ) -> None:
+        """Takes the arguments as the instruction got them. `mode` is as in the table."""
+        itemsize = self.check_operands(dst, sources, mode)
+        if repeat_times is None and params is None and mask is None and is_set_mask and count is not None:
+            self._run_on_count(formula, dst, sources, count, itemsize)
+        else:
+            walk, strides = self.walk((sources or (dst,))[0], itemsize, count, repeat_times, params, mask, is_set_mask)
+            self.run_on_walk(formula, dst, sources, walk, strides)
+
+    def check_operands(self, first: Tensor, others: tuple[Tensor, ...], mode: str = "") -> int:
+        """Checks the dtypes of the row's `operands`, and returns the size of the widest."""
+        core, dtype = first.core, first.dtype
+        for other in others:
+            if other.dtype is not dtype and other.dtype != dtype:
+                if not self._mixes_dtypes:
+                    core.fault("misuse", f"{self.name} needs one dtype, not {other.dtype} and {dtype}. Cast first.")
+                self.check_dtypes(core, dtype, *[each.dtype for each in others], mode=mode)
+                return max(first.itemsize, other.itemsize)
+        if (core.instruction_set, mode, (dtype,)) not in self._allowed:
+            self.check_dtypes(core, dtype, mode=mode)
+        return first.itemsize
+
+    def _run_on_count(
+        self, formula: Formula, dst: Tensor, sources: tuple[Tensor, ...], count: int, itemsize: int
+    ) -> None:
+        start, end = dst.address, dst.address + count * dst.itemsize
+        reads = [(dst, end - start)] if self.reads_dst else []
+        meets = False
+        for source in sources:
+            length = count * source.itemsize
+            reads.append((source, length))
+            if source.address < end and start < source.address + length:
+                is_same = source.address == start and length == end - start and self.row.overlap != "none"
+                meets |= not is_same and source.buffer.space is dst.buffer.space
+        wants_values = self.record(dst, end - start, reads, count, itemsize)
+        if meets:
+            walk = first_elements(count, itemsize)
+            self._finish(
+                formula, dst, sources, [dense_layout(walk, each.itemsize) for each in (dst, *sources)], sources
+            )
+        elif wants_values:
+            dst.array(count)[:] = formula(*[self._loaded(tensor.array(count)) for tensor, _ in reads])
+
+    def walk(
+        self,
+        like: Tensor,
+        itemsize: int,
+        count: Any,
+        repeat_times: int | None,
+        params: Strides | None,
+        mask: Mask | None,
+        is_set_mask: bool,
+    ) -> tuple[Walk, Strides]:
+        """Checks the arguments of any form but the plain count, and gives what they mean."""
+        core = like.core
+        if not is_set_mask and repeat_times is None and params is None:  # the count is in the mask register
+            repeat_times, params = 1, self.struct()
+        if repeat_times is None or params is None or (is_set_mask and (count is None) == (mask is None)):
+            self.refuse_form(core)
+        strides = self.checked_strides(core, repeat_times, params)
+        if itemsize in (1, 8) and core.instruction_set and like.dtype.name in self.row.count_only:
+            message = f"{self.name} takes {like.dtype} only in the form with a count, and not with a mask and strides."
+            core.log.report("error", "unsupported_dtype", message)
+        return masked_walk(core, count if mask is None else mask, repeat_times, itemsize, is_set_mask), strides
+
+    def refuse_form(self, core: Core) -> NoReturn:
+        core.fault("misuse", f"{self.name} ends with a count, or with a mask, repeat_times and {self.struct.__name__}.")
+
+    def checked_strides(self, core: Core, repeat_times: int, params: Strides) -> Strides:
+        strides, fields = tuple(params), self.struct._fields
+        if (key := (core.instruction_set, repeat_times, strides)) not in self._allowed:
+            if len(strides) != len(fields):
+                core.fault("misuse", f"{self.name} takes {self.struct.__name__}({', '.join(fields)}), not {params}.")
+            if self.check_fields(core, ("repeat_times", *fields), (repeat_times, *strides)):
+                self.remember_allowed(key)
+        return strides
+
+    def run_on_walk(
+        self,
+        formula: Formula,
+        dst: Tensor,
+        sources: tuple[Tensor, ...],
+        walk: Walk,
+        strides: Strides,
+        timed_repeats: int = 0,
+    ) -> None:
+        """`strides` has those of the blocks and then those of the repeats, each for `dst` and then for the sources.
+
+        `timed_repeats` is for a walk whose repeats are longer than the unit's.
+        """
+        core, tensors, half = dst.core, (dst, *sources), len(strides) // 2
+        self.require_ub(tensors)
+        if not walk.repeats:
+            return
+        layouts = [LaneLayout(walk, each.itemsize, strides[i], strides[half + i]) for i, each in enumerate(tensors)]
+        if not strides[0] and walk.bits.bit_length() * dst.itemsize > BLOCK_BYTES:
+            message = f"{self.name} has a block stride of 0 for dst, so the blocks of a repeat overwrite one another."
+            core.log.report("error", "field_limit", message)
+        ends = [each.address + layout.touch(each, READ) for each, layout in zip(sources, layouts[1:], strict=True)]
+        if self.reads_dst:
+            layouts[0].touch(dst, READ)
+        end = dst.address + layouts[0].touch(dst, WRITE)
+        self.issue(core, walk.elements, timed_repeats or walk.repeats, max(each.itemsize for each in tensors))
+        near = [each for each, stop in zip(sources, ends, strict=True) if each.address < end and dst.address < stop]
+        self._finish(formula, dst, sources, layouts, near)
+
+    def _finish(
+        self,
+        formula: Formula,
+        dst: Tensor,
+        sources: tuple[Tensor, ...],
+        layouts: list[LaneLayout],
+        near: Sequence[Tensor],
+    ) -> None:
+        """Checks the sources that lie `near` to `dst` for overlap, and computes the values."""
+        operands = list(zip(sources, layouts[1:], strict=True))
+        in_turn = False
+        for position, (source, layout) in enumerate(operands):
+            if source in near:
+                in_turn |= self._check_sharing(dst, layouts[0], source, layout, position)
+        if self.reads_dst:
+            operands.insert(0, (dst, layouts[0]))
+            if layouts[0].walk.repeats > 1 and layouts[0].rep_stride < 8 * layouts[0].blk_stride:
+                in_turn |= self._check_sharing(dst, layouts[0], dst, layouts[0], -1)
+        if dst.core.values:
+            for part in _repeats(layouts[0].walk) if in_turn else (slice(None),):
+                values = formula(*[self._loaded(layout.read(tensor, part)) for tensor, layout in operands])
+                layouts[0].write(dst, values, part)
+
+    def _check_sharing(self, dst: Tensor, written: LaneLayout, src: Tensor, read: LaneLayout, position: int) -> bool:
+        """Returns whether a repeat reads what an earlier one wrote, so that they must be computed in turn."""
+        sharing, overlap = sharing_of(written, read, src.address - dst.address), self.row.overlap
+        accumulates = (
+            overlap == "accumulate"
+            and position == 1
+            and dst.dtype in _ACCUMULATING_DTYPES
+            and 0 in (written.rep_stride, read.rep_stride)
+        )
+        fix = "Use the very same bytes, or separate ones."
+        if overlap == "any" or not sharing.at_all:
+            pass
+        elif overlap == "none" or (self.reads_dst and src.dtype != dst.dtype):
+            self.report_overlap(dst, "a source shares those bytes. It cannot work in place: give each its own bytes.")
+        elif sharing.shifted_in_repeat and src.itemsize == dst.itemsize:
+            self.report_overlap(dst, f"a source overlaps them in part, within one repeat. {fix}")
+        elif sharing.overwrites_unread and not accumulates:
+            if src.itemsize < dst.itemsize:
+                fix = "To widen in place, keep the source in the upper half of the buffer."
+            elif not written.rep_stride:
+                fix = "Only Add, Sub, Mul, Max and Min may accumulate over repeats, and only through src1."
+            self.report_overlap(dst, f"it overwrites elements of a source that it has yet to read. {fix}")
+        return sharing.overwrites_unread
+
+
+def _repeats(walk: Walk) -> list[slice]:
+    """Each repeat's part of the elements."""
+    edges = np.searchsorted(active_lanes(walk)[0], np.arange(walk.repeats + 1)).tolist()
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
