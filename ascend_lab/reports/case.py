@@ -52,7 +52,8 @@ class Case:
         if self.failed:
             self.before_us = self.after_us = math.nan
         self.speedup = self.before_us / self.after_us
-        self._is_comparison = not self.failed and self.candidate != self.baseline
+        self.has_faulty_time = bool(self.before["faulty"] or self.after["faulty"])
+        self._is_comparison = not self.failed and not self.has_faulty_time and self.candidate != self.baseline
         changes = measured.changes(kernel.problem, self.baseline, self.candidate) if self._is_comparison else []
         self.change = changes[0] if changes else None
         self.measured_slowdowns = [change for change in changes if change.speedup < SLOWER_BELOW]

@@ -131,13 +131,16 @@ class Sections:
         differs = ", ".join(f"{other.vendor_name(name)}={getattr(other, name):d}" for name in moved[:5])
         time_us, known = float(kernel.counts.load(other).score["time_us"]), {finding.rule for finding in case.findings}
         faults = [f"{each.severity} {each.rule}" for each in kernel.counts.findings(other) if each.rule not in known]
-        measured = case.measured.changes(kernel.problem, other, case.candidate)
+        is_faulty = case.after["faulty"] or kernel.counts.load(other).faulty_score is not None
+        measured = [] if is_faulty else case.measured.changes(kernel.problem, other, case.candidate)
         basis, ratio = ("measured", measured[0].speedup) if measured else ("predicted", time_us / case.after_us)
         reasons, change = faults[:2], 100 * (ratio - 1)
         if abs(change) < 0.05:
             reasons.append(f"{basis} no faster")
         elif not math.isnan(change):
             reasons.append(f"{basis} {abs(change):.1f} % {'slower' if change > 0 else 'FASTER'}")
+        elif not reasons and not case.after["legal"]:
+            reasons.append("illegal too" if math.isnan(time_us) else "none: it is LEGAL")
         if len(moved) > 5:
             differs += f", and {len(moved) - 5} more"
         return differs, time_us, "; ".join(reasons)

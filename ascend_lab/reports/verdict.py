@@ -8,6 +8,7 @@ from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.calibration.measured import MeasuredRow
 from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, totals
 from ascend_lab.analysis.side_by_side import time_words
+from ascend_lab.kernels.base.tolerated import tolerated_in
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
 
@@ -19,7 +20,7 @@ def of_one(case: Case, rows: Sequence[MeasuredRow] = ()) -> Points:
         alarms.append("The computed values are WRONG.")
     result = [*alarms, *_times_of_one(case, case.baseline_words)]
     worse = "; ".join(case.drawbacks())
-    trust = [*_trust_in_one(case), _outliers(rows), _checked([case], 1)]
+    trust = [*_trust_in_one(case), _outliers(rows), _checked([case], 1), _tolerated([case])]
     return _points(result, [f"{worse[0].upper()}{worse[1:]}."] if worse else [], trust, bool(alarms) or case.is_slower)
 
 
@@ -43,7 +44,7 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
         yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(tiling)[:1])
     yield f"Predicted time of {name}: {predicted} for {theirs}."
     yield _predicted_ratio(case.speedup)
-    if case.before["faulty"] or case.after["faulty"]:
+    if case.has_faulty_time:
         yield "The time of a faulty kernel is not rated, so there is no speed-up."
 
 
@@ -58,7 +59,8 @@ def _trust_in_one(case: Case) -> Iterator[str]:
         if change.rests_on_an_outlier:
             yield "The result rests on an outlier, so repeat that measurement."
         return
-    if case.candidate != case.baseline and any(map(case.measured_words, (case.candidate, case.baseline))):
+    is_measured = any(map(case.measured_words, (case.candidate, case.baseline)))
+    if case.candidate != case.baseline and is_measured and not case.has_faulty_time:
         yield "The speed-up is only predicted. To measure it, time both tilings in the same way."
     yield "A fix of the error may change the time." if case.after["faulty"] else ""
     yield case.trust.words
@@ -105,7 +107,7 @@ def of_many(
         for what, found in {**names, "Not modelled, and left out": refused}.items()
         if found
     ]
-    trust = [*_trust_in_many(measured, only_predicted), _outliers(rows), _checked(shown, len(cases))]
+    trust = [*_trust_in_many(measured, only_predicted), _outliers(rows), _checked(shown, len(cases)), _tolerated(cases)]
     return _points([*alarms, *result], worse, trust, bool(alarms) or any(case.is_slower for case in cases))
 
 
@@ -176,6 +178,11 @@ def _measured_ratio(speedup: float) -> str:
 
 def _predicted_ratio(speedup: float) -> str:
     return "" if math.isnan(speedup) else f"That is a predicted {speedup:.2f}× as fast."
+
+
+def _tolerated(cases: Sequence[Case]) -> str:
+    rules = tolerated_in(finding for case in cases for finding in case.findings)
+    return f"The kernel tolerates {' and '.join(rules)}, so a device may give other values." if rules else ""
 
 
 def _outliers(rows: Sequence[MeasuredRow]) -> str:

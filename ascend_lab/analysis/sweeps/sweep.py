@@ -125,7 +125,7 @@ def _warn_if_all_faulty(kernel: Kernel[Any, Any], scores: Array, reasons: list[s
         rules = [reasons[code] for code in np.unique(scores["reason"][scores["counted"]])]
         broken = [rule for rule in rules if kernel.counts.advice_to_tolerate([rule])]
         if advice := kernel.counts.advice_to_tolerate(broken):
-            warn(f"No point of this sweep is legal, so none has a time. `check` gives the cause. {advice}", 3)
+            warn(f"No point of this sweep is legal, so none has a time. {advice}", 3)
 
 
 def _axis_values(name: str, given: Any) -> Sequence[Any]:

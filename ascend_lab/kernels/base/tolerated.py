@@ -8,6 +8,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.runtime.rules import ERROR_RULES, OVERFLOWS
 
 FATAL_RULES = frozenset((*OVERFLOWS, "deadlock", "kernel_exception"))  # the launch cannot start, or cannot end
+_TOLERATED = "This error is tolerated by the kernel."
 
 
 def named_rules(names: object) -> tuple[str, ...]:
@@ -24,4 +25,9 @@ def with_tolerated(finding: Finding, tolerated: Collection[str], fatal: Collecti
     if finding.rule in fatal:
         cause = "the kernel cannot start" if finding.rule in OVERFLOWS else "it stops the run"
         return Finding("error", finding.rule, f"{finding.message} This error cannot be tolerated, because {cause}.")
-    return Finding("warning", finding.rule, f"{finding.message} This error is tolerated by the kernel.")
+    return Finding("warning", finding.rule, f"{finding.message} {_TOLERATED}")
+
+
+def tolerated_in(findings: Iterable[Finding]) -> list[str]:
+    """The rules whose errors have become warnings, each once."""
+    return list(dict.fromkeys(finding.rule for finding in findings if finding.message.endswith(_TOLERATED)))

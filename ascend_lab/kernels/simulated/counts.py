@@ -16,6 +16,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.base.tolerated import named_rules
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.simulated.running import record, record_nothing
+from ascend_lab.kernels.tensors.lists import grouped
 from ascend_lab.runtime.hazards import runs_of
 from ascend_lab.runtime.rules import ERROR_RULES, OVERFLOWS
 
@@ -60,7 +61,10 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         return self._simulation(tiling).is_defined
 
     def shares(self, tiling: Tiling) -> Shares:
-        return self.writes(tiling)[self.kernel.problem.main_output]
+        """If the first output is a tensor list, its members lie end to end."""
+        problem, writes = self.kernel.problem, self.writes(tiling)
+        first = next(iter(grouped(writes, problem.tensor_lists).values()))
+        return Shares.end_to_end(first) if isinstance(first, list) else writes[problem.main_output]
 
     def writes(self, tiling: Tiling) -> dict[str, Shares]:
         """The flat elements that each core writes, by output."""

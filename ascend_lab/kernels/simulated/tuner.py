@@ -16,7 +16,7 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import Load
 from ascend_lab.kernels.base.search import Found, Limits
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.base.tolerated import named_rules
+from ascend_lab.kernels.base.tolerated import named_rules, tolerated_in
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.simulated.planner import SimulatedPlanner
 from ascend_lab.kernels.simulated.proposals import proposals
@@ -72,8 +72,8 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
             if value != getattr(new, name)
         ]
         yield f"It changes {', '.join(moves)}."
-        had, has = ({finding.rule for finding in self.kernel.counts.findings(each)} for each in (old, new))
-        if tolerated := [rule for rule in named_rules(self.kernel.tolerated_rules) if rule in has - had]:
+        had, has = (tolerated_in(self.kernel.counts.findings(each)) for each in (old, new))
+        if tolerated := [rule for rule in has if rule not in had]:
             yield f"It newly breaks {' and '.join(tolerated)}, which the kernel tolerates."
         for name in ("mte2_copies", "vector_calls", "mmad_calls"):
             if name in before.quantities:

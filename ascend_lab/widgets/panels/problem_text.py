@@ -22,11 +22,13 @@ _WORDS = {"": None, "none": None, "true": True, "yes": True, "false": False, "no
 
 
 def as_texts(problem: Problem) -> dict[str, str]:
-    """Only what can be typed: no callback, and no tensor with values."""
+    """Only what can be typed: no callback, no tensor with values and no tensor list."""
     return {
         name: _text(value.shape if isinstance(value, TensorSpec) else value)
         for name, value in problem.arguments().items()
-        if not (callable(value) or hasattr(value, "_fields") or name in problem.constants)
+        if not (
+            callable(value) or hasattr(value, "_fields") or name in problem.constants or name in problem.tensor_lists
+        )
     }
 
 

@@ -115,6 +115,20 @@ def test_a_report_shows_a_faulty_time_and_gives_no_speed_up(tmp_path):
     assert "<b>*</b>" not in page  # of the line that the finding quotes
 
 
+def test_a_measured_faulty_time_is_not_rated_either(tmp_path):
+    tilings = {"baseline": tiling(RACY, fenced=True), "mine": tiling(RACY)}
+    times = [al.Measurement(RACY, time_us, each) for time_us, each in zip((9, 3), tilings.values(), strict=True)]
+    al.report(RACY, CHIP, tilings=tilings, measurements=times).save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Measured time of “mine”: 3.0 µs" in page
+    assert "as fast" not in page
+
+
+def test_a_verdict_names_what_is_tolerated(tmp_path):
+    al.report(TOLERANT, CHIP, tilings={"mine": tiling(TOLERANT, block_dim=4)}).save(tmp_path / "report.html")
+    assert "The kernel tolerates pipe_race" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_refusals_tell_how_to_tolerate():
     problem = doubling(can_be_fenced=False).problem(x=X)
     with pytest.raises(al.TilingError, match=ADVICE):

@@ -52,6 +52,12 @@ def test_a_list_goes_through_run_and_verify(tmp_path):
     assert [(name, each.core) for name, each in wrong.errors.items() if each.failed] == [("ys_1", 1)]
 
 
+def test_the_work_map_has_every_member():
+    result = al.analyze(triple.problem(xs=SPECS), CHIP).isel(core=[0, 1])
+    assert result.element_start.values.tolist() == [[0, 320], [256, 0]]
+    assert result.element_stop.values.tolist() == [[256, 328], [320, 0]]
+
+
 def test_members_may_be_labelled_tensors_of_different_sizes():
     xs = [xr.DataArray(np.ones(shape, np.float32), dims=("row", "column")) for shape in ((2, 8), (4, 16))]
     result = al.run(triple.problem(xs=xs), CHIP, inputs={"xs": [x.T for x in xs]})
