@@ -28,8 +28,9 @@ or_ = binary("Or", np.bitwise_or)
 add_relu = binary("AddRelu", lambda a, b: np.maximum(a + b, 0))
 sub_relu = binary("SubRelu", lambda a, b: np.maximum(a - b, 0))
 mul_add_dst = binary("MulAddDst", lambda dst, a, b: a * b + dst, reads_dst=True)
-fused_mul_add = binary("FusedMulAdd", lambda dst, a, b: a * dst + b, reads_dst=True)
-mul_add_relu = binary("MulAddRelu", lambda dst, a, b: np.maximum(a * dst + b, 0), reads_dst=True)
+# In the manual's examples of these two, the product is rounded to float16 before the sum.
+fused_mul_add = binary("FusedMulAdd", lambda dst, a, b: a * dst + b, reads_dst=True, on_bits=True)
+mul_add_relu = binary("MulAddRelu", lambda dst, a, b: np.maximum(a * dst + b, 0), reads_dst=True, on_bits=True)
 
 absolute = unary("Abs", np.abs, name="absolute")
 neg = unary("Neg", np.negative)

@@ -69,8 +69,10 @@ def named(key: str, function: Function, name: str = "", **arguments: str) -> Fun
     return documented(key, **arguments)(function)
 
 
-def binary(key: str, formula: Formula, reads_dst: bool = False, name: str = "") -> Callable[..., None]:
-    run = LaneWise(key, reads_dst).run
+def binary(
+    key: str, formula: Formula, reads_dst: bool = False, on_bits: bool = False, name: str = ""
+) -> Callable[..., None]:
+    run = LaneWise(key, reads_dst, on_bits).run
 
     def instruction(
         dst: Tensor,

@@ -54,8 +54,9 @@ class LaneLayout(NamedTuple):
         """Records the operand's access, and returns where it ends in the tensor, in bytes."""
         end_bytes, accesses = _accesses(self)
         core = tensor.core
-        for offset, length, repeats, stride in accesses:  # a lane that starts inside a block is no misalignment
-            core.touch(tensor, length, mode, repeats, stride, offset % BLOCK_BYTES == 0, offset)
+        for offset, length, repeats, stride in accesses:
+            # A lane may start inside a block. It is the tensor that must be aligned.
+            core.touch(tensor, length, mode, repeats, stride, tensor.address % BLOCK_BYTES > 0, offset)
         return end_bytes
 
     def read(self, tensor: Tensor, part: slice = slice(None)) -> Array:
