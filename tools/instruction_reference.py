@@ -27,15 +27,16 @@ _SHORT = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}
 _INTRODUCTION = """\
 # Instructions
 
-`python -m tools.instruction_reference` writes this page from the table in `ascend_lab/hardware/instructions/`. The checks
-and the costs read the same table. Its facts are from the AscendC manual and headers (cannmirror/asc-devkit `0da921b`).
-Each row names its page under `api/SIMD-API`. [Writing kernels](runtime.md) explains the forms and the rules.
+`python -m tools.instruction_reference` writes this page from the table in `ascend_lab/hardware/instructions/`.
+The checks and the costs read the same table. Its facts are from the AscendC manual and headers
+(cannmirror/asc-devkit `0da921b`). Each row names its page under `api/SIMD-API`.
+[Simulating and writing kernels](runtime.md) explains the forms and the rules.
 
 - In Python the names are in snake case: `WholeReduceSum` is `rt.whole_reduce_sum`. `help` gives the arguments.
-- `f16`, `bf16` and `f32` are floats. `i8` to `i64` and `u8` to `u64` are integers. `f32/f16` gives the dtype of each operand,
-  in the order of the arguments.
-- Cycles are those of the vector unit for one repeat of 256 B. A cost with * is measured (Ascend/mskpp `065b75c`). Any other
-  is assumed to be that of a similar instruction. A library call costs what its steps cost.
+- `f16`, `bf16` and `f32` are floats. `i8` to `i64` and `u8` to `u64` are integers.
+  `f32/f16` gives each operand's dtype, in the order of the arguments.
+- Cycles are those of the vector unit for one repeat of 256 B. A cost with * is measured (Ascend/mskpp `065b75c`).
+  Any other is assumed to be that of a similar instruction. A library call costs what its steps cost.
 """
 
 

@@ -1,6 +1,7 @@
 """Runs an instruction in which each lane's result depends on that lane alone, in either of its forms."""
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -55,12 +56,35 @@ class LaneWise(VectorOperation):
         mode: str = "",
     ) -> None:
         """Takes the arguments as the instruction got them. `mode` is as in the table."""
-        itemsize = self.check_operands(dst, sources, mode)
-        if repeat_times is None and params is None and mask is None and is_set_mask and count is not None:
-            self._run_on_count(formula, dst, sources, count, itemsize)
-        else:
-            walk, strides = self.walk((sources or (dst,))[0], itemsize, count, repeat_times, params, mask, is_set_mask)
-            self.run_on_walk(formula, dst, sources, walk, strides)
+        if repeat_times is not None or params is not None or mask is not None or not is_set_mask or count is None:
+            itemsize = self.check_operands(dst, sources, mode)
+            like = sources[0] if sources else dst
+            walk, strides = self.walk(like, itemsize, count, repeat_times, params, mask, is_set_mask)
+            return self.run_on_walk(formula, dst, sources, walk, strides)
+
+        # Most instructions of most kernels come here, so the usual case calls as little as it can.
+        dtype, itemsize, start = dst.dtype, dst.itemsize, dst.address
+        written_bytes = count * itemsize
+        reads = [(dst, written_bytes)] if self.reads_dst else []
+        is_checked, meets = (dst.core.instruction_set, mode, (dtype,)) in self._allowed, False
+        for source in sources:
+            length = count * source.itemsize
+            reads.append((source, length))
+            if source.dtype is not dtype:
+                is_checked = False
+            if -length < source.address - start < written_bytes and source.buffer.space is dst.buffer.space:
+                meets |= source.address != start or length != written_bytes or self.row.overlap == "none"
+        if not is_checked:
+            itemsize = self.check_operands(dst, sources, mode)
+        wants_values = self.record(dst, written_bytes, reads, count, itemsize)
+        if meets and count:
+            walk = first_elements(operator.index(count), itemsize)
+            self._finish(
+                formula, dst, sources, [dense_layout(walk, each.itemsize) for each in (dst, *sources)], sources
+            )
+        elif wants_values:
+            dst.array(count)[:] = formula(*[self._loaded(tensor.array(count)) for tensor, _ in reads])
+        return None
 
     def check_operands(self, first: Tensor, others: tuple[Tensor, ...], mode: str = "") -> int:
         """Checks the dtypes of the row's `operands`, and returns the size of the widest."""
@@ -71,30 +95,8 @@ class LaneWise(VectorOperation):
                     core.fault("misuse", f"{self.name} needs one dtype, not {other.dtype} and {dtype}. Cast first.")
                 self.check_dtypes(core, dtype, *[each.dtype for each in others], mode=mode)
                 return max(first.itemsize, other.itemsize)
-        if (core.instruction_set, mode, (dtype,)) not in self._allowed:
-            self.check_dtypes(core, dtype, mode=mode)
+        self.check_dtypes(core, dtype, mode=mode)
         return first.itemsize
-
-    def _run_on_count(
-        self, formula: Formula, dst: Tensor, sources: tuple[Tensor, ...], count: int, itemsize: int
-    ) -> None:
-        start, end = dst.address, dst.address + count * dst.itemsize
-        reads = [(dst, end - start)] if self.reads_dst else []
-        meets = False
-        for source in sources:
-            length = count * source.itemsize
-            reads.append((source, length))
-            if source.address < end and start < source.address + length:
-                is_same = source.address == start and length == end - start and self.row.overlap != "none"
-                meets |= not is_same and source.buffer.space is dst.buffer.space
-        wants_values = self.record(dst, end - start, reads, count, itemsize)
-        if meets:
-            walk = first_elements(count, itemsize)
-            self._finish(
-                formula, dst, sources, [dense_layout(walk, each.itemsize) for each in (dst, *sources)], sources
-            )
-        elif wants_values:
-            dst.array(count)[:] = formula(*[self._loaded(tensor.array(count)) for tensor, _ in reads])
 
     def walk(
         self,
