@@ -1,6 +1,6 @@
 """One AI core, under AscendC's names in snake case. Write a kernel on it with `ascend_lab.kernel`."""
 
-from ascend_lab.runtime.allocator import TBufPool
+from ascend_lab.runtime.allocator import LocalMemAllocator, TBufPool, local_tensor
 from ascend_lab.runtime.architecture import HardEvent, TPosition
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.frame import ElemwiseFrame
@@ -13,7 +13,7 @@ from ascend_lab.runtime.instructions.vector import *
 from ascend_lab.runtime.log import KernelFault
 from ascend_lab.runtime.pipe import TPipe
 from ascend_lab.runtime.queues import TSCM, TBuf, TQue, TQueBind
-from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
+from ascend_lab.runtime.tensor import CacheMode, GlobalTensor, LocalTensor
 from ascend_lab.runtime.tensor_list import ListTensorDesc, TensorDesc
 
 QuePosition = TPosition

@@ -3,13 +3,15 @@
 import operator
 import sys
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ascend_lab._util.arguments import one_of
 from ascend_lab._util.integers import round_up
 from ascend_lab.runtime.architecture import MAX_BUFFER_RECORDS, TPosition
 from ascend_lab.runtime.core import Core, current_core
-from ascend_lab.runtime.log import Allocation, Buffer
+from ascend_lab.runtime.log import Allocation, Buffer, KernelFault
 from ascend_lab.runtime.queues import Holder, TBuf, TQueBind, position_named
+from ascend_lab.runtime.tensor import LocalTensor, as_dtype
 
 if TYPE_CHECKING:
     from ascend_lab.runtime.pipe import TPipe
@@ -62,9 +64,9 @@ class Allocator(ABC):
         start = self.take(memory, count * each, name, holder)
         holder.core, holder.pipe, holder.site = core, self.pipe, core.log.site()
         holder.buffers = [
-            Buffer(core.log, name, core.spaces[memory], start + i * each, each, core.block_idx) for i in range(count)
+            Buffer(core.log, name, core.spaces[memory], start + i * each, each, core.task) for i in range(count)
         ]
-        core.log.allocations.append(Allocation(core.block_idx, holder.buffers))
+        core.log.allocations.append(Allocation(core.task, holder.buffers))
         self.holders.append(holder)
         if route and isinstance(holder, TQueBind):
             holder.start(route)
@@ -127,6 +129,59 @@ class TBufPool(Allocator):
         """Waits for the pool's freed buffers and gives up its space. Like the vendor's, it keeps their event ids."""
         self._await_freed(release=False)
         self.holders, self.start, self.cursor, self.length = [], 0, 0, 0
+
+
+class LocalMemAllocator:
+    """Gives out tensors in one memory, for a kernel that has no `TPipe` and sets its own events.
+
+    Args:
+        memory: "UB", "L1", "L0A", "L0B", "L0C" or "BT".
+    """
+
+    def __init__(self, memory: str = "UB") -> None:
+        self.core, self._cursor = current_core(), 0
+        self.memory = one_of("memory", memory, self.core.capacities, KernelFault)
+
+    def alloc(self, dtype: Any, tile_size: int, *, name: str | None = None) -> LocalTensor:
+        """The next `tile_size` elements."""
+        tensor = _tensor_at(self.core, self.memory, self._cursor, tile_size, dtype, name)
+        self._cursor = round_up(tensor.end, 32)
+        return tensor
+
+    def get_cur_addr(self) -> int:
+        return self._cursor
+
+
+def local_tensor(position: str, address: int, tile_size: int, dtype: Any, *, name: str | None = None) -> LocalTensor:
+    """AscendC's `LocalTensor<T>(position, address, tileSize)`: a tensor at an address that you choose.
+
+    Args:
+        position: A `TPosition`, or its name.
+        address: In bytes, a multiple of 32. Tensors may overlap.
+        tile_size: How many elements it has.
+        dtype: Their dtype.
+        name: What findings call it. By default, its memory and address.
+    """
+    core = current_core()
+    return _tensor_at(core, core.arch.memory_of(position_named(position)), address, tile_size, dtype, name)
+
+
+def _tensor_at(core: Core, memory: str, address: int, count: int, dtype: Any, name: str | None) -> LocalTensor:
+    dtype, address = as_dtype(dtype), operator.index(address)
+    name, length = name or f"{memory}[{address}]", round_up(operator.index(count) * dtype.itemsize, 32)
+    if memory == "GM" or address < 0 or address % 32 or length < 1:
+        core.fault("bad_allocation", f"{name} must be on the chip, start at a multiple of 32 B, and not be empty.")
+    if address + length > core.capacities[memory]:
+        message = f"{memory} holds {core.capacities[memory]} B, but {name} takes bytes {address} to {address + length}."
+        if address + length > 32 * core.capacities[memory]:
+            core.fault(f"{memory.lower()}_overflow", message)
+        core.log.report("error", f"{memory.lower()}_overflow", message)
+    if (name, address, length) not in (known := core.spaces[memory].placed):  # a loop may make it many times
+        known[name, address, length] = Buffer(core.log, name, core.spaces[memory], address, length, core.task)
+        core.log.allocations.append(Allocation(core.task, [known[name, address, length]]))
+    tensor = LocalTensor(core, known[name, address, length], dtype, address, address + length)
+    tensor.set_size(count)
+    return tensor
 
 
 def _variable_holding(thing: object) -> str | None:

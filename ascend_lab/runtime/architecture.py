@@ -8,6 +8,9 @@ PIPES = ("S", "MTE2", "MTE1", "V", "M", "FIX", "MTE3")
 S, MTE2, MTE1, V, M, FIX, MTE3 = range(len(PIPES))
 ALIGNMENT = {"GM": 1, "UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 64, "BT": 64, "FIXBUF": 128}
 MAX_BUFFER_RECORDS = 64
+CACHE_LINE_BYTES = 64  # of the scalar unit's data cache
+SELF_ORDERING_MMAD_FRACTALS = 10  # from this size of result on, the hardware orders one Mmad after another
+SELF_ORDERING_MMAD_BYTES = SELF_ORDERING_MMAD_FRACTALS * 16 * 16 * 4
 
 # The 950 has queues of its own, which are not public; it borrows the 910B's.
 ARCH_OF_CHIP = {1001: 100, 2002: 200, 2201: 220, 3002: 300, 3102: 310, 3510: 220}
@@ -41,6 +44,11 @@ _EVENT_NAMES = """
     FIX_MTE3 MTE1_FIX FIX_MTE1 FIX_FIX
 """
 EVENTS = tuple(_EVENT_NAMES.split())
+# The headers compile these away on the other kind of core, so both kinds of a mixed kernel may share code.
+DROPPED_EVENTS = {
+    "cube": ("MTE2_V", "V_MTE2", "MTE3_V", "V_MTE3", "V_V", "S_V", "V_S"),
+    "vector": ("MTE2_MTE1", "MTE1_MTE2", "MTE1_M", "M_MTE1", "M_FIX", "FIX_M"),
+}
 HardEvent = StrEnum("HardEvent", {name: name for name in EVENTS})  # type: ignore[misc]
 
 _FIXED_MEMORIES = {

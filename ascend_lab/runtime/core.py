@@ -1,7 +1,7 @@
 """One block on one AI core: its memories and flags, and the checks that each access meets as it is issued."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, NoReturn, Self
 
@@ -13,10 +13,12 @@ from ascend_lab.findings import Finding
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.hardware.vector_costs import vector_table
-from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, EVENTS, MTE2, MTE3, PIPES, S, V
-from ascend_lab.runtime.log import OPS, WRITE, Buffer, KernelFault, Kind, LimitReached, Log, Space, define
+from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
+from ascend_lab.runtime.log import WRITE, Buffer, KernelFault, Kind, LimitReached, Log, Space, Task, define
 from ascend_lab.runtime.mask import MaskRegister
 from ascend_lab.runtime.modes import Modes
+from ascend_lab.runtime.ordering.listing import listing
+from ascend_lab.runtime.ordering.meetings import Meetings, times
 
 if TYPE_CHECKING:
     from ascend_lab.runtime.pipe import TPipe
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 _SET, _WAIT = define("SetFlag", Kind.SET), define("WaitFlag", Kind.WAIT)
 _BUFFER_TRIP = define("AllocTensor", Kind.BUFFER_TRIP)
+_BARRIER, _BARRIER_ALL = define("PipeBarrier", Kind.BARRIER), define("PipeBarrier", Kind.BARRIER_ALL)
+_PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
 _EVENTS = {name: (index, *map(PIPES.index, name.split("_"))) for index, name in enumerate(EVENTS)}
 _Flag = tuple[int, int, int, list[tuple[int, int]]]  # kind, the two pipes, and the entry and site of each pending set
 _MAX_POLLS = 100_000  # our choice: so many queries in a row are taken for an endless loop
@@ -61,13 +65,15 @@ class Core:
         held_back_bytes: int = 0,
         costs: Costs | None = None,
         log: Log | None = None,
-        arrive: Callable[["Core", int], None] = lambda core, participants: None,
+        meetings: Meetings | None = None,
+        task: int = 0,
     ) -> None:
         self.arch = ARCHITECTURES[int(one_of("architecture", str(arch), [str(number) for number in ARCHITECTURES]))]
         self.kind = one_of("kind of core", kind, ("vector", "cube"))
         self.block_idx, self.block_dim = block_idx, block_dim
         self.sub_block_idx, self.task_ratio = sub_block_idx, task_ratio
-        self.values, self.auto_sync, self.log, self.arrive = values, auto_sync, log or Log(), arrive
+        self.values, self.auto_sync, self.log = values, auto_sync, log or Log()
+        self.meetings, self.task = meetings, task
         self.capacities, self.held_back_bytes = self.arch.capacities | dict(capacities or {}), held_back_bytes
         # On 220 the cube and the vector unit are separate cores, each with its own pipes.
         vector_only, cube_only = (arch == 220 and kind == each for each in ("vector", "cube"))
@@ -80,8 +86,14 @@ class Core:
         self.vector_costs = vector_table(costs) if costs else defaultdict(lambda: (0, 0))  # a lone core is not timed
         self.has_register_loops = costs is None or costs.register_loop_share > 0
         self._flags: dict[tuple[str, int], _Flag] = {}
+        self.used_sync_flags: set[tuple[Buffer, int]] = set()  # by software SyncAlls: a buffer and an address
         self._polls = (0, 0)
         self._token: Token[Core] | None = None
+        by_compiler = 1 << S | 1 << V if auto_sync and not cube_only else 0
+        by_hardware = 1 << V if self.instruction_set == "950" else 0  # it has no barrier for V
+        self.log.tasks[task] = Task(
+            meetings.tasks.name(task) if meetings else f"block {block_idx}", by_compiler | by_hardware
+        )
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -111,7 +123,7 @@ class Core:
         log.instructions += 1
         if log.instructions > log.checkpoint:
             log.pass_checkpoint()
-        log.entries.fromlist([op, pipe, self.block_idx, log.site(), amount, count, work])
+        log.entries.fromlist([op, pipe, self.task, log.site(), amount, count, work])
         log.count += 1
 
     def order(self, op: int, pipe: int, amount: int = 0, count: int = 0, work: int = 0, site: int = 0) -> None:
@@ -119,33 +131,52 @@ class Core:
         log = self.log
         if log.count > log.max_entries:
             raise LimitReached
-        log.entries.fromlist([op, pipe, self.block_idx, site, amount, count, work])
+        log.entries.fromlist([op, pipe, self.task, site, amount, count, work])
         log.count += 1
 
     def take_buffer(self) -> None:
         """Charges the scalar unit for all the bookkeeping of one use of a buffer."""
         self.order(_BUFFER_TRIP, S)
 
+    def barrier(self, pipe: str, is_timed: bool = True) -> None:
+        """For a pipe's name, or "ALL". One that is not timed counts only for the checks."""
+        number = _PIPE_NUMBERS.get(pipe)
+        if number in self.pipes and number != S:
+            self.order(_BARRIER, number, 0, not is_timed, number == V and not self.in_register_loop)
+        elif one_of("pipe", pipe, [*PIPES, "ALL"], KernelFault) == "ALL":
+            self.order(_BARRIER_ALL, S)
+        elif number == S:
+            self.log.report("error", "wrong_core", "There is no barrier for the S pipe, which keeps its own order.")
+        elif number != V:
+            self.log.report("error", "wrong_core", f"A {self.kind} core has no {pipe} pipe to put a barrier on.")
+        elif not self.log.is_mixed:  # the headers compile it away
+            self.log.report("warning", "wrong_core", "A cube core has no V pipe, so this barrier orders nothing.")
+
     def set_flag(self, event: str, event_id: int) -> None:
-        kind, source, _, pending = self._flags.get((event, event_id)) or self._new_flag(event, event_id)
-        site = self.log.site()
-        if pending:
-            self.log.report("error", "flag_set_twice", f"{event} {event_id} is set again before anything waits on it.")
-        pending.append((self.log.count, site))
-        self.order(_SET, source, event_id, kind, 0, site)
+        if flag := self._flags.get((event, event_id)) or self._new_flag(event, event_id):
+            kind, source, _, pending = flag
+            site = self.log.site()
+            if pending:
+                message = f"{event} {event_id} is set again before anything waits on it."
+                self.log.report("error", "flag_set_twice", message)
+            pending.append((self.log.count, site))
+            self.order(_SET, source, event_id, kind, 0, site)
 
     def wait_flag(self, event: str, event_id: int) -> None:
-        kind, _, destination, pending = self._flags.get((event, event_id)) or self._new_flag(event, event_id)
-        if not pending:
-            self.fault(
-                "deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}: no earlier set is pending."
-            )
-        self.order(_WAIT, destination, event_id, kind, pending.pop(0)[0])
+        if flag := self._flags.get((event, event_id)) or self._new_flag(event, event_id):
+            kind, _, destination, pending = flag
+            if not pending:
+                sets = self.listing().count(f"+{event} {event_id}")
+                counts = f"This is its wait number {sets + 1}, but the flag is set {times(sets)} before it."
+                self.fault("deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}. {counts}")
+            self.order(_WAIT, destination, event_id, kind, pending.pop(0)[0])
 
-    def _new_flag(self, event: str, event_id: int) -> _Flag:
+    def _new_flag(self, event: str, event_id: int) -> _Flag | None:
         kind, source, destination = _EVENTS[one_of("event", event, EVENTS, KernelFault)]
         if not 0 <= event_id < self.arch.event_ids:
             self.fault("event_id", f"{event} id {event_id} is outside 0 to {self.arch.event_ids - 1}.")
+        if self.log.is_mixed and event in DROPPED_EVENTS[self.kind]:
+            return None
         if source not in self.pipes or destination not in self.pipes:
             self.fault("wrong_core", f"A {self.kind} core of arch 220 has no {event} events.")
         return self._flags.setdefault((event, event_id), (kind, source, destination, []))
@@ -191,7 +222,9 @@ class Core:
         access = f"A {verb} of bytes {address - buffer.address} to {end - buffer.address} of {buffer.name}"
         if end > tensor.end:
             beyond = f"runs {end - tensor.end} B past its end at {tensor.end - buffer.address}"
-            self.log.report("error", f"out_of_bounds_{verb}", f"{access} {beyond}, on block {self.block_idx}.")
+            self.log.report(
+                "error", f"out_of_bounds_{verb}", f"{access} {beyond}, on {self.log.tasks[self.task].name}."
+            )
             if end > (buffer.length + _MAX_GM_OVERRUN_BYTES if memory == "GM" else 64 * self.capacities[memory]):
                 raise KernelFault(f"{access} is far outside it.", f"out_of_bounds_{verb}")
         if buffer.state:
@@ -211,19 +244,7 @@ class Core:
 
     def listing(self) -> list[str]:
         """Everything issued so far: instructions by name, `+` for a set, `-` for a wait, `|` for a barrier."""
-
-        def text(op: int, pipe: int, amount: int, count: int) -> str:
-            name, kind = OPS[op]
-            signs = {Kind.SET: "+", Kind.WAIT: "-"}
-            barriers = {Kind.BARRIER: f"|{PIPES[pipe]}", Kind.BARRIER_ALL: "|ALL"}
-            return f"{signs[kind]}{EVENTS[count]} {amount}" if kind in signs else barriers.get(kind, name)
-
-        entries = self.log.tables()[0]
-        entries = entries[entries["op"] != _BUFFER_TRIP]
-        return [
-            text(*entry)
-            for entry in entries[entries["block"] == self.block_idx][["op", "pipe", "amount", "count"]].tolist()
-        ]
+        return listing(self.log, self.task)
 
     def _finish(self) -> None:
         if self.pipe is not None:

@@ -1,7 +1,7 @@
 """Runs a kernel function on each block of a launch.
 
-Blocks run one after another. Only when one reaches a SyncAll do the others get threads, which then take strict
-turns up to each barrier, so the log is always in order of (barrier, block) and nothing can hang.
+Tasks run one after another. Only when one waits for others do those get threads. They then take strict turns, so the
+log is always in an order that a device could follow, and nothing can hang.
 """
 
 import threading
@@ -17,6 +17,8 @@ from ascend_lab.hardware.instructions.table import instruction_set_of
 from ascend_lab.runtime.architecture import ARCH_OF_CHIP
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.log import Buffer, KernelFault, Log, Space
+from ascend_lab.runtime.ordering.meetings import Meetings, Waiting
+from ascend_lab.runtime.ordering.tasks import Tasks
 from ascend_lab.runtime.tensor import GlobalTensor
 
 _OF_BAD_ARGUMENTS = (TypeError, AttributeError, ValueError, ArithmeticError, LookupError)
@@ -45,24 +47,27 @@ class _Stopped(BaseException):
     """Unwinds a block whose launch is over."""
 
 
-class _Follower(threading.Thread):
-    """A block that is run up to one barrier at a time."""
+class _Deadlocked(BaseException):
+    """Ends a launch whose deadlock is in the log, at the line of the task that causes it."""
 
-    def __init__(self, launch: "Launch", block: int) -> None:
+
+class _Follower(threading.Thread):
+    """A task that is run up to one wait at a time."""
+
+    def __init__(self, launch: "Launch", task: int) -> None:
         super().__init__(daemon=True)
-        self.launch, self.block = launch, block
+        self.launch, self.task = launch, task
         self.turn, self.paused = threading.Semaphore(0), threading.Semaphore(0)
-        self.finished = self.stopping = False
+        self.stopping = False
         self.error: BaseException | None = None
         self.start()
 
     def run(self) -> None:
         try:
             self._await_turn()
-            self.launch.run_block(self.block, self._pause)
+            self.launch.run_task(self.task)
         except BaseException as error:
             self.error = error
-        self.finished = True
         self.paused.release()
 
     def _await_turn(self) -> None:
@@ -70,11 +75,7 @@ class _Follower(threading.Thread):
         if self.stopping:
             raise _Stopped
 
-    def _pause(self, core: Core, participants: int) -> None:
-        if self.launch.leader_done:
-            core.fault(
-                "deadlock", f"Block {self.block} waits at a SyncAll that block {self.launch.leader} never reaches."
-            )
+    def pause(self) -> None:
         self.paused.release()
         self._await_turn()
 
@@ -86,51 +87,58 @@ class _Follower(threading.Thread):
 
 
 class Launch:
-    """After `run`, `log` holds what the `chosen` blocks did, and what others did before a barrier that they needed."""
+    """After `run`, `log` holds what the `chosen` tasks did, and what others did before a set that they needed."""
 
-    def __init__(self, program: Program, chip: Chip, kind: str, chosen: Sequence[int], values: bool, log: Log) -> None:
-        self.program, self.kind, self.chosen, self.values, self.log = program, kind, chosen, values, log
-        self.arch, self.cores = ARCH_OF_CHIP[chip.arch], int(getattr(chip, f"{kind}_cores"))
-        self.costs, self.instruction_set = chip.costs, instruction_set_of(chip.arch)
-        self.held_back = chip.held_back_bytes
+    def __init__(
+        self, program: Program, chip: Chip, tasks: Tasks, chosen: Sequence[int], values: bool, log: Log
+    ) -> None:
+        self.program, self.tasks, self.chosen, self.values, self.log = program, tasks, chosen, values, log
+        log.cores, log.is_mixed = tasks.cores, tasks.kind == "mix"
+        self.arch, self.costs = ARCH_OF_CHIP[chip.arch], chip.costs
+        self.instruction_set, self.held_back = instruction_set_of(chip.arch), chip.held_back_bytes
         self.capacities = {memory: chip.capacity_bytes(memory) for memory in ("UB", "L1", "L0A", "L0B", "L0C", "BT")}
         self.capacities |= {memory: self.capacities[memory] + self.held_back for memory in ("UB", "L1")}
         self.buffers = {}
         for name, (shape, dtype, initialised, data) in program.arguments.items():
             space = Space("GM", initialised, None if data is None else data.reshape(-1).view(np.uint8))
             self.buffers[name] = Buffer(log, name, space, 0, int(np.prod(shape, dtype=object)) * dtype.itemsize)
-        self.leader, self.leader_done, self.completed = -1, False, False
+        self.completed, self.meetings = False, Meetings(tasks, self._hold)
         self.stopping_rule = ""  # of the fault that ended the run early
         self._finished: set[int] = set()
         self._followers: dict[int, _Follower] = {}
+        self._waiting: dict[int, Waiting] = {}
 
-    def run(self, after_block: Callable[[int], None] = lambda done: None) -> None:
-        """Stops at the first fault, which is left in the log. `after_block` is told how many have run."""
+    def run(self, after_task: Callable[[int], None] = lambda done: None) -> None:
+        """Stops at the first fault, which is left in the log. `after_task` is told how many have run."""
         try:
-            for done, block in enumerate(self.chosen, 1):
-                if block in self._followers:
-                    self._followers[block].advance()
-                else:
-                    self.leader, self.leader_done = block, False
-                    self.run_block(block, self._gather)
-                    self.leader_done = True
-                self._finished.add(block)
-                after_block(done)
+            for done, task in enumerate(self.chosen, 1):
+                if task not in self._followers:
+                    self.run_task(task)
+                while task not in self._finished:
+                    self._end_wait(self._waiting[task])
+                    self._followers[task].advance()
+                after_task(done)
             self.completed = True
+            for message, site in self.meetings.left_over() if len(self._finished) == self.tasks.total else ():
+                self.log.report("warning", "unpaired_flag", message, site)
         except KernelFault as fault:
             self.stopping_rule = fault.rule
+        except _Deadlocked:
+            self.stopping_rule = "deadlock"
         finally:
             self.log.stop()  # ends a follower that an interrupt left running
             for follower in self._followers.values():
                 follower.stopping = True
                 follower.turn.release()
 
-    def run_block(self, block: int, arrive: Callable[[Core, int], None]) -> None:
+    def run_task(self, task: int) -> None:
         core = Core(
             self.arch,
-            self.kind,
-            block_idx=block,
+            self.tasks.kind_of(task),
+            block_idx=self.tasks.block_idx(task),
             block_dim=self.program.blocks,
+            sub_block_idx=self.tasks.sub_block_idx(task),
+            task_ratio=self.tasks.task_ratio(task),
             instruction_set=self.instruction_set,
             values=self.values,
             auto_sync=self.program.auto_sync,
@@ -138,7 +146,8 @@ class Launch:
             held_back_bytes=self.held_back,
             costs=self.costs,
             log=self.log,
-            arrive=arrive,
+            meetings=self.meetings,
+            task=task,
         )
         tensors = {}
         for name, buffer in self.buffers.items():
@@ -156,30 +165,49 @@ class Launch:
                 rule = "misuse"
                 message = f"An argument is of the wrong kind, such as a float count or a number for a tensor: {error}."
             elif self.program.is_users and not isinstance(error, MemoryError):
-                rule, line = "kernel_exception", traceback.extract_tb(error.__traceback__)[-1].line
-                raised = traceback.format_exception_only(error)[-1].strip()
-                message = f"The kernel raised {raised}" + (f", at `{line}`." if line else ".")
+                raised = traceback.format_exception_only(error)[-1].strip().removesuffix(".")
+                rule, message = "kernel_exception", f"The kernel raised {raised}."
             else:
                 raise
             self.log.report("error", rule, message, self.log.site_of(error))
             raise KernelFault(message, rule) from error
+        self._finished.add(task)
 
-    def _gather(self, core: Core, participants: int) -> None:
-        """The leader is at a barrier: brings every other participant to it."""
-        if participants > self.cores:
-            core.fault(
-                "deadlock",
-                f"SyncAll needs all {participants} blocks running at once, and there are {self.cores} cores.",
-            )
-        for block in range(participants):
-            if block != core.block_idx and block not in self._finished:
-                if block not in self._followers:
-                    self._followers[block] = _Follower(self, block)
-                self._followers[block].advance()
-                if self._followers[block].finished:
-                    self._finished.add(block)
-            if block in self._finished:
-                core.fault("deadlock", f"Block {core.block_idx} waits at a SyncAll that block {block} never reaches.")
+    def _hold(self, waiting: Waiting) -> None:
+        self._waiting[waiting.task] = waiting
+        if waiting.task in self._followers:
+            self._followers[waiting.task].pause()
+        else:
+            self._end_wait(waiting)
+        del self._waiting[waiting.task]
+
+    def _end_wait(self, waiting: Waiting) -> None:
+        """Runs other tasks until this wait can end."""
+        while not self.meetings.counter(waiting.task, waiting.flag):
+            stuck: list[Waiting] = []
+            task = self._task_that_helps(waiting, stuck)
+            if task is None:
+                # A wait for a task that has ended is the cause of the others. Without one, they wait in a circle.
+                cause = next((w for w in stuck if self._waiting.keys().isdisjoint(self.meetings.could_end(w))), waiting)
+                message = self.meetings.why_stuck(cause, self._waiting, self.log.places())
+                self.log.report("error", "deadlock", message, cause.site)
+                raise _Deadlocked
+            if task not in self._followers:
+                self._followers[task] = _Follower(self, task)
+            self._followers[task].advance()
+
+    def _task_that_helps(self, waiting: Waiting, stuck: list[Waiting]) -> int | None:
+        """One that can run, and that this wait needs, however indirectly. `stuck` collects the waits on the way."""
+        stuck.append(waiting)
+        seen = {waiting.task}
+        for each in stuck:
+            for task in self.meetings.could_end(each):
+                if task not in seen and task not in self._finished:
+                    seen.add(task)
+                    if task not in self._waiting or self.meetings.counter(task, self._waiting[task].flag):
+                        return task
+                    stuck.append(self._waiting[task])
+        return None
 
     def data(self, name: str) -> Array:
         """A tensor's values after a launch with values, without what was written past its end."""

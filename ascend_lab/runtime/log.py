@@ -1,8 +1,10 @@
 """The record of a launch: every instruction and memory access, in the order in which the blocks ran."""
 
+import linecache
 import sys
 import traceback
 from array import array
+from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
 from types import FrameType
@@ -20,14 +22,18 @@ _INSTRUCTIONS_PER_CHECKPOINT = 8192
 _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of nothing else ends too
 
 # `amount` is bytes for a copy, elements for a vector call, fractal products for an Mmad, and the id for a flag.
-# `count` is a vector call's heads, or a flag's kind. `work` is cycles, the set that a wait pairs with, or 1 for a
-# barrier that drains the vector unit.
+# `count` is a vector call's heads, a flag's kind, or 1 for a barrier that is not timed.
+# `work` is cycles, or the set that a wait pairs with. It is 1 for a barrier that drains the vector unit, and for a
+# scalar entry that ends only once all before it have.
+# Between cores, `amount` is a meeting's slot and `work` its number. `count` is 1 for the first set, and for a wait
+# that is launch-wide. `block` is the task, which is the block unless the kernel is mixed.
 ENTRY = int_fields("op pipe block site amount count work")
 ACCESS = int_fields("entry buffer address length repeats stride mode")
 # The modes of an access. Those from WRITE on change memory. PEEK reads bytes that may be unwritten without harm, such
 # as padding. SCRATCH writes bytes and leaves garbage in them, as a library call does in its working space.
 READ, PEEK, WRITE, SCRATCH, ATOMIC = range(5)
 
+_MOST_QUOTED = 100  # characters of a source line
 _PACKAGE = Path(__file__).parents[1]
 _OWN_FILES = frozenset(
     str(path) for files in ("*.py", "_util/*.py", "runtime/**/*.py") for path in _PACKAGE.glob(files)
@@ -54,8 +60,10 @@ class Kind(IntEnum):
     LOOP_HEAD = 14
     BUFFER_TRIP = 15
     BARRIER = 16
-    BARRIER_ALL = 17
-    SYNC_ALL = 18
+    CROSS_SET = 17
+    CROSS_WAIT = 18
+    BARRIER_ALL = 19
+    SYNC_ALL = 20
 
 
 class Op(NamedTuple):
@@ -81,6 +89,17 @@ def _is_numpys(frame: FrameType) -> bool:
     return bool(frame.f_globals.get("__name__", "").partition(".")[0] == "numpy")
 
 
+def _place(file: str, line: int) -> str:
+    is_cell = Path(file).stem.isdigit() or file.startswith("<ipython")  # a cell's file has no name to show
+    return f"line {line} of a cell" if is_cell else f"{Path(file).name}:{line}"
+
+
+def _quote(file: str, line: int) -> str:
+    text = linecache.getline(file, line).strip()
+    text = text if len(text) <= _MOST_QUOTED else f"{text[:_MOST_QUOTED]}…"
+    return f" Line {line} is `{text}`." if text else ""
+
+
 class KernelFault(AscendLabError):  # noqa: N818 (the vendor's word)
     """A misuse after which a kernel cannot go on. In a launch it becomes a finding."""
 
@@ -102,6 +121,8 @@ class Space:
 
     def __init__(self, memory: str, initialised: bool = False, data: Array | None = None) -> None:
         self.memory, self.initialised, self.data = memory, initialised, data
+        self.host_values: Callable[[], Array] | None = None  # if the user gave them, so that they are no examples
+        self.placed: dict[tuple[str, int, int], Buffer] = {}  # without a pipe: by name, address and length
 
 
 class Buffer:
@@ -133,6 +154,20 @@ class Allocation(NamedTuple):
     copies: list[Buffer]
 
 
+class Task(NamedTuple):
+    name: str
+    automatic_pipes: int  # a bit for V if it is ordered with itself, and one for S if it is ordered with every pipe
+
+
+class Clean(NamedTuple):
+    """One `data_cache_clean_and_invalid`. Without a buffer, it is of the whole cache."""
+
+    entry: int
+    task: int
+    buffer: Buffer | None
+    address: int
+
+
 class Log:
     def __init__(self, max_instructions: int = MAX_INSTRUCTIONS) -> None:
         self.entries, self.accesses = array("q"), array("q")
@@ -140,6 +175,9 @@ class Log:
         self.max_instructions, self.max_entries = max_instructions, _ENTRIES_PER_INSTRUCTION * max_instructions
         self.buffers: list[Buffer] = []
         self.allocations: list[Allocation] = []
+        self.tasks: dict[int, Task] = {}
+        self.cleans: list[Clean] = []
+        self.cores, self.is_mixed = 1, False  # of the launch
         self.sites: dict[tuple[str, int], int] = {}
         self._calls: dict[tuple[str, int, int], int] = {}
         self._findings: dict[tuple[str, int], Finding] = {}
@@ -179,14 +217,29 @@ class Log:
         return frames[-1].f_code.co_filename in _OWN_FILES
 
     def places(self) -> list[str]:
-        """Each site as `file:line`. A notebook cell's file has only a number for a name."""
-        return [f"{'cell' if Path(file).stem.isdigit() else Path(file).name}:{line}" for file, line in self.sites]
+        """Each site, as `file.py:20` or `line 20 of a cell`."""
+        return [_place(*site) for site in self.sites]
 
-    def report(self, severity: Literal["error", "warning"], rule: str, message: str, site: int | None = None) -> None:
-        """Keeps the first finding of each rule on each line, which loops and other cores would only repeat."""
+    def place(self, site: int) -> str:
+        return _place(*list(self.sites)[site])
+
+    def report(
+        self,
+        severity: Literal["error", "warning"],
+        rule: str,
+        message: str,
+        site: int | None = None,
+        other_site: int | None = None,
+    ) -> None:
+        """Keeps the first finding of each rule on each line, which loops and other cores would only repeat.
+
+        It quotes that line, and the `other_site` of a race.
+        """
         site = self.site() if site is None else site
         if (rule, site) not in self._findings:
-            self._findings[rule, site] = Finding(severity, rule, f"{self.places()[site]}: {message}")
+            sites = list(self.sites)
+            quotes = [_quote(*sites[each]) for each in dict.fromkeys((site, other_site)) if each is not None]
+            self._findings[rule, site] = Finding(severity, rule, f"{self.place(site)}: {message}{''.join(quotes)}")
 
     @property
     def findings(self) -> list[Finding]:

@@ -8,7 +8,6 @@ from ascend_lab.runtime.allocator import Allocator
 from ascend_lab.runtime.architecture import EVENTS, KIB, MAX_BUFFER_RECORDS, TPosition
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions import copies
-from ascend_lab.runtime.instructions.control.sync import barrier_on
 from ascend_lab.runtime.log import Buffer, KernelFault
 from ascend_lab.runtime.queues import FREE, Holder, TBuf, TQueBind
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor, Tensor, as_dtype
@@ -183,7 +182,7 @@ class TPipe(Allocator):
         core, start = self.core, self.cursors["UB"]
         unusable = (core.arch.ub_kib - core.arch.total_ub_kib) * KIB + core.arch.message_bytes
         end = max(core.capacities["UB"] - unusable, start)
-        stack = Buffer(core.log, "stack", core.spaces["UB"], start, end - start, core.block_idx)
+        stack = Buffer(core.log, "stack", core.spaces["UB"], start, end - start, core.task)
         return LocalTensor(core, stack, as_dtype(dtype), start, end)
 
     def reset(self) -> None:
@@ -205,7 +204,7 @@ class TPipe(Allocator):
         for event_id in _MATMUL_EVENT_IDS if self._serves_matmul else ():
             self.core.wait_flag("M_MTE1", event_id)
             self.release_event_id("M_MTE1", event_id)
-        barrier_on(self.core, "ALL")
+        self.core.barrier("ALL")
         self.core.pipe = None
         for holder in self.holders:
             if isinstance(holder, TQueBind) and any(buffer.state != FREE for buffer in holder.buffers):

@@ -10,6 +10,6 @@ ERROR_RULES = (
     *("unsupported_instruction", "unsupported_dtype", "unsupported_mode", "operand_overlap", "scratch_too_small"),
     *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
     *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),
-    *("cache_line_race", "stale_cache", "sync_flags"),
+    *("cache_line_race", "stale_cache", "sync_flags", "flag_overflow"),
     "kernel_exception",
 )

@@ -1,21 +1,38 @@
 """Typed views of on-chip buffers and of global memory."""
 
+import math
 import operator
+from enum import StrEnum
 from typing import Any, Self
 
 import numpy as np
 
-from ascend_lab._util.arguments import numpy_dtype
+from ascend_lab._util.arguments import numpy_dtype, one_of
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, ValuesNeeded, define
+from ascend_lab.runtime.log import READ, WRITE, Buffer, KernelFault, Kind, ValuesNeeded, define
 
 _GET_VALUE, _SET_VALUE = define("GetValue", Kind.SCALAR), define("SetValue", Kind.SCALAR)
 
 
 def as_dtype(dtype: Any) -> np.dtype[Any]:
     return dtype if isinstance(dtype, np.dtype) else numpy_dtype(dtype)
+
+
+def _converted(value: float, dtype: np.dtype[Any]) -> Any:
+    """An integer wraps around, and a float loses its fraction. Where C++ leaves it open, a float saturates."""
+    if dtype.kind not in "iu":
+        return bool(value) if dtype.kind == "b" else value
+    limits = np.iinfo(dtype)
+    if isinstance(value, int | np.integer | np.bool_):
+        return (int(value) - limits.min) % 2**limits.bits + limits.min
+    return 0 if math.isnan(value) else int(min(max(float(value), limits.min), limits.max))
+
+
+class CacheMode(StrEnum):
+    CACHE_MODE_DISABLE = "CACHE_MODE_DISABLE"
+    CACHE_MODE_NORMAL = "CACHE_MODE_NORMAL"
 
 
 class Tensor:
@@ -47,6 +64,10 @@ class Tensor:
 
     __iter__ = None  # indexing never runs out, so iteration would not either
 
+    def get_size(self) -> int:
+        """How many elements it has."""
+        return self.size
+
     def reinterpret_cast(self, dtype: Any) -> Self:
         return type(self)(self.core, self.buffer, as_dtype(dtype), self.address, self.end)
 
@@ -60,11 +81,12 @@ class Tensor:
         return element.array(1)[0].item()
 
     def set_value(self, index: int, value: float) -> None:
+        """Writes one element on the scalar pipe. The value is converted as in C++."""
         element = self[index]
         self.core.touch(element, self.itemsize, WRITE, aligned=False)
         self.core.issue(_SET_VALUE, S, self.itemsize)
         if self.core.values:
-            element.array(1)[0] = value
+            element.array(1)[0] = _converted(value, self.dtype)
 
     def array(self, count: int) -> Array:
         """The elements themselves, for the runtime's own use: nothing is recorded or checked."""
@@ -82,7 +104,21 @@ class Tensor:
 
 
 class LocalTensor(Tensor):
-    __slots__ = ()
+    __slots__ = ("_declared_size",)
+
+    def set_size(self, size: int) -> None:
+        """Changes what `get_size` gives. As on a device, that sets no limit to what instructions may reach."""
+        if operator.index(size) < 0:
+            self.core.fault("misuse", f"{self.buffer.name} cannot have a size of {size}.")
+        self._declared_size = size
+
+    def get_size(self) -> int:
+        """How many elements it has, or what `set_size` was given."""
+        return getattr(self, "_declared_size", self.size)
+
+    def get_phy_addr(self, offset: int = 0) -> int:
+        """The address of an element in its memory, in bytes."""
+        return self[offset].address
 
 
 class GlobalTensor(Tensor):
@@ -90,3 +126,11 @@ class GlobalTensor(Tensor):
 
     __slots__ = ()
     shape: tuple[int, ...]
+
+    def get_phy_addr(self, offset: int = 0) -> Self:
+        """The view from an element on, which stands for a pointer to global memory here."""
+        return self[offset]
+
+    def set_l2_cache_hint(self, mode: str) -> None:
+        """Takes a `CacheMode`. It changes no value, and the predicted time does not follow it."""
+        one_of("CacheMode", mode, CacheMode.__members__, KernelFault)

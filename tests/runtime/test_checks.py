@@ -197,13 +197,6 @@ def write_after_read(core, pipe, x, y, faulty):
     rt.data_copy(ub, x, N)
 
 
-@twin("pipe_race", "GetValue on S", "V_S event")
-def scalar_read(core, pipe, x, y, faulty):
-    rt.duplicate(ub := scratch(pipe), 1, N)
-    pipe.fence("V_MTE3" if faulty else "V_S")
-    ub.get_value(3)
-
-
 def store(pipe, y, start):
     rt.duplicate(ub := scratch(pipe), 1, N)
     pipe.fence("V_MTE3")

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -66,17 +66,6 @@ class Shares:
         """Each row is a core, then a start and a stop for each axis."""
         table = np.array(rows, np.int64).reshape(-1, 1 + 2 * len(axes))
         return cls(axes, table[:, 0], table[:, 1::2], table[:, 2::2])
-
-    @classmethod
-    def end_to_end(cls, parts: Sequence["Shares"]) -> Self:
-        """Those of several flat tensors, as if they were one."""
-        (axis,) = parts[0].axes
-        offsets = np.cumsum([0, *(part.axes[axis] for part in parts)])
-        rows = [
-            np.column_stack([part.core, part.start + offset, part.stop + offset])
-            for part, offset in zip(parts, offsets[:-1], strict=True)
-        ]
-        return cls.from_rows({axis: int(offsets[-1])}, np.concatenate(rows))
 
     def of_cores(self, cores: Collection[int]) -> Self:
         chosen = np.isin(self.core, list(cores))

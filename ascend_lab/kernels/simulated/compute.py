@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
-
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.compute import Compute
 from ascend_lab.kernels.base.kernel import Kernel
@@ -24,9 +22,7 @@ class SimulatedCompute(Compute[Kernel[Any, Any], Tiling]):
         counts = self.kernel.counts
         simulated = counts if isinstance(counts, SimulatedCounts) else SimulatedCounts(self.kernel)
         owners = {}
-        for name, shares in simulated.writes(tiling).items():
-            stored = np.full(self.kernel.stored_tensors[name].shape, -1, np.int16)
-            for core, (start,), (stop,) in shares.of_cores(cores):
-                stored.reshape(-1)[start:stop] = core
+        for name, writes in simulated.writes(tiling).items():
+            stored = writes.owners(cores).reshape(self.kernel.stored_tensors[name].shape)
             owners[name] = self.kernel.plain_output(name, stored)
         return owners

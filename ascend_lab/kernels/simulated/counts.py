@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ascend_lab._util.jit import Array
 from ascend_lab._util.progress import with_progress
 from ascend_lab.findings import Finding, errors_first
@@ -14,10 +12,9 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.base.tolerated import named_rules
-from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.simulated.running import record, record_nothing
+from ascend_lab.kernels.simulated.writes import Writes
 from ascend_lab.kernels.tensors.lists import grouped
-from ascend_lab.runtime.hazards import runs_of
 from ascend_lab.runtime.rules import ERROR_RULES, OVERFLOWS
 
 _KERNEL_RULE = "kernel_rule"  # the reason for an error among a kernel's own `findings`
@@ -30,7 +27,7 @@ class _Simulation(NamedTuple):
     findings: list[Finding]
     load: Load
     buffers: list[BufferUse]
-    writes: dict[str, Shares]
+    writes: dict[str, Writes]
     is_defined: bool
 
 
@@ -64,10 +61,10 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         """If the first output is a tensor list, its members lie end to end."""
         problem, writes = self.kernel.problem, self.writes(tiling)
         first = next(iter(grouped(writes, problem.tensor_lists).values()))
-        return Shares.end_to_end(first) if isinstance(first, list) else writes[problem.main_output]
+        return (Writes.end_to_end(first) if isinstance(first, list) and first else writes[problem.main_output]).shares
 
-    def writes(self, tiling: Tiling) -> dict[str, Shares]:
-        """The flat elements that each core writes, by output."""
+    def writes(self, tiling: Tiling) -> dict[str, Writes]:
+        """What each core writes, by output."""
         return self._simulation(tiling).writes
 
     def findings(self, tiling: Tiling) -> Iterator[Finding]:
@@ -107,11 +104,8 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         is_defined = kernel.is_defined(tiling)
         recording = record(kernel, tiling, cores, None) if is_defined else record_nothing(kernel, cores)
         findings, outputs = [*self._own_findings(tiling), *recording.findings], kernel.problem.outputs
-        if has_run := bool(recording.blocks):
-            writes = {name: self._writes(recording, name) for name in outputs}
-        else:
-            writes = {name: Shares.from_rows({"element": spec.size}, []) for name, spec in outputs.items()}
-        if is_complete := has_run and recording.launch.completed:
+        writes = {name: recording.writes_to(name) for name in outputs}
+        if is_complete := bool(recording.blocks) and recording.launch.completed:
             findings += self._gaps(writes)
         findings = errors_first([*kernel.gm_findings(), *findings])
         broken = [finding.rule for finding in findings if finding.severity == "error"]
@@ -120,22 +114,9 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         load.quantities["compulsory_bytes"] = Quantity(kernel.compulsory_bytes, "compulsory traffic", "B")
         return _Simulation(findings, load, recording.buffers(), writes, is_complete)
 
-    def _writes(self, recording: Recording, name: str) -> Shares:
-        accesses, spec = recording.writes_to(name), self.kernel.stored_tensors[name]
-        access, start, stop = runs_of(accesses)
-        size, core = spec.itemsize, recording.core_of[accesses["entry"][access]]
-        rows = np.stack([core, start // size, np.minimum(-(-stop // size), spec.size)], 1)
-        return Shares.from_rows({"element": spec.size}, rows[rows[:, 1] < rows[:, 2]]).joined(axis=0)
-
-    def _gaps(self, writes: Mapping[str, Shares]) -> Iterator[Finding]:
-        for name, shares in writes.items():
-            order = np.argsort(shares.start[:, 0])
-            starts = np.append(shares.start[order, 0], shares.axes["element"])
-            reached = np.maximum.accumulate(np.append(0, shares.stop[order, 0]))
-            if name not in self.kernel.problem.inputs and len(gaps := np.flatnonzero(starts > reached)):
-                yield Finding(
-                    "warning",
-                    "unwritten_output",
-                    f"{(starts - reached)[gaps].sum()} elements of {name} are never written. "
-                    f"The first is element {reached[gaps[0]]}.",
-                )
+    def _gaps(self, writes: Mapping[str, Writes]) -> Iterator[Finding]:
+        for name in [name for name in writes if name not in self.kernel.problem.inputs]:
+            count, first = writes[name].gaps()
+            if count:
+                message = f"{count} elements of {name} are never written. The first is element {first}."
+                yield Finding("warning", "unwritten_output", message)

@@ -1,6 +1,6 @@
 """A program that has run on the core runtime, read back as findings, times, counts and buffers."""
 
-import itertools
+import functools
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
@@ -16,12 +16,15 @@ from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, finish_score, score_type, start_score
 from ascend_lab.kernels.base.tolerated import named_rules, with_tolerated
+from ascend_lab.kernels.simulated.writes import Writes
+from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.runtime import log as logs
 from ascend_lab.runtime.architecture import FIX, MTE2, MTE3, PIPES, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
 from ascend_lab.runtime.log import WRITE, Kind, LimitReached, Log
-from ascend_lab.runtime.schedule import Timeline, schedule
+from ascend_lab.runtime.ordering.schedule import Timeline, Timing, schedule
+from ascend_lab.runtime.ordering.tasks import Tasks
 
 
 def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
@@ -55,9 +58,11 @@ class Recording:
         self, kernel: Kernel[Any, Any], program: Program, cores: Sequence[int], values: bool, whole: Load | None = None
     ) -> None:
         self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
-        chosen = set(cores)
-        self.blocks = [block for block in range(program.blocks) if block % kernel.cores in chosen]
-        self.launch = Launch(program, kernel.chip, kernel.core_kind, self.blocks, values, self.log)
+        self.tasks, chosen = Tasks(kernel.core_kind, program.blocks, kernel.cores), set(cores)
+        self.blocks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
+        self.launch = Launch(program, kernel.chip, self.tasks, self.blocks, values, self.log)
+        for name in self.launch.buffers.keys() & _inputs_with_values(kernel):
+            self.launch.buffers[name].space.host_values = functools.partial(_host_values, kernel, name)
         try:
             self.launch.run(self._extrapolate if whole is None else lambda done: None)
         except LimitReached:
@@ -70,7 +75,7 @@ class Recording:
         self.entries, self.accesses = self.log.tables()
         self.kinds = logs.kinds_of(self.entries)
         self.core_of = self.entries["block"] % kernel.cores
-        report_hazards(self.log, self.entries, self.kinds, self.accesses)
+        self._stalls = report_hazards(self.log, self.entries, self.kinds, self.accesses)
 
     def _extrapolate(self, done: int) -> None:
         """Refuses after the first block, taking the others to be like it."""
@@ -102,27 +107,23 @@ class Recording:
         """Takes the blocks that were not simulated to be like those that were."""
         return float(simulated_bytes) * self.launch.program.blocks / max(len(self.blocks), 1)
 
-    def _phases(self) -> list[slice]:
-        """The entries before each SyncAll, and those after the last."""
-        blocks = self.entries["block"]
-        syncs = np.flatnonzero(self.kinds == Kind.SYNC_ALL)
-        if not len(syncs):
-            return [slice(0, len(blocks))]
-        # The leader arrives first, and is the first to go on once the others have arrived.
-        # So its next entry after each SyncAll starts a phase.
-        leader = blocks[syncs[0]]
-        leaders_syncs, leaders_entries = syncs[blocks[syncs] == leader], np.flatnonzero(blocks == leader)
-        next_places = np.searchsorted(leaders_entries, leaders_syncs + 1)
-        starts = np.append(leaders_entries, len(blocks))[next_places]  # the log's end, if it has no next entry
-        return [slice(start, stop) for start, stop in itertools.pairwise([0, *starts, len(blocks)])]
+    @cached_property
+    def _phases(self) -> Array:
+        """By entry: how many SyncAlls, and other waits for the whole launch, its task has passed."""
+        passes = (self.kinds == Kind.CROSS_WAIT) & (self.entries["count"] == 1)
+        phases = np.zeros(len(passes), np.int64)
+        for task in np.unique(self.entries["block"][passes]):
+            own = self.entries["block"] == task
+            phases[own] = np.cumsum(passes[own])
+        return phases
 
     @cached_property
     def _ns_per_byte(self) -> Array:
         """What a byte of global memory costs a core, in each phase."""
         moved_bytes = np.where(self._moves_gm, self.entries["amount"], 0)
-        by_core = [np.bincount(self.core_of[phase], moved_bytes[phase], self.kernel.cores) for phase in self._phases()]
-        phase_bytes = np.array([each.sum() for each in by_core], float)
-        busiest_core_bytes = np.array([max(each.max(), 1) for each in by_core], float)
+        cores, phases = self.kernel.cores, int(self._phases.max(initial=0)) + 1
+        by_core = np.bincount(self._phases * cores + self.core_of, moved_bytes, phases * cores).reshape(phases, cores)
+        phase_bytes, busiest_core_bytes = by_core.sum(axis=1, dtype=float), np.maximum(by_core.max(axis=1), 1.0)
 
         # Even cores that were not chosen run up to their SyncAlls, so it is the last phase that lacks their traffic.
         if self.whole is None:
@@ -162,7 +163,8 @@ class Recording:
             gm_to_l1=with_misses(costs.gm_to_l1),
             gm_to_l1_nd2nz=with_misses(costs.gm_to_l1_nd2nz),
         )
-        return schedule(self.entries, self.kinds, machine._replace(costs=costs), self._ns_per_byte, self.kernel.cores)
+        timing = Timing(machine._replace(costs=costs), self._ns_per_byte, self._phases, self._stalls)
+        return schedule(self.entries, self.kinds, timing, self.kernel.cores)
 
     def load(self, reason: int) -> Load:
         """The launch as `analyze` describes it, with this broken rule or 0. Cores that were not simulated have NaN."""
@@ -258,10 +260,23 @@ class Recording:
         largest = max(by_block.values(), key=allocated_bytes) if by_block else {}
         return [buffer._replace(live_bytes_each=live_bytes[name]) for name, buffer in largest.items()]
 
-    def writes_to(self, name: str) -> Array:
-        """The accesses that write a tensor in global memory."""
-        accesses, buffer = self.accesses, self.launch.buffers[name]
-        return np.asarray(accesses[(accesses["buffer"] == buffer.index) & (accesses["mode"] >= WRITE)])
+    def writes_to(self, name: str) -> Writes:
+        """To a tensor in global memory."""
+        index = self.launch.buffers[name].index if self.blocks else -1
+        accesses = self.accesses[(self.accesses["buffer"] == index) & (self.accesses["mode"] >= WRITE)]
+        spec = self.kernel.stored_tensors[name] if self.blocks else self.kernel.problem.outputs[name]
+        return Writes(accesses, self.core_of[accesses["entry"]], spec.size, spec.itemsize)
+
+
+def _inputs_with_values(kernel: Kernel[Any, Any]) -> set[str]:
+    """Those that the user gave. The others are unknown, even if the kernel runs on examples of them."""
+    given = {name for name, source in (kernel.steering or {}).items() if not isinstance(source, Example)}
+    return given.union(kernel.problem.constants)
+
+
+def _host_values(kernel: Kernel[Any, Any], name: str) -> Array:
+    source = (kernel.steering or kernel.problem.constants)[name]
+    return np.ascontiguousarray(source[kernel.problem.inputs[name].everything])
 
 
 def _traffic_bytes(counts: Mapping[str, Quantity]) -> Array:

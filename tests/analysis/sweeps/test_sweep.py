@@ -98,7 +98,8 @@ def test_an_assert_in_a_users_kernel_makes_only_that_tiling_illegal():
     result = al.sweep(problem, CHIP, length=[512, 1024], block_dim=[1, 2])
     assert result.reason.values.tolist() == [["", ""], ["kernel_exception"] * 2]
     (finding,) = al.check(problem, CHIP, al.plan(problem, CHIP, length=1024))
-    assert finding.message.endswith("The kernel raised AssertionError, at `assert length < 1024`.")
+    assert "The kernel raised AssertionError. Line " in finding.message
+    assert finding.message.endswith(" is `assert length < 1024`.")
     with pytest.warns(UserWarning, match="short tile"):
         assert al.tune(problem, CHIP).tiling.length < 1024
 

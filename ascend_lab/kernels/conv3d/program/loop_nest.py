@@ -175,7 +175,9 @@ class _CoreRun:
                 chunk = Span(k.start, min(self.k_bl1, stored_k - k.start))
                 operands.load_weights(tensor, n_block, chunk, n_block.stop == self.channels.stop)
                 self._pass_on("bl1", tensor)
-            operands.multiply(result, self._fill_l0(step, m, n, k), step == 0 and not layer.has_bias, table)
+            loaded = self._fill_l0(step, m, n, k)
+            rt.pipe_barrier("M")
+            operands.multiply(result, loaded, step == 0 and not layer.has_bias, table)
             self.l0a.release(step)
             self.l0b.release(step)
             if table is not None:

@@ -1,18 +1,13 @@
-"""Flags, barriers, and the modes of the running core."""
+"""Order within a core: flags and barriers."""
 
 import contextlib
 from collections.abc import Iterator
 
-from ascend_lab._util.arguments import one_of
-from ascend_lab.runtime.architecture import PIPES, S, V
-from ascend_lab.runtime.core import Core, current_core
-from ascend_lab.runtime.log import KernelFault, Kind, define
-from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
+from ascend_lab.runtime.architecture import V
+from ascend_lab.runtime.core import current_core
+from ascend_lab.runtime.log import Kind, define
 
-_BARRIER, _BARRIER_ALL = define("PipeBarrier", Kind.BARRIER), define("PipeBarrier", Kind.BARRIER_ALL)
 _LOOP_HEAD = define("RegisterLoop", Kind.LOOP_HEAD)
-_SYNC_ALL = define("SyncAll", Kind.SYNC_ALL)
-_PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)} | {"ALL": S}
 
 
 def set_flag(event: str, event_id: int = 0) -> None:
@@ -41,12 +36,20 @@ def pipe_barrier(pipe: str) -> None:
     Args:
         pipe: "V", "MTE2" and so on, or "ALL".
     """
-    barrier_on(current_core(), pipe)
+    current_core().barrier(pipe)
 
 
-def barrier_on(core: Core, pipe: str) -> None:
-    number = _PIPE_NUMBERS[pipe if pipe in _PIPE_NUMBERS else one_of("pipe", pipe, _PIPE_NUMBERS, KernelFault)]
-    core.order(_BARRIER_ALL if pipe == "ALL" else _BARRIER, number, work=pipe == "V" and not core.in_register_loop)
+class TQueSync:
+    """AscendC's `TQueSync`: the event from one pipe to another, such as `TQueSync("S", "MTE3")`."""
+
+    def __init__(self, src: str, dst: str) -> None:
+        self.event = f"{src}_{dst}"
+
+    def set_flag(self, event_id: int = 0) -> None:
+        set_flag(self.event, event_id)
+
+    def wait_flag(self, event_id: int = 0) -> None:
+        wait_flag(self.event, event_id)
 
 
 @contextlib.contextmanager
@@ -64,44 +67,3 @@ def register_loop() -> Iterator[None]:
         yield
     finally:
         core.in_register_loop = outer
-
-
-def sync_all(
-    gm_workspace: GlobalTensor | None = None,
-    ub_workspace: LocalTensor | None = None,
-    used_cores: int = 0,
-    *,
-    is_aiv_only: bool = True,
-) -> None:
-    """AscendC's `SyncAll`: drains this core's pipes, and waits for all blocks.
-
-    With the two workspaces it is the software form.
-
-    Args:
-        gm_workspace: 32 bytes of global memory for each core that takes part.
-        ub_workspace: As many bytes of UB.
-        used_cores: How many blocks take part, from block 0 on. 0 means all.
-        is_aiv_only: Whether the hardware form waits only for vector cores. Give False in a cube kernel.
-    """
-    core = current_core()
-    participants = used_cores or core.block_dim
-    if gm_workspace is None or ub_workspace is None:
-        if core.arch.number != 220:
-            core.fault("misuse", f"Arch {core.arch.number} has no hardware SyncAll: give the two workspaces.")
-        if is_aiv_only != (core.kind == "vector"):
-            missing = "vector" if is_aiv_only else "cube"
-            core.fault("deadlock", f"SyncAll waits for {missing} cores, and this launch has none.")
-    elif min(area.size * area.itemsize for area in (gm_workspace, ub_workspace)) < 32 * participants:
-        core.fault("misuse", f"Each SyncAll workspace needs 32 B for each of {participants} cores.")
-    core.order(_SYNC_ALL, S, site=core.log.site())
-    core.arrive(core, participants)
-
-
-def get_block_idx() -> int:
-    """AscendC's `GetBlockIdx`: the number of the running block, from 0."""
-    return current_core().block_idx
-
-
-def get_block_num() -> int:
-    """AscendC's `GetBlockNum`: how many blocks the launch has."""
-    return current_core().block_dim

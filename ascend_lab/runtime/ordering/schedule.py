@@ -33,46 +33,56 @@ class Timeline(NamedTuple):
     core_ns: Array  # by core
 
 
-def schedule(entries: Array, kinds: Array, machine: Machine, ns_per_byte: Array, cores: int) -> Timeline:
-    """Times every entry of a log.
+class Timing(NamedTuple):
+    """What `schedule` needs beside the log."""
 
-    Args:
-        entries: The log's table of instructions, flags and barriers.
-        kinds: The `Kind` of each entry.
-        machine: The chip's costs.
-        ns_per_byte: What a byte of global memory costs a core in each phase: before each SyncAll, and after the last.
-        cores: How many cores the blocks take turns on.
-    """
+    machine: Machine
+    ns_per_byte: Array  # what a byte of global memory costs a core, in each phase
+    phases: Array  # by entry: how many launch-wide meetings its task has passed
+    stalls: Array  # by entry: a bit for each pipe that must be idle first, from the events that the compiler adds
+
+
+def schedule(entries: Array, kinds: Array, timing: Timing, cores: int) -> Timeline:
+    """Times every entry of a log. `kinds` is by entry, and the tasks take turns on so many `cores`."""
     start_ns, end_ns, done_ns, busy_ns = np.zeros((4, len(entries)))
     timeline = Timeline(start_ns, end_ns, done_ns, busy_ns, core_ns=np.zeros(cores))
-    _schedule(entries, kinds, machine, ns_per_byte, int(entries["block"].max(initial=0)) + 1, timeline)
+    _schedule(entries, kinds, timing, timeline)
     return timeline
 
 
 @compiled
-def _schedule(
-    entries: Array, kinds: Array, machine: Machine, ns_per_byte: Array, blocks: int, timeline: Timeline
-) -> None:
-    """A stretch runs up to a block's next barrier over all pipes, and starts with every pipe idle."""
+def _schedule(entries: Array, kinds: Array, timing: Timing, timeline: Timeline) -> None:
+    """A stretch runs up to a task's next wait for other cores, or its next barrier over all pipes."""
     core_ns = timeline.core_ns
-    phase_of_block, phase_start_ns = np.zeros(blocks, np.int64), np.zeros(len(ns_per_byte) + 1)
+    # By core: when each pipe can start its next entry, and when all its earlier data have arrived too.
+    free_ns, drained_ns = np.zeros((len(core_ns), _PIPE_COUNT)), np.zeros((len(core_ns), _PIPE_COUNT))
+    bandwidth_free_ns = np.zeros((len(core_ns), 2))  # until when the writes, and the reads, use the core's share
+    running = np.full(len(core_ns), -1)
+    last_arrival_ns = np.zeros(len(entries))  # by meeting
     next_on_pipe, issuer = np.empty(len(entries), np.int64), np.empty(len(entries), np.int64)
     first = 0
     while first < len(entries):
-        block, end = entries[first].block, first
-        while end < len(entries) and entries[end].block == block and kinds[end] < Kind.BARRIER_ALL:
+        task, end = entries[first].block, first
+        core = task % len(core_ns)
+        if running[core] != task:
+            running[core], free_ns[core], drained_ns[core] = task, core_ns[core], core_ns[core]
+        while end < len(entries) and entries[end].block == task and kinds[end] < Kind.CROSS_WAIT:
             end += 1
-        core, phase = block % len(core_ns), phase_of_block[block]
-        begin_ns = max(core_ns[core], phase_start_ns[phase])
-        core_ns[core] = _stretch(
-            entries, kinds, machine, ns_per_byte[phase], first, end, begin_ns, next_on_pipe, issuer, timeline
-        )
-        if end < len(entries) and entries[end].block == block:  # the stretch ended at a barrier
-            timeline.start_ns[end] = timeline.end_ns[end] = timeline.done_ns[end] = core_ns[core]
-            if kinds[end] == Kind.SYNC_ALL:  # the next phase starts after the last block's arrival
-                phase_of_block[block] += 1
-                phase_start_ns[phase + 1] = max(phase_start_ns[phase + 1], core_ns[core] + sync_all_ns(machine))
+        state = free_ns[core], drained_ns[core], bandwidth_free_ns[core]
+        core_ns[core] = _stretch(entries, kinds, timing, first, end, state, next_on_pipe, issuer, timeline)
+        if end < len(entries) and entries[end].block == task:
+            if kinds[end] == Kind.CROSS_WAIT:  # it holds back only what is not yet issued
+                passed_ns = max(drained_ns[core, S], last_arrival_ns[entries[end].work] + sync_all_ns(timing.machine))
+                free_ns[core, S] = drained_ns[core, S] = passed_ns
+                core_ns[core] = max(core_ns[core], passed_ns)
+            else:
+                free_ns[core] = drained_ns[core] = passed_ns = core_ns[core]
+            timeline.start_ns[end] = timeline.end_ns[end] = timeline.done_ns[end] = passed_ns
             end += 1
+        for index in range(first, end):
+            if kinds[index] == Kind.CROSS_SET or kinds[index] == Kind.SYNC_ALL:
+                meeting = entries[index].work
+                last_arrival_ns[meeting] = max(last_arrival_ns[meeting], timeline.done_ns[index])
         first = end
 
 
@@ -80,20 +90,21 @@ def _schedule(
 def _stretch(
     entries: Array,
     kinds: Array,
-    machine: Machine,
-    ns_per_byte: float,
+    timing: Timing,
     first: int,
     end: int,
-    begin_ns: float,
+    state: tuple[Array, Array, Array],
     next_on_pipe: Array,
     issuer: Array,
     timeline: Timeline,
 ) -> float:
     """Takes the entries in order of starting time, each pipe's in their own order. Returns when all are done.
 
-    `next_on_pipe` and `issuer` are working space, by entry.
+    `state` is the core's, and is brought up to date. `next_on_pipe` and `issuer` are working space, by entry.
     """
-    done_ns = timeline.done_ns
+    machine, ns_per_byte, stalls = timing.machine, timing.ns_per_byte[timing.phases[first]], timing.stalls
+    (free_ns, drained_ns, bandwidth_free_ns), done_ns = state, timeline.done_ns
+    begin_ns = drained_ns[S]
     front = np.full(_PIPE_COUNT, end)  # each pipe's first entry that has no time yet
     for index in range(end - 1, first - 1, -1):
         next_on_pipe[index] = front[entries[index].pipe]
@@ -104,17 +115,17 @@ def _stretch(
         if entries[index].pipe == S:
             last_scalar = index
 
-    free_ns = np.full(_PIPE_COUNT, begin_ns)  # when each pipe can start its next entry
-    drained_ns = np.full(_PIPE_COUNT, begin_ns)  # when all its earlier data have arrived too
-    bandwidth_free_ns = np.full(2, begin_ns)  # until when the writes, and the reads, use the core's share
     for _ in range(end - first):
         # An entry can start when its pipe is free, it has been issued, and the flag that it waits for is set.
         pipe, start_ns = -1, np.inf
         for candidate in range(_PIPE_COUNT):
             index = front[candidate]
             if index < end:
-                issued_ns = done_ns[issuer[index]] if issuer[index] >= 0 else 0.0
+                issued_ns = done_ns[issuer[index]] if issuer[index] >= 0 else begin_ns
                 signalled_ns = done_ns[entries[index].work] if kinds[index] == Kind.WAIT else 0.0
+                for other in range(_PIPE_COUNT if stalls[index] else 0):
+                    if stalls[index] >> other & 1 and signalled_ns != _NOT_TIMED:
+                        signalled_ns = max(signalled_ns, drained_ns[other]) if front[other] > index else _NOT_TIMED
                 ready_ns = max(free_ns[candidate], issued_ns, signalled_ns)
                 if issued_ns != _NOT_TIMED and signalled_ns != _NOT_TIMED and ready_ns < start_ns:
                     pipe, start_ns = candidate, ready_ns
@@ -123,7 +134,7 @@ def _stretch(
 
         busy_ns, trip_ns = _duration(machine, entries[index], kind, ns_per_byte)
         end_ns = start_ns + busy_ns
-        if kind == Kind.BARRIER:
+        if kind == Kind.BARRIER and not entries[index].count:
             end_ns = max(start_ns, drained_ns[pipe]) + busy_ns
         elif Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:
             own, other = (_READS, _WRITES) if pipe == MTE2 else (_WRITES, _READS)

@@ -1,0 +1,1 @@
+"""What comes before what: meetings between cores, the race checker's parts, and the scheduler."""
