@@ -214,12 +214,14 @@ def atomic_adds(core, pipe, x, y, faulty):
     if not faulty:
         rt.set_atomic_add()
     store(pipe, x, 0)
+    rt.set_atomic_none()
 
 
 @twin("unwritten_read", "adds to bytes 0 to 256 of y")
 def adding_to_garbage(core, pipe, x, y, faulty):
     rt.set_atomic_add()
     store(pipe, y if faulty else x, 0)
+    rt.set_atomic_none()
 
 
 @twin("misuse", "wrong kind")

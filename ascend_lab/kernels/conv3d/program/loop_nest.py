@@ -20,6 +20,7 @@ from ascend_lab.kernels.conv3d.program.operands import NormalOperands, Span, Ste
 from ascend_lab.kernels.conv3d.program.pointwise_operands import PointwiseOperands
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.tensors.spec import arguments_of, as_array
+from ascend_lab.runtime.instructions.copies.matrix_copies import move_bias
 from ascend_lab.runtime.launch import Program
 
 _POSITIONS = {"al1": rt.A1, "bl1": rt.B1, "biasL1": rt.C1, "biasBT": rt.C2, "cl0": rt.CO1}
@@ -107,6 +108,7 @@ class _CoreRun:
                 self.k = layer.kd * tap
                 self.operands.start_pass(item, group, tap, width)
                 self._pass(depths, Span(pixels.start, len(pixels)), Span(channels.start, width))
+        rt.set_hf32_mode(False)  # the vendor's kernel leaves it on, which changes neither its values nor its time
         self.l0a.close()
         self.l0b.close()
 
@@ -205,7 +207,7 @@ class _CoreRun:
         offset, table = n.start - self.bias_start, None
         if self.layer.has_bias_table:
             table = self.queues["biasBT"].alloc_tensor("float32")
-            rt.data_copy(table, self.held["biasL1"][offset], n.size)
+            move_bias(table, self.held["biasL1"][offset], n.size)
             table = self._pass_on("biasBT", table)
         else:
             self._multiply_bias_by_ones(result, offset, m, n)
@@ -222,7 +224,7 @@ class _CoreRun:
         for buffer in (self.l0a, self.l0b):
             buffer.hand_over(_BIAS_STEP)
         rt.set_hf32_mode(False)  # the bias is never rounded
-        rt.mmad(result, column, ones, rt.MmadParams(n.size, m.size, _BIAS_PRODUCT_K))
+        rt.mmad(result, column, ones, rt.MmadParams(fractals * FRACTAL_SIDE, m.size, _BIAS_PRODUCT_K))
         rt.set_hf32_mode(self.hf32)
         for buffer in (self.l0a, self.l0b):
             buffer.release(_BIAS_STEP)

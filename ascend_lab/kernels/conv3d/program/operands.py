@@ -1,4 +1,8 @@
-"""How the conv3d program addresses its operands in the normal mode, where the tensors are packed."""
+"""How the conv3d program addresses its operands in the normal mode, where the tensors are packed.
+
+Where a pitch is too long for its field, the vendor's kernel makes one copy for each run or row. The time model takes
+them as one copy, and so does this program: it calls the runtime's `move_*` functions, which check no fields.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +14,9 @@ from ascend_lab.kernels.conv3d.model.l1_loads import overreads
 from ascend_lab.kernels.conv3d.model.layer import Layer, row_window
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
-from ascend_lab.runtime.instructions.copies.data_copies import MAX_BLOCK_COUNT
+from ascend_lab.runtime.instructions.copies.data_copies import BLOCK_FIELDS, GM_TO_L1, move_blocks
+from ascend_lab.runtime.instructions.copies.padded_copies import move_padded
+from ascend_lab.runtime.instructions.cube.image_loads import move_image
 
 _MOST_PAD = 255  # Load3D's limit. As the bottom pad, it covers any row past those that were loaded
 
@@ -92,9 +98,10 @@ class NormalOperands:
         if self.void:
             return rt.init_const_value(l0, round_up(m.size, FRACTAL_SIDE) * k.size)
         pads = (layer.pad_left, self.pad_right, self.pad_top, _MOST_PAD)
-        place = (k.size, m.size, k.start - self.input_k, m.start - self.first_pixel)
+        place = (k.size, round_up(m.size, FRACTAL_SIDE), k.start - self.input_k, m.start - self.first_pixel)
         window = (layer.stride_w, layer.stride_h, layer.kw, layer.kh, layer.dilation_w, layer.dilation_h)
-        return rt.load_data(l0, l1, rt.LoadData3DParamsV2(pads, self.rows, layer.wi, *place, *window))
+        # The problem's own limits and the rule `load3d_m_start` cover this load's fields.
+        return move_image(l0, l1, rt.LoadData3DParamsV2(pads, self.rows, layer.wi, *place, *window))
 
     def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
         c0, stored = self.layer.c0, self.stored_channels
@@ -125,11 +132,13 @@ class NormalOperands:
 
     def load_bias(self, l1: rt.LocalTensor, channels: Span) -> None:
         source = self.gm["bias"][self.group * self.layer.cout_opt + channels.start]
-        rt.data_copy_pad(l1, source, rt.DataCopyExtParams(1, channels.size * source.itemsize))
+        # The vendor's copy is an ND-to-NZ one of a single row. The time model takes it as a plain copy.
+        move_padded(GM_TO_L1, l1, source, 1, channels.size * source.itemsize)
 
     def multiply(self, result: rt.LocalTensor, step: StepOperands, first: bool, table: rt.LocalTensor | None) -> None:
         """With `first` the result starts from zero, and with a `table` from the bias."""
-        rt.mmad(result, step.input, step.weights, rt.MmadParams(step.m, step.n, step.k, first), table)
+        params = rt.MmadParams(round_up(step.m, FRACTAL_SIDE), step.n, step.k, first)
+        rt.mmad(result, step.input, step.weights, params, table)
 
     def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
         layer = self.layer
@@ -141,7 +150,7 @@ class NormalOperands:
 
 def _copy_runs(l1: rt.LocalTensor, source: rt.GlobalTensor, runs: int, blocks: int, stride: int) -> None:
     """`runs` runs of `blocks` 32-byte blocks, which start `stride` blocks apart, laid end to end."""
-    lanes = BLOCK_BYTES // l1.itemsize
-    for first in range(0, runs, MAX_BLOCK_COUNT):
-        params = rt.DataCopyParams(min(runs - first, MAX_BLOCK_COUNT), blocks, stride - blocks)
-        rt.data_copy(l1[first * blocks * lanes], source[first * stride * lanes], params)
+    lanes, length, most_runs = BLOCK_BYTES // l1.itemsize, blocks * BLOCK_BYTES, BLOCK_FIELDS["block_count"].most
+    for first in range(0, runs, most_runs):
+        dst, src, count = l1[first * blocks * lanes], source[first * stride * lanes], min(runs - first, most_runs)
+        move_blocks(GM_TO_L1, dst, src, count, length, stride * BLOCK_BYTES, length)

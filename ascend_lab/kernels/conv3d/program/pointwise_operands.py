@@ -4,6 +4,7 @@ from ascend_lab import runtime as rt
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.program.operands import NormalOperands, Span, StepOperands
+from ascend_lab.runtime.instructions.copies.matrix_copies import move_matrices
 
 
 class PointwiseOperands(NormalOperands):
@@ -15,7 +16,7 @@ class PointwiseOperands(NormalOperands):
         if last or k.stop == layer.cin:
             _zero_before_copy(l1, self.rows * round_up(pixels.size, FRACTAL_SIDE))
         source = self.gm["x"][(self.item * layer.cin + k.start) * volume + depth * layer.pixels + pixels.start]
-        rt.data_copy(l1, source, rt.Nd2NzParams(k.size, pixels.size, volume, self.rows))
+        move_matrices(l1, source, rt.Nd2NzParams(k.size, pixels.size, volume, self.rows))
 
     def input_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor, m: Span, k: Span) -> None:
         c0 = self.layer.c0
@@ -29,7 +30,7 @@ class PointwiseOperands(NormalOperands):
         if last or k.stop == self.layer.cin:
             _zero_before_copy(l1, self.weight_rows * round_up(k.size, FRACTAL_SIDE))
         source = self.gm["weight"][channels.start * self.layer.cin + k.start]
-        rt.data_copy(l1, source, rt.Nd2NzParams(channels.size, k.size, self.layer.cin, self.weight_rows))
+        move_matrices(l1, source, rt.Nd2NzParams(channels.size, k.size, self.layer.cin, self.weight_rows))
 
     def weights_to_l0(self, l0: rt.LocalTensor, l1: rt.LocalTensor | None, n: Span, k: Span) -> None:
         super().weights_to_l0(l0, l1, n, Span(k.start, round_up(k.size, FRACTAL_SIDE)))
@@ -44,7 +45,8 @@ class PointwiseOperands(NormalOperands):
         rt.data_copy(l1, self.gm["bias"][channels.start], rt.Nd2NzParams(rows, 1, 1, padded))
 
     def multiply(self, result: rt.LocalTensor, step: StepOperands, first: bool, table: rt.LocalTensor | None) -> None:
-        rt.mmad(result, step.weights, step.input, rt.MmadParams(step.n, step.m, round_up(step.k, FRACTAL_SIDE), first))
+        params = rt.MmadParams(round_up(step.n, FRACTAL_SIDE), step.m, round_up(step.k, FRACTAL_SIDE), first)
+        rt.mmad(result, step.weights, step.input, params)
 
     def write(self, result: rt.LocalTensor, depth: int, m: Span, n: Span) -> None:
         layer, volume = self.layer, self.layer.do * self.layer.pixels

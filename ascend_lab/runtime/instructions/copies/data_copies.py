@@ -1,87 +1,55 @@
-"""DataCopy and DataCopyPad."""
+"""DataCopy, and its form for blocks of bytes."""
 
 import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from ascend_lab._util.integers import ceil_div, round_up
+from ascend_lab._util.integers import ceil_div
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.architecture import MTE1, MTE2, MTE3, V
-from ascend_lab.runtime.log import ATOMIC, READ, WRITE, Kind, define
+from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
+from ascend_lab.runtime.instructions.copies.copy_params import DataCopyParams, Nd2NzParams
+from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path, whole_blocks
+from ascend_lab.runtime.instructions.copies.leftovers import note_written
+from ascend_lab.runtime.instructions.copies.matrix_copies import copy_bias, copy_matrices
+from ascend_lab.runtime.log import READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
-BLOCK_BYTES = 32
-# The limits of the instructions' fields, from the AscendC manual.
-MAX_BLOCK_COUNT = 4095
-_MAX_BLOCK_LEN = 65535  # of DataCopy, in 32-byte blocks
-_MAX_PAD_BLOCK_BYTES = 2**21 - 1
 
+class CopyPath(NamedTuple):
+    form: Form
+    op: int
+    pipe: int
+
+
+def path_of(form: Form, kind: Kind, pipe: int) -> CopyPath:
+    return CopyPath(form, define(form.name, kind), pipe)
+
+
+_PLAIN = Form("DataCopy")
+GM_TO_L1 = path_of(_PLAIN, Kind.GM_TO_L1, MTE2)
 _PATHS = {
-    ("GM", "UB"): (MTE2, Kind.GM_TO_UB),
-    ("UB", "GM"): (MTE3, Kind.UB_TO_GM),
-    ("GM", "L1"): (MTE2, Kind.GM_TO_L1),
-    ("UB", "UB"): (V, Kind.VECTOR),
-    ("UB", "L1"): (MTE3, Kind.TO_L0B),  # these two have L1-to-L0B's rate in the platform files
-    ("L1", "UB"): (MTE1, Kind.TO_L0B),
+    ("GM", "UB"): path_of(_PLAIN, Kind.GM_TO_UB, MTE2),
+    ("UB", "GM"): path_of(_PLAIN, Kind.UB_TO_GM, MTE3),
+    ("GM", "L1"): GM_TO_L1,
+    ("L1", "GM"): path_of(Form("DataCopy from L1 to GM"), Kind.UB_TO_GM, MTE3),
+    ("UB", "UB"): path_of(Form("DataCopy within UB"), Kind.VECTOR, V),
+    ("UB", "L1"): path_of(_PLAIN, Kind.TO_L0B, MTE3),  # these two have L1-to-L0B's rate in the platform files
+    ("L1", "UB"): path_of(Form("DataCopy from L1 to UB"), Kind.TO_L0B, MTE1),
 }
-_OPS = {
-    (name, *path): (define(name, kind), pipe)
-    for name in ("DataCopy", "DataCopyPad")
-    for path, (pipe, kind) in _PATHS.items()
-}
-_ND2NZ, _TO_BT = define("DataCopy", Kind.GM_TO_L1_ND2NZ), define("DataCopy", Kind.TO_BT)
+BLOCK_FIELDS = _PLAIN.row.fields["910B"]
+_MOST_BLOCK_BYTES = BLOCK_FIELDS["block_len"].most * BLOCK_BYTES
 
 
-class DataCopyParams(NamedTuple):
-    """The length and the gaps between blocks count 32-byte blocks."""
-
-    block_count: int
-    block_len: int
-    src_stride: int = 0
-    dst_stride: int = 0
-
-
-class DataCopyExtParams(NamedTuple):
-    """`block_len` is bytes. A gap is bytes in global memory, and 32-byte blocks on the chip."""
-
-    block_count: int
-    block_len: int
-    src_stride: int = 0
-    dst_stride: int = 0
-
-
-class DataCopyPadExtParams(NamedTuple):
-    """The paddings count elements."""
-
-    is_pad: bool = False
-    left_padding: int = 0
-    right_padding: int = 0
-    padding_value: float = 0
-
-
-_NO_PADDING = DataCopyPadExtParams()
-
-
-class Nd2NzParams(NamedTuple):
-    """One matrix of `n_value` rows and `d_value` columns, whose rows are `src_d_value` elements apart.
-
-    It lands as 32-byte-wide strips, `dst_nz_c0_stride` rows apart, with the last strip padded with zeros.
-    """
-
-    n_value: int
-    d_value: int
-    src_d_value: int
-    dst_nz_c0_stride: int
-
-
-def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams) -> None:
+def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams | tuple[int, ...]) -> None:
     """AscendC's `DataCopy`: copies whole 32-byte blocks. The two tensors' memories decide which pipe does it.
 
     Args:
         dst: Where the data go.
         src: Where they come from. It has the dtype of `dst`, unless that is the bias table.
         size: A count of elements, or `DataCopyParams` for blocks with gaps, or `Nd2NzParams` for a matrix that goes
-            into the cube's NZ layout.
+            into the cube's NZ layout. A plain tuple stands for either, in AscendC's order.
 
     Example:
         >>> import ascend_lab as al
@@ -97,125 +65,67 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
         >>> al.verify(through_ub.problem(x=al.TensorSpec((256,), "float16")), "910B2").passed
         True
     """
-    core = dst.core
+    if type(size) is tuple:
+        size = Nd2NzParams(*size) if len(size) == len(Nd2NzParams._fields) else DataCopyParams(*size)
     if isinstance(size, Nd2NzParams):
-        return _nd_to_nz(dst, src, size)
-    if isinstance(size, DataCopyParams):
+        return copy_matrices(dst, src, size)
+    memories = (src.buffer.space.memory, dst.buffer.space.memory)
+    path = _PATHS.get(memories)
+    if path is None:
+        return copy_bias(dst, src, size) if memories == ("L1", "BT") else refuse_path("DataCopy", dst, src)
+    form = path.form
+    form.check_same_dtype(dst, src)
+    if (dst.address | src.address) % src.itemsize and "UB" in memories:
+        form.check_alignment(dst if memories[1] == "GM" else src, src.itemsize)
+    if isinstance(size, tuple):
         count, blocks, src_gap, dst_gap = size
-        if not (1 <= count <= MAX_BLOCK_COUNT and 1 <= blocks <= _MAX_BLOCK_LEN and min(src_gap, dst_gap) >= 0):
-            limits = f"1 to {MAX_BLOCK_COUNT} blocks of 1 to {_MAX_BLOCK_LEN} × 32 B"
-            core.fault("field_limit", f"DataCopy takes {limits}, not {size}.")
+        if count == 1 and (src_gap or dst_gap):  # a single block has no use for them
+            size, src_gap, dst_gap = DataCopyParams(1, blocks), 0, 0
+        form.check_struct(dst.core, size)
         length = blocks * BLOCK_BYTES
-        return _move(
-            "DataCopy", dst, src, count, length, length + src_gap * BLOCK_BYTES, length + dst_gap * BLOCK_BYTES
-        )
-    if dst.buffer.space.memory == "BT":
-        return _to_bias_table(dst, src, size)
-    length = operator.index(size) * src.itemsize
-    if length % BLOCK_BYTES or length <= 0:
-        if length < 0:
-            core.fault("misuse", f"DataCopy of {size} elements.")
-        moved = length // BLOCK_BYTES * BLOCK_BYTES
-        message = (
-            f"DataCopy of bytes 0 to {length} from {src.buffer.name} to {dst.buffer.name} is not whole 32-byte blocks, "
-            f"so a device moves only {moved} B. Use data_copy_pad."
-        )
-        if moved < length:
-            core.log.report("error", "misaligned", message)
-        length = moved
-    return _move("DataCopy", dst, src, 1, length, length, length) if length else None
-
-
-def data_copy_pad(dst: Tensor, src: Tensor, params: DataCopyExtParams, pad: DataCopyPadExtParams | None = None) -> None:
-    """AscendC's `DataCopyPad`: copies exact byte counts.
-
-    On the chip each block starts on a 32-byte boundary, and is padded to the next.
-
-    Args:
-        dst: Where the data go.
-        src: Where they come from. It has the dtype of `dst`.
-        params: How many blocks, their length in bytes, and the gaps between them.
-        pad: What to put on each side of a block, in a copy from global memory.
-    """
-    core, (count, length, src_gap, dst_gap), size = dst.core, params, src.itemsize
-    is_pad, left, right, value = pad or _NO_PADDING
-    if core.arch.number not in (220, 300):
-        core.fault("misuse", f"Arch {core.arch.number} has no DataCopyPad.")
-    within_limits = 0 <= count <= MAX_BLOCK_COUNT and 0 <= length <= _MAX_PAD_BLOCK_BYTES
-    if not (within_limits and src_gap >= 0 and dst_gap >= 0) or length % size:
-        core.fault(
-            "field_limit",
-            f"DataCopyPad takes 0 to {MAX_BLOCK_COUNT} blocks of whole elements, under 2 MiB each, not {params}.",
-        )
-    if pad and (not 0 <= min(left, right) <= max(left, right) <= BLOCK_BYTES // size or (size == 8 and value)):
-        core.fault("field_limit", f"A padding is at most 32 B, and of value 0 for 8-byte types, not {pad}.")
-    if not (count and length):
-        return None
-    if src.buffer.space.memory != "GM":
-        return _move("DataCopyPad", dst, src, count, length, round_up(length, 32) + 32 * src_gap, length + dst_gap)
-
-    occupied = round_up(length + (left + right) * size, BLOCK_BYTES)
-    src_stride, dst_stride = length + src_gap, occupied + BLOCK_BYTES * dst_gap
-    op, pipe = _op("DataCopyPad", dst, src)
-    core.touch(src, length, READ, count, src_stride)
-    core.touch(dst, occupied, WRITE, count, dst_stride)
-    core.issue(op, pipe, count * length)
-    if core.values:
-        data, blocks = src.rows(count, length, src_stride), dst.rows(count, occupied, dst_stride)
-        filler = (value if is_pad else core.modes.pad_value) if left or right else data[:, :1]
-        blocks[:] = np.frombuffer(b"\xff" * size, dst.dtype) if filler is None else filler
-        blocks[:, left : left + length // size] = data
+    else:
+        count, length, src_gap, dst_gap = 1, operator.index(size) * src.itemsize, 0, 0
+        if length % BLOCK_BYTES or not 0 <= length <= _MOST_BLOCK_BYTES:
+            length = BLOCK_BYTES * whole_blocks("DataCopy", src, size, BLOCK_BYTES, "Use data_copy_pad.")
+            form.check_fields(dst.core, ["block_len"], [length // BLOCK_BYTES])
+    if count and length:
+        move_blocks(path, dst, src, count, length, length + src_gap * BLOCK_BYTES, length + dst_gap * BLOCK_BYTES)
     return None
 
 
-def _op(name: str, dst: Tensor, src: Tensor) -> tuple[int, int]:
-    found = _OPS.get((name, src.buffer.space.memory, dst.buffer.space.memory))
-    if found is None:
-        dst.core.fault(
-            "misuse", f"{name} has no path from {src.buffer.name} in {src.memory} to {dst.buffer.name} in {dst.memory}."
-        )
-    if dst.dtype != src.dtype:
-        dst.core.fault(
-            "misuse", f"{name} does not convert: {src.buffer.name} is {src.dtype} and {dst.buffer.name} is {dst.dtype}."
-        )
-    return found
-
-
-def _move(name: str, dst: Tensor, src: Tensor, count: int, length: int, src_stride: int, dst_stride: int) -> None:
-    core, (op, pipe) = dst.core, _op(name, dst, src)
-    adds = core.modes.atomic_add and dst.memory == "GM"
+def move_blocks(
+    path: CopyPath, dst: Tensor, src: Tensor, count: int, length: int, src_stride: int, dst_stride: int
+) -> None:
+    """One copy, whose fields are not checked. The length and the strides count bytes."""
+    core, (form, op, pipe), memory = dst.core, path, dst.buffer.space.memory
+    access = atomic_access(dst) if core.modes.atomic and memory == "GM" else WRITE
     core.touch(src, length, READ, count, src_stride)
-    core.touch(dst, length, ATOMIC if adds else WRITE, count, dst_stride)
+    core.touch(dst, length, access, count, dst_stride)
+    if memory == "L1":
+        note_written(dst, length, count, dst_stride)
     if pipe == V:
-        core.issue(op, pipe, count * length // src.itemsize, 1, ceil_div(count * length, 256))
+        _check_overlap(form, dst, src, count, length, src_stride, dst_stride)
+        core.issue(op, pipe, count * length // src.itemsize, 1, ceil_div(count * length, REPEAT_BYTES))
     else:
         core.issue(op, pipe, count * length)
     if core.values:
         data = src.rows(count, length, src_stride)
-        target = dst.rows(count, length, dst_stride)
-        target[:] = target + data if adds else data
+        store(core, dst.rows(count, length, dst_stride), data, access)
 
 
-def _nd_to_nz(dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
-    core, (rows, columns, src_columns, dst_rows), size = dst.core, params, src.itemsize
-    if (src.memory, dst.memory) != ("GM", "L1") or min(rows, columns) < 1 or dst_rows < rows:
-        core.fault("misuse", f"An ND-to-NZ copy goes from global memory to L1, with room for its rows, not {params}.")
-    strips = ceil_div(columns * size, BLOCK_BYTES)
-    core.touch(src, columns * size, READ, rows, src_columns * size)
-    core.touch(dst, rows * BLOCK_BYTES, WRITE, strips, dst_rows * BLOCK_BYTES)
-    core.issue(_ND2NZ, MTE2, rows * columns * size)
-    if core.values:
-        padded = np.zeros((rows, strips * BLOCK_BYTES // size), src.dtype)
-        padded[:, :columns] = src.rows(rows, columns * size, src_columns * size)
-        by_strip = padded.reshape(rows, strips, -1).transpose(1, 0, 2).reshape(strips, -1)
-        dst.rows(strips, rows * BLOCK_BYTES, dst_rows * BLOCK_BYTES)[:] = by_strip
-
-
-def _to_bias_table(dst: Tensor, src: Tensor, count: int) -> None:
-    """Widens `count` values to the table's type. The transfer is of whole 64-byte lines."""
-    core, padded = dst.core, round_up(count, 16)
-    core.touch(src, count * src.itemsize, READ)
-    core.touch(dst, padded * dst.itemsize, WRITE)
-    core.issue(_TO_BT, MTE1, round_up(padded * src.itemsize, 64))
-    if core.values:
-        dst.array(padded)[:] = np.pad(src.array(count).astype(dst.dtype), (0, padded - count))
+def _check_overlap(
+    form: Form, dst: Tensor, src: Tensor, count: int, length: int, src_stride: int, dst_stride: int
+) -> None:
+    """Blocks may lie in each other's gaps, and a block may be copied onto itself."""
+    if count == 1 or src_stride == dst_stride == length:
+        return form.check_overlap(dst, count * length, src, count * length)
+    if dst.address >= src.address + count * src_stride or src.address >= dst.address + count * dst_stride:
+        return None
+    steps = np.arange(count)
+    targets, sources = dst.address + steps * dst_stride, src.address + steps * src_stride
+    met = np.searchsorted(sources, targets + length) - np.searchsorted(sources, targets - length, "right")
+    if (clashes := np.flatnonzero((met > 0) & (targets != sources))).size:
+        form.report_overlap(
+            dst, f"its block {clashes[0]} lands on its source. Use the very same bytes, or separate ones."
+        )
+    return None

@@ -1,0 +1,107 @@
+"""The 3D form of LoadData, which unfolds an image for a convolution."""
+
+from functools import partial
+
+import numpy as np
+
+from ascend_lab._util.integers import ceil_div, round_up
+from ascend_lab._util.jit import Array
+from ascend_lab.runtime.architecture import MTE1
+from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
+from ascend_lab.runtime.instructions.copies.leftovers import load
+from ascend_lab.runtime.instructions.cube.cube_params import LoadData3DParamsV2
+from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, store_operand
+from ascend_lab.runtime.log import Kind, define
+from ascend_lab.runtime.tensor import Tensor
+
+TO_L0 = {"L0A": define("LoadData", Kind.TO_L0A), "L0B": define("LoadData", Kind.TO_L0B)}
+_IMAGE, _TRANSPOSED_IMAGE = Form("LoadData 3D"), Form("LoadData 3D with a transpose")
+FILTER_SIZE_STEP = 256  # what `filter_size_w` and `filter_size_h` add
+
+
+def load_image(dst: Tensor, src: Tensor, p: LoadData3DParamsV2) -> None:
+    core, c0, memory = dst.core, BLOCK_BYTES // src.itemsize, dst.buffer.space.memory
+    if src.buffer.space.memory != "L1" or memory not in TO_L0:
+        refuse_path("LoadData of an image", dst, src)
+    (_TRANSPOSED_IMAGE if p.en_transpose or memory == "L0B" else _IMAGE).check_same_dtype(dst, src)
+    if type(p.pad_list) is not tuple:
+        left, right, top, bottom = p.pad_list
+        p = p._replace(pad_list=(left, right, top, bottom))
+    _IMAGE.check_struct(core, p)
+    if p.filter_size_w or p.filter_size_h:
+        p = p._replace(
+            filter_w=p.filter_w + FILTER_SIZE_STEP * p.filter_size_w,
+            filter_h=p.filter_h + FILTER_SIZE_STEP * p.filter_size_h,
+        )
+    if p.l1_h and p.l1_w and p.k_extension and p.m_extension and p.filter_w and p.filter_h and p.channel_size != 0:
+        if p.k_start_pt % c0 or p.k_extension % c0 or p.m_extension % FRACTAL_ROWS or p.channel_size:
+            _check_steps(core, p, c0)
+        move_image(dst, src, p)
+
+
+def _check_steps(core: Core, p: LoadData3DParamsV2, c0: int) -> None:
+    if p.channel_size and p.channel_size % c0:
+        core.fault("misuse", f"LoadData has channel_size={p.channel_size}. Only multiples of {c0} are modelled.")
+    k_end, k = p.k_start_pt + p.k_extension, (p.channel_size or 0) * p.filter_h * p.filter_w
+    if p.k_start_pt % c0 or (p.k_extension % c0 and round_up(k_end, c0) != k):
+        given = f"k_start_pt={p.k_start_pt} and k_extension={p.k_extension}"
+        core.log.report("error", "field_limit", f"LoadData has {given}, and both must be multiples of {c0}.")
+    elif k_end > k > 0:
+        message = f"LoadData reads up to k={k_end}, and channel_size={p.channel_size} with this filter has only {k}."
+        core.log.report("error", "field_limit", message)
+    height, width = _output_size(p)
+    is_inside = p.m_start_pt + round_up(p.m_extension, FRACTAL_ROWS) < height * width
+    if p.m_extension % FRACTAL_ROWS and is_inside and c0 >= FRACTAL_ROWS:
+        message = (
+            f"LoadData has m_extension={p.m_extension}. Before the image's end, the manual asks for a multiple of 16."
+        )
+        core.log.report("warning", "field_limit", message)
+
+
+def _output_size(p: LoadData3DParamsV2) -> tuple[int, int]:
+    left, right, top, bottom = p.pad_list
+    height = (p.l1_h + top + bottom - (p.filter_h - 1) * p.dilation_filter_h - 1) // max(p.stride_h, 1) + 1
+    width = (p.l1_w + left + right - (p.filter_w - 1) * p.dilation_filter_w - 1) // max(p.stride_w, 1) + 1
+    return height, width
+
+
+def move_image(dst: Tensor, src: Tensor, p: LoadData3DParamsV2) -> None:
+    """One load, whose fields are not checked. `filter_w` and `filter_h` are the whole sides."""
+    size, memory = src.itemsize, dst.buffer.space.memory
+    c0, taps, plane_bytes = BLOCK_BYTES // size, p.filter_h * p.filter_w, p.l1_h * p.l1_w * BLOCK_BYTES
+    first_block, k_blocks = p.k_start_pt // c0, ceil_div(p.k_extension, c0)
+    first_plane = first_block // taps
+    planes = ceil_div(first_block + k_blocks, taps) - first_plane
+    transposes = p.en_transpose or memory == "L0B"
+    rows = round_up(p.m_extension, c0 if memory == "L0B" else FRACTAL_ROWS)
+    shape = (round_up(k_blocks * c0, FRACTAL_ROWS), round_up(rows, c0)) if transposes else (rows, k_blocks * c0)
+    length, move = shape[0] * shape[1] * size, partial(_unfold, dst, p, shape, transposes, p.pad_value)
+    move_codes = partial(_unfold, dst, p, shape, transposes, 0) if p.pad_value else None
+    reads = (planes * plane_bytes, 1, 0, first_plane * plane_bytes)
+    load("LoadData", dst, src, (length, 1, 0, 0), reads, move, move_codes)
+    dst.core.issue(TO_L0[memory], MTE1, length)
+
+
+def _unfold(
+    dst: Tensor,
+    p: LoadData3DParamsV2,
+    shape: tuple[int, int],
+    transposes: bool,
+    pad_value: float,
+    target: Array,
+    source: Array,
+) -> None:
+    c0, taps, (left, _, top, _) = BLOCK_BYTES // dst.itemsize, p.filter_h * p.filter_w, p.pad_list
+    rows, columns = shape[::-1] if transposes else shape
+    out_row, out_column = np.divmod(p.m_start_pt + np.arange(rows)[:, None], max(_output_size(p)[1], 1))
+    plane, tap = np.divmod(p.k_start_pt // c0 + np.arange(ceil_div(p.k_extension, c0)), taps)
+    row = out_row * p.stride_h + tap // p.filter_w * p.dilation_filter_h - top
+    column = out_column * p.stride_w + tap % p.filter_w * p.dilation_filter_w - left
+    image = source.reshape(-1, p.l1_h, p.l1_w, c0)
+    blocks = image[plane - plane[0], row.clip(0, p.l1_h - 1), column.clip(0, p.l1_w - 1)]
+    blocks[(row < 0) | (row >= p.l1_h) | (column < 0) | (column >= p.l1_w)] = pad_value
+    matrix = blocks.reshape(rows, -1)
+    if transposes:
+        matrix = np.pad(matrix, ((0, 0), (0, columns - matrix.shape[1]))).T
+    store_operand(target, dst, matrix)

@@ -1,0 +1,148 @@
+"""Fixpipe, which writes a result from L0C to global memory."""
+
+import numpy as np
+
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.integers import ceil_div, round_up
+from ascend_lab._util.jit import Array
+from ascend_lab.runtime.architecture import FIX
+from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
+from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
+from ascend_lab.runtime.instructions.copies.grids import Axis, accesses_of, check_apart, grid_of, span_of, tensor_grid
+from ascend_lab.runtime.instructions.copies.leftovers import codes_of, report_leftovers
+from ascend_lab.runtime.instructions.cube.conversions import PLAIN_MODES, converted, modes_for, unit_scale
+from ascend_lab.runtime.instructions.cube.cube_params import CO2Layout, FixpipeParams, FixpipeParamsV220, QuantMode_t
+from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
+from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
+from ascend_lab.runtime.log import READ, WRITE, KernelFault, Kind, define
+from ascend_lab.runtime.tensor import Tensor
+
+_ROWS, _STRIPS, _FIXPIPE = Form("Fixpipe"), Form("Fixpipe to NZ"), define("Fixpipe", Kind.L0C_TO_GM)
+_STRIP_COLUMNS = FRACTAL_ROWS  # in L0C
+_Part = tuple[int, int, tuple[Axis, ...]]  # of the destination: an offset, a run's length and its axes, in bytes
+
+
+def fixpipe(
+    dst: Tensor,
+    src: Tensor,
+    params: FixpipeParams | FixpipeParamsV220,
+    *,
+    config: str = CO2Layout.ROW_MAJOR,
+    cbuf_workspace: Tensor | None = None,
+) -> None:
+    """AscendC's `Fixpipe`: writes a result out, narrowing it to nearest even.
+
+    Args:
+        dst: A tensor in global memory, of the dtype that is wanted.
+        src: The result in L0C.
+        params: The result's size, its layout on each side, and its conversion.
+        config: With `FixpipeParamsV220`: `CFG_ROW_MAJOR` for rows, or `CFG_NZ` for strips.
+        cbuf_workspace: For a `quant_pre` that starts with V: a uint64 `deq_scalar` for each column, in L1.
+    """
+    core = dst.core
+    if (src.buffer.space.memory, dst.buffer.space.memory) != ("L0C", "GM"):
+        refuse_path("This model of Fixpipe", dst, src)
+    _ROWS.check_dtypes(core, dst.dtype, src.dtype)
+    if isinstance(params, FixpipeParams):
+        as_rows, params = params.nz2nd, _in_full(dst, src, params)
+    else:
+        as_rows = one_of("config", config, list(CO2Layout), KernelFault) == CO2Layout.ROW_MAJOR
+        params = _with_modes_checked(dst, src, params, as_rows, cbuf_workspace)
+    if not (params.n_size and params.m_size and params.nd_num):
+        return
+    (_ROWS if as_rows else _STRIPS).check_struct(core, params)
+    n, m, src_rows, _, has_relu, mode, deq_scalar, matrices, src_nd_stride, _, unit_flag, _ = params
+    strips, row_bytes = ceil_div(n, _STRIP_COLUMNS), _STRIP_COLUMNS * src.itemsize
+    if strips > 1 and (src_rows < m or src_rows % FRACTAL_ROWS):
+        fix = f"Mmad pads its rows to a multiple of 16, so give at least {round_up(m, FRACTAL_ROWS)}, in steps of 16."
+        core.log.report("error", "field_limit", f"Fixpipe has src_stride={src_rows} and m_size={m}. {fix}")
+    src_axes = (matrices, src_nd_stride * FRACTAL_ROWS * row_bytes), (strips, src_rows * row_bytes)
+    src_bytes, parts = span_of(m * row_bytes, src_axes), _rows_in(dst, params) if as_rows else _strips_in(dst, params)
+
+    if unit_flag >= TAKES:
+        take_result(src, src_bytes, "M_FIX")
+    if matrices == 1 and src_rows - m < FRACTAL_ROWS:  # Mmad has written the padding between the strips too
+        core.touch(src, src_bytes, READ)
+    else:
+        for length, repeats, stride, offset in accesses_of(src, m * row_bytes, *src_axes):
+            core.touch(src, length, READ, repeats, stride, True, offset)
+    scales = cbuf_workspace if mode.startswith("V") else None
+    if scales is not None:
+        core.touch(scales, n * scales.itemsize, READ)
+    access = atomic_access(dst) if core.modes.atomic else WRITE
+    for start, run_bytes, axes in parts:
+        for length, repeats, stride, offset in accesses_of(dst, run_bytes, *axes):
+            core.touch(dst, length, access, repeats, stride, True, start + offset)
+    core.issue(_FIXPIPE, FIX, matrices * m * n * dst.itemsize)
+    if unit_flag == TAKES_AND_HANDS_OVER:
+        hand_result_over(src, src_bytes, "FIX_M")
+
+    if "L0C" in core.modes.leftovers.codes:
+        report_leftovers(core, _matrices_of(codes_of(src, src_bytes // src.itemsize), params))
+    if core.values:
+        one_scale = None if mode in PLAIN_MODES else np.array([deq_scalar % 2**64], np.uint64)
+        values = _matrices_of(src.array(src_bytes // src.itemsize), params)
+        values = converted(core, values, dst.dtype, has_relu, one_scale if scales is None else scales.array(n))
+        for start, run_bytes, axes in parts:
+            target = tensor_grid(dst[start // dst.itemsize], run_bytes, *axes)
+            columns = target.size // (matrices * m)
+            store(core, target, values[..., :columns].reshape(target.shape), access)
+            values = values[..., columns:]
+
+
+def _in_full(dst: Tensor, src: Tensor, params: FixpipeParams) -> FixpipeParamsV220:
+    n, m, src_stride, dst_stride, as_rows = params
+    mode = (*modes_for(dst.core.instruction_set, dst.dtype, src.dtype), QuantMode_t.NoQuant)[0]
+    n, splits = n if as_rows else round_up(n, BLOCK_BYTES // dst.itemsize), not as_rows and dst.itemsize == 4
+    return FixpipeParamsV220(n, m, src_stride, dst_stride, False, mode, unit_scale(dst.dtype), 1, 0, 0, 0, splits)
+
+
+def _with_modes_checked(
+    dst: Tensor, src: Tensor, params: FixpipeParamsV220, as_rows: bool, scales: Tensor | None
+) -> FixpipeParamsV220:
+    """The result has no fields that this call leaves unused."""
+    core, mode = dst.core, one_of("quant_pre", params.quant_pre, list(QuantMode_t), KernelFault)
+    offered = modes_for(core.instruction_set, dst.dtype, src.dtype)
+    if offered and mode not in offered:
+        message = f"Fixpipe from {src.dtype} to {dst.dtype} has quant_pre={mode}. Give {' or '.join(offered)}."
+        core.log.report("error", "unsupported_mode", message)
+    if mode.startswith("V") and (scales is None or scales.memory != "L1" or scales.dtype != np.uint64):
+        core.fault("misuse", f"Fixpipe with quant_pre={mode} needs a uint64 tensor in L1 as cbuf_workspace.")
+    splits = params.is_channel_split
+    if splits and (as_rows or params.unit_flag or not dst.dtype == src.dtype == np.float32):
+        message = "Fixpipe has is_channel_split, which is only for float32, with CFG_NZ and no unit_flag."
+        core.log.report("error", "unsupported_mode", message)
+    if not (as_rows or splits) and params.n_size % _STRIP_COLUMNS:
+        message = f"Fixpipe with CFG_NZ has n_size={params.n_size}, and writes whole strips. Give a multiple of 16."
+        core.log.report("error", "field_limit", message)
+    if params.nd_num == 1 or not as_rows:
+        params = params._replace(nd_num=min(params.nd_num, 1), src_nd_stride=0, dst_nd_stride=0)
+    return params._replace(quant_pre=mode)
+
+
+def _rows_in(dst: Tensor, params: FixpipeParamsV220) -> list[_Part]:
+    size = dst.itemsize
+    axes = (params.nd_num, params.dst_nd_stride * size), (params.m_size, params.dst_stride * size)
+    check_apart(_ROWS, dst, "Give the strides room for whole rows and matrices.", params.n_size * size, *axes)
+    return [(0, params.n_size * size, axes)]
+
+
+def _strips_in(dst: Tensor, params: FixpipeParamsV220) -> list[_Part]:
+    """The whole strips, and a narrower last one."""
+    size, m, stride = dst.itemsize, params.m_size, params.dst_stride * BLOCK_BYTES
+    row_bytes = BLOCK_BYTES if params.is_channel_split else max(_STRIP_COLUMNS * size, BLOCK_BYTES)
+    strips, last_bytes = divmod(params.n_size * size, row_bytes)
+    _STRIPS.check_alignment(dst, _STRIPS.row.alignment["dst"])
+    if stride < m * row_bytes:
+        fix = f"Give a dst_stride of at least {m * row_bytes // BLOCK_BYTES}."
+        check_apart(_STRIPS, dst, fix, m * row_bytes, (strips + bool(last_bytes), stride))
+    whole: list[_Part] = [(0, row_bytes, ((m, row_bytes), (strips, stride)))] if strips else []
+    return [*whole, (strips * stride, last_bytes, ((m, last_bytes),))] if last_bytes else whole
+
+
+def _matrices_of(elements: Array, params: FixpipeParamsV220) -> Array:
+    """The (matrix, row, column) that these elements of L0C make."""
+    matrices = (params.nd_num, params.src_nd_stride * FRACTAL_ROWS * _STRIP_COLUMNS)
+    strips = (ceil_div(params.n_size, _STRIP_COLUMNS), params.src_stride * _STRIP_COLUMNS)
+    grid = grid_of(elements, _STRIP_COLUMNS, matrices, (params.m_size, _STRIP_COLUMNS), strips)
+    return grid.reshape(params.nd_num, params.m_size, -1)[..., : params.n_size]
