@@ -261,7 +261,9 @@ def cube_event(core, pipe, x, y, faulty):
 
 @twin("field_limit", "4095")
 def block_count(core, pipe, x, y, faulty):
-    rt.data_copy(scratch(pipe), x, rt.DataCopyParams(4096 if faulty else 2, 1))
+    blocks = scratch(pipe, 4096 * 32)
+    rt.duplicate(blocks, 0, blocks.size)
+    rt.data_copy(blocks, blocks, rt.DataCopyParams(4096 if faulty else 4095, 1))
 
 
 @pytest.mark.parametrize(("rule", "words", "blocks", "body"), TWINS)

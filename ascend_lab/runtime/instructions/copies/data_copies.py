@@ -65,18 +65,20 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
         >>> al.verify(through_ub.problem(x=al.TensorSpec((256,), "float16")), "910B2").passed
         True
     """
-    if type(size) is tuple:
-        size = Nd2NzParams(*size) if len(size) == len(Nd2NzParams._fields) else DataCopyParams(*size)
-    if isinstance(size, Nd2NzParams):
-        return copy_matrices(dst, src, size)
+    if type(size) is not int and type(size) is not DataCopyParams:  # those two are nearly every call
+        if type(size) is tuple:
+            size = Nd2NzParams(*size) if len(size) == len(Nd2NzParams._fields) else DataCopyParams(*size)
+        if isinstance(size, Nd2NzParams):
+            return copy_matrices(dst, src, size)
     memories = (src.buffer.space.memory, dst.buffer.space.memory)
     path = _PATHS.get(memories)
     if path is None:
         return copy_bias(dst, src, size) if memories == ("L1", "BT") else refuse_path("DataCopy", dst, src)
     form = path.form
     form.check_same_dtype(dst, src)
-    if (dst.address | src.address) % src.itemsize and "UB" in memories:
-        form.check_alignment(dst if memories[1] == "GM" else src, src.itemsize)
+    if (dst.address | src.address) % src.itemsize and set(memories) == {"GM", "UB"}:
+        message = f"DataCopy needs addresses that are multiples of an element's {src.itemsize} B. Use data_copy_pad."
+        dst.core.log.report("error", "misaligned", message)
     if isinstance(size, tuple):
         count, blocks, src_gap, dst_gap = size
         if count == 1 and (src_gap or dst_gap):  # a single block has no use for them

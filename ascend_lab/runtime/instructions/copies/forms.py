@@ -4,14 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from ascend_lab.hardware.instructions.table import FieldRange
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
 BLOCK_BYTES = 32
-_MOST_REMEMBERED = 4096
 _Struct = TypeVar("_Struct", bound=type)
 
 
@@ -49,45 +47,29 @@ def with_constructors(short_length: int, *orders: str) -> Callable[[_Struct], _S
 class Form(Operation):
     """A row whose fields come in a struct. Loops repeat their structs, so those that passed are remembered."""
 
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-        self._passed: set[tuple[object, ...]] = set()
-        self._refusals = 0
-
     def check_struct(self, core: Core, params: Any) -> None:
         """A field that is None is not given. One that is a tuple holds several values."""
         call = (core.instruction_set, params)
-        if call in self._passed:
+        if call in self._allowed:
             return
-        refusals = self._refusals
-        for name, value in zip(params._fields, params, strict=True):
-            if isinstance(value, tuple):
-                self.check_fields(core, [name] * len(value), value)
-        given = {name: value for name, value in params._asdict().items() if not isinstance(value, tuple | None)}
-        self.check_fields(core, given, given.values())
-        if refusals == self._refusals:
-            if len(self._passed) > _MOST_REMEMBERED:
-                self._passed.clear()
-            self._passed.add(call)
-
-    def _refuse_field(self, core: Core, name: str, value: int, limits: FieldRange) -> None:
-        self._refusals += 1
-        super()._refuse_field(core, name, value, limits)
+        given = [
+            (name, value)
+            for name, held in zip(params._fields, params, strict=True)
+            for value in (held if type(held) is tuple else [held])
+            if value is not None
+        ]
+        if self.check_fields(core, *zip(*given, strict=True)):
+            self.remember_allowed(call)
 
     def check_same_dtype(self, dst: Tensor, src: Tensor) -> None:
+        if dst.dtype is src.dtype and (dst.core.instruction_set, "", (dst.dtype,)) in self._allowed:
+            return
         if dst.dtype != src.dtype:
             dst.core.fault(
                 "misuse",
                 f"{self.name} does not convert: {src.buffer.name} is {src.dtype} and {dst.buffer.name} is {dst.dtype}.",
             )
         self.check_dtypes(dst.core, dst.dtype)
-
-    def check_alignment(self, tensor: Tensor, alignment: int) -> None:
-        if tensor.address % alignment:
-            start = f"{tensor.buffer.name} at address {tensor.address}"
-            tensor.core.log.report(
-                "error", "misaligned", f"{self.key} uses {start}, and needs a multiple of {alignment}."
-            )
 
 
 def refuse_path(name: str, dst: Tensor, src: Tensor) -> NoReturn:

@@ -80,6 +80,9 @@ def _checked_padding(form: Form, src: Tensor, pad: tuple[Any, ...], is_narrow: b
     core, size = src.core, src.itemsize
     if not isinstance(pad, DataCopyPadExtParams | DataCopyPadParams):
         pad = DataCopyPadParams(*pad) if is_narrow else DataCopyPadExtParams(*pad)
+    if isinstance(pad, DataCopyPadParams) != is_narrow:
+        pairs = "DataCopyParams with DataCopyPadParams, or DataCopyExtParams with DataCopyPadExtParams"
+        core.log.report("error", "misuse", f"DataCopyPad does not compile with this pair of structs. Give {pairs}.")
     _, left, right, value = pad
     if left or right:
         form.check_fields(core, ("left_padding_bytes", "right_padding_bytes"), (left * size, right * size))

@@ -21,9 +21,9 @@ _SCALE_OF_ONE = 0x3F80_0000
 
 
 @cache
-def modes_for(chip: str | None, dst: np.dtype[Any], src: np.dtype[Any]) -> tuple[str, ...]:
-    """The values of `quant_pre` that convert `src` to `dst`. The plainest is first."""
-    return _MODES[chip or "910B"].get((dst.name,) if dst == src else (dst.name, src.name), ())
+def plainest_mode(chip: str | None, dst: np.dtype[Any], src: np.dtype[Any]) -> str:
+    """The first value of `quant_pre` that converts `src` to `dst`."""
+    return _MODES[chip or "910B"].get((dst.name, src.name), PLAIN_MODES)[0]
 
 
 def unit_scale(dst: np.dtype[Any]) -> int:

@@ -18,7 +18,6 @@ from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, define
 from ascend_lab.runtime.tensor import LocalTensor, Tensor
 
 _FORM, _MMAD = Form("Mmad"), define("Mmad", Kind.MMAD)
-_RESULT_ALIGNMENT = _FORM.row.alignment["dst"]
 _HF32_ERROR = INSTRUCTIONS["SetHF32Mode"].relative_error
 
 
@@ -60,8 +59,7 @@ def mmad(dst: Tensor, a: Tensor, b: Tensor, params: MmadParams | tuple[Any, ...]
     true_m, true_n, true_k, starts_afresh, unit_flag, starts_from_table, aligns_k, _ = params
     if not (true_m and true_n and true_k):
         return
-    if dst.address % _RESULT_ALIGNMENT:
-        _FORM.check_alignment(dst, _RESULT_ALIGNMENT)
+    _FORM.check_alignment("dst", dst)
     c0, m, n = BLOCK_BYTES // size, round_up(true_m, FRACTAL_ROWS), round_up(true_n, FRACTAL_ROWS)
     k, result_bytes = round_up(true_k, c0), m * n * dst.itemsize
     a_k = round_up(k, FRACTAL_ROWS) if aligns_k else k

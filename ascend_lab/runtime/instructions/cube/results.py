@@ -8,9 +8,9 @@ from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import FIX
 from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
 from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
-from ascend_lab.runtime.instructions.copies.grids import Axis, accesses_of, check_apart, grid_of, span_of, tensor_grid
-from ascend_lab.runtime.instructions.copies.leftovers import codes_of, report_leftovers
-from ascend_lab.runtime.instructions.cube.conversions import PLAIN_MODES, converted, modes_for, unit_scale
+from ascend_lab.runtime.instructions.copies.grids import check_apart, grid_of
+from ascend_lab.runtime.instructions.copies.leftovers import Runs, codes_of, report_leftovers
+from ascend_lab.runtime.instructions.cube.conversions import PLAIN_MODES, converted, plainest_mode, unit_scale
 from ascend_lab.runtime.instructions.cube.cube_params import CO2Layout, FixpipeParams, FixpipeParamsV220, QuantMode_t
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
@@ -19,7 +19,6 @@ from ascend_lab.runtime.tensor import Tensor
 
 _ROWS, _STRIPS, _FIXPIPE = Form("Fixpipe"), Form("Fixpipe to NZ"), define("Fixpipe", Kind.L0C_TO_GM)
 _STRIP_COLUMNS = FRACTAL_ROWS  # in L0C
-_Part = tuple[int, int, tuple[Axis, ...]]  # of the destination: an offset, a run's length and its axes, in bytes
 
 
 def fixpipe(
@@ -42,8 +41,8 @@ def fixpipe(
     core = dst.core
     if (src.buffer.space.memory, dst.buffer.space.memory) != ("L0C", "GM"):
         refuse_path("This model of Fixpipe", dst, src)
-    _ROWS.check_dtypes(core, dst.dtype, src.dtype)
     if isinstance(params, FixpipeParams):
+        _ROWS.check_dtypes(core, dst.dtype, src.dtype)
         as_rows, params = params.nz2nd, _in_full(dst, src, params)
     else:
         as_rows = one_of("config", config, list(CO2Layout), KernelFault) == CO2Layout.ROW_MAJOR
@@ -56,23 +55,23 @@ def fixpipe(
     if strips > 1 and (src_rows < m or src_rows % FRACTAL_ROWS):
         fix = f"Mmad pads its rows to a multiple of 16, so give at least {round_up(m, FRACTAL_ROWS)}, in steps of 16."
         core.log.report("error", "field_limit", f"Fixpipe has src_stride={src_rows} and m_size={m}. {fix}")
-    src_axes = (matrices, src_nd_stride * FRACTAL_ROWS * row_bytes), (strips, src_rows * row_bytes)
-    src_bytes, parts = span_of(m * row_bytes, src_axes), _rows_in(dst, params) if as_rows else _strips_in(dst, params)
+    strip_stride, matrix_stride = src_rows * row_bytes, src_nd_stride * FRACTAL_ROWS * row_bytes
+    src_bytes = (matrices - 1) * matrix_stride + (strips - 1) * strip_stride + m * row_bytes
+    writes = _rows_in(dst, params) if as_rows else _strips_in(dst, params)
 
     if unit_flag >= TAKES:
         take_result(src, src_bytes, "M_FIX")
     if matrices == 1 and src_rows - m < FRACTAL_ROWS:  # Mmad has written the padding between the strips too
         core.touch(src, src_bytes, READ)
     else:
-        for length, repeats, stride, offset in accesses_of(src, m * row_bytes, *src_axes):
-            core.touch(src, length, READ, repeats, stride, True, offset)
+        for matrix in range(matrices):
+            core.touch(src, m * row_bytes, READ, strips, strip_stride, True, matrix * matrix_stride)
     scales = cbuf_workspace if mode.startswith("V") else None
     if scales is not None:
         core.touch(scales, n * scales.itemsize, READ)
     access = atomic_access(dst) if core.modes.atomic else WRITE
-    for start, run_bytes, axes in parts:
-        for length, repeats, stride, offset in accesses_of(dst, run_bytes, *axes):
-            core.touch(dst, length, access, repeats, stride, True, start + offset)
+    for length, repeats, stride, offset in writes:
+        core.touch(dst, length, access, repeats, stride, True, offset)
     core.issue(_FIXPIPE, FIX, matrices * m * n * dst.itemsize)
     if unit_flag == TAKES_AND_HANDS_OVER:
         hand_result_over(src, src_bytes, "FIX_M")
@@ -83,16 +82,12 @@ def fixpipe(
         one_scale = None if mode in PLAIN_MODES else np.array([deq_scalar % 2**64], np.uint64)
         values = _matrices_of(src.array(src_bytes // src.itemsize), params)
         values = converted(core, values, dst.dtype, has_relu, one_scale if scales is None else scales.array(n))
-        for start, run_bytes, axes in parts:
-            target = tensor_grid(dst[start // dst.itemsize], run_bytes, *axes)
-            columns = target.size // (matrices * m)
-            store(core, target, values[..., :columns].reshape(target.shape), access)
-            values = values[..., columns:]
+        _store_values(dst, writes, values, as_rows, access)
 
 
 def _in_full(dst: Tensor, src: Tensor, params: FixpipeParams) -> FixpipeParamsV220:
     n, m, src_stride, dst_stride, as_rows = params
-    mode = (*modes_for(dst.core.instruction_set, dst.dtype, src.dtype), QuantMode_t.NoQuant)[0]
+    mode = plainest_mode(dst.core.instruction_set, dst.dtype, src.dtype)
     n, splits = n if as_rows else round_up(n, BLOCK_BYTES // dst.itemsize), not as_rows and dst.itemsize == 4
     return FixpipeParamsV220(n, m, src_stride, dst_stride, False, mode, unit_scale(dst.dtype), 1, 0, 0, 0, splits)
 
@@ -102,10 +97,7 @@ def _with_modes_checked(
 ) -> FixpipeParamsV220:
     """The result has no fields that this call leaves unused."""
     core, mode = dst.core, one_of("quant_pre", params.quant_pre, list(QuantMode_t), KernelFault)
-    offered = modes_for(core.instruction_set, dst.dtype, src.dtype)
-    if offered and mode not in offered:
-        message = f"Fixpipe from {src.dtype} to {dst.dtype} has quant_pre={mode}. Give {' or '.join(offered)}."
-        core.log.report("error", "unsupported_mode", message)
+    _ROWS.check_dtypes(core, dst.dtype, src.dtype, mode=str(mode))
     if mode.startswith("V") and (scales is None or scales.memory != "L1" or scales.dtype != np.uint64):
         core.fault("misuse", f"Fixpipe with quant_pre={mode} needs a uint64 tensor in L1 as cbuf_workspace.")
     splits = params.is_channel_split
@@ -120,24 +112,39 @@ def _with_modes_checked(
     return params._replace(quant_pre=mode)
 
 
-def _rows_in(dst: Tensor, params: FixpipeParamsV220) -> list[_Part]:
-    size = dst.itemsize
-    axes = (params.nd_num, params.dst_nd_stride * size), (params.m_size, params.dst_stride * size)
-    check_apart(_ROWS, dst, "Give the strides room for whole rows and matrices.", params.n_size * size, *axes)
-    return [(0, params.n_size * size, axes)]
+def _rows_in(dst: Tensor, params: FixpipeParamsV220) -> list[Runs]:
+    """One access for each matrix."""
+    length, m, size = params.n_size * dst.itemsize, params.m_size, dst.itemsize
+    stride, matrices, matrix_stride = params.dst_stride * size, params.nd_num, params.dst_nd_stride * size
+    if stride < length or matrices > 1:
+        fix = "Give the strides room for whole rows and matrices."
+        check_apart(_ROWS, dst, fix, length, (matrices, matrix_stride), (m, stride))
+    return [(length, m, stride, matrix * matrix_stride) for matrix in range(matrices)]
 
 
-def _strips_in(dst: Tensor, params: FixpipeParamsV220) -> list[_Part]:
-    """The whole strips, and a narrower last one."""
+def _strips_in(dst: Tensor, params: FixpipeParamsV220) -> list[Runs]:
+    """One access for the whole strips, and one for a narrower last strip."""
     size, m, stride = dst.itemsize, params.m_size, params.dst_stride * BLOCK_BYTES
-    row_bytes = BLOCK_BYTES if params.is_channel_split else max(_STRIP_COLUMNS * size, BLOCK_BYTES)
+    row_bytes = BLOCK_BYTES if params.is_channel_split or size == 1 else _STRIP_COLUMNS * size
     strips, last_bytes = divmod(params.n_size * size, row_bytes)
-    _STRIPS.check_alignment(dst, _STRIPS.row.alignment["dst"])
+    _STRIPS.check_alignment("dst", dst)
     if stride < m * row_bytes:
         fix = f"Give a dst_stride of at least {m * row_bytes // BLOCK_BYTES}."
         check_apart(_STRIPS, dst, fix, m * row_bytes, (strips + bool(last_bytes), stride))
-    whole: list[_Part] = [(0, row_bytes, ((m, row_bytes), (strips, stride)))] if strips else []
-    return [*whole, (strips * stride, last_bytes, ((m, last_bytes),))] if last_bytes else whole
+    whole = [(m * row_bytes, strips, stride, 0)] if strips else []
+    return [*whole, (m * last_bytes, 1, 0, strips * stride)] if last_bytes else whole
+
+
+def _store_values(dst: Tensor, writes: list[Runs], values: Array, as_rows: bool, access: int) -> None:
+    m, column = values.shape[1], 0
+    for matrix, (length, repeats, stride, offset) in enumerate(writes):
+        target = dst[offset // dst.itemsize].rows(repeats, length, stride)
+        if as_rows:
+            store(dst.core, target, values[matrix], access)
+        else:
+            strips = values[0, :, column : column + target.size // m].reshape(m, repeats, -1)
+            store(dst.core, target, strips.swapaxes(0, 1).reshape(repeats, -1), access)
+            column += target.size // m
 
 
 def _matrices_of(elements: Array, params: FixpipeParamsV220) -> Array:
