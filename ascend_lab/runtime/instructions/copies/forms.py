@@ -10,6 +10,7 @@ from ascend_lab.runtime.log import KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
 BLOCK_BYTES = 32
+_MOST_STRUCTS = 4096
 _Struct = TypeVar("_Struct", bound=type)
 
 
@@ -47,10 +48,14 @@ def with_constructors(short_length: int, *orders: str) -> Callable[[_Struct], _S
 class Form(Operation):
     """A row whose fields come in a struct. Loops repeat their structs, so those that passed are remembered."""
 
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self._fitting: set[tuple[object, ...]] = set()
+
     def check_struct(self, core: Core, params: Any) -> None:
         """A field that is None is not given. One that is a tuple holds several values."""
         call = (core.instruction_set, params)
-        if call in self._allowed:
+        if call in self._fitting:
             return
         given = [
             (name, value)
@@ -59,7 +64,9 @@ class Form(Operation):
             if value is not None
         ]
         if self.check_fields(core, *zip(*given, strict=True)):
-            self.remember_allowed(call)
+            if len(self._fitting) == _MOST_STRUCTS:  # each tiling brings its own, so old ones make way
+                self._fitting.clear()
+            self._fitting.add(call)
 
     def check_same_dtype(self, dst: Tensor, src: Tensor) -> None:
         if dst.dtype is src.dtype and (dst.core.instruction_set, "", (dst.dtype,)) in self._allowed:
