@@ -1,6 +1,7 @@
 """The heads and cycles of each vector call."""
 
 import functools
+import itertools
 from collections.abc import Mapping
 
 from ascend_lab.hardware.costs import Costs
@@ -20,13 +21,19 @@ def vector_table(costs: Costs) -> VectorTable:
 @functools.lru_cache(64)
 def _table(precise_tanh_cycles: float, loop_share: float) -> VectorTable:
     table = {}
-    for narrow in (False, True):
-        cycles_of = {key: (narrow and row.cycles_16_bit) or row.cycles for key, row in INSTRUCTIONS.items()}
-        cycles_of["PreciseTanh"] = precise_tanh_cycles  # fitted for each chip
-        for key, row in INSTRUCTIONS.items():
-            steps = row.steps or (key,)
-            cycles = sum(cycles_of[step] for step in steps)
-            alone = (1, cycles * loop_share) if loop_share and row.steps else (len(steps), cycles)
-            table[key, narrow, False] = alone
-            table[key, narrow, True] = (0, cycles * loop_share) if loop_share else alone
+    wide_cycles, narrow_cycles = (
+        {key: (narrow and row.cycles_16_bit) or row.cycles for key, row in INSTRUCTIONS.items()}
+        | {"PreciseTanh": precise_tanh_cycles}  # fitted for each chip
+        for narrow in (False, True)
+    )
+    for (key, row), narrow in itertools.product(INSTRUCTIONS.items(), (False, True)):
+        steps = row.steps or (key,)
+        if narrow and row.widens:  # a Cast for each operand, and each 16-bit repeat becomes two
+            steps += ("Cast",) * len(row.operands)
+            cycles = 2 * sum(wide_cycles[step] for step in steps)
+        else:
+            cycles = sum((narrow_cycles if narrow else wide_cycles)[step] for step in steps)
+        alone = (1, cycles * loop_share) if loop_share and row.steps else (len(steps), cycles)
+        table[key, narrow, False] = alone
+        table[key, narrow, True] = (0, cycles * loop_share) if loop_share else alone
     return table

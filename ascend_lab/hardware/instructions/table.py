@@ -38,13 +38,18 @@ class Instruction(NamedTuple):
     # Of `dst` and a source: "none", "same" (lane for lane) or "any". "accumulate" is "same", and also lets each repeat
     # take the last one's result as `src1`.
     overlap: str = "none"
-    scratch_rows: Mapping[str, float] = {}  # by dtype: its working space, as a multiple of the source's size
+    # The 910B's working space for a library call, by dtype: a multiple of the source's size, and further bytes. With
+    # less, the call takes several passes. The least is that for one repeat, or for one row if the call works on rows.
+    scratch_rows: Mapping[str, int] = {}
+    scratch_extra_bytes: Mapping[str, int] = {}
+    works_in_place: tuple[str, ...] = ()  # the sources that may be `dst` in the 910B's routine, despite the manual
     reserved_ub: tuple[str, ...] = ()  # the instruction sets on which it may use the last 8 KiB of UB
     relative_error: Mapping[str, float] = {}  # by instruction set, if it is more than a rounding
     cycles: float = 0  # of the vector unit, for a repeat
     cycles_16_bit: float = 0  # if they differ
     cost_is_measured: bool = False  # by Ascend/mskpp 065b75c; if not, it is that of a similar instruction
-    steps: tuple[str, ...] = ()  # the instructions of a library call, which give its cost
+    steps: tuple[str, ...] = ()  # the instructions of a library call, which give its cost. "Mul*3" is three of them
+    widens: bool = False  # whether a library call casts 16-bit operands to float32, and its result back
     notes: str = ""
 
     @property
@@ -62,6 +67,11 @@ def _dtypes(given: str | Mapping[str, str]) -> dict[Dtypes, tuple[str, ...]]:
     return {tuple(choice.split()): tuple(modes.split()) for choice, modes in choices.items() if choice}
 
 
+def _steps(given: str) -> tuple[str, ...]:
+    counted = (word.partition("*") for word in given.split())
+    return tuple(name for name, _, times in counted for _ in range(int(times or 1)))
+
+
 def _instruction(key: str, family: str, row: dict[str, Any]) -> Instruction:
     common, of_950 = row.pop("fields", {}), row.pop("fields_950", {})
     fields = {
@@ -69,7 +79,8 @@ def _instruction(key: str, family: str, row: dict[str, Any]) -> Instruction:
         for name, each in zip(INSTRUCTION_SETS, (common, common | of_950), strict=True)
     }
     dtypes = {name: _dtypes(given) for name, given in row.pop("dtypes", {}).items()}
-    row |= {name: tuple(row.get(name, "").split()) for name in ("operands", "count_only", "reserved_ub", "steps")}
+    lists = ("operands", "count_only", "reserved_ub", "works_in_place")
+    row |= {name: tuple(row.get(name, "").split()) for name in lists} | {"steps": _steps(row.get("steps", ""))}
     return Instruction(key, family, row.pop("page", key), dtypes=dtypes, fields=fields, **row)
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from ascend_lab import runtime as rt
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
+from ascend_lab.hardware.instructions.table import INSTRUCTIONS
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.kernels.elementwise.cast_routes import CastStep, cast_route
 
 Tensors = Sequence[rt.LocalTensor]
@@ -23,6 +25,7 @@ class Operator(NamedTuple):
     in_float16: bool = True  # if not, float16 is widened, as bfloat16 always is
     uses_exp: bool = False
     in_place: bool = True  # if not, its result needs a row of its own
+    library_call: str = ""  # if it needs working space, which then follows its inputs
     scalar: float | str | None = None  # its default, or "required"
 
 
@@ -73,9 +76,11 @@ OPERATORS = {
     "relu": Operator(1, _relu, lambda x, _: np.maximum(x, 0), integers=True),
     "leaky_relu": Operator(1, _call(rt.leaky_relu), lambda x, slope: np.where(x < 0, x * slope, x), scalar=0.01),
     "exp": Operator(1, _call(rt.exp), lambda x, _: np.exp(x), uses_exp=True),
-    "sigmoid": Operator(1, _call(rt.sigmoid), lambda x, _: 1 / (1 + np.exp(-x)), **_LIBRARY_CALL),
+    "sigmoid": Operator(
+        1, _call(rt.sigmoid), lambda x, _: 1 / (1 + np.exp(-x)), library_call="Sigmoid", **_LIBRARY_CALL
+    ),
     "tanh": Operator(1, _call(rt.precise_tanh), lambda x, _: np.tanh(x), in_float16=False, uses_exp=True),
-    "gelu": Operator(1, _call(rt.gelu), _gelu, **_LIBRARY_CALL),
+    "gelu": Operator(1, _call(rt.plain_gelu), _gelu, **_LIBRARY_CALL),
     "mish": Operator(1, _call(rt.mish), lambda x, _: x * np.tanh(np.logaddexp(0, x)), in_float16=False, uses_exp=True),
     "silu": Operator(1, _call(rt.silu), lambda x, _: x / (1 + np.exp(-x)), **_LIBRARY_CALL),
     "cast": Operator(1, _copy, lambda x, _: x, integers=True),
@@ -96,21 +101,24 @@ def callback(
     # The 910B has no bfloat16 arithmetic, and no unsigned one. Signed integers wrap to the same bits.
     widens = dtype == "bfloat16" or (dtype == "float16" and not operator.in_float16)
     signed = dtype.removeprefix("u")
+    value_rows = (inputs if operator.in_place else inputs + 1) if widens else 0
+    needs_space = operator.library_call and instruction_set == "910B"
+    working_rows = INSTRUCTIONS[operator.library_call].scratch_rows["float32"] if needs_space else 0
 
     def compute(y: rt.LocalTensor, xs: Tensors, scratch: Tensors, count: int) -> None:
         if signed != dtype:
             y, xs = y.reinterpret_cast(signed), [x.reinterpret_cast(signed) for x in xs]
+        # A row that is shorter than a repeat is too little, but so short a tile leaves most of UB free.
+        working = [row for row in scratch[value_rows:] if row.size * row.itemsize >= REPEAT_BYTES]
         if not widens:
-            return operator.body(y, xs, count, scalar)
+            return operator.body(y, [*xs, *working], count, scalar)
         for row, x in zip(scratch, xs, strict=False):
             rt.cast(row, x, rt.RoundMode.CAST_NONE, count)
         result = scratch[0 if operator.in_place else inputs]
-        operator.body(result, scratch[:inputs], count, scalar)
+        operator.body(result, [*scratch[:inputs], *working], count, scalar)
         return rt.cast(y, result, rt.RoundMode.CAST_RINT, count)
 
-    if not widens:
-        return compute, 0
-    return compute, inputs if operator.in_place else inputs + 1
+    return compute, value_rows + working_rows
 
 
 def _converting(dtype: str, out_dtype: str, instruction_set: str) -> tuple[Callback, int]:

@@ -1,0 +1,214 @@
+"""Runs a library call: the checks on its operands, its working space, and its cost."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ascend_lab._util.integers import ceil_div
+from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.runtime.architecture import V
+from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.instructions.library.working_space import REQUESTS, Need, Request, take_working_space
+from ascend_lab.runtime.instructions.vector.call import VectorOperation, widened
+from ascend_lab.runtime.instructions.vector.lane_wise import Formula
+from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
+from ascend_lab.runtime.log import READ, SCRATCH, WRITE
+from ascend_lab.runtime.mask import ALL_LANES
+from ascend_lab.runtime.tensor import Tensor
+
+Struct = TypeVar("Struct")
+_GARBAGE = 0xFF  # every float made of this byte is NaN
+
+
+class Rows(NamedTuple):
+    """An operand: rows of `length` elements, back to back, perhaps with padding."""
+
+    name: str
+    tensor: Tensor
+    length: int
+    rows: int = 1
+    used: int = 0  # the elements of a row that are data; 0 is all
+    used_rows: int = 0
+
+    @property
+    def size_bytes(self) -> int:
+        return self.rows * self.length * self.tensor.itemsize
+
+    def touch(self, mode: int) -> None:
+        itemsize = self.tensor.itemsize
+        length, rows = self.length, self.rows
+        if mode == READ:  # nothing need have written the padding
+            length, rows = self.used or length, self.used_rows or rows
+        self.tensor.core.touch(self.tensor, length * itemsize, mode, rows, self.length * itemsize)
+
+    def array(self) -> Array:
+        return self.tensor.array(self.rows * self.length).reshape(self.rows, self.length)
+
+    def shared_bytes(self, other: "Rows") -> int:
+        if self.tensor.buffer.space is not other.tensor.buffer.space:
+            return 0
+        start, other_start = self.tensor.address, other.tensor.address
+        return max(min(start + self.size_bytes, other_start + other.size_bytes) - max(start, other_start), 0)
+
+
+class Routine(VectorOperation):
+    """A row of the table that the vendor's library builds from several instructions."""
+
+    def need(self, dtype: str, least_bytes: int, all_bytes: int, source_is_reused: bool = False) -> Need:
+        """From the row, for a source of `all_bytes` of which a pass takes `least_bytes` or more."""
+        rows = max(self.row.scratch_rows.get(dtype, 0) - source_is_reused, 0)
+        extra_bytes = self.row.scratch_extra_bytes.get(dtype, 0)
+        return Need(rows * least_bytes + extra_bytes, rows * max(all_bytes, least_bytes) + extra_bytes)
+
+    def check_one_dtype(self, first: Tensor, *others: Tensor) -> None:
+        self.require_one_dtype(first, others)
+        if (first.core.instruction_set, "", (first.dtype,)) not in self._allowed:
+            self.check_dtypes(first.core, first.dtype)
+
+    def require_one_dtype(self, first: Tensor, others: Sequence[Tensor]) -> None:
+        for other in others:
+            if other.dtype is not first.dtype and other.dtype != first.dtype:
+                message = f"{self.name} needs one dtype, not {other.dtype} and {first.dtype}. Cast first."
+                first.core.fault("misuse", message)
+
+    def struct(self, core: Core, kind: type[Struct], given: Any) -> Struct:
+        """`given` is the struct, or a tuple of its fields."""
+        if not isinstance(given, Sequence):
+            core.fault("misuse", f"{self.name} needs a {kind.__name__}, not {given!r}.")
+        return kind(*map(operator.index, given))
+
+    def check_shape(self, like: Tensor, rows: int, length: int, used: int, field: str = "") -> None:
+        """`field` is the name of `length`, if rows must be whole blocks."""
+        if rows < 1 or not 1 <= used <= length:
+            message = f"{self.name} has {rows} rows of {length} elements, of which {used} are data."
+            like.core.fault("field_limit", f"{message} Each must be 1 or more, and the data must fit in a row.")
+        if field and length * like.itemsize % BLOCK_BYTES:
+            message = f"{self.name} has {field}={length}, which is {length * like.itemsize} B of {like.dtype}."
+            like.core.log.report("error", "misaligned", f"{message} Pad each row to a multiple of {BLOCK_BYTES} B.")
+
+    def run_on_lanes(
+        self,
+        formula: Formula,
+        dst: Tensor,
+        sources: tuple[Tensor, ...],
+        count: int | None,
+        shared: Tensor | None = None,
+        *,
+        names: Sequence[str] = (),
+        reuses_source: bool = False,
+        in_place: Formula | None = None,
+    ) -> None:
+        """For a call in which each element's result depends on that element alone.
+
+        `names` are those of the sources, if not the row's. `in_place` gives the values of a 910B whose routine
+        overwrites its first source too early.
+        """
+        core, itemsize, first = dst.core, dst.itemsize, sources[0]
+        self.check_one_dtype(dst, *sources)
+        count = first.size if count is None else operator.index(count)
+        size_bytes, requests = count * itemsize, REQUESTS.get()
+        if requests is not None:
+            shared_bytes = None if shared is None else shared.size * shared.itemsize
+            requests.append(Request(core.log.count, self.key, dst.dtype.name, reuses_source, shared_bytes))
+        is_plain = not self.row.scratch_rows and len(sources) == 1 and abs(dst.address - first.address) >= size_bytes
+        if is_plain or count < 1:  # the causal conv's Silu comes this way, so it builds no operands
+            if self.record(dst, size_bytes, ((first, size_bytes),), count, itemsize):
+                dst.array(count)[:] = formula(widened(first.array(count)))
+            return
+        result = Rows("dst", dst, count)
+        inputs = [Rows(*each, count) for each in zip(names or self.row.operands[1:], sources, strict=True)]
+        need = self.need(dst.dtype.name, REPEAT_BYTES, size_bytes, reuses_source)
+        spent = inputs if reuses_source else ()
+        values = self.call([result], inputs, need, shared, ceil_div(size_bytes, REPEAT_BYTES), spent)
+        if values is None:
+            return
+        same = [each.name for each in inputs if result.shared_bytes(each) == size_bytes]
+        if in_place and inputs[0].name in same and self._writes_early(dst):
+            result.array()[:] = in_place(*values)
+        elif not all(self._works_in_place(dst, name) for name in same):
+            _spoil(result)
+        else:
+            result.array()[:] = formula(*values)
+
+    def call(
+        self,
+        outputs: Sequence[Rows],
+        inputs: Sequence[Rows],
+        need: Need,
+        shared: Tensor | None,
+        repeats: int,
+        spent: Sequence[Rows] = (),
+    ) -> list[Array] | None:
+        """Checks and records the call. Returns copies of the inputs' values, if values are wanted.
+
+        `dst` is the first output. The `spent` inputs are left as garbage.
+        """
+        main, operands = inputs[0], (*outputs, *inputs)
+        core = main.tensor.core
+        self.require_ub(each.tensor for each in operands)
+        self.require_ub(() if shared is None else (shared,))
+        self._check_overlaps(outputs, inputs)
+        space, passes = None, 1
+        if core.instruction_set == "910B":  # the 950's routines keep their steps in registers
+            space, passes = take_working_space(core, self.name, need, shared)
+        garbage = [*spent]
+        if space is not None and self._is_apart(scratch := Rows("working space", space, space.size), operands):
+            garbage.append(scratch)
+        for mode, touched in ((READ, inputs), (SCRATCH, garbage), (WRITE, outputs)):
+            for operand in touched:
+                operand.touch(mode)
+        heads, repeat_cycles = core.vector_costs[self.key, main.tensor.itemsize == 2, core.in_register_loop]
+        elements = max(each.rows * each.length for each in (outputs[0], main))
+        core.issue(self.op, V, elements, heads * passes, round(repeat_cycles * repeats))
+        core.mask.value, core.mask.counts = ALL_LANES, False
+        if not core.values:
+            return None
+        values = [widened(each.array().copy()) for each in inputs]
+        for operand in garbage:
+            _spoil(operand)
+        return values
+
+    def _writes_early(self, dst: Tensor) -> bool:
+        """Whether the routine keeps its steps in `dst`, and not in registers or in float32 copies."""
+        return dst.core.instruction_set == "910B" and not (self.row.widens and dst.itemsize == 2)
+
+    def _works_in_place(self, dst: Tensor, source: str) -> bool:
+        return self.row.overlap == "same" or source in self.row.works_in_place or not self._writes_early(dst)
+
+    def _check_overlaps(self, outputs: Sequence[Rows], inputs: Sequence[Rows]) -> None:
+        """Only `dst` may be an input, and only a source of its own shape."""
+        for place, output in enumerate(outputs):
+            for other in (*outputs[place + 1 :], *inputs):
+                if not (shared_bytes := output.shared_bytes(other)):
+                    continue
+                dst = output.tensor
+                may_be_same = not place and other.name.startswith(("src", "grad"))
+                if not may_be_same or (dst.address, output.size_bytes) != (other.tensor.address, other.size_bytes):
+                    self.report_overlap(dst, f"{other.name} shares {shared_bytes} B of them. Give each its own bytes.")
+                elif not self._works_in_place(dst, other.name):
+                    how = f"those bytes are also {other.name}, which it overwrites before it has read them all."
+                    self.report_overlap(dst, f"{how} It cannot work in place: give dst its own bytes.")
+                elif self.row.overlap != "same":
+                    message = f"{self.name} has the same bytes as dst and {other.name}, which the manual forbids."
+                    fix = "It may work on a device, but nothing promises that. Give dst its own bytes."
+                    dst.core.log.report("warning", "operand_overlap", f"{message} {fix}")
+
+    def _is_apart(self, scratch: Rows, operands: Sequence[Rows]) -> bool:
+        for operand in operands:
+            if shared_bytes := scratch.shared_bytes(operand):
+                how = f"{operand.name} shares {shared_bytes} B of that working space. Give each its own bytes."
+                self.report_overlap(scratch.tensor, how)
+                return False
+        return True
+
+
+def _spoil(operand: Rows) -> None:
+    operand.array().view(np.uint8)[:] = _GARBAGE
+
+
+def row_repeats(operand: Rows) -> int:
+    """For a routine that takes each row by itself."""
+    return operand.rows * ceil_div(operand.length * operand.tensor.itemsize, REPEAT_BYTES)
