@@ -1,6 +1,8 @@
-"""The registers of a vector unit: its mask, the bits of its last comparison, and its scale."""
+"""The registers of a vector unit: its mask, its scale, and the results that its instructions leave."""
 
 from collections.abc import Iterator
+
+import numpy as np
 
 MASK_BITS = 128
 ALL_LANES = 2**MASK_BITS - 1
@@ -13,6 +15,10 @@ class MaskRegister:
         self.value, self.counts, self.site = ALL_LANES, False, 0
         self.compared: bytes | None = None
         self.deq_scale: float | None = None
+        # What the last sum, the last maximum or minimum, and the last merge have left for the scalar unit.
+        self.total: np.generic | None = None
+        self.extreme: tuple[np.generic, int] | None = None
+        self.merged: tuple[int, ...] | None = None
 
     def reset(self) -> None:
         self.value, self.counts = ALL_LANES, False

@@ -1,0 +1,120 @@
+"""The checks that the instructions which work across lanes share."""
+
+import operator
+from typing import Any
+
+from ascend_lab.runtime.architecture import V
+from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread
+from ascend_lab.runtime.instructions.vector.call import VectorOperation
+from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, first_elements, masked_walk
+from ascend_lab.runtime.log import SCRATCH, ValuesNeeded
+from ascend_lab.runtime.tensor import Tensor
+
+_MOST_ELEMENTS = 2**22  # no UB holds so many, and a longer call would only use up the host's memory
+_GARBAGE_BYTE = 0xFF  # NaN in every float dtype, as in memory that nothing wrote
+
+
+class CrossLane(VectorOperation):
+    """A row of lanes.toml."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self._widens = any(len(choice) > 1 for choices in self.row.dtypes.values() for choice in choices)
+
+    def check_call(self, dst: Tensor, *sources: Tensor, **fields: int) -> None:
+        """Checks the memory and the dtypes of the row's `operands`, and the fields."""
+        core = dst.core
+        self.require_ub((dst, *sources))
+        other = next((each.dtype for each in sources if each.dtype != dst.dtype), None)
+        if other is None:
+            self.check_dtypes(core, dst.dtype)
+        elif self._widens:
+            self.check_dtypes(core, dst.dtype, other)
+        else:
+            core.fault("misuse", f"{self.name} needs one dtype, not {other} and {dst.dtype}. Cast first.")
+        self.check_fields(core, fields, fields.values())
+
+    def check_size(self, core: Core, elements: int) -> None:
+        if elements > _MOST_ELEMENTS:
+            core.fault("field_limit", f"{self.name} would work on {elements:,} elements, far more than UB holds.")
+
+    def walk(self, like: Tensor, count: Any, repeat_times: int | None, mask: Mask | None = None) -> Walk:
+        """For a call that takes a count, or a mask and repeats. Only the second changes the mask register."""
+        core = like.core
+        if (count is None) == (mask is None) or (repeat_times is None and count is None):
+            core.fault("misuse", f"{self.name} takes a count, or a mask with repeat_times and strides.")
+        if repeat_times is None:
+            self.check_fields(core, ("count",), (count,))
+            walk = first_elements(operator.index(count), like.itemsize)
+        else:
+            self.check_fields(core, ("repeat_times",), (repeat_times,))
+            if like.itemsize in (1, 8) and core.instruction_set and like.dtype.name in self.row.count_only:
+                message = f"{self.name} takes {like.dtype} only in the form with a count, and not with a mask."
+                core.log.report("error", "unsupported_dtype", message)
+            walk = masked_walk(core, count if mask is None else mask, repeat_times, like.itemsize)
+        self.check_size(core, walk.repeats * walk.lanes)
+        return walk
+
+    def leave_mask(self, core: Core, bits: int) -> None:
+        """For a form with a count that the 910B builds from calls with a mask. The last one's `bits` stay."""
+        if core.instruction_set == "950":
+            return
+        if core.mask.counts:
+            message = (
+                f"The mask is in counter mode, and {self.name} with a count does not leave that mode. "
+                "A device may work on other elements. Call set_mask_norm first."
+            )
+            core.log.report("warning", "misuse", message)
+        core.mask.value = bits
+
+    def unsigned(self, operand: str, tensor: Tensor, itemsize: int = 4) -> Tensor:
+        """Checks a tensor of offsets, indices or bits, and gives it in the dtype that a device reads."""
+        self.require_ub((tensor,))
+        dtype = f"uint{8 * itemsize}"
+        if (tensor.dtype.kind, tensor.itemsize) == ("u", itemsize):
+            return tensor
+        message = f"{self.name} takes {operand} as {dtype}, not {tensor.dtype}. Use reinterpret_cast, or cast it."
+        tensor.core.log.report("error", "unsupported_dtype", message)
+        return tensor.reinterpret_cast(dtype)
+
+    def check_start(self, operand: str, tensor: Tensor, needed_bytes: int) -> None:
+        """For an alignment that depends on the dtype or on the form."""
+        if tensor.address % needed_bytes:
+            message = f"{self.name} has {operand} at address {tensor.address}, and needs a multiple of {needed_bytes}."
+            tensor.core.log.report("error", "misaligned", message)
+
+    def check_order(self, dst: Tensor, written: Footprint, src: Tensor, read: Footprint) -> None:
+        """A repeat reads before it writes, so it may overwrite its own source and those of earlier repeats."""
+        start = src.address - dst.address
+        if -read.end_bytes < start < written.end_bytes and overwrites_unread(written, read, start):
+            self.report_overwrite(dst)
+
+    def report_overwrite(self, dst: Tensor) -> None:
+        self.report_overlap(dst, "it overwrites elements that a later repeat reads. Give each its own bytes.")
+
+    def use_scratch(self, operand: str, work: Tensor, needed_bytes: int) -> None:
+        """Leaves garbage in the working space. Call it after reading the sources, and before writing the result."""
+        core, held_bytes = work.core, max(work.end - work.address, 0)
+        self.require_ub((work,))
+        if needed_bytes > held_bytes:
+            message = (
+                f"{self.name} needs {needed_bytes} B as {operand}, and has {held_bytes} B of {work.buffer.name}. "
+                "Make that buffer larger."
+            )
+            core.log.report("error", "scratch_too_small", message)
+        if used_bytes := min(needed_bytes, held_bytes):
+            core.touch(work, used_bytes, SCRATCH)
+            if core.values:
+                work.reinterpret_cast("uint8").array(used_bytes)[:] = _GARBAGE_BYTE
+
+    def issue_calls(self, core: Core, calls: int, elements: int, repeats: int, itemsize: int) -> None:
+        """As `issue`, for what a device runs as several instructions with so many `repeats` in all."""
+        heads, repeat_cycles = core.vector_costs[self.key, itemsize == 2, core.in_register_loop]
+        core.issue(self.op, V, elements, heads * calls, round(repeat_cycles * repeats))
+
+
+def require_values(core: Core) -> None:
+    """For a call whose accesses or returned number depend on values. The kernel then runs again, with values."""
+    if not core.values:
+        raise ValuesNeeded

@@ -1,0 +1,209 @@
+"""The reductions of each repeat, of each block and of each pair."""
+
+import functools
+from collections.abc import Callable
+from enum import StrEnum
+
+import numpy as np
+
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.jit import Array
+from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
+from ascend_lab.runtime.instructions.lanes.folding import best_lanes, best_of_all, folded, index_bits, repeat_rows
+from ascend_lab.runtime.instructions.lanes.footprints import (
+    BLOCKS_PER_REPEAT,
+    KEPT_FOOTPRINTS,
+    Footprint,
+    footprint_of,
+    full_repeats,
+)
+from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, masked_walk
+from ascend_lab.runtime.instructions.vector.signatures import documented, named
+from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout, active_lanes
+from ascend_lab.runtime.log import READ, WRITE, KernelFault
+from ascend_lab.runtime.tensor import Tensor
+
+
+class ReduceOrder(StrEnum):
+    """What `whole_reduce_max` and `whole_reduce_min` write for each repeat."""
+
+    ORDER_VALUE_INDEX = "ORDER_VALUE_INDEX"
+    ORDER_INDEX_VALUE = "ORDER_INDEX_VALUE"
+    ORDER_ONLY_VALUE = "ORDER_ONLY_VALUE"
+    ORDER_ONLY_INDEX = "ORDER_ONLY_INDEX"
+
+
+class ReduceType(StrEnum):
+    """What `reduce_repeat`, `reduce_data_block` and `reduce_pair_elem` work out."""
+
+    SUM = "SUM"
+    MAX = "MAX"
+    MIN = "MIN"
+
+
+_ARGUMENTS = {
+    "mask": "How many lanes of each repeat take part, or their bits as [low word, high word].",
+    "repeat_times": "How many repeats of 256 B to read.",
+    "dst_rep_stride": "From one repeat's results to the next, in units of all that one repeat writes.",
+    "src_blk_stride": "From one block of a repeat to the next, in blocks of 32 B.",
+    "src_rep_stride": "From one repeat to the next, in blocks of 32 B.",
+    "dst_blk_stride": "Not used.",
+    "order": "For a maximum or a minimum: a `ReduceOrder`, or its name.",
+    "reduce_type": "A `ReduceType`, or its name.",
+}
+_FIELDS = ("repeat_times", "dst_rep_stride", "src_blk_stride", "src_rep_stride")
+_INDEX_BYTES = 4
+
+
+@functools.lru_cache(KEPT_FOOTPRINTS)
+def _results(walk: Walk, groups: int, result_bytes: int, rep_stride: int) -> tuple[Footprint, Array]:
+    """Where the groups with a lane in the mask put their results, and which of all groups they are."""
+    repeat, lane = active_lanes(walk)
+    chosen = np.unique(repeat * groups + lane * groups // walk.lanes)
+    repeat, group = np.divmod(chosen, groups)
+    return Footprint((repeat * rep_stride * groups + group) * result_bytes, result_bytes, repeat), chosen
+
+
+class _GroupReduction(CrossLane):
+    """Gives one result for each group of lanes: a whole repeat, a block or a pair."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.group, _, reduce_type = key.partition("Reduce")
+        self.reduce_type = reduce_type.upper()
+        self.has_index = self.group == "Whole" and self.reduce_type != "SUM"
+
+    def run(
+        self, dst: Tensor, src: Tensor, mask: Mask, fields: tuple[int, ...], is_set_mask: bool, order: str = ""
+    ) -> None:
+        core, (repeat_times, dst_rep_stride, *src_strides) = dst.core, fields
+        self.check_call(dst, src, **dict(zip(_FIELDS, fields, strict=True)))
+        self.check_reserved_ub(core)
+        order = one_of("order", order, ReduceOrder.__members__, KernelFault) if self.has_index else "ORDER_ONLY_VALUE"
+        walk = masked_walk(core, mask, repeat_times, src.itemsize, is_set_mask)
+        if not walk.repeats:
+            return
+        self.check_size(core, walk.repeats * walk.lanes)
+        groups = {"Block": BLOCKS_PER_REPEAT, "Pair": walk.lanes // 2}.get(self.group, 1)
+        result_bytes = {"ORDER_ONLY_VALUE": dst.itemsize, "ORDER_ONLY_INDEX": _INDEX_BYTES}.get(order, 2 * dst.itemsize)
+        fills_gaps = core.instruction_set == "950" and not core.mask.counts
+        writing = full_repeats(walk.repeats, walk.lanes) if fills_gaps else walk
+        layout = LaneLayout(walk, src.itemsize, *src_strides)
+        layout.touch(src, READ)
+        written, chosen = _results(writing, groups, result_bytes, dst_rep_stride)
+        self.check_start("dst", dst, min(groups * result_bytes, BLOCK_BYTES))
+        written.touch(dst, WRITE)
+        self.check_order(dst, written, src, footprint_of(layout))
+        self.issue(core, walk.elements, walk.repeats, src.itemsize)
+        if core.values:
+            rows = repeat_rows(self.reduce_type, src, layout).astype(dst.dtype)
+            results = folded(self.reduce_type, rows.reshape(walk.repeats * groups, -1))[chosen]
+            if self.has_index:
+                lanes = best_lanes(rows, results, layout)
+                core.mask.extreme = best_of_all(self.reduce_type, results, lanes, layout)
+                results = _in_order(order, results, lanes)
+            written.write(dst, results)
+
+
+def _in_order(order: str, values: Array, lanes: Array) -> Array:
+    if order == "ORDER_ONLY_VALUE":
+        return values
+    if order == "ORDER_ONLY_INDEX":
+        return lanes.astype(np.uint32)
+    columns = (values, index_bits(lanes, values.dtype))
+    return np.stack(columns if order == "ORDER_VALUE_INDEX" else columns[::-1], -1)
+
+
+_KEYS = [f"{group}Reduce{kind}" for group in ("Whole", "Block") for kind in ("Sum", "Max", "Min")]
+_REDUCTIONS = {key: _GroupReduction(key) for key in (*_KEYS, "PairReduceSum", "RepeatReduceSum")}
+
+
+def _of_repeats(key: str) -> Callable[..., None]:
+    def instruction(
+        dst: Tensor,
+        src: Tensor,
+        mask: Mask,
+        repeat_times: int,
+        dst_rep_stride: int,
+        src_blk_stride: int,
+        src_rep_stride: int,
+        order: str = ReduceOrder.ORDER_VALUE_INDEX,
+        *,
+        is_set_mask: bool = True,
+    ) -> None:
+        fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+        _REDUCTIONS[key].run(dst, src, mask, fields, is_set_mask, order)
+
+    return named(key, instruction, **_ARGUMENTS)
+
+
+def _of_parts(key: str) -> Callable[..., None]:
+    def instruction(
+        dst: Tensor,
+        src: Tensor,
+        repeat_times: int,
+        mask: Mask,
+        dst_rep_stride: int,
+        src_blk_stride: int,
+        src_rep_stride: int,
+        *,
+        is_set_mask: bool = True,
+    ) -> None:
+        fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+        _REDUCTIONS[key].run(dst, src, mask, fields, is_set_mask)
+
+    return named(key, instruction, **_ARGUMENTS)
+
+
+def _by_type(name: str, group: str) -> Callable[..., None]:
+    """The manual's newer names, which all take the mask first."""
+    reductions = {each.reduce_type: each for each in _REDUCTIONS.values() if each.group == group}
+
+    def instruction(
+        dst: Tensor,
+        src: Tensor,
+        mask: Mask,
+        repeat_times: int,
+        dst_rep_stride: int,
+        src_blk_stride: int,
+        src_rep_stride: int,
+        order: str = ReduceOrder.ORDER_VALUE_INDEX,
+        *,
+        reduce_type: str,
+        is_set_mask: bool = True,
+    ) -> None:
+        """This is the manual's newer name for it. It takes the mask first, and `reduce_type` chooses the result."""
+        reduction = reductions[one_of("reduce type", reduce_type, reductions, KernelFault)]
+        fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+        reduction.run(dst, src, mask, fields, is_set_mask, order)
+
+    return named(f"{group}ReduceSum", instruction, name, **_ARGUMENTS)
+
+
+@documented("RepeatReduceSum", **_ARGUMENTS)
+def repeat_reduce_sum(
+    dst: Tensor,
+    src: Tensor,
+    repeat_times: int,
+    mask: Mask,
+    dst_blk_stride: int,
+    src_blk_stride: int,
+    dst_rep_stride: int,
+    src_rep_stride: int,
+    *,
+    is_set_mask: bool = True,
+) -> None:
+    fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+    _REDUCTIONS["RepeatReduceSum"].run(dst, src, mask, fields, is_set_mask)
+
+
+whole_reduce_sum = _of_repeats("WholeReduceSum")
+whole_reduce_max = _of_repeats("WholeReduceMax")
+whole_reduce_min = _of_repeats("WholeReduceMin")
+block_reduce_sum = _of_parts("BlockReduceSum")
+block_reduce_max = _of_parts("BlockReduceMax")
+block_reduce_min = _of_parts("BlockReduceMin")
+pair_reduce_sum = _of_parts("PairReduceSum")
+reduce_repeat = _by_type("reduce_repeat", "Whole")
+reduce_data_block = _by_type("reduce_data_block", "Block")
+reduce_pair_elem = _by_type("reduce_pair_elem", "Pair")

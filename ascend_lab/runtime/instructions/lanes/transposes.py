@@ -1,0 +1,167 @@
+"""Transpose and TransDataTo5HD."""
+
+import math
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascend_lab._util.arguments import one_of
+from ascend_lab._util.integers import ceil_div
+from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.runtime.core import current_core
+from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
+from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread, read_with_padding
+from ascend_lab.runtime.instructions.vector.signatures import documented
+from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
+from ascend_lab.runtime.log import PEEK, READ, WRITE, KernelFault
+from ascend_lab.runtime.tensor import Tensor
+
+_SQUARE, _CHANNELS, _BLOCKS = map(CrossLane, ("Transpose", "Transpose between NCHW and NHWC", "TransDataTo5HD"))
+_SIDE = 16  # rows that the unit transposes at once
+
+
+class TransposeType(StrEnum):
+    """What `transpose` does. ND2ND_B16 is a matrix of 16 x 16, and NONE is nothing."""
+
+    TRANSPOSE_TYPE_NONE = "TRANSPOSE_TYPE_NONE"
+    TRANSPOSE_ND2ND_B16 = "TRANSPOSE_ND2ND_B16"
+    TRANSPOSE_NCHW2NHWC = "TRANSPOSE_NCHW2NHWC"
+    TRANSPOSE_NHWC2NCHW = "TRANSPOSE_NHWC2NCHW"
+
+
+class TransposeParamsExt(NamedTuple):
+    """The extents of the four axes. For a matrix of 16 x 16, `h_size` and `w_size` are 16."""
+
+    n_size: int = 0
+    c_size: int = 0
+    h_size: int = 0
+    w_size: int = 0
+    transpose_type: str = TransposeType.TRANSPOSE_ND2ND_B16
+
+
+class TransDataTo5HDParams(NamedTuple):
+    """The halves of a block matter only for 8-bit elements. The strides count 32-byte blocks."""
+
+    dst_high_half: bool = False
+    src_high_half: bool = False
+    repeat_times: int = 1
+    dst_rep_stride: int = 0
+    src_rep_stride: int = 0
+
+
+@documented(
+    "Transpose",
+    work="Working space in UB, for the form with `params`.",
+    params="`TransposeParamsExt`, or a tuple of its fields. It can also ask to change between NCHW and NHWC.",
+)
+def transpose(dst: Tensor, src: Tensor, work: Tensor | None = None, params: Sequence[Any] | None = None) -> None:
+    if work is None and params is None:
+        return _transpose_square(dst, src)
+    if work is None or params is None:
+        dst.core.fault("misuse", "Transpose takes both work and TransposeParamsExt, or neither.")
+    shape = TransposeParamsExt(*params)
+    kind = one_of("transpose type", shape.transpose_type, TransposeType.__members__, KernelFault)
+    if kind == "TRANSPOSE_ND2ND_B16":
+        if (shape.h_size, shape.w_size) != (_SIDE, _SIDE):
+            message = f"Transpose has a matrix of {shape.h_size} x {shape.w_size}, and takes only {_SIDE} x {_SIDE}."
+            dst.core.log.report("error", "field_limit", f"{message} For other shapes, use trans_data_to_5hd.")
+        _transpose_square(dst, src)
+    elif kind != "TRANSPOSE_TYPE_NONE":
+        _move_channels(dst, src, work, shape, kind == "TRANSPOSE_NCHW2NHWC")
+    return None
+
+
+def _transpose_square(dst: Tensor, src: Tensor) -> None:
+    core, count = dst.core, _SIDE * _SIDE
+    length_bytes = count * src.itemsize
+    _SQUARE.check_call(dst, src)
+    _SQUARE.check_overlap(dst, length_bytes, src, length_bytes)
+    read_with_padding(src, length_bytes, length_bytes)
+    core.touch(dst, length_bytes, WRITE)
+    _SQUARE.issue(core, count, length_bytes // REPEAT_BYTES, src.itemsize)
+    if core.values:
+        dst.array(count)[:] = src.array(count).reshape(_SIDE, _SIDE).T.flatten()
+
+
+def _move_channels(dst: Tensor, src: Tensor, work: Tensor, shape: TransposeParamsExt, to_last: bool) -> None:
+    core, channels, plane = dst.core, shape.c_size, shape.h_size * shape.w_size
+    _CHANNELS.check_call(dst, src, n_size=shape.n_size, c_size=channels, **{"h_size * w_size": plane})
+    if plane * src.itemsize % BLOCK_BYTES:
+        message = f"Transpose has planes of {plane * src.itemsize} B, and needs a multiple of {BLOCK_BYTES}."
+        core.log.report("error", "field_limit", f"{message} Pad H x W.")
+    axes = (shape.n_size, channels, plane) if to_last else (shape.n_size, plane, channels)
+    if not (count := math.prod(axes)):
+        return
+    length_bytes = count * src.itemsize
+    tile_bytes = max(_SIDE, BLOCK_BYTES // src.itemsize) * BLOCK_BYTES
+    work_bytes = (channels + 2 if to_last else 2 * channels + 1) * tile_bytes
+    _CHANNELS.check_overlap(dst, length_bytes, src, length_bytes)
+    for operand in (dst, src):
+        _CHANNELS.check_overlap(operand, length_bytes, work, min(work_bytes, work.end - work.address), "work")
+    read_with_padding(src, length_bytes, length_bytes)
+    values = src.array(count).reshape(axes).swapaxes(1, 2).flatten() if core.values else None
+    _CHANNELS.use_scratch("work", work, work_bytes)
+    core.touch(dst, length_bytes, WRITE)
+    _CHANNELS.issue(core, count, ceil_div(length_bytes, REPEAT_BYTES), src.itemsize)
+    if values is not None:
+        dst.array(count)[:] = values
+
+
+class _Rows(NamedTuple):
+    """One side of a TransDataTo5HD: a row of `length_bytes` in each tensor, for each repeat."""
+
+    tensors: Sequence[Tensor]
+    start_bytes: int
+    length_bytes: int
+    repeats: int
+    stride_bytes: int
+
+    def touch(self, mode: int) -> None:
+        for tensor in self.tensors:
+            _BLOCKS.check_start("a tensor of its lists", tensor, BLOCK_BYTES)
+            tensor.core.touch(tensor, self.length_bytes, mode, self.repeats, self.stride_bytes, False, self.start_bytes)
+
+    def footprint(self) -> Footprint:
+        """Counted from the start of UB."""
+        repeat = np.arange(self.repeats)
+        starts = np.add.outer(repeat * self.stride_bytes + self.start_bytes, [each.address for each in self.tensors])
+        return Footprint(starts.ravel(), self.length_bytes, np.repeat(repeat, _SIDE))
+
+
+def _rows(tensors: Sequence[Tensor], is_high_half: bool, repeats: int, rep_stride: int) -> _Rows:
+    length_bytes, stride_bytes = min(_SIDE * tensors[0].itemsize, BLOCK_BYTES), rep_stride * BLOCK_BYTES
+    start_bytes = (BLOCK_BYTES - length_bytes if is_high_half else 0) + (stride_bytes if repeats == 1 else 0)
+    return _Rows(tensors, start_bytes, length_bytes, repeats, stride_bytes)
+
+
+@documented(
+    "TransDataTo5HD",
+    dst_list="16 tensors in UB. Each starts at a block that gets a part of the result.",
+    src_list="16 tensors in UB. Each starts at a row of the matrix. Where AscendC takes addresses, give the tensors.",
+    params="`TransDataTo5HDParams`, or a tuple of its fields.",
+)
+def trans_data_to_5hd(dst_list: Sequence[Tensor], src_list: Sequence[Tensor], params: Sequence[Any]) -> None:
+    for tensors in (dst_list, src_list):
+        if isinstance(tensors, Tensor) or len(tensors) != _SIDE or not all(isinstance(t, Tensor) for t in tensors):
+            current_core().fault("misuse", f"TransDataTo5HD takes two lists of {_SIDE} tensors each.")
+    first, fields = dst_list[0], TransDataTo5HDParams(*params)
+    core, repeats = first.core, fields.repeat_times
+    _BLOCKS.check_call(*dst_list, *src_list, **fields._asdict())
+    if not repeats:
+        return
+    _BLOCKS.check_size(core, repeats * _SIDE * _SIDE)
+    sources = _rows(src_list, fields.src_high_half, repeats, fields.src_rep_stride)
+    results = _rows(dst_list, fields.dst_high_half, repeats, fields.dst_rep_stride)
+    sources.touch(PEEK)
+    core.touch(src_list[0], first.itemsize, READ, aligned=False, offset=sources.start_bytes)
+    results.touch(WRITE)
+    read, written = sources.footprint(), results.footprint()
+    if overwrites_unread(written, read, 0):
+        _BLOCKS.report_overwrite(first)
+    row_elements = sources.length_bytes // first.itemsize
+    _BLOCKS.issue(core, repeats * _SIDE * row_elements, repeats, first.itemsize)
+    if core.values:
+        whole_ub = Tensor(core, first.buffer, first.dtype, 0, core.capacities["UB"])
+        written.write(whole_ub, read.read(whole_ub).reshape(repeats, _SIDE, row_elements).swapaxes(1, 2))
