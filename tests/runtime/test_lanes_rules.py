@@ -138,7 +138,7 @@ TWINS = {
         (lambda t, v: (rt.block_reduce_sum(t.unwritten, t.a, 2, 64, v, 1, 8), rt.abs(t.a, t.unwritten, 16)), 2, 1),
         (lambda t, v: (rt.reduce_max(t.b, t.a, vars(t)[v], 1024), rt.abs(t.a, t.a, 1024)), "a", "c"),
         (lambda t, v: rt.gather(t.a, written(t, 64), offsets(t, 4), 0, v), 72, 64),
-        (lambda t, v: rt.gather_mask(t.a, written(t, v), 1, False, 0, (1, 2, 8, 0)), 32, 72),
+        (lambda t, v: rt.gather_mask(t.a, written(t, v), 2, False, 0, (1, 2, 8, 0)), 32, 72),
         (lambda t, v: rt.trans_data_to_5hd(every(t.a), every(written(t, 24)[v]), ()), 24, 0),
         (lambda t, v: rt.sort32(t.a, written(t, v), offsets(t, 1, 16), 1), 16, 32),
         (lambda t, v: (v(t.a, t.b, t.c, 64), rt.get_acc_val()), rt.reduce_max, rt.reduce_sum),
@@ -155,6 +155,8 @@ TWINS = {
         (lambda t, v: (rt.reduce_sum(t.a, t.b, t.c, 64), rt.get_acc_val(v)), "half", "float"),
         (lambda t, v: (v(), rt.reduce_max(t.a, t.b, t.c, 64), rt.set_mask_norm()), rt.set_mask_count, rt.set_mask_norm),
         (lambda t, v: rt.trans_data_to_5hd(every(t.a)[:v], every(t.b), ()), 8, 16),
+        (lambda t, v: rt.trans_data_to_5hd(range(0, 512, 32), range(0, 512, 32), (), dtype=v), None, "half"),
+        (lambda t, v: rt.trans_data_to_5hd(every(t.a), [v] * 16, (), dtype="float"), 190_000, 0),
         (lambda t, v: rt.mrg_sort(t.a, rt.MrgSortSrcList(t.b, t.c), [8] * 4, v), 7, 3),
     ],
 }

@@ -254,6 +254,14 @@ def test_repeats_transpose_a_long_matrix_and_a_single_one_starts_a_stride_late(c
     assert dst.array(16).tolist() == matrix[:, 16].tolist()
 
 
+def test_lists_of_addresses_and_tensors_of_addresses(core):
+    src, by_list, by_tensor = (in_ub(core, values, "half") for values in (range(256), (), ()))
+    sources, first, second = ([row.get_phy_addr() for row in every(each, 16)] for each in (src, by_list, by_tensor))
+    rt.trans_data_to_5hd(first, sources, rt.TransDataTo5HDParams(), dtype="half")
+    rt.trans_data_to_5hd(in_ub(core, second, "uint64"), in_ub(core, sources, "uint64"), (), dtype="half")
+    assert by_list.array(18).tolist() == by_tensor.array(18).tolist() == [*range(0, 256, 16), 1, 17]
+
+
 def unpacked(core, records, repeats):
     scores, indices = in_ub(core, dtype=records.dtype), in_ub(core, dtype="uint32")
     rt.extract(scores, indices, records, repeats)

@@ -1,6 +1,7 @@
 """Transpose and TransDataTo5HD."""
 
 import math
+import operator
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -10,16 +11,17 @@ import numpy as np
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.integers import ceil_div
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
-from ascend_lab.runtime.core import current_core
-from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
+from ascend_lab.runtime.core import Core, current_core
+from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
 from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread, read_with_padding
 from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
-from ascend_lab.runtime.log import PEEK, READ, WRITE, KernelFault
-from ascend_lab.runtime.tensor import Tensor
+from ascend_lab.runtime.log import PEEK, READ, WRITE, Buffer, KernelFault
+from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _SQUARE, _CHANNELS, _BLOCKS = map(CrossLane, ("Transpose", "Transpose between NCHW and NHWC", "TransDataTo5HD"))
 _SIDE = 16  # rows that the unit transposes at once
+_ADDRESS_BYTES = 8
 
 
 class TransposeType(StrEnum):
@@ -136,18 +138,46 @@ def _rows(tensors: Sequence[Tensor], is_high_half: bool, repeats: int, rep_strid
     return _Rows(tensors, start_bytes, length_bytes, repeats, stride_bytes)
 
 
+def _tensor_at(core: Core, buffers: Sequence[Buffer], address: int, dtype: Any) -> Tensor:
+    around = [each for each in buffers if each.address <= address < each.address + each.length]
+    if not around:
+        core.fault("misuse", f"TransDataTo5HD has the address {address}, which is in no buffer of UB.")
+    # Pools can lay several buffers on one address. Take one that is in use, with the most room.
+    buffer = max(around, key=lambda each: (not each.state, each.address + each.length))
+    return Tensor(core, buffer, as_dtype(dtype), address, buffer.address + buffer.length)
+
+
+def _tensors(core: Core, given: Tensor | Sequence[Any], dtype: Any) -> Sequence[Tensor]:
+    """From any of the three forms of a list."""
+    if isinstance(given, Tensor):
+        addresses = _BLOCKS.unsigned("a tensor of addresses", given, _ADDRESS_BYTES)
+        require_values(core)
+        core.touch(addresses, _SIDE * _ADDRESS_BYTES, READ)
+        return _tensors(core, addresses.array(_SIDE).tolist(), dtype)
+    if len(given) != _SIDE:
+        core.fault("misuse", f"TransDataTo5HD takes lists of {_SIDE} tensors or addresses, not of {len(given)}.")
+    if all(isinstance(each, Tensor) for each in given):
+        return given if dtype is None else [each.reinterpret_cast(dtype) for each in given]
+    if dtype is None:
+        core.fault("misuse", 'TransDataTo5HD needs the dtype when it is given addresses, as in dtype="half".')
+    buffers = [each for each in core.log.buffers if each.space is core.spaces["UB"]]
+    return [_tensor_at(core, buffers, operator.index(address), dtype) for address in given]
+
+
 @documented(
     "TransDataTo5HD",
-    dst_list="16 tensors in UB. Each starts at a block that gets a part of the result.",
-    src_list="16 tensors in UB. Each starts at a row of the matrix. Where AscendC takes addresses, give the tensors.",
+    dst_list="Where the 16 blocks of the result go: tensors in UB, their addresses, or a uint64 tensor of those.",
+    src_list="Likewise, where the 16 rows of the matrix start.",
     params="`TransDataTo5HDParams`, or a tuple of its fields.",
+    dtype="The dtype of the elements. It is needed with addresses.",
 )
-def trans_data_to_5hd(dst_list: Sequence[Tensor], src_list: Sequence[Tensor], params: Sequence[Any]) -> None:
-    for tensors in (dst_list, src_list):
-        if isinstance(tensors, Tensor) or len(tensors) != _SIDE or not all(isinstance(t, Tensor) for t in tensors):
-            current_core().fault("misuse", f"TransDataTo5HD takes two lists of {_SIDE} tensors each.")
+def trans_data_to_5hd(
+    dst_list: Tensor | Sequence[Any], src_list: Tensor | Sequence[Any], params: Sequence[Any], *, dtype: Any = None
+) -> None:
+    core = current_core()
+    dst_list, src_list = _tensors(core, dst_list, dtype), _tensors(core, src_list, dtype)
     first, fields = dst_list[0], TransDataTo5HDParams(*params)
-    core, repeats = first.core, fields.repeat_times
+    repeats = fields.repeat_times
     _BLOCKS.check_call(*dst_list, *src_list, **fields._asdict())
     if not repeats:
         return
