@@ -7,7 +7,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.instructions.vector.masks import Walk
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout, _places, active_lanes
+from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout, active_lanes, element_places
 from ascend_lab.runtime.log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
@@ -63,7 +63,7 @@ class Footprint:
 
 @functools.lru_cache(KEPT_FOOTPRINTS)
 def footprint_of(layout: LaneLayout) -> Footprint:
-    return Footprint(_places(layout) * layout.itemsize, layout.itemsize, active_lanes(layout.walk)[0])
+    return Footprint(element_places(layout) * layout.itemsize, layout.itemsize, active_lanes(layout.walk)[0])
 
 
 @functools.lru_cache(KEPT_FOOTPRINTS)

@@ -61,11 +61,11 @@ class LaneLayout(NamedTuple):
 
     def read(self, tensor: Tensor, part: slice = slice(None)) -> Array:
         """The elements that take part, flat and in the order of the walk."""
-        places = _places(self)
+        places = element_places(self)
         return np.asarray(tensor.array(_accesses(self)[0] // self.itemsize)[places[part]])
 
     def write(self, tensor: Tensor, values: Array, part: slice = slice(None)) -> None:
-        tensor.array(_accesses(self)[0] // self.itemsize)[_places(self)[part]] = values
+        tensor.array(_accesses(self)[0] // self.itemsize)[element_places(self)[part]] = values
 
 
 def dense_layout(walk: Walk, itemsize: int) -> LaneLayout:
@@ -91,7 +91,7 @@ def _lane_offsets(layout: LaneLayout, lanes: Array) -> Array:
 
 
 @functools.lru_cache(_KEPT_LAYOUTS // 8)  # each is as large as its operand
-def _places(layout: LaneLayout) -> Array:
+def element_places(layout: LaneLayout) -> Array:
     """The index in the tensor of each element that takes part."""
     repeat, lane = active_lanes(layout.walk)
     return np.asarray((repeat * layout.rep_stride * BLOCK_BYTES + _lane_offsets(layout, lane)) // layout.itemsize)
@@ -128,7 +128,7 @@ class Sharing(NamedTuple):
 @functools.lru_cache(_KEPT_LAYOUTS)
 def sharing_of(dst: LaneLayout, src: LaneLayout, src_start_bytes: int) -> Sharing:
     """`src_start_bytes` is counted from the start of `dst`."""
-    written, read = _places(dst) * dst.itemsize, _places(src) * src.itemsize + src_start_bytes
+    written, read = element_places(dst) * dst.itemsize, element_places(src) * src.itemsize + src_start_bytes
     cell_bytes = max(dst.itemsize, src.itemsize)  # two elements meet if the narrower lies in the wider's cell
     written, read = written // cell_bytes, read // cell_bytes
     cells, from_the_end = np.unique(read[::-1], return_index=True)
