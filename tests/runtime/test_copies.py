@@ -172,6 +172,7 @@ CUBE_TWINS = {
         "field_limit",
         *(to_l1(nd_num=n, src_nd_matrix_stride=2**16, dst_nz_matrix_stride=512) for n in (2, 1)),
     ),
+    "matrices": ("field_limit", to_l1(nd_num=2**40), to_l1(nd_num=0)),
     "strips collide": ("operand_overlap", to_l1(dst_nz_c0_stride=1), to_l1(dst_nz_c0_stride=1, dst_nz_n_stride=2)),
     "matrices collide": ("operand_overlap", *(to_l1(nd_num=2, dst_nz_matrix_stride=n) for n in (16, 32))),
     "8-byte matrix": ("unsupported_dtype", to_l1("int64"), to_l1("int32")),

@@ -320,6 +320,7 @@ TWINS = {
     "output dtype": ("unsupported_dtype", write(("float", "int32")), write(("int32", "int32"))),
     "unpadded rows": ("field_limit", write(src_stride=20), write(src_stride=20, n_size=16)),
     "row pitch": ("field_limit", write(dst_stride=2**32), write(dst_stride=2**32 - 1)),
+    "matrices": ("field_limit", write(nd_num=2**40), write(nd_num=2, dst_nd_stride=32)),
     "rows collide": ("operand_overlap", write(dst_stride=31), write(dst_stride=32)),
     "strips collide": ("operand_overlap", write(config=NZ, dst_stride=39), write(config=NZ, dst_stride=40)),
     "part of a strip": ("field_limit", write(config=NZ, n_size=24), write(config=NZ, n_size=24, is_channel_split=True)),

@@ -12,7 +12,7 @@ from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.tensor import Tensor
 
 Axis = tuple[int, int]  # a count, and a stride
-_MOST_RUNS = 2**22  # our choice: a memory of the cube holds far fewer
+_MOST_MATRICES, _MOST_ELEMENTS = 2**16, 2**25  # our choice: far more than a memory of the cube holds
 
 
 def span_of(length: int, axes: Sequence[Axis]) -> int:
@@ -35,7 +35,13 @@ def tensor_grid(tensor: Tensor, length: int, *axes: Axis) -> Array:
     return grid_of(elements, length // size, *((count, stride // size) for count, stride in axes))
 
 
-def accesses_of(tensor: Tensor, length: int, *axes: Axis) -> list[tuple[int, int, int, int]]:
+def refuse_if_huge(operation: Operation, dst: Tensor, matrices: int, elements_each: int) -> None:
+    """Matrices that lie on each other stay within their tensors however many they are, so bounds do not stop them."""
+    if matrices > _MOST_MATRICES or matrices * elements_each > _MOST_ELEMENTS:
+        dst.core.fault("field_limit", f"{operation.name} of {matrices} matrices is far more than its memory holds.")
+
+
+def accesses_of(length: int, *axes: Axis) -> list[tuple[int, int, int, int]]:
     """Few accesses that cover the runs: each has a length, repeats, a stride and an offset, in bytes."""
     apart = []
     for count, stride in sorted(axes, key=lambda axis: axis[1]):
@@ -44,8 +50,6 @@ def accesses_of(tensor: Tensor, length: int, *axes: Axis) -> list[tuple[int, int
         else:
             apart.append((count, stride))
     *outer, (repeats, stride) = sorted(apart) or [(1, 0)]
-    if repeats * math.prod(count for count, _ in outer) > _MOST_RUNS:
-        tensor.core.fault("field_limit", f"An access to {tensor.buffer.name} has more than {_MOST_RUNS} runs.")
     starts = itertools.product(*(range(0, count * step, step) for count, step in outer))
     return [(length, repeats, stride, sum(parts)) for parts in starts]
 

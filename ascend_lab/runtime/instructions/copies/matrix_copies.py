@@ -9,7 +9,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import MTE1, MTE2
 from ascend_lab.runtime.instructions.copies.copy_params import DataCopyParams, Nd2NzParams
 from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path, whole_blocks
-from ascend_lab.runtime.instructions.copies.grids import accesses_of, check_apart, grid_of, tensor_grid
+from ascend_lab.runtime.instructions.copies.grids import accesses_of, check_apart, grid_of, refuse_if_huge, tensor_grid
 from ascend_lab.runtime.instructions.copies.leftovers import load, note_written
 from ascend_lab.runtime.log import READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
@@ -46,7 +46,8 @@ def move_matrices(dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
     if is_plain:
         reads, writes = [(row_bytes, *src_axes[1], 0)], [(rows * BLOCK_BYTES, *dst_axes[2], 0)]
     else:
-        reads, writes = accesses_of(src, row_bytes, *src_axes), accesses_of(dst, BLOCK_BYTES, *dst_axes)
+        refuse_if_huge(_MATRICES, dst, matrices, rows * columns)
+        reads, writes = accesses_of(row_bytes, *src_axes), accesses_of(BLOCK_BYTES, *dst_axes)
     for length, repeats, stride, offset in reads:
         core.touch(src, length, READ, repeats, stride, True, offset)
     for length, repeats, stride, offset in writes:

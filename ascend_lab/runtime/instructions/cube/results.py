@@ -8,7 +8,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import FIX
 from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
 from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
-from ascend_lab.runtime.instructions.copies.grids import check_apart, grid_of
+from ascend_lab.runtime.instructions.copies.grids import check_apart, grid_of, refuse_if_huge
 from ascend_lab.runtime.instructions.copies.leftovers import Runs, codes_of, report_leftovers
 from ascend_lab.runtime.instructions.cube.conversions import PLAIN_MODES, converted, plainest_mode, unit_scale
 from ascend_lab.runtime.instructions.cube.cube_params import CO2Layout, FixpipeParams, FixpipeParamsV220, QuantMode_t
@@ -117,6 +117,7 @@ def _rows_in(dst: Tensor, params: FixpipeParamsV220) -> list[Runs]:
     length, m, size = params.n_size * dst.itemsize, params.m_size, dst.itemsize
     stride, matrices, matrix_stride = params.dst_stride * size, params.nd_num, params.dst_nd_stride * size
     if stride < length or matrices > 1:
+        refuse_if_huge(_ROWS, dst, matrices, m * params.n_size)
         fix = "Give the strides room for whole rows and matrices."
         check_apart(_ROWS, dst, fix, length, (matrices, matrix_stride), (m, stride))
     return [(length, m, stride, matrix * matrix_stride) for matrix in range(matrices)]
