@@ -139,7 +139,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         # Whether the working space is enough depends on the tiling.
         errors = [each for each in core.findings if each.severity == "error" and each.rule != SCRATCH_TOO_SMALL]
         if errors and not is_users:
-            cause = errors[0].message.partition(": ")[2]  # without the place, which is in our own code
+            cause = errors[0].message.partition(": ")[2].partition(" Line ")[0]  # the place is in our own code
             raise ProblemError(f"{self.problem.name} is not for {self.problem.dtype} on this chip. {cause}", "dtype")
         self._callback_warnings = [each for each in core.findings if each.rule == "operand_overlap"]
         amounts = entries["amount"][calls]

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_lab._util.arguments import numpy_dtype
-from ascend_lab._util.integers import ceil_div
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.instructions.library.routine import Routine
 from ascend_lab.runtime.instructions.library.working_space import Request
@@ -38,9 +37,9 @@ class LibraryCall(NamedTuple):
     def mean_passes(self, share: Any, tile_length: Any, free_bytes: Any) -> Any:
         """Over the tiles of a core that has `share` elements."""
         available_bytes = np.maximum(self.available_bytes(tile_length, free_bytes), self.least_bytes)
-        earlier_tiles = np.maximum(ceil_div(share, tile_length) - 1, 0)
+        earlier_tiles = np.maximum(np.ceil(share / tile_length) - 1, 0)
         full, last = (
-            np.maximum(ceil_div(self.bytes_each * count + self.extra_bytes, available_bytes), 1)
+            np.maximum(np.ceil((self.bytes_each * count + self.extra_bytes) / available_bytes), 1)
             for count in (tile_length, share - earlier_tiles * tile_length)
         )
         return (earlier_tiles * full + last) / (earlier_tiles + 1)

@@ -11,7 +11,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware.instructions.table import INSTRUCTIONS
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
-from ascend_lab.kernels.elementwise.cast_routes import CastStep, cast_route
+from ascend_lab.kernels.elementwise.cast_routes import cast_route, cast_to, follow_route, low_bits
 
 Tensors = Sequence[rt.LocalTensor]
 Callback = Callable[[rt.LocalTensor, Tensors, Tensors, int], None]  # (y, inputs, float32 scratch rows, count)
@@ -101,6 +101,8 @@ def callback(
     # The 910B has no bfloat16 arithmetic, and no unsigned one. Signed integers wrap to the same bits.
     widens = dtype == "bfloat16" or (dtype == "float16" and not operator.in_float16)
     signed = dtype.removeprefix("u")
+    if signed == "int8" and (signed,) not in INSTRUCTIONS[name.replace("addn", "add").title()].dtypes[instruction_set]:
+        return _in_int16(operator, dtype, inputs, scalar, instruction_set)
     value_rows = (inputs if operator.in_place else inputs + 1) if widens else 0
     needs_space = operator.library_call and instruction_set == "910B"
     working_rows = INSTRUCTIONS[operator.library_call].scratch_rows["float32"] if needs_space else 0
@@ -121,20 +123,30 @@ def callback(
     return compute, value_rows + working_rows
 
 
+def _in_int16(
+    operator: Operator, dtype: str, inputs: int, scalar: float | None, instruction_set: str
+) -> tuple[Callback, int]:
+    """For 8-bit integers. The result keeps its low byte, and so wraps as the narrow dtype would."""
+    widening = cast_route(dtype, "int16", instruction_set) or ()
+    narrowing = [low_bits("int16", 8, signed=dtype == "int8"), *(cast_route("int16", dtype, instruction_set) or ())]
+
+    def compute(y: rt.LocalTensor, xs: Tensors, scratch: Tensors, count: int) -> None:
+        *wide, spare = (row.reinterpret_cast("int16") for row in scratch)
+        for row, x in zip(wide, xs, strict=True):
+            follow_route(widening, row, x, [spare], count)
+        operator.body(wide[0], wide, count, scalar)
+        follow_route(narrowing, y, wide[0], [spare, wide[0]], count)
+
+    return compute, inputs + 1
+
+
 def _converting(dtype: str, out_dtype: str, instruction_set: str) -> tuple[Callback, int]:
     if dtype != out_dtype:
         route = cast_route(dtype, out_dtype, instruction_set)
     elif dtype.endswith("int8") and instruction_set == "910B":  # its Copy has no 8-bit form
-        route = [CastStep("float16", "CAST_NONE"), CastStep(dtype, "CAST_NONE")]
+        route = [cast_to("float16"), cast_to(dtype)]
     else:
         return lambda y, xs, scratch, count: _copy(y, xs, count, None), 0
     if route is None:
         raise ProblemError(f"The {instruction_set} has no Casts that lead from {dtype} to {out_dtype}.", "dtype")
-
-    def compute(y: rt.LocalTensor, xs: Tensors, scratch: Tensors, count: int) -> None:
-        source = xs[0]
-        for row, (stop, round_mode) in zip([*scratch, y], route, strict=True):
-            rt.cast(result := row.reinterpret_cast(stop), source, round_mode, count)
-            source = result
-
-    return compute, len(route) - 1
+    return lambda y, xs, scratch, count: follow_route(route, y, xs[0], scratch, count), min(len(route) - 1, 2)
