@@ -65,12 +65,16 @@ def summarise(
     variables |= _load_variables(kernel, load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
     if with_shares and kernel.counts.is_defined(tiling):
         variables |= _share_variables(kernel.counts.shares(tiling), kernel.cores)
-    coords = {
+    coords: dict[str, Any] = {
         "core": np.arange(kernel.cores),
         "pipe": list(kernel.counts.pipes),
         "buffer": [buffer.name for buffer in buffers],
         "memory": list(kernel.memories),
     }
+    if kernel.core_kind == "mix":
+        tasks, cores = kernel.tasks(), range(kernel.cores)
+        coords["kind_of_core"] = ("core", [tasks.kind_of(core) for core in cores])
+        coords["core_name"] = ("core", [tasks.core_name(core) for core in cores])
     return xr.Dataset(variables, coords, provenance(kernel) | {"tiling": repr(tiling), "accuracy": accuracy})
 
 
@@ -93,8 +97,11 @@ def _load_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variab
 
 
 def _roofline_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variable]:
-    """Where nothing tells a kernel's useful work from its padding, all that it issues counts."""
-    chip, cube = kernel.chip, kernel.core_kind == "cube"
+    """Where nothing tells a kernel's useful work from its padding, all that it issues counts.
+
+    A mixed kernel is rated by its cube cores.
+    """
+    chip, cube = kernel.chip, kernel.core_kind != "vector"
     name, factor = (
         ("useful_work", 1)
         if "useful_work" in load.quantities
@@ -103,7 +110,8 @@ def _roofline_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Va
         else ("vector_elems", 1)
     )
     work = factor * float(np.sum(load.quantities[name].values)) if name in load.quantities else 0.0
-    peak, units = kernel.peak_work_per_cycle * kernel.cores * chip.clock_mhz, "MAC" if cube else "elements"
+    cores = kernel.cores // kernel.tasks().per_block
+    peak, units = kernel.peak_work_per_cycle * cores * chip.clock_mhz, "MAC" if cube else "elements"
     return {
         "rated_work": variable(
             (), work, "work on the roofline", units, "exact" if kernel.counts.is_exact(name) else "estimated"

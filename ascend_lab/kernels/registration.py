@@ -76,7 +76,7 @@ class Registration:
         for reader in self.logs if isinstance(self.logs, tuple | list) else [None]:
             require_subclass("Each of logs", reader, LogReader)
         if self.kernel.core_kind not in CORE_MEMORIES:
-            raise ArgumentError(f'core_kind must be "vector" or "cube", not {self.kernel.core_kind!r}.')
+            raise ArgumentError(f'core_kind must be "vector", "cube" or "mix", not {self.kernel.core_kind!r}.')
         if self.logs and not self.operator:
             raise ArgumentError("A reader of logs needs an operator, which makes a problem of the logged fields.")
         self._require_storable_problem()

@@ -69,7 +69,8 @@ def footprint(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     )
     ax.set_xticks(range(0, int(reach) + 1, 25))
     ax.spines["bottom"].set_bounds(0, reach)
-    style.label(ax, "Footprint on one core", "address, % of the memory's capacity")
+    where = "one core of each kind" if result.attrs["core_kind"] == "mix" else "one core"
+    style.label(ax, f"Footprint on {where}", "address, % of the memory's capacity")
     style.legend_below(ax, handles, 4)
     return ax
 

@@ -21,20 +21,22 @@ def timeline(
     """A row for each pipe and a bar for each instruction, on one core: by default the slowest one simulated.
 
     Without `end_us` it shows as long a stretch from `start_us` as keeps the instructions apart.
+    For a mixed kernel it shows a cube core together with its vector cores.
     """
     if not isinstance(trace, Trace):
         raise ArgumentError("This plot takes the result of ascend_lab.simulate.")
     start_us = 0.0 if isinstance(start_us, int | float) and start_us == 0 else float(positive("start_us", start_us))
     end_us = None if end_us is None else float(positive("end_us", end_us))
-    events, ax = trace.events, style.prepare(ax, 3.0)
+    events, ax = trace.events, style.prepare(ax, 4.2 if trace.tasks.kind == "mix" else 3.0)
     if events.empty:
         return style.explain_absence(ax, "Pipeline timeline", trace.summary)
     core = int(events["core"].to_numpy()[events["end_us"].to_numpy().argmax()]) if core is None else whole("core", core)
-    if (events := events[events["core"] == core]).empty:
+    if (events := events[events["core"].isin(cores := trace.tasks.block_of(core))]).empty:
         raise ArgumentError(
             f"Core {core} issued nothing in this trace; these did: {trace.events['core'].unique().tolist()}."
         )
-    pipes, finish_us = [pipe for pipe in style.PIPE_COLOURS if (events["pipe"] == pipe).any()], events["end_us"].max()
+    used, finish_us = set(events[["core", "pipe"]].drop_duplicates().itertuples(False, None)), events["end_us"].max()
+    rows = [row for row in itertools.product(cores, style.PIPE_COLOURS) if row in used]
     events = events[events["end_us"] > start_us]
     if end_us is None:
         end_us = events["end_us"].nsmallest(_OPENING_INSTRUCTIONS).max()
@@ -43,8 +45,10 @@ def timeline(
     events = events[events["start_us"] < end_us]
 
     points_per_us = ax.bbox.width * 72 / ax.figure.dpi / (end_us - start_us)
-    for row, pipe in enumerate(pipes):
-        mine = events[events["pipe"] == pipe]
+    for row, (its_core, pipe) in enumerate(rows):
+        if row and its_core != rows[row - 1][0]:
+            ax.axhline(row - 0.5, color=style.GREY, linewidth=0.6)
+        mine = events[(events["pipe"] == pipe) & (events["core"] == its_core)]
         left, right = mine["start_us"].to_numpy(), mine["end_us"].to_numpy()
         # Alternating shades keep instructions apart, and hide none however narrow.
         shades = list(
@@ -56,13 +60,15 @@ def timeline(
         for index in np.flatnonzero((right - left) * points_per_us > 14):
             if (right[index] - left[index]) * points_per_us > 4.6 * len(name := mine["name"].iloc[index]):
                 ax.text((left[index] + right[index]) / 2, row, name, ha="center", va="center", fontsize=7)
-    ax.set(xlim=(start_us, end_us), ylim=(len(pipes) - 0.5, -0.5))
-    ax.set_yticks(range(len(pipes)), pipes)
+    ax.set(xlim=(start_us, end_us), ylim=(len(rows) - 0.5, -0.5))
+    names = {each: trace.tasks.core_name(each).replace(" core", "") for each in cores}
+    ax.set_yticks(range(len(rows)), [f"{names[each]}: {pipe}" if len(cores) > 1 else pipe for each, pipe in rows])
     ax.ticklabel_format(axis="x", style="plain", useOffset=False)
     digits = max(0, 2 - math.floor(math.log10(end_us - start_us)))  # enough to tell the two ends apart
     start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in (start_us, end_us, finish_us))
     part = "" if start_us <= 0 and end_us >= finish_us else f": {start} to {end} µs of {finish}"
     faulty = " of a FAULTY kernel" if trace.summary["faulty"] else ""
-    style.label(ax, f"Pipeline timeline of core {core}{faulty}{part}", "predicted time [µs]", "pipe")
+    which = f"cores {cores[0]} to {cores[-1]}" if len(cores) > 1 else f"core {core}"
+    style.label(ax, f"Pipeline timeline of {which}{faulty}{part}", "predicted time [µs]", "pipe")
     style.note_accuracy(ax, trace.summary.attrs["accuracy"])
     return ax

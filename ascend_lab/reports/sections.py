@@ -100,9 +100,9 @@ class Sections:
         ):
             yield Text(f"There is no timeline, as the slowest core issues about {count:,.0f} instructions.")
         elif not (trace := simulate_core(self._kernel, case.candidate, core)).events.empty:
-            yield self._picture(
-                "The slowest core's first instructions (estimated)", 2.6, functools.partial(plots.timeline, trace)
-            )
+            whose, height_inches = ("block", 4.0) if self._kernel.core_kind == "mix" else ("core", 2.6)
+            title = f"The slowest {whose}'s first instructions (estimated)"
+            yield self._picture(title, height_inches, functools.partial(plots.timeline, trace))
 
     def _alternatives(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel

@@ -141,11 +141,11 @@ class Execution:
 
 
 def core_numbers(cores: Iterable[int], kernel: Kernel[Any, Any]) -> list[int]:
+    """In a mixed kernel, a core brings the others of its block."""
     if isinstance(plain(cores), int):
         raise ArgumentError(f"cores is a list of core numbers: write cores=[{cores}].")
     numbers = sorted(set(wholes("cores", cores)))
     if not numbers or numbers[0] < 0 or numbers[-1] >= kernel.cores:
-        raise ArgumentError(
-            f"cores must name some of the {kernel.core_kind} cores 0 to {kernel.cores - 1}, not {numbers}."
-        )
-    return numbers
+        kinds = "cube and vector" if kernel.core_kind == "mix" else kernel.core_kind
+        raise ArgumentError(f"cores must name some of the {kinds} cores 0 to {kernel.cores - 1}, not {numbers}.")
+    return sorted({partner for number in numbers for partner in kernel.tasks().block_of(number)})

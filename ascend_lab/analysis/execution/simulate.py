@@ -78,7 +78,7 @@ class Trace:
         has_values: bool = False,
     ) -> None:
         self._kernel, self._tiling, self._recording, self._defined = kernel, tiling, recording, defined
-        self._has_values = has_values
+        self._has_values, self.tasks = has_values, recording.tasks
         self.findings: list[Finding] = recording.findings
         if not any(finding.severity == "error" for finding in self.findings):
             self.findings = kernel.counts.hidden_errors(tiling) + self.findings
@@ -135,7 +135,7 @@ class Trace:
         return pd.DataFrame(
             {
                 "core": recording.core_of[rows],
-                "block": entries["block"],
+                "block": entries["block"] // recording.tasks.per_block,
                 "pipe": categories(PIPES, entries["pipe"]),
                 "name": categories((op.name for op in OPS), entries["op"]),
                 "start_us": timeline.start_ns[rows] / 1000,
@@ -172,10 +172,8 @@ class Trace:
             return {"ph": phase, "pid": core + 1, "tid": 10 * (core + 1) + PIPES.index(pipe)}  # Perfetto reserves id 0
 
         for core, pipe in events[["core", "pipe"]].drop_duplicates().to_numpy().tolist():
-            ids = track("M", core, pipe)
-            records.append(
-                ids | {"name": "process_name", "args": {"name": f"{self._kernel.core_kind} core {core} (predicted)"}}
-            )
+            ids, name = track("M", core, pipe), self.tasks.core_name(core)
+            records.append(ids | {"name": "process_name", "args": {"name": f"{name} (predicted)"}})
             records.append(ids | {"name": "thread_name", "args": {"name": pipe}})
         # Viewers count whole nanoseconds, so both ends are rounded first, or neighbours would seem to overlap.
         start_ns, end_ns = (np.rint(1000 * events[column]).astype(int).tolist() for column in ("start_us", "end_us"))

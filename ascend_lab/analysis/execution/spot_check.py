@@ -34,7 +34,8 @@ def spot_check(kernel: Kernel[Any, Any], tiling: Tiling, whole_within_seconds: f
     launch = kernel.problem, kernel.chip, tiling
     quick = kernel.counts.load(tiling).score["reason"] or estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
     cores = None if quick else [kernel.counts.slowest_core(tiling)]
-    scope = f"only the share of core {cores[0]}, the slowest, as the launch is large," if cores else "the whole launch"
+    partners = ", the slowest" + (", and of its block's other cores" if kernel.core_kind == "mix" else "")
+    scope = f"only the share of core {cores[0]}{partners}, as the launch is large," if cores else "the whole launch"
     outputs = run(*launch, cores=cores)
     try:
         verification = verify(*launch, outputs=outputs, cores=cores)

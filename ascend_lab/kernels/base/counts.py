@@ -13,6 +13,7 @@ from ascend_lab._util.threads import in_parallel
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.part import KernelT, Part, TilingT
 from ascend_lab.kernels.base.scores import BufferUse, Load, Shares
+from ascend_lab.runtime.architecture import PIPES
 
 GM_OVERFLOW = "gm_overflow"  # the last of each kernel's rules
 
@@ -20,6 +21,9 @@ GM_OVERFLOW = "gm_overflow"  # the last of each kernel's rules
 def rule_names(rules: type[IntEnum]) -> tuple[str, ...]:
     """`Counts.rules` for an enum whose member 0 means legal."""
     return ("", *(rule.name.lower() for rule in rules if rule), GM_OVERFLOW)
+
+
+_PIPES_BY_KIND = {"vector": ("S", "MTE2", "V", "MTE3"), "cube": ("S", "MTE2", "MTE1", "M", "FIX", "MTE3"), "mix": PIPES}
 
 
 class Pace(NamedTuple):
@@ -65,9 +69,7 @@ class Counts(Part[KernelT, TilingT], ABC):
     @property
     def pipes(self) -> tuple[str, ...]:
         """Those that a load lists, in its order."""
-        if self.kernel.core_kind == "cube":
-            return ("S", "MTE2", "MTE1", "M", "FIX", "MTE3")
-        return ("S", "MTE2", "V", "MTE3")
+        return _PIPES_BY_KIND[self.kernel.core_kind]
 
     def advice_to_tolerate(self, broken_rules: Collection[str]) -> str:
         """For a launch that runs to its end: a sentence on how to make it legal as it is, or none."""

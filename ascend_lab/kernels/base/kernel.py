@@ -28,6 +28,7 @@ from ascend_lab.kernels.base.vendor import VendorOperator
 from ascend_lab.kernels.tensors.lists import grouped
 from ascend_lab.kernels.tensors.spec import Source, TensorSpec, arguments_of
 from ascend_lab.runtime.launch import Launch, Program
+from ascend_lab.runtime.ordering.tasks import TASK_RATIOS, Tasks
 from ascend_lab.runtime.tensor_list import ListTensorDesc
 
 _CACHE_LINE_BYTES = 64  # the least that reading a tiling struct can cost
@@ -46,10 +47,11 @@ class Parts(NamedTuple):
 
 
 class Kernel(ABC, Generic[ProblemT, TilingT]):
-    """A subclass needs a `tiling_type` and a `program`. A cube kernel also sets `core_kind = "cube"`."""
+    """A subclass needs a `tiling_type` and a `program`. It may set `core_kind` to "cube" or "mix"."""
 
     tiling_type: type[TilingT]
     core_kind = "vector"
+    task_ratio = 2  # in a mixed kernel: how many vector cores work with each cube core
     auto_sync = True  # whether it is built with the compiler's automatic synchronisation
     fatal_rules = FATAL_RULES  # they stay errors, whatever `tolerated_rules` names
     steering: Mapping[str, Source] | None = None  # inputs whose values may change the instructions
@@ -63,9 +65,15 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         self.problem, self.chip, self._parts = problem, chip, parts
         self.operator, self.source = parts.operator, parts.source
         self.tiling_type = self.tiling_type_for(problem)
+        if self.task_ratio not in TASK_RATIOS:
+            raise ArgumentError(f"task_ratio must be 1 or 2, not {self.task_ratio!r}.")
+        if not self.cores and self.core_kind == "mix":
+            raise ProblemError(
+                f"{self.title} needs at least 1 cube core and {self.task_ratio} vector cores.", "platform"
+            )
         if not self.cores:
             raise ProblemError(f"{self.core_kind}_cores=0, but {self.title} needs at least 1.", "platform")
-        if self.core_kind == "vector" and not chip.ub_bytes:
+        if self.core_kind != "cube" and not chip.ub_bytes:
             raise ProblemError(f"ub_bytes=0, but {self.title} needs a UB.", "platform")
         try:
             self.prepare()
@@ -162,7 +170,14 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     @property
     def cores(self) -> int:
+        """A mixed kernel counts each cube core, and after it the vector cores that work with it."""
+        if self.core_kind == "mix":
+            return min(self.chip.cube_cores, self.chip.vector_cores // self.task_ratio) * (1 + self.task_ratio)
         return self.chip.cube_cores if self.core_kind == "cube" else self.chip.vector_cores
+
+    def tasks(self, blocks: int = 0) -> Tasks:
+        """How so many blocks lie on the cores, and what each core is."""
+        return Tasks(self.core_kind, blocks, self.cores, self.task_ratio)
 
     @property
     def memories(self) -> tuple[str, ...]:
@@ -176,7 +191,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @property
     def peak_work_per_cycle(self) -> float:
         """Of one core, at best: a fractal product, or repeats of the narrowest dtype."""
-        if self.core_kind == "cube":
+        if self.core_kind != "vector":
             return _FRACTAL_MACS
         itemsize = min(spec.itemsize for spec in (self.problem.inputs | self.problem.outputs).values())
         return REPEAT_BYTES / itemsize * self.repeats_per_cycle

@@ -13,6 +13,7 @@ from ascend_lab.hardware.costs import Machine, launch_ns
 
 # By the kind of core, in the order of a score's `memory_used_bytes`. The main one is first.
 CORE_MEMORIES = {"vector": ("UB",), "cube": ("L1", "L0A", "L0B", "L0C", "BT")}
+CORE_MEMORIES["mix"] = (*CORE_MEMORIES["cube"], *CORE_MEMORIES["vector"])
 
 # A score's `bottleneck` is one of these, or past them the index of a pipe. Entry 0 is for illegal tilings.
 BOTTLENECKS = ("", "launch", "bandwidth", "latency")

@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ascend_lab._util.arguments import a_type, flag, one_of, plain, positive, wholes
+from ascend_lab._util.arguments import a_type, flag, one_of, plain, positive, whole, wholes
 from ascend_lab._util.documents import table_of
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.base.scores import CORE_MEMORIES
 from ascend_lab.kernels.base.tiling import Tiling, choice
 from ascend_lab.kernels.base.tolerated import named_rules
 from ascend_lab.kernels.custom.arguments import (
@@ -26,6 +27,7 @@ from ascend_lab.kernels.custom.arguments import (
 )
 from ascend_lab.kernels.tensors.lists import flattened, grouped
 from ascend_lab.kernels.tensors.spec import TensorSpec, exact
+from ascend_lab.runtime.ordering.tasks import TASK_RATIOS
 
 Specs = Callable[..., Mapping[str, Any]]
 
@@ -40,6 +42,7 @@ def kernel(
     tolerance: float | None = None,
     tolerate: str | Iterable[str] = (),
     auto_sync: bool = True,
+    task_ratio: int = 2,
 ) -> Callable[[Callable[..., None]], "KernelFunction"]:
     """Decorates `function(core, *tensors, **tiling)`, which runs once for each block.
 
@@ -51,8 +54,11 @@ def kernel(
     `tolerate` names rules whose errors become warnings, such as "pipe_race". An overflow of a memory stays an error,
     and so does a fault that stops the run. `auto_sync=False` is for a build without the compiler's automatic
     synchronisation.
+
+    `core_kind` is "vector", "cube" or "mix". Each block of a mixed kernel runs once on a cube core, and once on each
+    of `task_ratio` vector cores. `core.kind` tells which.
     """
-    options = core_kind, tolerance, named_rules(tolerate), flag("auto_sync", auto_sync)
+    options = core_kind, tolerance, named_rules(tolerate), flag("auto_sync", auto_sync), whole("task_ratio", task_ratio)
     return lambda function: KernelFunction(function, outputs, space or {}, reference, workspace, *options)
 
 
@@ -70,16 +76,19 @@ class KernelFunction:
         tolerance: float | None,
         tolerated_rules: tuple[str, ...],
         auto_sync: bool,
+        task_ratio: int,
     ) -> None:
         if not callable(outputs) or not all(callable(make) for make in (reference, workspace) if make is not None):
             raise ArgumentError('outputs, workspace and reference are functions, such as lambda x: {"y": x}.')
         if not inspect.isfunction(function):
             raise ArgumentError(f"ascend_lab.kernel decorates a function, not {a_type(function)}.")
         self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
-        self.tolerated_rules, self.auto_sync = tolerated_rules, auto_sync
+        if task_ratio not in TASK_RATIOS:
+            raise ArgumentError(f"task_ratio must be 1 or 2, not {task_ratio}.")
+        self.tolerated_rules, self.auto_sync, self.task_ratio = tolerated_rules, auto_sync, task_ratio
         self.__doc__, self.__name__ = function.__doc__, function.__name__
         self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
-        self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, ("vector", "cube"))
+        self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, CORE_MEMORIES)
         self._parameters = dict(list(inspect.signature(function).parameters.items())[1:])
         defaults = {name: p.default for name, p in self._parameters.items() if p.default is not p.empty}
         self.space = {"block_dim": [defaults.get("block_dim", 1)]}

@@ -14,6 +14,7 @@ from ascend_lab.runtime.launch import Program
 class CustomKernel(Kernel[CustomProblem, Tiling]):
     def __init__(self, problem: CustomProblem, chip: Chip, parts: Parts) -> None:
         self.core_kind, self.auto_sync = problem.function.core_kind, problem.function.auto_sync
+        self.task_ratio = problem.function.task_ratio
         super().__init__(problem, chip, parts)
 
     @classmethod

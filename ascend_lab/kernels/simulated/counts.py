@@ -105,7 +105,7 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         recording = record(kernel, tiling, cores, None) if is_defined else record_nothing(kernel, cores)
         findings, outputs = [*self._own_findings(tiling), *recording.findings], kernel.problem.outputs
         writes = {name: recording.writes_to(name) for name in outputs}
-        if is_complete := bool(recording.blocks) and recording.launch.completed:
+        if is_complete := bool(recording.chosen_tasks) and recording.launch.completed:
             findings += self._gaps(writes)
         findings = errors_first([*kernel.gm_findings(), *findings])
         broken = [finding.rule for finding in findings if finding.severity == "error"]

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, finish_score, score_type, start_score
 from ascend_lab.kernels.base.tolerated import named_rules, with_tolerated
+from ascend_lab.kernels.simulated.buffers import buffers_in_use
 from ascend_lab.kernels.simulated.writes import Writes
 from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.runtime import log as logs
@@ -24,7 +25,6 @@ from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
 from ascend_lab.runtime.log import WRITE, Kind, LimitReached, Log
 from ascend_lab.runtime.ordering.schedule import Timeline, Timing, schedule
-from ascend_lab.runtime.ordering.tasks import Tasks
 
 
 def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
@@ -49,7 +49,7 @@ class Recording:
     Args:
         kernel: The kernel that the program belongs to.
         program: What each block runs.
-        cores: The cores to simulate. Block b runs on core `b % kernel.cores`.
+        cores: The cores to simulate. Task t runs on core `t % kernel.cores`.
         values: Whether the instructions also compute their results.
         whole: The whole launch's load, if it is known. It tells how much bandwidth the other cores take.
     """
@@ -58,9 +58,9 @@ class Recording:
         self, kernel: Kernel[Any, Any], program: Program, cores: Sequence[int], values: bool, whole: Load | None = None
     ) -> None:
         self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
-        self.tasks, chosen = Tasks(kernel.core_kind, program.blocks, kernel.cores), set(cores)
-        self.blocks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
-        self.launch = Launch(program, kernel.chip, self.tasks, self.blocks, values, self.log)
+        self.tasks, chosen = kernel.tasks(program.blocks), set(cores)
+        self.chosen_tasks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
+        self.launch = Launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log)
         for name in self.launch.buffers.keys() & _inputs_with_values(kernel):
             self.launch.buffers[name].space.host_values = functools.partial(_host_values, kernel, name)
         try:
@@ -79,13 +79,13 @@ class Recording:
 
     def _extrapolate(self, done: int) -> None:
         """Refuses after the first block, taking the others to be like it."""
-        if done == 1:
+        if done == (per_block := self.tasks.per_block):
             so_far = np.frombuffer(self.log.entries, logs.ENTRY)
             is_instruction = logs.kinds_of(so_far) < Kind.SET
-            instructions = np.count_nonzero(is_instruction & (so_far["block"] == self.blocks[0]))
+            counts = [np.count_nonzero(is_instruction & (so_far["block"] == task)) for task in self.chosen_tasks[:done]]
             del so_far  # the log cannot grow while it is viewed
-            blocks_by_core = np.bincount(np.array(self.blocks) % self.kernel.cores, minlength=self.kernel.cores)
-            require_few_instructions(blocks_by_core * instructions, self.cores)
+            tasks_by_core = np.bincount(np.array(self.chosen_tasks) % self.kernel.cores, minlength=self.kernel.cores)
+            require_few_instructions(tasks_by_core * np.tile(counts, self.kernel.cores // per_block), self.cores)
 
     @property
     def findings(self) -> list[Finding]:
@@ -105,7 +105,7 @@ class Recording:
 
     def _for_all_blocks(self, simulated_bytes: float) -> float:
         """Takes the blocks that were not simulated to be like those that were."""
-        return float(simulated_bytes) * self.launch.program.blocks / max(len(self.blocks), 1)
+        return float(simulated_bytes) * self.tasks.total / max(len(self.chosen_tasks), 1)
 
     @cached_property
     def _phases(self) -> Array:
@@ -176,7 +176,7 @@ class Recording:
         simulated = np.isin(np.arange(self.kernel.cores), self.cores)
         score = self._score(reason, counts, np.where(simulated, core_ns, 0.0), pipe_ns, simulated)
         faulty_score = None
-        if reason and self.blocks and self.launch.completed:
+        if reason and self.chosen_tasks and self.launch.completed:
             faulty_score = self._score(0, counts, np.where(simulated, core_ns, 0.0), pipe_ns, simulated)
             faulty_score["reason"] = reason
         if not simulated.all():
@@ -200,8 +200,11 @@ class Recording:
             traffic_bytes = np.where(simulated, _traffic_bytes(counts), 0)
             score.active_cores = np.count_nonzero(traffic_bytes)
             machine, blocks, slowest = self.kernel.machine, self.launch.program.blocks, int(core_ns.argmax())
-            bandwidth_ns = float(traffic_bytes[slowest] * self._ns_per_byte[-1])
-            finish_score(score, machine, blocks, core_ns.mean(), core_ns[slowest], pipe_ns[slowest], bandwidth_ns)
+            # In a mixed kernel, the slowest core may only be waiting for another of its block.
+            partners, per_block = list(self.tasks.block_of(slowest)), self.tasks.per_block
+            bandwidth_ns = float(traffic_bytes[partners].max() * self._ns_per_byte[-1])
+            mean_ns, pipes_ns = core_ns.reshape(-1, per_block).max(axis=1).mean(), pipe_ns[partners].max(axis=0)
+            finish_score(score, machine, blocks, mean_ns, core_ns[slowest], pipes_ns, bandwidth_ns)
         return scores[0]
 
     def _memory_used_bytes(self) -> list[int]:
@@ -221,12 +224,14 @@ class Recording:
             "gm_read_bytes": total(self._moves_gm & (pipe == MTE2), "global memory read", amount, "B"),
             "gm_write_bytes": total(self._moves_gm & (pipe != MTE2), "global memory written", amount, "B"),
         }
-        if self.kernel.core_kind == "cube":
-            return counts | {
+        if self.kernel.core_kind != "vector":
+            counts |= {
                 "mmad_calls": total(kinds == Kind.MMAD, "Mmad instructions"),
                 "mmad_fractals": total(kinds == Kind.MMAD, "fractal products", amount),
                 "fixpipe_calls": total(self._moves_gm & (pipe == FIX), "tiles written"),
             }
+        if self.kernel.core_kind == "cube":
+            return counts
         return counts | {
             "vector_calls": total(kinds == Kind.VECTOR, "vector calls"),
             "vector_elems": total(kinds == Kind.VECTOR, "elements over all vector calls", amount),
@@ -239,32 +244,13 @@ class Recording:
         }
 
     def buffers(self) -> list[BufferUse]:
-        """Those of the block that allocates the most. A buffer is live as far as any block touches it."""
-        accesses = self.accesses
-        access_ends = accesses["address"] + (accesses["repeats"] - 1) * accesses["stride"] + accesses["length"]
-        touched_ends = np.zeros(len(self.log.buffers), np.int64)  # by buffer, as an address
-        np.maximum.at(touched_ends, accesses["buffer"], access_ends)
-
-        live_bytes: Counter[str] = Counter()
-        by_block: dict[int, dict[str, BufferUse]] = {}
-        for block, copies in self.log.allocations:
-            first, named = copies[0], by_block.setdefault(block, {})
-            name = _unused_name(first.name, named)
-            touched_bytes = max(int(touched_ends[copy.index]) - copy.address for copy in copies)
-            live_bytes[name] = max(live_bytes[name], touched_bytes)
-            named[name] = BufferUse(name, first.space.memory, len(copies), first.length, 0, first.address)
-
-        def allocated_bytes(named: Mapping[str, BufferUse]) -> int:
-            return sum(buffer.copies * buffer.bytes_each for buffer in named.values())
-
-        largest = max(by_block.values(), key=allocated_bytes) if by_block else {}
-        return [buffer._replace(live_bytes_each=live_bytes[name]) for name, buffer in largest.items()]
+        return buffers_in_use(self.log, self.accesses, self.tasks)
 
     def writes_to(self, name: str) -> Writes:
         """To a tensor in global memory."""
-        index = self.launch.buffers[name].index if self.blocks else -1
+        index = self.launch.buffers[name].index if self.chosen_tasks else -1
         accesses = self.accesses[(self.accesses["buffer"] == index) & (self.accesses["mode"] >= WRITE)]
-        spec = self.kernel.stored_tensors[name] if self.blocks else self.kernel.problem.outputs[name]
+        spec = self.kernel.stored_tensors[name] if self.chosen_tasks else self.kernel.problem.outputs[name]
         return Writes(accesses, self.core_of[accesses["entry"]], spec.size, spec.itemsize)
 
 
@@ -282,12 +268,3 @@ def _host_values(kernel: Kernel[Any, Any], name: str) -> Array:
 def _traffic_bytes(counts: Mapping[str, Quantity]) -> Array:
     """What each core reads and writes."""
     return np.asarray(counts["gm_read_bytes"].values + counts["gm_write_bytes"].values)
-
-
-def _unused_name(name: str, taken: Container[str]) -> str:
-    """`name`, or else the first of `name_2`, `name_3` and so on that is not taken."""
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}_{number}"
-    return candidate

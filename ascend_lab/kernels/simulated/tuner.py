@@ -62,7 +62,10 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         space |= {name: kernel.planner.useful_values(name, default) for name in kernel.fields}
         space |= {name: [value] for name, value in limits.pinned.items()}
         if "block_dim" in kernel.fields:
-            space["block_dim"] = [count for count in space["block_dim"] if min(count, kernel.cores) <= limits.cores]
+            counts = space["block_dim"]
+            space["block_dim"] = [
+                each for each in counts if min(kernel.tasks(each).total, kernel.cores) <= limits.cores
+            ]
         return space
 
     def explain(self, old: Tiling, new: Tiling, before: Load, after: Load) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+TASK_RATIOS = (1, 2)
+
 
 class Tasks(NamedTuple):
     """The tasks of a launch. Those of a mixed block are numbered in a row, with the cube's first.
@@ -42,6 +44,14 @@ class Tasks(NamedTuple):
     def of_kind(self, kind: str) -> tuple[int, ...]:
         return tuple(task for task in range(self.total) if self.kind_of(task) == kind)
 
-    def in_block_of(self, task: int, kind: str) -> tuple[int, ...]:
+    def block_of(self, task: int) -> range:
+        """All tasks of its block. For a core, that gives the cores that work together with it."""
         first = task - task % self.per_block
-        return tuple(each for each in range(first, first + self.per_block) if self.kind_of(each) == kind)
+        return range(first, first + self.per_block)
+
+    def core_name(self, core: int) -> str:
+        """Each kind of core is counted apart, as in a profile."""
+        return f"{self.kind_of(core)} core {self.block_idx(core)}"
+
+    def in_block_of(self, task: int, kind: str) -> tuple[int, ...]:
+        return tuple(each for each in self.block_of(task) if self.kind_of(each) == kind)

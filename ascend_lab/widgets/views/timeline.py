@@ -11,6 +11,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted, format_time
 from ascend_lab.analysis.execution.simulate import simulate_core
 from ascend_lab.errors import ArgumentError
+from ascend_lab.runtime.ordering.tasks import Tasks
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
@@ -52,7 +53,7 @@ class TimelineView(SlowView):
         part = _part_at(self._edges_us, self._at_us)
         return render(
             "views.timeline_tools",
-            cores={core: core for core in (_SLOWEST, *map(str, range(self.controller.session.kernel.cores)))},
+            cores={_SLOWEST: _SLOWEST} | _core_labels(self.controller.session.kernel.tasks()),
             core=self._core,
             zooms={count: f"{count} instructions" for count in _INSTRUCTIONS_IN_A_PART},
             zoom=self._zoom,
@@ -71,19 +72,27 @@ class TimelineView(SlowView):
     def _timeline(self, session: Session, chosen: str, zoom: int, at_us: float) -> Frame:
         core = session.kernel.counts.slowest_core(session.tiling) if chosen == _SLOWEST else int(chosen)
         trace = self._simulate(session.kernel, session.tiling, core)
+        first, *partners = trace.tasks.block_of(core)
+        who = f"The group of cores {first} to {partners[-1]}" if partners else f"Core {core}"
         if trace.events.empty:
-            return Frame("", f"Core {core} issues nothing under this tiling.", "warning")
+            return Frame("", f"{who} issues nothing under this tiling.", "warning")
         ends_us = np.sort(trace.events["end_us"].to_numpy())
         edges_us = np.unique([0.0, *ends_us[zoom - 1 :: zoom], ends_us[-1]])
         part = _part_at(edges_us, at_us)
         plot = functools.partial(plots.timeline, trace, start_us=edges_us[part], end_us=edges_us[part + 1])
-        note = f"Part {part + 1:,} of {len(edges_us) - 1:,}. Core {core} issues {counted(len(ends_us), 'instruction')}."
+        note = f"Part {part + 1:,} of {len(edges_us) - 1:,}. {who} issues {counted(len(ends_us), 'instruction')}."
         if not math.isnan(time_us := trace.summary["time_us"].item()):
             note += f" Simulating them predicts {format_time(time_us)} for it, with the launch."
         frame = Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
         if trace.summary["faulty"]:
             return frame._replace(note=f"{note} That is the time of a faulty kernel.", severity="warning")
         return frame
+
+
+def _core_labels(tasks: Tasks) -> dict[str, str]:
+    """The cores of a mixed block are shown together, so the menu has only their cube core."""
+    cores = range(0, tasks.cores, tasks.per_block)
+    return {str(core): tasks.core_name(core) if tasks.kind == "mix" else str(core) for core in cores}
 
 
 def _part_at(edges_us: Array, at_us: float) -> int:
