@@ -14,7 +14,7 @@ from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
-from ascend_lab.runtime.log import WRITE, Buffer, KernelFault, Kind, LimitReached, Log, Space, Task, define
+from ascend_lab.runtime.log import WRITE, Buffer, KernelFault, Kind, LimitReached, Log, Space, Task, define, pack_row
 from ascend_lab.runtime.mask import MaskRegister
 from ascend_lab.runtime.modes import Modes
 from ascend_lab.runtime.ordering.listing import listing
@@ -123,7 +123,7 @@ class Core:
         log.instructions += 1
         if log.instructions > log.checkpoint:
             log.pass_checkpoint()
-        log.entries.fromlist([op, pipe, self.task, log.site(), amount, count, work])
+        log.entries.frombytes(pack_row(op, pipe, self.task, log.site(), amount, count, work))
         log.count += 1
 
     def order(self, op: int, pipe: int, amount: int = 0, count: int = 0, work: int = 0, site: int = 0) -> None:
@@ -131,7 +131,7 @@ class Core:
         log = self.log
         if log.count > log.max_entries:
             raise LimitReached
-        log.entries.fromlist([op, pipe, self.task, site, amount, count, work])
+        log.entries.frombytes(pack_row(op, pipe, self.task, site, amount, count, work))
         log.count += 1
 
     def take_buffer(self) -> None:
@@ -214,7 +214,7 @@ class Core:
             self._complain(tensor, address, end, mode, aligned)
         if stride <= length:  # runs that meet are one run
             length, repeats = end - address, 1
-        log.accesses.fromlist([log.count, buffer.index, address, length, repeats, stride, mode])
+        log.accesses.frombytes(pack_row(log.count, buffer.index, address, length, repeats, stride, mode))
 
     def _complain(self, tensor: "Tensor", address: int, end: int, mode: int, aligned: bool) -> None:
         buffer, verb = tensor.buffer, "read" if mode < WRITE else "write"

@@ -29,7 +29,7 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> A
     space, initialised = space_of_buffer[accesses["buffer"]], np.array([each.initialised for each in spaces], bool)
     watched = ~initialised
     watched[space[accesses["mode"] >= WRITE]] = True  # an input that nobody writes cannot be raced for
-    accesses, space = accesses[watched[space]], space[watched[space]]
+    accesses, space = accesses.compress(watched[space]), space[watched[space]]  # several times faster than a mask
 
     bases = space_of_buffer << _SPACE_SHIFT
     addresses = (space << _SPACE_SHIFT) + accesses["address"]

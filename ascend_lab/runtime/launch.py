@@ -4,6 +4,7 @@ Tasks run one after another. Only when one waits for others do those get threads
 log is always in an order that a device could follow, and nothing can hang.
 """
 
+import struct
 import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +22,7 @@ from ascend_lab.runtime.ordering.meetings import Meetings, Waiting
 from ascend_lab.runtime.ordering.tasks import Tasks
 from ascend_lab.runtime.tensor import GlobalTensor
 
-_OF_BAD_ARGUMENTS = (TypeError, AttributeError, ValueError, ArithmeticError, LookupError)
+_OF_BAD_ARGUMENTS = (TypeError, AttributeError, ValueError, ArithmeticError, LookupError, struct.error)
 
 
 class Argument(NamedTuple):

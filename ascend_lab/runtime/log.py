@@ -1,6 +1,7 @@
 """The record of a launch: every instruction and memory access, in the order in which the blocks ran."""
 
 import linecache
+import struct
 import sys
 import traceback
 from array import array
@@ -29,6 +30,7 @@ _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of n
 # that is launch-wide. `block` is the task, which is the block unless the kernel is mixed.
 ENTRY = int_fields("op pipe block site amount count work")
 ACCESS = int_fields("entry buffer address length repeats stride mode")
+pack_row = struct.Struct("7q").pack  # for either table. It is twice as fast as appending a list
 # The modes of an access. Those from WRITE on change memory. PEEK reads bytes that may be unwritten without harm, such
 # as padding. SCRATCH writes bytes and leaves garbage in them, as a library call does in its working space.
 READ, PEEK, WRITE, SCRATCH, ATOMIC = range(5)
@@ -248,4 +250,4 @@ class Log:
     def tables(self) -> tuple[Array, Array]:
         """The entries, and the accesses of those that were issued."""
         entries, accesses = np.frombuffer(self.entries, ENTRY).copy(), np.frombuffer(self.accesses, ACCESS)
-        return entries, accesses[accesses["entry"] < len(entries)]
+        return entries, accesses[: np.searchsorted(accesses["entry"], len(entries))].copy()

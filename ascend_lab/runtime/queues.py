@@ -144,7 +144,7 @@ class TQueBind(Holder):
         buffer = self._own(tensor, "enque")
         if buffer.state:
             self._misuse(f"cannot enque a buffer that is {buffer.state}.")
-        if len(self._enqueued) >= self.depth:
+        if len(self._enqueued) >= self.depth > 0:
             self._misuse(f"already holds its depth of {self.depth}. Deque first, or make the queue deeper.")
         buffer.state, buffer.forward = ENQUEUED, self._forward(src, dst)
         self._enqueued.append(buffer)
@@ -153,10 +153,19 @@ class TQueBind(Holder):
             self.core.set_flag(buffer.forward, buffer.forward_id)
 
     def deque(self, dtype: Any = None, src: str | None = None, dst: str | None = None) -> LocalTensor:
-        """The oldest enqueued buffer, by default with the dtype that was last allocated."""
+        """The oldest enqueued buffer, by default with the dtype that was last allocated.
+
+        A queue of depth 0 keeps no order. Give it the enqueued tensor itself, in place of a dtype.
+        """
         if not self.buffers or not self._enqueued:
             self._misuse("is empty, so there is nothing to deque.")
-        buffer = self._enqueued.popleft()
+        if self.depth:
+            buffer = self._enqueued.popleft()
+        elif isinstance(dtype, LocalTensor) and dtype.buffer in self._enqueued:
+            buffer, dtype = dtype.buffer, dtype.dtype
+            self._enqueued.remove(buffer)
+        else:
+            self._misuse("has depth 0, so deque needs a tensor that is enqueued in it.")
         if buffer.state != ENQUEUED:
             self._misuse("had its front buffer freed while it was still enqueued.")
         if buffer.forward != self._forward(src, dst):

@@ -293,6 +293,19 @@ def a_flag_of_mode_0_waits_only_for_its_pipe(core, x, work, faulty):
     rt.data_copy(buffer(), work[N * (core.block_idx == 0)], N)
 
 
+@twin("queue_misuse", "depth 0")
+def a_queue_of_depth_0_is_given_its_tensor(core, x, work, faulty):
+    rt.get_tpipe_ptr().init_buffer(inbox := rt.TQue(rt.VECIN, 0), 2, 4 * N)
+    tiles = [inbox.alloc_tensor("int32") for _ in range(2)]
+    for tile in tiles:
+        rt.data_copy(tile, x, N)
+        inbox.enque(tile)
+    for tile in reversed(tiles):
+        inbox.deque() if faulty else inbox.deque(tile)
+        rt.adds(tile, tile, 1, N)
+        inbox.free_tensor(tile)
+
+
 @twin("ub_overflow", "bytes 196608 to 196864")
 def a_tensor_placed_by_hand(core, x, work, faulty):
     rt.duplicate(rt.local_tensor(rt.VECCALC, 196608 if faulty else 512, N, "int32"), 0, N)

@@ -50,7 +50,8 @@ class Tuner(Part[KernelT, TilingT], ABC):
     def is_within(self, limits: Limits, tiling: Tiling) -> bool:
         load = self.kernel.counts.load(tiling)
         keeps_pins = all(getattr(tiling, name) == value for name, value in limits.pinned.items())
-        used_cores = min(int(np.max(load.quantities["block_count"].values)), self.kernel.cores)
+        tasks = self.kernel.tasks(int(np.max(load.quantities["block_count"].values)))
+        used_cores = min(tasks.total, tasks.cores)
         row = rows_of(tiling.as_array())[0]
         return keeps_pins and used_cores <= limits.cores and keeps_limits(self.quest(limits), row, load.score)
 
