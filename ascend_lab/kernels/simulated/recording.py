@@ -24,7 +24,7 @@ from ascend_lab.runtime.architecture import FIX, MTE2, MTE3, PIPES, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
 from ascend_lab.runtime.log import WRITE, Kind, LimitReached, Log
-from ascend_lab.runtime.ordering.schedule import Timeline, Timing, schedule
+from ascend_lab.runtime.ordering.schedule import ScheduleInputs, Timeline, schedule
 
 
 def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
@@ -163,7 +163,7 @@ class Recording:
             gm_to_l1=with_misses(costs.gm_to_l1),
             gm_to_l1_nd2nz=with_misses(costs.gm_to_l1_nd2nz),
         )
-        timing = Timing(machine._replace(costs=costs), self._ns_per_byte, self._phases, self._stalls)
+        timing = ScheduleInputs(machine._replace(costs=costs), self._ns_per_byte, self._phases, self._stalls)
         return schedule(self.entries, self.kinds, timing, self.kernel.cores)
 
     def load(self, reason: int) -> Load:

@@ -33,7 +33,7 @@ class Timeline(NamedTuple):
     core_ns: Array  # by core
 
 
-class Timing(NamedTuple):
+class ScheduleInputs(NamedTuple):
     """What `schedule` needs beside the log."""
 
     machine: Machine
@@ -42,7 +42,7 @@ class Timing(NamedTuple):
     stalls: Array  # by entry: a bit for each pipe that must be idle first, from the events that the compiler adds
 
 
-def schedule(entries: Array, kinds: Array, timing: Timing, cores: int) -> Timeline:
+def schedule(entries: Array, kinds: Array, timing: ScheduleInputs, cores: int) -> Timeline:
     """Times every entry of a log. `kinds` is by entry, and the tasks take turns on so many `cores`."""
     start_ns, end_ns, done_ns, busy_ns = np.zeros((4, len(entries)))
     timeline = Timeline(start_ns, end_ns, done_ns, busy_ns, core_ns=np.zeros(cores))
@@ -51,7 +51,7 @@ def schedule(entries: Array, kinds: Array, timing: Timing, cores: int) -> Timeli
 
 
 @compiled
-def _schedule(entries: Array, kinds: Array, timing: Timing, timeline: Timeline) -> None:
+def _schedule(entries: Array, kinds: Array, timing: ScheduleInputs, timeline: Timeline) -> None:
     """A stretch runs up to a task's next wait for other cores, or its next barrier over all pipes."""
     core_ns = timeline.core_ns
     # By core: when each pipe can start its next entry, and when all its earlier data have arrived too.
@@ -90,7 +90,7 @@ def _schedule(entries: Array, kinds: Array, timing: Timing, timeline: Timeline) 
 def _stretch(
     entries: Array,
     kinds: Array,
-    timing: Timing,
+    timing: ScheduleInputs,
     first: int,
     end: int,
     state: tuple[Array, Array, Array],
