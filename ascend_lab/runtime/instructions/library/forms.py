@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ascend_lab.runtime.instructions.library.routine import Routine
 from ascend_lab.runtime.instructions.library.working_space import SHARED_BUFFER, buffer_first
-from ascend_lab.runtime.instructions.vector.lane_wise import Formula
+from ascend_lab.runtime.instructions.vector.lane_wise import Formula, LaneWise
 from ascend_lab.runtime.instructions.vector.signatures import named
 from ascend_lab.runtime.tensor import Tensor
 
@@ -19,10 +19,13 @@ _REUSE = "Whether a float32 source serves as working space, and is left as garba
 
 def without_buffer(key: str, formula: Formula, in_place: Formula | None = None, name: str = "") -> Callable[..., None]:
     """For a routine that needs no working space. `in_place` is as in `Routine.run_on_lanes`."""
-    run = Routine(key).run_on_lanes
+    routine, lane_wise = Routine(key), LaneWise(key)
 
     def instruction(dst: Tensor, src: Tensor, count: int | None = None, *, is_reuse_source: bool = False) -> None:
-        run(formula, dst, (src,), count, in_place=in_place)
+        if count is not None and abs(dst.address - src.address) >= count * dst.itemsize:
+            lane_wise.run(formula, dst, (src,), count)  # the quicker way, when there is no overlap to judge
+        else:
+            routine.run_on_lanes(formula, dst, (src,), count, in_place=in_place)
 
     return named(key, instruction, name, **ARGUMENTS)
 

@@ -113,10 +113,8 @@ class Routine(VectorOperation):
         if requests is not None:
             shared_bytes = None if shared is None else shared.size * shared.itemsize
             requests.append(Request(core.log.count, self.key, dst.dtype.name, reuses_source, shared_bytes))
-        is_plain = not self.row.scratch_rows and len(sources) == 1 and abs(dst.address - first.address) >= size_bytes
-        if is_plain or count < 1:  # the causal conv's Silu comes this way, so it builds no operands
-            if self.record(dst, size_bytes, ((first, size_bytes),), count, itemsize):
-                dst.array(count)[:] = formula(widened(first.array(count)))
+        if count < 1:  # which does nothing, or is a misuse
+            self.record(dst, 0, (), count, itemsize)
             return
         result = Rows("dst", dst, count)
         inputs = [Rows(*each, count) for each in zip(names or self.row.operands[1:], sources, strict=True)]
