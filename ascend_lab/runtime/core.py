@@ -14,7 +14,18 @@ from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
-from ascend_lab.runtime.log import WRITE, Buffer, KernelFault, Kind, LimitReached, Log, Space, Task, define, pack_row
+from ascend_lab.runtime.log import (
+    WRITE,
+    Buffer,
+    KernelFault,
+    Kind,
+    LimitReached,
+    Log,
+    Space,
+    TaskRecord,
+    define,
+    pack_row,
+)
 from ascend_lab.runtime.mask import MaskRegister
 from ascend_lab.runtime.modes import Modes
 from ascend_lab.runtime.ordering.listing import listing
@@ -91,7 +102,7 @@ class Core:
         self._token: Token[Core] | None = None
         by_compiler = 1 << S | 1 << V if auto_sync and not cube_only else 0
         by_hardware = 1 << V if self.instruction_set == "950" else 0  # it has no barrier for V
-        self.log.tasks[task] = Task(
+        self.log.tasks[task] = TaskRecord(
             meetings.tasks.name(task) if meetings else f"block {block_idx}", by_compiler | by_hardware
         )
 

@@ -156,7 +156,7 @@ class Allocation(NamedTuple):
     copies: list[Buffer]
 
 
-class Task(NamedTuple):
+class TaskRecord(NamedTuple):
     name: str
     automatic_pipes: int  # a bit for V if it is ordered with itself, and one for S if it is ordered with every pipe
 
@@ -177,7 +177,7 @@ class Log:
         self.max_instructions, self.max_entries = max_instructions, _ENTRIES_PER_INSTRUCTION * max_instructions
         self.buffers: list[Buffer] = []
         self.allocations: list[Allocation] = []
-        self.tasks: dict[int, Task] = {}
+        self.tasks: dict[int, TaskRecord] = {}
         self.cleans: list[Clean] = []
         self.cores, self.is_mixed = 1, False  # of the launch
         self.sites: dict[tuple[str, int], int] = {}

@@ -47,7 +47,7 @@ def scan(
 ) -> int:
     """Returns how many hazards there are, or `OUT_OF_LINKS`.
 
-    `holds_flags` is by cell: whether a software SyncAll uses it. `automatic` is by task, as `Task.automatic_pipes`.
+    `holds_flags` is by cell: whether a software SyncAll uses it. `automatic` is by task, as `TaskRecord.automatic_pipes`.
     """
     (hazards, questions, stalls), own, others = results, clocks.own, clocks.others
     shadow = np.full((len(edges), 3), _NONE, np.int32)
