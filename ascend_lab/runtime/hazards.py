@@ -7,6 +7,7 @@ race is found even if the timeline happens to hide it.
 import numpy as np
 
 from ascend_lab._util.jit import Array
+from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_BYTES
 from ascend_lab.runtime.log import WRITE, Kind, Log
 from ascend_lab.runtime.ordering.cells import Cells
 from ascend_lab.runtime.ordering.clocks import new_clocks
@@ -53,7 +54,7 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> A
 def _folded(accesses: Array, cells: Cells, initialised: Array) -> Array:
     folded = np.empty(len(accesses), FOLDED)
     folded["entry"], folded["mode"], folded["initialised"] = accesses["entry"], accesses["mode"], initialised
-    folded["full_bytes"] = accesses["length"] * accesses["repeats"]
+    folded["is_large"] = accesses["length"] * accesses["repeats"] >= SELF_ORDERING_MMAD_BYTES
     for name in ("start", "length", "repeats", "stride"):
         folded[name] = getattr(cells, name)
     return folded

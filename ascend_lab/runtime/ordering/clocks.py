@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array, jitable
-from ascend_lab.runtime.architecture import PIPES, S
+from ascend_lab.runtime.architecture import ARCHITECTURES, EVENTS, PIPES, S
 from ascend_lab.runtime.log import Kind
 
 PIPE_COUNT = len(PIPES)
+_EVENT_IDS = max(each.event_ids for each in ARCHITECTURES.values())
 
 
 class Clocks(NamedTuple):
     own: Array  # (task, pipe that knows, pipe of the same task)
-    at_set: Array  # (entry, pipe): what a flag carries to its wait
+    at_set: Array  # (core, event, id, pipe): what a flag carries to its wait
     others: Array  # (core that knows, other core, pipe). A wait between cores holds back all pipes, so they know alike
     at_meeting: Array  # (slot, core, pipe)
 
@@ -25,7 +26,7 @@ class Clocks(NamedTuple):
 def new_clocks(entries: Array, kinds: Array, cores: int) -> Clocks:
     tasks = int(entries["block"].max(initial=0)) + 1
     slots = int(entries["amount"][(kinds == Kind.CROSS_SET) | (kinds == Kind.SYNC_ALL)].max(initial=0)) + 1
-    shapes = (tasks, PIPE_COUNT), (len(entries),), (cores, cores), (slots, cores)
+    shapes = (tasks, PIPE_COUNT), (cores, len(EVENTS), _EVENT_IDS), (cores, cores), (slots, cores)
     return Clocks(*(np.full((*shape, PIPE_COUNT), -1, np.int32) for shape in shapes))
 
 
@@ -35,18 +36,19 @@ def advance(clocks: Clocks, entries: Array, index: int, kind: int) -> None:
     own, at_set, others, at_meeting = clocks
     entry = entries[index]
     task, pipe = entry.block, entry.pipe
+    core = task % len(others)
     for other in range(PIPE_COUNT):  # the scalar pipe issues this entry, and so passes on what it knows
         known = index if kind >= Kind.BARRIER_ALL else max(own[task, pipe, other], own[task, S, other])
         if kind == Kind.WAIT:
-            known = max(known, at_set[entry.work, other])
+            known = max(known, at_set[core, entry.count, entry.amount, other])
         elif kind == Kind.SET:
-            at_set[index, other] = index if other == pipe else known
+            at_set[core, entry.count, entry.amount, other] = index if other == pipe else known
         own[task, pipe, other] = known
 
     if kind == Kind.BARRIER or (kind == Kind.SCALAR and entry.work):
         own[task, pipe, pipe] = index
     elif kind == Kind.CROSS_SET or kind == Kind.SYNC_ALL:
-        core, slot, is_first = task % len(others), entry.amount, entry.count
+        slot, is_first = entry.amount, entry.count
         for each in range(len(others)):
             for other in range(PIPE_COUNT):
                 known = others[core, each, other]
@@ -54,7 +56,7 @@ def advance(clocks: Clocks, entries: Array, index: int, kind: int) -> None:
                     known = index if other in (pipe, S) else own[task, pipe, other]
                 at_meeting[slot, each, other] = known if is_first else max(known, at_meeting[slot, each, other])
     elif kind == Kind.CROSS_WAIT:
-        core, slot = task % len(others), entry.amount
+        slot = entry.amount
         for other in range(PIPE_COUNT):
             own[task, S, other] = max(own[task, S, other], at_meeting[slot, core, other])
             for each in range(len(others)):

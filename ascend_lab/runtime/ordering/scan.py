@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array, compiled, int_fields, jitable
-from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_BYTES, M, S, V
+from ascend_lab.runtime.architecture import M, S, V
 from ascend_lab.runtime.log import ATOMIC, READ, SCRATCH, WRITE, Kind
 from ascend_lab.runtime.ordering.cells import BLOCK_BYTES
 from ascend_lab.runtime.ordering.clocks import Clocks, advance, drain_before_scalar, is_done
@@ -16,8 +16,14 @@ from ascend_lab.runtime.ordering.clocks import Clocks, advance, drain_before_sca
 UNWRITTEN, PIPE_RACE, CORE_RACE = range(3)
 HAZARD = int_fields("kind earlier later first_edge last_edge")  # two accesses, and the cells that they share
 QUESTION = int_fields("earlier later is_ordered")  # about two entries
-# An access in the folded memory. `full_bytes` is its size before the folding.
-FOLDED = int_fields("entry mode start length repeats stride full_bytes initialised")
+# An access in the folded memory. `is_large` says whether it is so large that one Mmad may follow another there.
+FOLDED = np.dtype(
+    {
+        "names": ["start", "length", "stride", "repeats", "entry", "mode", "is_large", "initialised"],
+        "formats": ["i8", "i8", "i8", "i4", "i4", "i1", "?", "?"],
+    },
+    align=True,
+)
 _READS, _ATOMICS, _LAST_WRITE = range(3)  # of a cell: the first link of two lists, and an access
 _ACCESS, _NEXT = range(2)  # of a link
 _POOL = 0  # this link holds the highest that was ever used, and starts the list of free ones
@@ -47,7 +53,7 @@ def scan(
 ) -> int:
     """Returns how many hazards there are, or `OUT_OF_LINKS`.
 
-    `holds_flags` is by cell: whether a software SyncAll uses it. `automatic` is by task, as `TaskRecord.automatic_pipes`.
+    `holds_flags` is by cell: whether a software SyncAll uses it. `automatic` has each task's `automatic_pipes`.
     """
     (hazards, questions, stalls), own, others = results, clocks.own, clocks.others
     shadow = np.full((len(edges), 3), _NONE, np.int32)
@@ -191,7 +197,7 @@ def _is_ordered_anyway(entries: Array, accesses: Array, automatic: int, earlier:
     if first_pipe == S:  # the scalar unit has a value that it read before it goes on
         return bool(second_pipe == S or first.mode < WRITE or automatic >> S & 1)
     if first_pipe == M and second_pipe == M:
-        return bool(max(first.full_bytes, second.full_bytes) >= SELF_ORDERING_MMAD_BYTES)
+        return bool(first.is_large or second.is_large)
     return bool(first_pipe == V and second_pipe == V and automatic >> V & 1)
 
 
