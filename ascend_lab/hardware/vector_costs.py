@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTIONS
 
+BLOCK_BYTES = 32  # the unit of the on-chip memories, and the least that DataCopy moves
 REPEAT_BYTES = 256
 
 # Heads, and cycles a repeat. By the row's key, whether its operands have 16 bits, and whether it is in a register loop.

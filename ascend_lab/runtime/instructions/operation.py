@@ -19,7 +19,28 @@ class Operation:
     def __init__(self, key: str) -> None:
         self.row = INSTRUCTIONS[key]
         self.key, self.name = key, self.row.name
-        self._allowed: set[tuple[object, ...]] = set()  # arguments that passed a check, which loops only repeat
+        self._mixes_dtypes = any(len(choice) > 1 for choices in self.row.dtypes.values() for choice in choices)
+        # Loops only repeat their arguments, so those that passed a check are remembered.
+        self._allowed: set[tuple[object, ...]] = set()
+        self._fitting: set[tuple[object, ...]] = set()
+
+    def check_operands(self, first: Tensor, *others: Tensor, mode: str = "") -> None:
+        """Checks the dtypes of the row's `operands`."""
+        core, dtype = first.core, first.dtype
+        for other in others:
+            if other.dtype is not dtype and other.dtype != dtype:
+                if not self._mixes_dtypes:
+                    self.require_one_dtype(first, other)
+                return self.check_dtypes(core, dtype, *[each.dtype for each in others], mode=mode)
+        if (core.instruction_set, mode, (dtype,)) not in self._allowed:
+            self.check_dtypes(core, dtype, mode=mode)
+        return None
+
+    def require_one_dtype(self, first: Tensor, *others: Tensor) -> None:
+        for other in others:
+            if other.dtype != first.dtype:
+                dtypes = f"{other.buffer.name} is {other.dtype} and {first.buffer.name} is {first.dtype}"
+                first.core.fault("misuse", f"{self.name} needs one dtype, but {dtypes}. Cast first.")
 
     def check_dtypes(self, core: Core, *dtypes: np.dtype[Any], mode: str = "") -> None:
         """`dtypes` are those of the row's `operands`, or the one that they share. `mode` is as in the table."""
@@ -42,11 +63,7 @@ class Operation:
             message = f"The {chip} has no {self.key} with {mode} for {self._described(names)}. It has: {offered}."
             core.log.report("error", "unsupported_mode", message)
         else:
-            self.remember_allowed((chip, mode, dtypes))
-
-    def remember_allowed(self, arguments: tuple[object, ...]) -> None:
-        if len(self._allowed) < _MOST_REMEMBERED:
-            self._allowed.add(arguments)
+            self._allowed.add((chip, mode, dtypes))
 
     def _described(self, names: Dtypes) -> str:
         if len(set(names)) == 1:
@@ -56,7 +73,7 @@ class Operation:
         return " and ".join(f"{name} {operand}" for name, operand in zip(names, self.row.operands, strict=True))
 
     def check_fields(self, core: Core, names: Iterable[str], values: Iterable[Any]) -> bool:
-        """Whether all fit. For a struct, give `params._fields, params`. A name that the row does not list is free."""
+        """Whether all fit. A name that the row does not list is free."""
         ranges, all_fit = self.row.fields[core.instruction_set or "910B"], True
         for name, value in zip(names, values, strict=True):
             limits = ranges.get(name)
@@ -65,6 +82,22 @@ class Operation:
                 all_fit = False
         return all_fit
 
+    def check_struct(self, core: Core, params: Any) -> None:
+        """A field that is None is not given. One that is a tuple holds several values."""
+        call = (core.instruction_set, params)
+        if call in self._fitting:
+            return
+        given = [
+            (name, value)
+            for name, held in zip(params._fields, params, strict=True)
+            for value in (held if type(held) is tuple else [held])
+            if value is not None
+        ]
+        if self.check_fields(core, *zip(*given, strict=True)):
+            if len(self._fitting) == _MOST_REMEMBERED:  # each tiling brings its own, so old ones make way
+                self._fitting.clear()
+            self._fitting.add(call)
+
     def _refuse_field(self, core: Core, name: str, value: int, limits: FieldRange) -> None:
         steps = f", in steps of {limits.step}" if limits.step > 1 else ""
         message = f"{self.key} has {name}={value}, and the field holds {limits.least} to {limits.most}{steps}."
@@ -72,9 +105,9 @@ class Operation:
             core.fault("field_limit", message)
         core.log.report("error", "field_limit", message)
 
-    def check_alignment(self, operand: str, tensor: Tensor) -> None:
-        """For an operand in the row's `alignment`. Touch it with `aligned=False`."""
-        if tensor.address % (needed := self.row.alignment[operand]):
+    def check_alignment(self, operand: str, tensor: Tensor, needed_bytes: int = 0) -> None:
+        """By default, as the row's `alignment` says. Touch the operand with `aligned=False`."""
+        if tensor.address % (needed := needed_bytes or self.row.alignment[operand]):
             message = f"{self.name} has {operand} at address {tensor.address}, and needs a multiple of {needed}."
             tensor.core.log.report("error", "misaligned", message)
 

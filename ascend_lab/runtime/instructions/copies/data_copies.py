@@ -6,37 +6,38 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.integers import ceil_div
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.architecture import MTE1, MTE2, MTE3, V
 from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
 from ascend_lab.runtime.instructions.copies.copy_params import DataCopyParams, Nd2NzParams
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path, whole_blocks
+from ascend_lab.runtime.instructions.copies.forms import refuse_path, whole_blocks
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
 from ascend_lab.runtime.instructions.copies.matrix_copies import copy_bias, copy_matrices
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 
 class CopyPath(NamedTuple):
-    form: Form
+    form: Operation
     op: int
     pipe: int
 
 
-def path_of(form: Form, kind: Kind, pipe: int) -> CopyPath:
+def path_of(form: Operation, kind: Kind, pipe: int) -> CopyPath:
     return CopyPath(form, define(form.name, kind), pipe)
 
 
-_PLAIN = Form("DataCopy")
+_PLAIN = Operation("DataCopy")
 GM_TO_L1 = path_of(_PLAIN, Kind.GM_TO_L1, MTE2)
 _PATHS = {
     ("GM", "UB"): path_of(_PLAIN, Kind.GM_TO_UB, MTE2),
     ("UB", "GM"): path_of(_PLAIN, Kind.UB_TO_GM, MTE3),
     ("GM", "L1"): GM_TO_L1,
-    ("L1", "GM"): path_of(Form("DataCopy from L1 to GM"), Kind.UB_TO_GM, MTE3),
-    ("UB", "UB"): path_of(Form("DataCopy within UB"), Kind.VECTOR, V),
+    ("L1", "GM"): path_of(Operation("DataCopy from L1 to GM"), Kind.UB_TO_GM, MTE3),
+    ("UB", "UB"): path_of(Operation("DataCopy within UB"), Kind.VECTOR, V),
     ("UB", "L1"): path_of(_PLAIN, Kind.TO_L0B, MTE3),  # these two have L1-to-L0B's rate in the platform files
-    ("L1", "UB"): path_of(Form("DataCopy from L1 to UB"), Kind.TO_L0B, MTE1),
+    ("L1", "UB"): path_of(Operation("DataCopy from L1 to UB"), Kind.TO_L0B, MTE1),
 }
 BLOCK_FIELDS = _PLAIN.row.fields["910B"]
 _MOST_BLOCK_BYTES = BLOCK_FIELDS["block_len"].most * BLOCK_BYTES
@@ -75,7 +76,7 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
     if path is None:
         return copy_bias(dst, src, size) if memories == ("L1", "BT") else refuse_path("DataCopy", dst, src)
     form = path.form
-    form.check_same_dtype(dst, src)
+    form.check_operands(dst, src)
     if (dst.address | src.address) % src.itemsize and set(memories) == {"GM", "UB"}:
         message = f"DataCopy needs addresses that are multiples of an element's {src.itemsize} B. Use data_copy_pad."
         dst.core.log.report("error", "misaligned", message)
@@ -116,7 +117,7 @@ def move_blocks(
 
 
 def _check_overlap(
-    form: Form, dst: Tensor, src: Tensor, count: int, length: int, src_stride: int, dst_stride: int
+    form: Operation, dst: Tensor, src: Tensor, count: int, length: int, src_stride: int, dst_stride: int
 ) -> None:
     """Blocks may lie in each other's gaps, and a block may be copied onto itself."""
     if count == 1 or src_stride == dst_stride == length:

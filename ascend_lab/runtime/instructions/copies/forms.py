@@ -1,16 +1,12 @@
-"""What copies and cube instructions share: their parameter structs' two orders, and quick checks of those structs."""
+"""What copies and cube instructions share: their parameter structs' two orders, their paths and their whole blocks."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
-BLOCK_BYTES = 32
-_MOST_STRUCTS = 4096
 _Struct = TypeVar("_Struct", bound=type)
 
 
@@ -43,40 +39,6 @@ def with_constructors(short_length: int, *orders: str) -> Callable[[_Struct], _S
         return struct
 
     return extended
-
-
-class Form(Operation):
-    """A row whose fields come in a struct. Loops repeat their structs, so those that passed are remembered."""
-
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-        self._fitting: set[tuple[object, ...]] = set()
-
-    def check_struct(self, core: Core, params: Any) -> None:
-        """A field that is None is not given. One that is a tuple holds several values."""
-        call = (core.instruction_set, params)
-        if call in self._fitting:
-            return
-        given = [
-            (name, value)
-            for name, held in zip(params._fields, params, strict=True)
-            for value in (held if type(held) is tuple else [held])
-            if value is not None
-        ]
-        if self.check_fields(core, *zip(*given, strict=True)):
-            if len(self._fitting) == _MOST_STRUCTS:  # each tiling brings its own, so old ones make way
-                self._fitting.clear()
-            self._fitting.add(call)
-
-    def check_same_dtype(self, dst: Tensor, src: Tensor) -> None:
-        if dst.dtype is src.dtype and (dst.core.instruction_set, "", (dst.dtype,)) in self._allowed:
-            return
-        if dst.dtype != src.dtype:
-            dst.core.fault(
-                "misuse",
-                f"{self.name} does not convert: {src.buffer.name} is {src.dtype} and {dst.buffer.name} is {dst.dtype}.",
-            )
-        self.check_dtypes(dst.core, dst.dtype)
 
 
 def refuse_path(name: str, dst: Tensor, src: Tensor) -> NoReturn:

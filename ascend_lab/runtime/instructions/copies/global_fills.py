@@ -4,10 +4,9 @@ import operator
 
 import numpy as np
 
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.control import pipe_barrier
 from ascend_lab.runtime.instructions.copies.copy_params import DataCopyExtParams
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES
 from ascend_lab.runtime.instructions.copies.padded_copies import data_copy_pad
 from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.instructions.vector import duplicate

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES
 from ascend_lab.runtime.log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 

@@ -6,15 +6,17 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE1, MTE2
 from ascend_lab.runtime.instructions.copies.copy_params import DataCopyParams, Nd2NzParams
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path, whole_blocks
+from ascend_lab.runtime.instructions.copies.forms import refuse_path, whole_blocks
 from ascend_lab.runtime.instructions.copies.grids import accesses_of, check_apart, grid_of, refuse_if_huge, tensor_grid
 from ascend_lab.runtime.instructions.copies.leftovers import load, note_written
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
-_MATRICES, _BIAS = Form("DataCopy with Nd2NzParams"), Form("DataCopy to the bias table")
+_MATRICES, _BIAS = Operation("DataCopy with Nd2NzParams"), Operation("DataCopy to the bias table")
 _ND2NZ, _TO_BT = define("DataCopy", Kind.GM_TO_L1_ND2NZ), define("DataCopy", Kind.TO_BT)
 _BIAS_LINE_BYTES, _BIAS_LINE_VALUES = 64, 16
 
@@ -22,7 +24,7 @@ _BIAS_LINE_BYTES, _BIAS_LINE_VALUES = 64, 16
 def copy_matrices(dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
     if (src.buffer.space.memory, dst.buffer.space.memory) != ("GM", "L1"):
         refuse_path("This model of DataCopy with Nd2NzParams", dst, src)
-    _MATRICES.check_same_dtype(dst, src)
+    _MATRICES.check_operands(dst, src)
     if params.nd_num == 1 and (params.src_nd_matrix_stride or params.dst_nz_matrix_stride):  # they have no use
         params = params._replace(src_nd_matrix_stride=0, dst_nz_matrix_stride=0)
     if 0 in (params.nd_num, params.n_value, params.d_value):

@@ -6,6 +6,7 @@ import numpy as np
 
 from ascend_lab._util.integers import round_up
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE2, MTE3
 from ascend_lab.runtime.instructions.copies.copy_modes import bytes_of
 from ascend_lab.runtime.instructions.copies.copy_params import (
@@ -15,17 +16,18 @@ from ascend_lab.runtime.instructions.copies.copy_params import (
     DataCopyParams,
 )
 from ascend_lab.runtime.instructions.copies.data_copies import CopyPath, move_blocks, path_of
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
+from ascend_lab.runtime.instructions.copies.forms import refuse_path
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import READ, WRITE, Kind
 from ascend_lab.runtime.tensor import Tensor
 
 _PATHS = {
-    ("GM", "UB"): path_of(Form("DataCopyPad to UB"), Kind.GM_TO_UB, MTE2),
-    ("GM", "L1"): path_of(Form("DataCopyPad to L1"), Kind.GM_TO_L1, MTE2),
-    ("UB", "GM"): path_of(Form("DataCopyPad to GM"), Kind.UB_TO_GM, MTE3),
+    ("GM", "UB"): path_of(Operation("DataCopyPad to UB"), Kind.GM_TO_UB, MTE2),
+    ("GM", "L1"): path_of(Operation("DataCopyPad to L1"), Kind.GM_TO_L1, MTE2),
+    ("UB", "GM"): path_of(Operation("DataCopyPad to GM"), Kind.UB_TO_GM, MTE3),
 }
-_NARROW = Form("DataCopyPad with DataCopyParams")
+_NARROW = Operation("DataCopyPad with DataCopyParams")
 _Padding = DataCopyPadExtParams | DataCopyPadParams
 _NO_PADDING = DataCopyPadExtParams()
 _RANDOM_BYTES = np.full(8, 0xFF, np.uint8)  # NaN, like memory that nothing wrote
@@ -52,7 +54,7 @@ def data_copy_pad(
     if core.arch.number not in (220, 300):
         core.fault("misuse", f"Arch {core.arch.number} has no DataCopyPad.")
     path = _PATHS.get((src.buffer.space.memory, dst.buffer.space.memory)) or refuse_path("DataCopyPad", dst, src)
-    path.form.check_same_dtype(dst, src)
+    path.form.check_operands(dst, src)
     is_narrow = type(params) is DataCopyParams
     if type(params) is tuple:
         params = DataCopyExtParams(*params)
@@ -76,7 +78,7 @@ def data_copy_pad(
         move_padded(path, dst, src, count, length, src_gap, dst_gap, padding)
 
 
-def _checked_padding(form: Form, src: Tensor, pad: tuple[Any, ...], is_narrow: bool) -> _Padding:
+def _checked_padding(form: Operation, src: Tensor, pad: tuple[Any, ...], is_narrow: bool) -> _Padding:
     core, size = src.core, src.itemsize
     if not isinstance(pad, DataCopyPadExtParams | DataCopyPadParams):
         pad = DataCopyPadParams(*pad) if is_narrow else DataCopyPadExtParams(*pad)

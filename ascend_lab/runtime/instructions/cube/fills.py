@@ -3,19 +3,21 @@
 import operator
 from typing import Any
 
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE1, MTE2
 from ascend_lab.runtime.instructions.copies import init_global_memory
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, whole_blocks
+from ascend_lab.runtime.instructions.copies.forms import whole_blocks
 from ascend_lab.runtime.instructions.copies.grids import grid_of, span_of
 from ascend_lab.runtime.instructions.copies.leftovers import codes_of, note_written, set_codes
 from ascend_lab.runtime.instructions.cube.cube_params import InitConstValueParams
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 _CONST = define("InitConstValue", Kind.ZERO_FILL)
-_IN_L0 = (Form("InitConstValue in L0"), FRACTAL_BYTES, MTE1)
-_MEMORIES = {"L1": (Form("InitConstValue"), BLOCK_BYTES, MTE2), "L0A": _IN_L0, "L0B": _IN_L0}
+_IN_L0 = (Operation("InitConstValue in L0"), FRACTAL_BYTES, MTE1)
+_MEMORIES = {"L1": (Operation("InitConstValue"), BLOCK_BYTES, MTE2), "L0A": _IN_L0, "L0B": _IN_L0}
 
 
 def init_const_value(dst: Tensor, count: int | InitConstValueParams | tuple[Any, ...], value: float = 0) -> None:

@@ -7,7 +7,7 @@ in the order (m, k), or on the 950 in the order (k, m). L0C holds an (m, n) resu
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.tensor import Tensor
 
 FRACTAL_ROWS = 16

@@ -6,17 +6,19 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE1
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
+from ascend_lab.runtime.instructions.copies.forms import refuse_path
 from ascend_lab.runtime.instructions.copies.leftovers import load
 from ascend_lab.runtime.instructions.cube.cube_params import LoadData3DParamsV2
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, store_operand
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 TO_L0 = {"L0A": define("LoadData", Kind.TO_L0A), "L0B": define("LoadData", Kind.TO_L0B)}
-_IMAGE, _TRANSPOSED_IMAGE = Form("LoadData 3D"), Form("LoadData 3D with a transpose")
+_IMAGE, _TRANSPOSED_IMAGE = Operation("LoadData 3D"), Operation("LoadData 3D with a transpose")
 FILTER_SIZE_STEP = 256  # what `filter_size_w` and `filter_size_h` add
 
 
@@ -24,7 +26,7 @@ def load_image(dst: Tensor, src: Tensor, p: LoadData3DParamsV2) -> None:
     core, c0, memory = dst.core, BLOCK_BYTES // src.itemsize, dst.buffer.space.memory
     if src.buffer.space.memory != "L1" or memory not in TO_L0:
         refuse_path("LoadData of an image", dst, src)
-    (_TRANSPOSED_IMAGE if p.en_transpose or memory == "L0B" else _IMAGE).check_same_dtype(dst, src)
+    (_TRANSPOSED_IMAGE if p.en_transpose or memory == "L0B" else _IMAGE).check_operands(dst, src)
     if type(p.pad_list) is not tuple:
         left, right, top, bottom = p.pad_list
         p = p._replace(pad_list=(left, right, top, bottom))

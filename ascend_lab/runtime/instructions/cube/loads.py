@@ -3,8 +3,9 @@
 from functools import partial
 
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE1, MTE2
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
+from ascend_lab.runtime.instructions.copies.forms import refuse_path
 from ascend_lab.runtime.instructions.copies.grids import check_apart, grid_of
 from ascend_lab.runtime.instructions.copies.leftovers import load
 from ascend_lab.runtime.instructions.cube.cube_params import (
@@ -15,6 +16,7 @@ from ascend_lab.runtime.instructions.cube.cube_params import (
 )
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, store_operand
 from ascend_lab.runtime.instructions.cube.image_loads import TO_L0, load_image
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
@@ -23,14 +25,14 @@ _PATHS = {
     **{("GM", memory): (define("LoadData", Kind.GM_TO_L1), MTE2) for memory in ("L0A", "L0B", "L1")},
 }
 _FRACTALS, _TRANSPOSED, _PAST_L1 = (
-    Form("LoadData 2D"),
-    Form("LoadData with a transpose"),
-    Form("LoadData from GM to L0"),
+    Operation("LoadData 2D"),
+    Operation("LoadData with a transpose"),
+    Operation("LoadData from GM to L0"),
 )
-_STRIDED_BOX, _PACKED_BOX = Form("LoadData 2DV2"), Form("LoadData of a box")
+_STRIDED_BOX, _PACKED_BOX = Operation("LoadData 2DV2"), Operation("LoadData of a box")
 _SQUARES = {
-    "L0A": (Form("LoadDataWithTranspose to L0A"), define("LoadDataWithTranspose", Kind.TO_L0A)),
-    "L0B": (Form("LoadDataWithTranspose"), define("LoadDataWithTranspose", Kind.TO_L0B)),
+    "L0A": (Operation("LoadDataWithTranspose to L0A"), define("LoadDataWithTranspose", Kind.TO_L0A)),
+    "L0B": (Operation("LoadDataWithTranspose"), define("LoadDataWithTranspose", Kind.TO_L0B)),
 }
 
 
@@ -61,7 +63,7 @@ def load_data(dst: Tensor, src: Tensor, params: LoadData2DParams | LoadData2DPar
 
 def _load_fractals(dst: Tensor, src: Tensor, params: LoadData2DParams) -> int:
     start, count, stride, gap, transposes, _, addr_mode = params
-    (_TRANSPOSED if transposes else _FRACTALS).check_same_dtype(dst, src)
+    (_TRANSPOSED if transposes else _FRACTALS).check_operands(dst, src)
     _FRACTALS.check_struct(dst.core, params)
     if not count:
         return 0
@@ -83,7 +85,7 @@ def _load_fractals(dst: Tensor, src: Tensor, params: LoadData2DParams) -> int:
 def _load_box(dst: Tensor, src: Tensor, params: LoadData2DParamsV2) -> int:
     core, (m_start, k_start, m_step, k_step, src_stride, transposes, dst_stride, _) = dst.core, params
     form = _PACKED_BOX if dst_stride is None else _STRIDED_BOX
-    form.check_same_dtype(dst, src)
+    form.check_operands(dst, src)
     form.check_struct(core, params)
     if not (m_step and k_step):
         return 0
@@ -133,7 +135,7 @@ def load_data_with_transpose(dst: Tensor, src: Tensor, params: LoadData2dTranspo
         refuse_path("LoadDataWithTranspose", dst, src)
     core, (form, op) = dst.core, _SQUARES[dst.memory]
     start, count, stride, gap, fractal_gap, _ = params = LoadData2dTransposeParams(*params)
-    form.check_same_dtype(dst, src)
+    form.check_operands(dst, src)
     form.check_struct(core, params)
     if not count:
         return

@@ -7,17 +7,18 @@ import numpy as np
 from ascend_lab._util.integers import round_up
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.instructions.table import INSTRUCTIONS
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import M
 from ascend_lab.runtime.core import Core, current_core
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form
 from ascend_lab.runtime.instructions.copies.leftovers import codes_of, set_codes
 from ascend_lab.runtime.instructions.cube.cube_params import HF32Mode, MmadParams
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, operand_of
 from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, define
 from ascend_lab.runtime.tensor import LocalTensor, Tensor
 
-_FORM, _MMAD = Form("Mmad"), define("Mmad", Kind.MMAD)
+_FORM, _MMAD = Operation("Mmad"), define("Mmad", Kind.MMAD)
 _HF32_ERROR = INSTRUCTIONS["SetHF32Mode"].relative_error
 
 

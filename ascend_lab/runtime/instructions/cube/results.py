@@ -5,19 +5,21 @@ import numpy as np
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import FIX
 from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
-from ascend_lab.runtime.instructions.copies.forms import BLOCK_BYTES, Form, refuse_path
+from ascend_lab.runtime.instructions.copies.forms import refuse_path
 from ascend_lab.runtime.instructions.copies.grids import check_apart, grid_of, refuse_if_huge
 from ascend_lab.runtime.instructions.copies.leftovers import Runs, codes_of, report_leftovers
 from ascend_lab.runtime.instructions.cube.conversions import PLAIN_MODES, converted, plainest_mode, unit_scale
 from ascend_lab.runtime.instructions.cube.cube_params import CO2Layout, FixpipeParams, FixpipeParamsV220, QuantMode_t
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
+from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.log import READ, WRITE, KernelFault, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
-_ROWS, _STRIPS, _FIXPIPE = Form("Fixpipe"), Form("Fixpipe to NZ"), define("Fixpipe", Kind.L0C_TO_GM)
+_ROWS, _STRIPS, _FIXPIPE = Operation("Fixpipe"), Operation("Fixpipe to NZ"), define("Fixpipe", Kind.L0C_TO_GM)
 _STRIP_COLUMNS = FRACTAL_ROWS  # in L0C
 
 

@@ -3,40 +3,26 @@
 import operator
 from typing import Any
 
-from ascend_lab.runtime.architecture import V
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread
-from ascend_lab.runtime.instructions.vector.call import VectorOperation
-from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, first_elements, masked_walk
+from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil
+from ascend_lab.runtime.instructions.vector.masks import MOST_ELEMENTS, Mask, Walk, first_elements, masked_walk
 from ascend_lab.runtime.log import SCRATCH, ValuesNeeded
 from ascend_lab.runtime.tensor import Tensor
-
-_MOST_ELEMENTS = 2**22  # no UB holds so many, and a longer call would only use up the host's memory
-_GARBAGE_BYTE = 0xFF  # NaN in every float dtype, as in memory that nothing wrote
 
 
 class CrossLane(VectorOperation):
     """A row of lanes.toml."""
 
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-        self._widens = any(len(choice) > 1 for choices in self.row.dtypes.values() for choice in choices)
-
     def check_call(self, dst: Tensor, *sources: Tensor, **fields: int) -> None:
         """Checks the memory and the dtypes of the row's `operands`, and the fields."""
         core = dst.core
         self.require_ub((dst, *sources))
-        other = next((each.dtype for each in sources if each.dtype != dst.dtype), None)
-        if other is None:
-            self.check_dtypes(core, dst.dtype)
-        elif self._widens:
-            self.check_dtypes(core, dst.dtype, other)
-        else:
-            core.fault("misuse", f"{self.name} needs one dtype, not {other} and {dst.dtype}. Cast first.")
+        self.check_operands(dst, *sources)
         self.check_fields(core, fields, fields.values())
 
     def check_size(self, core: Core, elements: int) -> None:
-        if elements > _MOST_ELEMENTS:
+        if elements > MOST_ELEMENTS:
             core.fault("field_limit", f"{self.name} would work on {elements:,} elements, far more than UB holds.")
 
     def walk(self, like: Tensor, count: Any, repeat_times: int | None, mask: Mask | None = None) -> Walk:
@@ -49,9 +35,7 @@ class CrossLane(VectorOperation):
             walk = first_elements(operator.index(count), like.itemsize)
         else:
             self.check_fields(core, ("repeat_times",), (repeat_times,))
-            if like.itemsize in (1, 8) and core.instruction_set and like.dtype.name in self.row.count_only:
-                message = f"{self.name} takes {like.dtype} only in the form with a count, and not with a mask."
-                core.log.report("error", "unsupported_dtype", message)
+            self.check_strided_dtype(like)
             walk = masked_walk(core, count if mask is None else mask, repeat_times, like.itemsize)
         self.check_size(core, walk.repeats * walk.lanes)
         return walk
@@ -78,12 +62,6 @@ class CrossLane(VectorOperation):
         tensor.core.log.report("error", "unsupported_dtype", message)
         return tensor.reinterpret_cast(dtype)
 
-    def check_start(self, operand: str, tensor: Tensor, needed_bytes: int) -> None:
-        """For an alignment that depends on the dtype or on the form."""
-        if tensor.address % needed_bytes:
-            message = f"{self.name} has {operand} at address {tensor.address}, and needs a multiple of {needed_bytes}."
-            tensor.core.log.report("error", "misaligned", message)
-
     def check_order(self, dst: Tensor, written: Footprint, src: Tensor, read: Footprint) -> None:
         """A repeat reads before it writes, so it may overwrite its own source and those of earlier repeats."""
         start = src.address - dst.address
@@ -106,12 +84,7 @@ class CrossLane(VectorOperation):
         if used_bytes := min(needed_bytes, held_bytes):
             core.touch(work, used_bytes, SCRATCH)
             if core.values:
-                work.reinterpret_cast("uint8").array(used_bytes)[:] = _GARBAGE_BYTE
-
-    def issue_calls(self, core: Core, calls: int, elements: int, repeats: int, itemsize: int) -> None:
-        """As `issue`, for what a device runs as several instructions with so many `repeats` in all."""
-        heads, repeat_cycles = core.vector_costs[self.key, itemsize == 2, core.in_register_loop]
-        core.issue(self.op, V, elements, heads * calls, round(repeat_cycles * repeats))
+                spoil(work.reinterpret_cast("uint8").array(used_bytes))
 
 
 def require_values(core: Core) -> None:

@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.vector.masks import Walk
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout, active_lanes, element_places
+from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes, element_places
 from ascend_lab.runtime.log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 

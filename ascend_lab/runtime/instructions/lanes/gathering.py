@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
 from ascend_lab.runtime.instructions.lanes.footprints import BLOCKS_PER_REPEAT, Footprint, footprint_of, whole_blocks
 from ascend_lab.runtime.instructions.vector.masks import Mask
 from ascend_lab.runtime.instructions.vector.signatures import documented
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout, dense_layout
+from ascend_lab.runtime.instructions.vector.strides import LaneLayout, dense_layout
 from ascend_lab.runtime.log import READ, WRITE
 from ascend_lab.runtime.mask import ALL_LANES
 from ascend_lab.runtime.tensor import Tensor
@@ -37,7 +38,7 @@ def _addressed(operation: CrossLane, tensor: Tensor, offsets: Array, in_order: F
         position = int(is_wrong.argmax())
         return f"{operation.name} has the offset {offsets[position]} at position {position}"
 
-    operation.check_start("src" if mode == READ else "dst", tensor, BLOCK_BYTES)
+    operation.check_alignment("src" if mode == READ else "dst", tensor, BLOCK_BYTES)
     if (is_outside := offsets + piece_bytes > held_bytes).any():
         message = f"{first_of(is_outside)}, and only {held_bytes} B of {tensor.buffer.name} follow the tensor's start."
         rule = "out_of_bounds_read" if mode == READ else "out_of_bounds_write"
@@ -139,7 +140,7 @@ def gatherb(dst: Tensor, src: Tensor, offset: Tensor, repeat_times: int, params:
     core.touch(offset, blocks * offset.itemsize, READ)
     written = whole_blocks(repeat_times, strides.dst_blk_stride or 1, strides.dst_rep_stride)
     read = _addressed(_GATHERB, src, offset.array(blocks).astype(np.int64), written, READ)
-    _GATHERB.check_start("dst", dst, BLOCK_BYTES)
+    _GATHERB.check_alignment("dst", dst, BLOCK_BYTES)
     written.touch(dst, WRITE)
     if np.isin(written.offsets + dst.address, read.offsets + src.address).any():
         _GATHERB.report_overlap(dst, "it reads some of the blocks that it writes. Give each its own bytes.")

@@ -8,11 +8,11 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
 from ascend_lab.runtime.instructions.lanes.footprints import KEPT_FOOTPRINTS, Footprint, footprint_of, full_repeats
 from ascend_lab.runtime.instructions.vector.signatures import documented
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout
+from ascend_lab.runtime.instructions.vector.strides import LaneLayout
 from ascend_lab.runtime.log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
@@ -101,7 +101,7 @@ def gather_mask(
         packing = _packing(layout, _chosen_by(src1_pattern, lanes, repeats, fields.src1_repeat_stride), not reduce_mode)
     else:
         packing = _fixed_packing(layout, src1_pattern, not reduce_mode)
-    _GATHER_MASK.check_start("src0", src0, BLOCK_BYTES)
+    _GATHER_MASK.check_alignment("src0", src0, BLOCK_BYTES)
     if packing:
         packing.read.touch(src0, PEEK)
         packing.needed.touch(src0, READ)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
 from ascend_lab.runtime.instructions.lanes.folding import best_lanes, best_of_all, folded, index_bits, repeat_rows
 from ascend_lab.runtime.instructions.lanes.footprints import (
@@ -19,7 +20,7 @@ from ascend_lab.runtime.instructions.lanes.footprints import (
 )
 from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, masked_walk
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout, active_lanes
+from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes
 from ascend_lab.runtime.log import READ, WRITE, KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
@@ -91,7 +92,7 @@ class _GroupReduction(CrossLane):
         layout = LaneLayout(walk, src.itemsize, *src_strides)
         layout.touch(src, READ)
         written, chosen = _results(writing, groups, result_bytes, dst_rep_stride)
-        self.check_start("dst", dst, min(groups * result_bytes, BLOCK_BYTES))
+        self.check_alignment("dst", dst, min(groups * result_bytes, BLOCK_BYTES))
         written.touch(dst, WRITE)
         self.check_order(dst, written, src, footprint_of(layout))
         self.issue(core, walk.elements, walk.repeats, src.itemsize)

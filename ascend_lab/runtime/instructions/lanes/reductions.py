@@ -42,7 +42,7 @@ def _use_work(operation: CrossLane, work: Tensor, src: Tensor, layout: LaneLayou
 
 
 def _record_result(operation: CrossLane, dst: Tensor, elements: int, walk: Walk) -> None:
-    operation.check_start("dst", dst, elements * dst.itemsize)
+    operation.check_alignment("dst", dst, elements * dst.itemsize)
     dst.core.touch(dst, elements * dst.itemsize, WRITE, aligned=False)
     operation.issue(dst.core, walk.elements, walk.repeats, dst.itemsize)
 

@@ -78,7 +78,7 @@ def _sort(operation: CrossLane, dst: Tensor, scores: Tensor, indices: Tensor, re
         if rounds:
             operation.check_overlap(dst, length_bytes, tmp, min(length_bytes, tmp.end - tmp.address), "tmp")
     core.touch(dst, length_bytes, WRITE)
-    operation.issue_calls(core, 1 + 2 * rounds, count, (1 + rounds) * repeats, dst.itemsize)  # a copy in each round
+    operation.issue(core, count, (1 + rounds) * repeats, dst.itemsize, 1 + 2 * rounds)  # a copy in each round
     if core.values:
         _records(dst, count)[:] = records.ravel()
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
 from ascend_lab.runtime.instructions.lanes.footprints import BLOCKS_PER_REPEAT, in_a_row, whole_blocks
 from ascend_lab.runtime.instructions.vector.call import scalar_operand
 from ascend_lab.runtime.instructions.vector.masks import Mask, first_elements
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES, LaneLayout, active_lanes, dense_layout
+from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes, dense_layout
 from ascend_lab.runtime.log import READ, WRITE
 from ascend_lab.runtime.mask import ALL_LANES
 from ascend_lab.runtime.tensor import Tensor
@@ -42,7 +43,7 @@ def brcb(dst: Tensor, src: Tensor, repeat_times: int, params: Sequence[int] = ()
     _BRCB.check_size(core, count * block_elements)
     written = whole_blocks(repeat_times, *strides)
     core.touch(src, count * src.itemsize, READ)
-    _BRCB.check_start("dst", dst, BLOCK_BYTES)
+    _BRCB.check_alignment("dst", dst, BLOCK_BYTES)
     written.touch(dst, WRITE)
     _BRCB.check_order(dst, written, src, in_a_row(repeat_times, BLOCKS_PER_REPEAT, src.itemsize))
     _BRCB.issue(core, count * block_elements, repeat_times, dst.itemsize)
@@ -65,7 +66,7 @@ def _count_up(operation: CrossLane, dst: Tensor, layout: LaneLayout, first_value
     else:
         first_blocks = ceil_div((walk.bits if walk.repeats > 1 else walk.last_bits).bit_length(), block_elements)
         calls = max(first_blocks - 1 + walk.repeats - 1, 1)
-        operation.issue_calls(core, calls, walk.elements, calls, dst.itemsize)
+        operation.issue(core, walk.elements, calls, dst.itemsize, calls)
     if core.values:
         first, diff = scalar_operand(first_value, dst), scalar_operand(diff_value, dst)
         values = (first + diff * np.arange(block_elements).astype(diff.dtype)).astype(dst.dtype)

@@ -10,12 +10,11 @@ import numpy as np
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.integers import ceil_div
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
 from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread, read_with_padding
 from ascend_lab.runtime.instructions.vector.signatures import documented
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
 from ascend_lab.runtime.log import PEEK, READ, WRITE, Buffer, KernelFault
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
@@ -122,7 +121,7 @@ class _Rows(NamedTuple):
 
     def touch(self, mode: int) -> None:
         for tensor in self.tensors:
-            _BLOCKS.check_start("a tensor of its lists", tensor, BLOCK_BYTES)
+            _BLOCKS.check_alignment("a tensor of its lists", tensor, BLOCK_BYTES)
             tensor.core.touch(tensor, self.length_bytes, mode, self.repeats, self.stride_bytes, False, self.start_bytes)
 
     def footprint(self) -> Footprint:

@@ -66,7 +66,7 @@ def rms_norm(
     is_basic_block: bool = False,
 ) -> None:
     shared, addend, shape = buffer_first(dst.core, "RmsNorm", shared_tmp_buffer, epsilon, tiling)
-    _RMS_NORM.check_one_dtype(dst, src, gamma)
+    _RMS_NORM.check_operands(dst, src, gamma)
     matrix = _matrix(_RMS_NORM, src, _RMS_NORM.struct(dst.core, RmsNormTiling, shape), addend)
     result, factors = matrix._replace(name="dst", tensor=dst), matrix._replace(name="gamma", tensor=gamma, rows=1)
     need = _RMS_NORM.need(src.dtype.name, factors.size_bytes, matrix.size_bytes)
@@ -100,7 +100,7 @@ def layer_norm(
     is_reuse_source: bool = False,
 ) -> None:
     shared, addend, shape = buffer_first(dst.core, "LayerNorm", shared_tmp_buffer, epsilon, tiling)
-    _LAYER_NORM.check_one_dtype(dst, output_mean, output_variance, src, gamma, beta)
+    _LAYER_NORM.check_operands(dst, output_mean, output_variance, src, gamma, beta)
     matrix = _matrix(_LAYER_NORM, src, _LAYER_NORM.struct(dst.core, LayerNormTiling, shape), addend)
     factors, addends = (
         matrix._replace(name=name, tensor=row, rows=1) for name, row in (("gamma", gamma), ("beta", beta))

@@ -4,23 +4,17 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
-from ascend_lab.runtime.architecture import V
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.library.working_space import REQUESTS, Need, Request, take_working_space
-from ascend_lab.runtime.instructions.vector.call import VectorOperation, widened
+from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil, widened
 from ascend_lab.runtime.instructions.vector.lane_wise import Formula
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
 from ascend_lab.runtime.log import READ, SCRATCH, WRITE
-from ascend_lab.runtime.mask import ALL_LANES
 from ascend_lab.runtime.tensor import Tensor
 
 Struct = TypeVar("Struct")
-_GARBAGE = 0xFF  # every float made of this byte is NaN
 
 
 class Rows(NamedTuple):
@@ -63,17 +57,6 @@ class Routine(VectorOperation):
         extra_bytes = self.row.scratch_extra_bytes.get(dtype, 0)
         return Need(rows * least_bytes + extra_bytes, rows * max(all_bytes, least_bytes) + extra_bytes)
 
-    def check_one_dtype(self, first: Tensor, *others: Tensor) -> None:
-        self.require_one_dtype(first, others)
-        if (first.core.instruction_set, "", (first.dtype,)) not in self._allowed:
-            self.check_dtypes(first.core, first.dtype)
-
-    def require_one_dtype(self, first: Tensor, others: Sequence[Tensor]) -> None:
-        for other in others:
-            if other.dtype is not first.dtype and other.dtype != first.dtype:
-                message = f"{self.name} needs one dtype, not {other.dtype} and {first.dtype}. Cast first."
-                first.core.fault("misuse", message)
-
     def struct(self, core: Core, kind: type[Struct], given: Any) -> Struct:
         """`given` is the struct, or a tuple of its fields."""
         if not isinstance(given, Sequence):
@@ -107,7 +90,7 @@ class Routine(VectorOperation):
         overwrites its first source too early.
         """
         core, itemsize, first = dst.core, dst.itemsize, sources[0]
-        self.check_one_dtype(dst, *sources)
+        self.check_operands(dst, *sources)
         count = first.size if count is None else operator.index(count)
         size_bytes, requests = count * itemsize, REQUESTS.get()
         if requests is not None:
@@ -127,7 +110,7 @@ class Routine(VectorOperation):
         if in_place and inputs[0].name in same and self._writes_early(dst):
             result.array()[:] = in_place(*values)
         elif not all(self._works_in_place(dst, name) for name in same):
-            _spoil(result)
+            spoil(result.array())
         else:
             result.array()[:] = formula(*values)
 
@@ -158,15 +141,14 @@ class Routine(VectorOperation):
         for mode, touched in ((READ, inputs), (SCRATCH, garbage), (WRITE, outputs)):
             for operand in touched:
                 operand.touch(mode)
-        heads, repeat_cycles = core.vector_costs[self.key, main.tensor.itemsize == 2, core.in_register_loop]
         elements = max(each.rows * each.length for each in (outputs[0], main))
-        core.issue(self.op, V, elements, heads * passes, round(repeat_cycles * repeats))
-        core.mask.value, core.mask.counts = ALL_LANES, False
+        self.issue(core, elements, repeats, main.tensor.itemsize, passes)
+        core.mask.reset()
         if not core.values:
             return None
         values = [widened(each.array().copy()) for each in inputs]
         for operand in garbage:
-            _spoil(operand)
+            spoil(operand.array())
         return values
 
     def _writes_early(self, dst: Tensor) -> bool:
@@ -201,10 +183,6 @@ class Routine(VectorOperation):
                 self.report_overlap(scratch.tensor, how)
                 return False
         return True
-
-
-def _spoil(operand: Rows) -> None:
-    operand.array().view(np.uint8)[:] = _GARBAGE
 
 
 def row_repeats(operand: Rows) -> int:

@@ -9,12 +9,11 @@ import numpy as np
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.integers import ceil_div, round_up
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
 from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_repeats
 from ascend_lab.runtime.instructions.library.working_space import Need, buffer_first
 from ascend_lab.runtime.instructions.vector.signatures import documented, named, python_name
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
 from ascend_lab.runtime.log import KernelFault
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
@@ -64,7 +63,7 @@ def _reduce_rows(
     routine: Routine, dst: Tensor, src: Tensor, shared: Tensor | None, shape: Sequence[int], sum_dtype: np.dtype[Any]
 ) -> None:
     rows, length, used = shape
-    routine.check_one_dtype(dst, src)
+    routine.check_operands(dst, src)
     routine.check_shape(src, rows, length, used, "inner")
     repeats = ceil_div(used * sum_dtype.itemsize, REPEAT_BYTES)
     need_bytes = round_up(repeats * sum_dtype.itemsize, BLOCK_BYTES) if repeats > 1 else 0  # for the repeats' sums
@@ -126,7 +125,7 @@ def cum_sum(
     shared, info = buffer_first(dst.core, "CumSum", shared_tmp_buffer, info)
     rows, length = _CUM_SUM.struct(dst.core, CumSumInfo, info)
     along_rows, _, writes_last = _CUM_SUM.struct(dst.core, CumSumConfig, config)
-    _CUM_SUM.check_one_dtype(dst, src, *[last_row] * writes_last)
+    _CUM_SUM.check_operands(dst, src, *[last_row] * writes_last)
     _CUM_SUM.check_shape(src, rows, length, length, "inner")
     matrix, result = Rows("src", src, length, rows), Rows("dst", dst, length, rows)
     last = [Rows("last_row", last_row, rows if along_rows else length)] * writes_last
@@ -173,7 +172,7 @@ def _by_pattern(name: str, reduction: np.ufunc) -> Callable[..., None]:
             core.fault("misuse", f"{name} with a pattern needs a src_shape of two axes, not {shape!r}.")
         rows, used = map(operator.index, shape)
         length = round_up(used * src.itemsize, BLOCK_BYTES) // src.itemsize if is_padded in (None, True) else used
-        routine.check_one_dtype(dst, src)
+        routine.check_operands(dst, src)
         # Rows of whole blocks are the same with and without padding, and shipped kernels pass False for them.
         routine.check_shape(src, rows, length, used, "src_shape[1]" if core.instruction_set == "910B" else "")
         matrix = Rows("src", src, length, rows, used)

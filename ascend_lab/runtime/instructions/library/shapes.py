@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.integers import ceil_div, round_up
-from ascend_lab.hardware.vector_costs import REPEAT_BYTES
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
 from ascend_lab.runtime.instructions.library.routine import Routine, Rows
 from ascend_lab.runtime.instructions.library.working_space import SHARED_BUFFER, Need
 from ascend_lab.runtime.instructions.vector.call import scalar_operand
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
 from ascend_lab.runtime.tensor import Tensor
 
 _BROADCAST, _SELECT = Routine("Broadcast"), Routine("SelectWithBytesMask")
@@ -45,7 +44,7 @@ def broadcast(
     fits = len(dst_shape) == len(src_shape) and all(s in (1, d) for s, d in zip(src_shape, dst_shape, strict=True))
     if not fits or min(dst_shape, default=0) < 0:
         core.fault("misuse", f"Shape {src_shape} does not broadcast to {dst_shape}.")
-    _BROADCAST.check_one_dtype(dst, src)
+    _BROADCAST.check_operands(dst, src)
     if core.instruction_set:
         _BROADCAST.check_fields(core, ("dim",), (len(dst_shape),))
     count, given = math.prod(dst_shape), math.prod(src_shape)
@@ -107,7 +106,7 @@ def select_with_bytes_mask(
         core.fault("misuse", "SelectWithBytesMask chooses between one tensor and one number.")
     require_number(_SELECT.name, dst, scalar)
     rows, length, mask_length = shape = _SELECT.struct(core, SelectWithBytesMaskShapeInfo, info)
-    _SELECT.require_one_dtype(dst, (src,))
+    _SELECT.require_one_dtype(dst, src)
     _SELECT.check_dtypes(core, dst.dtype, mask.dtype)
     _SELECT.check_shape(src, rows, length, length, "src_last_axis")
     _SELECT.check_shape(mask, rows, mask_length, length, "mask_last_axis")

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
 from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_repeats
 from ascend_lab.runtime.instructions.library.working_space import buffer_first
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
-from ascend_lab.runtime.instructions.vector.strides import BLOCK_BYTES
 from ascend_lab.runtime.tensor import Tensor
 
 
@@ -101,8 +101,8 @@ def _run(
     config: Sequence[int] = (),
 ) -> None:
     """`row_tensors` are those of the sums and the maxima, or none."""
-    routine.require_one_dtype(dst, (src,))
-    routine.require_one_dtype((*row_tensors, src)[0], row_tensors)
+    routine.require_one_dtype(dst, src)
+    routine.require_one_dtype((*row_tensors, src)[0], *row_tensors)
     routine.check_dtypes(dst.core, src.dtype, (*row_tensors, src)[0].dtype)
     fills_block = routine.struct(dst.core, SoftmaxConfig, config).mode == SoftmaxMode.SOFTMAX_NORMAL
     per_row = [matrix.per_row(*each, fills_block) for each in zip(("sum", "max"), row_tensors, strict=False)]
@@ -198,7 +198,7 @@ def softmax_grad(
 ) -> None:
     later = (tiling, is_front, shape_info)
     shared, tiling, is_front, shape_info = buffer_first(dst.core, _GRAD.name, shared_tmp_buffer, *later)
-    _GRAD.check_one_dtype(dst, grad, src)
+    _GRAD.check_operands(dst, grad, src)
     matrix = _matrix(_GRAD, src, tiling, shape_info)
     result = matrix.per_row("dst", dst) if is_front else matrix.source("dst", dst)
     if values := _call(_GRAD, [result], [matrix.source("grad", grad), matrix.source("src", src)], shared):

@@ -29,6 +29,11 @@ class VectorOperation(Operation):
                 message = f"{self.name} works in UB, and {tensor.buffer.name} is in {tensor.memory}."
                 tensor.core.fault("misuse", message)
 
+    def check_strided_dtype(self, source: Tensor) -> None:
+        if source.itemsize in (1, 8) and source.core.instruction_set and source.dtype.name in self.row.count_only:
+            message = f"{self.name} takes {source.dtype} only in the form with a count, and not with a mask."
+            source.core.log.report("error", "unsupported_dtype", message)
+
     def check_reserved_ub(self, core: Core) -> None:
         """For a call that uses the end of UB as its working space."""
         start = core.capacities["UB"] - (core.arch.ub_kib - core.arch.scratch_offset_kib) * KIB
@@ -36,10 +41,10 @@ class VectorOperation(Operation):
             message = f"{self.name} in this mode overwrites UB from {start}, where buffers lie."
             core.log.report("error", "reserved_memory", message)
 
-    def issue(self, core: Core, elements: int, repeats: int, itemsize: int) -> None:
-        """Records the call with its cost, after its accesses."""
+    def issue(self, core: Core, elements: int, repeats: int, itemsize: int, calls: int = 1) -> None:
+        """Records the call with its cost, after its accesses. A device may run it as several `calls`."""
         heads, repeat_cycles = core.vector_costs[self.key, itemsize == 2, core.in_register_loop]
-        core.issue(self.op, V, elements, heads, round(repeat_cycles * repeats))
+        core.issue(self.op, V, elements, heads * calls, round(repeat_cycles * repeats))
 
     def record(
         self, dst: Tensor, written_bytes: int, reads: Iterable[tuple[Tensor, int]], count: int, itemsize: int
@@ -62,6 +67,11 @@ class VectorOperation(Operation):
             self.require_ub((dst,))
         self.issue(core, count, (count * itemsize - 1) // REPEAT_BYTES + 1, itemsize)
         return core.values
+
+
+def spoil(values: Array) -> None:
+    """Leaves garbage. As in memory that nothing wrote, it is NaN in every float dtype."""
+    values.view(np.uint8)[:] = 0xFF
 
 
 def widened(values: Array) -> Array:

@@ -64,7 +64,7 @@ def compare(
 ) -> None:
     core, size = dst.core, src0.itemsize
     operation, sources = (_COMPARE, (src0, src1)) if isinstance(src1, Tensor) else (_COMPARE_SCALAR, (src0,))
-    operation.check_operands(src0, sources[1:], one_of("comparison", mode, _TESTS, KernelFault))
+    operation.check_operands(*sources, mode=one_of("comparison", mode, _TESTS, KernelFault))
     operation.require_ub((dst, *sources))
     if isinstance(count, int | np.integer) and repeat_times is None and params is None and mask is None:
         walk, strides = _whole_repeats(operation, core, int(count), size)
@@ -145,8 +145,8 @@ def _compared(src0: Tensor, src1: Tensor | float, mode: str, layouts: list[LaneL
 def compare_into_cmp_mask(
     src0: Tensor, src1: Tensor, mode: str, mask: Mask, params: Strides, *, is_set_mask: bool = True
 ) -> None:
-    core = src0.core
-    size = _INTO_REGISTER.check_operands(src0, (src1,), one_of("comparison", mode, _TESTS, KernelFault))
+    core, size = src0.core, src0.itemsize
+    _INTO_REGISTER.check_operands(src0, src1, mode=one_of("comparison", mode, _TESTS, KernelFault))
     _INTO_REGISTER.require_ub((src0, src1))
     walk, strides = _INTO_REGISTER.walk(src0, size, mask, 1, params, None, is_set_mask)
     if walk.repeats:
@@ -210,7 +210,8 @@ def select(
         needed = "a number" if mode == "VSEL_TENSOR_SCALAR_MODE" else "a tensor"
         core.fault("misuse", f"Select with {mode} takes its bits in sel_mask, and {needed} as src1.")
     sources = (src0, src1) if isinstance(src1, Tensor) else (src0,)
-    size = _SELECT.check_operands(dst, sources)
+    size = dst.itemsize
+    _SELECT.check_operands(dst, *sources)
     if not repeating:
         _SELECT.check_reserved_ub(core)
     if isinstance(count, int | np.integer) and repeat_times is None and params is None and mask is None and is_set_mask:

@@ -51,7 +51,7 @@ def copy(
     if repeat_times is None or not core.mask.counts:
         return _COPY.run(np.asarray, dst, (src,), count, repeat_times, params, mask, is_set_mask)
 
-    _COPY.check_operands(dst, (src,))
+    _COPY.check_operands(dst, src)
     walk, strides = _COPY.walk(src, src.itemsize, count, repeat_times, params, mask, is_set_mask)
     lanes = counted_elements(core)
     every_lane = (1 << lanes) - 1

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, widened
 from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, first_elements, masked_walk
 from ascend_lab.runtime.instructions.vector.strides import (
-    BLOCK_BYTES,
     BinaryRepeatParams,
     LaneLayout,
     UnaryRepeatParams,
@@ -41,7 +41,6 @@ class LaneWise(VectorOperation):
         super().__init__(key)
         self.reads_dst, self._loaded = reads_dst, np.asarray if on_bits else widened
         self.struct = struct or (BinaryRepeatParams if len(self.row.operands) == 3 else UnaryRepeatParams)
-        self._mixes_dtypes = any(len(choice) > 1 for choices in self.row.dtypes.values() for choice in choices)
 
     def run(
         self,
@@ -57,9 +56,11 @@ class LaneWise(VectorOperation):
     ) -> None:
         """Takes the arguments as the instruction got them. `mode` is as in the table."""
         if repeat_times is not None or params is not None or mask is not None or not is_set_mask or count is None:
-            itemsize = self.check_operands(dst, sources, mode)
+            self.check_operands(dst, *sources, mode=mode)
             like = sources[0] if sources else dst
-            walk, strides = self.walk(like, itemsize, count, repeat_times, params, mask, is_set_mask)
+            walk, strides = self.walk(
+                like, max(like.itemsize, dst.itemsize), count, repeat_times, params, mask, is_set_mask
+            )
             return self.run_on_walk(formula, dst, sources, walk, strides)
 
         # Most instructions of most kernels come here, so the usual case calls as little as it can.
@@ -71,11 +72,11 @@ class LaneWise(VectorOperation):
             length = count * source.itemsize
             reads.append((source, length))
             if source.dtype is not dtype:
-                is_checked = False
+                is_checked, itemsize = False, max(itemsize, source.itemsize)
             if -length < source.address - start < written_bytes and source.buffer.space is dst.buffer.space:
                 meets |= source.address != start or length != written_bytes or self.row.overlap == "none"
         if not is_checked:
-            itemsize = self.check_operands(dst, sources, mode)
+            self.check_operands(dst, *sources, mode=mode)
         wants_values = self.record(dst, written_bytes, reads, count, itemsize)
         if meets and count:
             walk = first_elements(operator.index(count), itemsize)
@@ -85,18 +86,6 @@ class LaneWise(VectorOperation):
         elif wants_values:
             dst.array(count)[:] = formula(*[self._loaded(tensor.array(count)) for tensor, _ in reads])
         return None
-
-    def check_operands(self, first: Tensor, others: tuple[Tensor, ...], mode: str = "") -> int:
-        """Checks the dtypes of the row's `operands`, and returns the size of the widest."""
-        core, dtype = first.core, first.dtype
-        for other in others:
-            if other.dtype is not dtype and other.dtype != dtype:
-                if not self._mixes_dtypes:
-                    core.fault("misuse", f"{self.name} needs one dtype, not {other.dtype} and {dtype}. Cast first.")
-                self.check_dtypes(core, dtype, *[each.dtype for each in others], mode=mode)
-                return max(first.itemsize, other.itemsize)
-        self.check_dtypes(core, dtype, mode=mode)
-        return first.itemsize
 
     def walk(
         self,
@@ -115,22 +104,20 @@ class LaneWise(VectorOperation):
         if repeat_times is None or params is None or (is_set_mask and (count is None) == (mask is None)):
             self.refuse_form(core)
         strides = self.checked_strides(core, repeat_times, params)
-        if itemsize in (1, 8) and core.instruction_set and like.dtype.name in self.row.count_only:
-            message = f"{self.name} takes {like.dtype} only in the form with a count, and not with a mask and strides."
-            core.log.report("error", "unsupported_dtype", message)
+        self.check_strided_dtype(like)
         return masked_walk(core, count if mask is None else mask, repeat_times, itemsize, is_set_mask), strides
 
     def refuse_form(self, core: Core) -> NoReturn:
         core.fault("misuse", f"{self.name} ends with a count, or with a mask, repeat_times and {self.struct.__name__}.")
 
     def checked_strides(self, core: Core, repeat_times: int, params: Strides) -> Strides:
-        strides, fields = tuple(params), self.struct._fields
-        if (key := (core.instruction_set, repeat_times, strides)) not in self._allowed:
-            if len(strides) != len(fields):
+        if type(params) is not self.struct:
+            if len(params) != len(fields := self.struct._fields):
                 core.fault("misuse", f"{self.name} takes {self.struct.__name__}({', '.join(fields)}), not {params}.")
-            if self.check_fields(core, ("repeat_times", *fields), (repeat_times, *strides)):
-                self.remember_allowed(key)
-        return strides
+            params = self.struct(*params)
+        self.check_struct(core, params)
+        self.check_fields(core, ("repeat_times",), (repeat_times,))
+        return params
 
     def run_on_walk(
         self,

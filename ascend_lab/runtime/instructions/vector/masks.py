@@ -14,7 +14,7 @@ from ascend_lab.runtime.mask import ALL_LANES, MASK_BITS
 Mask = int | Sequence[int]  # how many lanes, from the first on; or a bit for each lane, in two words, low word first
 MASK_PLACEHOLDER = 0
 _WORD = 2**64 - 1
-_MOST_COUNTED = 2**22  # elements. No UB holds so many, and a longer walk would only use up the host's memory
+MOST_ELEMENTS = 2**22  # elements. No UB holds so many, and a longer walk would only use up the host's memory
 
 
 class MaskMode(StrEnum):
@@ -51,7 +51,7 @@ def first_elements(count: int, itemsize: int) -> Walk:
 def counted_elements(core: Core) -> int:
     """What the mask holds in counter mode."""
     count: int = core.mask.value & _WORD
-    if count > _MOST_COUNTED:
+    if count > MOST_ELEMENTS:
         core.fault(
             "misuse",
             f"The mask is in counter mode, so a device reads its bits as a count of {count:,} elements. "

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.vector.masks import Walk
 from ascend_lab.runtime.tensor import Tensor
 
-BLOCK_BYTES = 32
 _KEPT_LAYOUTS = 1024
 
 
