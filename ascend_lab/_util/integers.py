@@ -12,7 +12,7 @@ def ceil_div(a: int, b: int) -> int:
 
 @jitable
 def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
+    return a + -a % multiple if multiple > 0 else 0
 
 
 @jitable

@@ -10,7 +10,7 @@ from ascend_lab.runtime.instructions.cube import *
 from ascend_lab.runtime.instructions.lanes import *
 from ascend_lab.runtime.instructions.library import *
 from ascend_lab.runtime.instructions.vector import *
-from ascend_lab.runtime.log import KernelFault
+from ascend_lab.runtime.launch_log import KernelFault
 from ascend_lab.runtime.pipe import TPipe
 from ascend_lab.runtime.queues import TSCM, TBuf, TQue, TQueBind
 from ascend_lab.runtime.tensor import CacheMode, GlobalTensor, LocalTensor

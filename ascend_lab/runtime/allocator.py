@@ -9,7 +9,7 @@ from ascend_lab._util.arguments import one_of
 from ascend_lab._util.integers import round_up
 from ascend_lab.runtime.architecture import MAX_BUFFER_RECORDS, TPosition
 from ascend_lab.runtime.core import Core, current_core
-from ascend_lab.runtime.log import Allocation, Buffer, KernelFault
+from ascend_lab.runtime.launch_log import Allocation, Buffer, KernelFault
 from ascend_lab.runtime.queues import Holder, TBuf, TQueBind, position_named
 from ascend_lab.runtime.tensor import LocalTensor, as_dtype
 

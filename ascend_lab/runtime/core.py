@@ -13,8 +13,8 @@ from ascend_lab.findings import Finding
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.hardware.vector_costs import vector_table
-from ascend_lab.runtime.architecture import ALIGNMENT, ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
-from ascend_lab.runtime.log import (
+from ascend_lab.runtime.architecture import ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
+from ascend_lab.runtime.launch_log import (
     WRITE,
     Buffer,
     KernelFault,
@@ -98,7 +98,7 @@ class Core:
         self.has_register_loops = costs is None or costs.register_loop_share > 0
         self._flags: dict[tuple[str, int], _Flag] = {}
         self.used_sync_flags: set[tuple[Buffer, int]] = set()  # by software SyncAlls: a buffer and an address
-        self._polls = (0, 0)
+        self._polls, self._buffer_trip = (0, 0), pack_row(_BUFFER_TRIP, S, task, 0, 0, 0, 0)
         self._token: Token[Core] | None = None
         by_compiler = 1 << S | 1 << V if auto_sync and not cube_only else 0
         by_hardware = 1 << V if self.instruction_set == "950" else 0  # it has no barrier for V
@@ -147,7 +147,8 @@ class Core:
 
     def take_buffer(self) -> None:
         """Charges the scalar unit for all the bookkeeping of one use of a buffer."""
-        self.order(_BUFFER_TRIP, S)
+        self.log.entries.frombytes(self._buffer_trip)
+        self.log.count += 1
 
     def barrier(self, pipe: str, is_timed: bool = True) -> None:
         """For a pipe's name, or "ALL". One that is not timed counts only for the checks."""
@@ -163,24 +164,30 @@ class Core:
         elif not self.log.is_mixed:  # the headers compile it away
             self.log.report("warning", "wrong_core", "A cube core has no V pipe, so this barrier orders nothing.")
 
-    def set_flag(self, event: str, event_id: int) -> None:
+    # Flags outnumber instructions, so these write their entries themselves.
+
+    def set_flag(self, event: str, event_id: int, site: int | None = None) -> None:
+        """`site` is the line to name if nothing ever waits on it. By default, the one that is running."""
         if flag := self._flags.get((event, event_id)) or self._new_flag(event, event_id):
-            kind, source, _, pending = flag
-            site = self.log.site()
+            log, (kind, source, _, pending) = self.log, flag
             if pending:
-                message = f"{event} {event_id} is set again before anything waits on it."
-                self.log.report("error", "flag_set_twice", message)
-            pending.append((self.log.count, site))
-            self.order(_SET, source, event_id, kind, 0, site)
+                log.report("error", "flag_set_twice", f"{event} {event_id} is set again before anything waits on it.")
+            if log.count > log.max_entries:
+                raise LimitReached
+            site = log.site() if site is None else site
+            pending.append((log.count, site))
+            log.entries.frombytes(pack_row(_SET, source, self.task, site, event_id, kind, 0))
+            log.count += 1
 
     def wait_flag(self, event: str, event_id: int) -> None:
         if flag := self._flags.get((event, event_id)) or self._new_flag(event, event_id):
-            kind, _, destination, pending = flag
+            log, (kind, _, destination, pending) = self.log, flag
             if not pending:
                 sets = self.listing().count(f"+{event} {event_id}")
                 counts = f"This is its wait number {sets + 1}, but the flag is set {times(sets)} before it."
                 self.fault("deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}. {counts}")
-            self.order(_WAIT, destination, event_id, kind, pending.pop(0)[0])
+            log.entries.frombytes(pack_row(_WAIT, destination, self.task, 0, event_id, kind, pending.pop(0)[0]))
+            log.count += 1
 
     def _new_flag(self, event: str, event_id: int) -> _Flag | None:
         kind, source, destination = _EVENTS[one_of("event", event, EVENTS, KernelFault)]
@@ -214,17 +221,19 @@ class Core:
         The first starts `offset` bytes into the tensor, and each other `stride` bytes after the last. Runs may overlap.
         """
         buffer, address, log = tensor.buffer, tensor.address + offset, self.log
-        end = address + (repeats - 1) * stride + length
-        if length < 1 or (repeats != 1 and not (0 < repeats <= _MAX_REPEATS and stride >= 0)):
-            self.fault(
-                "field_limit",
-                f"An access to {buffer.name} is {repeats} runs of {length} B, {stride} B apart. It needs 1 to "
-                f"{_MAX_REPEATS} runs of 1 B or more, and no stride below 0.",
-            )
-        if end > tensor.end or buffer.state or (aligned and address % ALIGNMENT[buffer.space.memory]):
+        end = address + length
+        if repeats != 1 or length < 1:
+            if length < 1 or not 0 < repeats <= _MAX_REPEATS or stride < 0:
+                self.fault(
+                    "field_limit",
+                    f"An access to {buffer.name} is {repeats} runs of {length} B, {stride} B apart. It needs 1 to "
+                    f"{_MAX_REPEATS} runs of 1 B or more, and no stride below 0.",
+                )
+            end += (repeats - 1) * stride
+            if stride <= length:  # runs that meet are one run
+                length, repeats = end - address, 1
+        if end > tensor.end or buffer.state or (aligned and address % buffer.alignment):
             self._complain(tensor, address, end, mode, aligned)
-        if stride <= length:  # runs that meet are one run
-            length, repeats = end - address, 1
         log.accesses.frombytes(pack_row(log.count, buffer.index, address, length, repeats, stride, mode))
 
     def _complain(self, tensor: "Tensor", address: int, end: int, mode: int, aligned: bool) -> None:
@@ -240,8 +249,8 @@ class Core:
                 raise KernelFault(f"{access} is far outside it.", f"out_of_bounds_{verb}")
         if buffer.state:
             self.log.report("error", "queue_misuse", f"{access} comes while the buffer is {buffer.state}.")
-        if aligned and address % ALIGNMENT[memory]:
-            needed = f"{memory} needs a multiple of {ALIGNMENT[memory]}"
+        if aligned and address % buffer.alignment:
+            needed = f"{memory} needs a multiple of {buffer.alignment}"
             self.log.report("error", "misaligned", f"{access} starts at address {address}, and {needed}.")
 
     def storage(self, buffer: Buffer, end: int) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_BYTES
-from ascend_lab.runtime.log import WRITE, Kind, Log
+from ascend_lab.runtime.launch_log import WRITE, Kind, Log
 from ascend_lab.runtime.ordering.cells import Cells
 from ascend_lab.runtime.ordering.clocks import new_clocks
 from ascend_lab.runtime.ordering.data_cache import cache_doubts

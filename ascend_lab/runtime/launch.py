@@ -17,7 +17,7 @@ from ascend_lab.hardware import Chip
 from ascend_lab.hardware.instructions.table import instruction_set_of
 from ascend_lab.runtime.architecture import ARCH_OF_CHIP
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.log import Buffer, KernelFault, Log, Space
+from ascend_lab.runtime.launch_log import Buffer, KernelFault, Log, Space
 from ascend_lab.runtime.ordering.meetings import Meetings, Waiting
 from ascend_lab.runtime.ordering.tasks import Tasks
 from ascend_lab.runtime.tensor import GlobalTensor

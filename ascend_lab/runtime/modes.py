@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.runtime.log import Buffer
+from ascend_lab.runtime.launch_log import Buffer
 
 _MOST_L1_BLOCKS = 2**15  # the largest L1 has 1 MiB
 

@@ -8,7 +8,7 @@ from ascend_lab.runtime.allocator import Allocator
 from ascend_lab.runtime.architecture import EVENTS, KIB, MAX_BUFFER_RECORDS, TPosition
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions import copies
-from ascend_lab.runtime.log import Buffer, KernelFault
+from ascend_lab.runtime.launch_log import Buffer, KernelFault
 from ascend_lab.runtime.queues import FREE, Holder, TBuf, TQueBind
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor, Tensor, as_dtype
 
@@ -53,6 +53,7 @@ class TPipe(Allocator):
             self.core.fault("misuse", "A second TPipe can hang the core. Destroy the first, or reuse it.")
         self.core.pipe = self
         self._spill: Tensor | None = None
+        self._event_ids = self.core.arch.event_ids
         self._clear()
         self._serves_matmul = self.core.arch.number == 300 or (self.core.arch.number, self.core.kind) == (220, "cube")
         for _ in _MATMUL_EVENT_IDS if self._serves_matmul else ():
@@ -92,30 +93,30 @@ class TPipe(Allocator):
             core.log.report("warning", "reserved_memory", message)
         return start
 
-    def fetch_event_id(self, event: str) -> int:
-        """The lowest free id of this kind, which stays free."""
+    def alloc_event_id(self, event: str) -> int:
+        """The lowest free id of this kind, which is then in use until `release_event_id`."""
         try:
             used = self._ids_in_use[event]
         except KeyError:
             used = self._ids_in_use[one_of("event", event, EVENTS, KernelFault)]
         lowest = (~used & used + 1).bit_length() - 1  # the lowest bit that is 0
-        if lowest >= self.core.arch.event_ids:
+        if lowest >= self._event_ids:
             self.core.fault(
                 "event_ids_exhausted",
                 f"All {lowest} ids of {event} are in use. A freed buffer keeps one until it is allocated again: "
                 "use fewer buffers, or call free_all_event on queues that are done.",
             )
+        self._ids_in_use[event] = used | 1 << lowest
         return lowest
 
-    def alloc_event_id(self, event: str) -> int:
-        """The lowest free id of this kind, which is then in use until `release_event_id`."""
-        lowest = self.fetch_event_id(event)
-        self._ids_in_use[event] |= 1 << lowest
+    def fetch_event_id(self, event: str) -> int:
+        """The lowest free id of this kind, which stays free."""
+        self.release_event_id(event, lowest := self.alloc_event_id(event))
         return lowest
 
     def release_event_id(self, event: str, event_id: int) -> None:
-        if not 0 <= event_id < self.core.arch.event_ids:
-            self.core.fault("event_id", f"{event} id {event_id} is outside 0 to {self.core.arch.event_ids - 1}.")
+        if not 0 <= event_id < self._event_ids:
+            self.core.fault("event_id", f"{event} id {event_id} is outside 0 to {self._event_ids - 1}.")
         self._ids_in_use[event] &= ~(1 << event_id)
 
     def fence(self, event: str) -> None:

@@ -1,12 +1,13 @@
 """Queues and plain buffers. All their calls are bookkeeping in program order; the stalls are their flags."""
 
+import itertools
 from collections import deque
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab.runtime.architecture import Route, TPosition
 from ascend_lab.runtime.core import Core, current_core
-from ascend_lab.runtime.log import Buffer, KernelFault
+from ascend_lab.runtime.launch_log import Buffer, KernelFault
 from ascend_lab.runtime.tensor import LocalTensor, as_dtype
 
 if TYPE_CHECKING:
@@ -107,28 +108,25 @@ class TQueBind(Holder):
 
     def start(self, route: Route) -> None:
         """Called by `init_buffer`, once the buffers exist."""
-        self.forward: str | None = route.forward
+        self.forward = route.forward
         self.backward = route.backward
         if self.position == "TSCM" and self.core.arch.number == 220:  # the two sides are different cores
-            self.forward = route.forward if self.core.kind == "cube" else None
+            self.forward = route.forward if self.core.kind == "cube" else ""
             self.backward = route.backward if self.forward and self.src == "GM" else None
         self._enqueued: deque[Buffer] = deque()
-        self._next = 0
+        self._in_turn = itertools.cycle(self.buffers)
         for buffer in self.buffers:
             buffer.state = FREE
 
     def alloc_tensor(self, dtype: Any) -> LocalTensor:
         """Takes the next free buffer. The producer then waits until the consumer has finished its last use."""
-        buffers = self.buffers
-        for step in range(len(buffers)):
-            buffer = buffers[(self._next + step) % len(buffers)]
-            if buffer.state == FREE:
+        for _ in self.buffers:
+            if (buffer := next(self._in_turn)).state == FREE:
                 break
         else:
             self._misuse(
-                f"has no free buffer of its {len(buffers)}, so a device would search for ever. Free one first."
+                f"has no free buffer of its {len(self.buffers)}, so a device would search for ever. Free one first."
             )
-        self._next += step + 1
         buffer.state = HELD
         self.core.take_buffer()
         if buffer.backward_id >= 0:
@@ -141,16 +139,17 @@ class TQueBind(Holder):
 
         `src` and `dst` choose another forward event for this once; `deque` must name the same.
         """
-        buffer = self._own(tensor, "enque")
+        if (buffer := tensor.buffer) not in self.buffers:
+            self._misuse(f"cannot enque a buffer of {buffer.name}.")
         if buffer.state:
             self._misuse(f"cannot enque a buffer that is {buffer.state}.")
         if len(self._enqueued) >= self.depth > 0:
             self._misuse(f"already holds its depth of {self.depth}. Deque first, or make the queue deeper.")
-        buffer.state, buffer.forward = ENQUEUED, self._forward(src, dst)
+        buffer.state, buffer.forward = ENQUEUED, self.forward if src is dst is None else self._forward(src, dst)
         self._enqueued.append(buffer)
         if buffer.forward:
             buffer.forward_id = self.pipe.alloc_event_id(buffer.forward)
-            self.core.set_flag(buffer.forward, buffer.forward_id)
+            self.core.set_flag(buffer.forward, buffer.forward_id, self.site)
 
     def deque(self, dtype: Any = None, src: str | None = None, dst: str | None = None) -> LocalTensor:
         """The oldest enqueued buffer, by default with the dtype that was last allocated.
@@ -168,7 +167,7 @@ class TQueBind(Holder):
             self._misuse("has depth 0, so deque needs a tensor that is enqueued in it.")
         if buffer.state != ENQUEUED:
             self._misuse("had its front buffer freed while it was still enqueued.")
-        if buffer.forward != self._forward(src, dst):
+        if buffer.forward != (self.forward if src is dst is None else self._forward(src, dst)):
             self._misuse("is dequeued with other positions than it was enqueued with.")
         buffer.state = HELD
         if buffer.forward:
@@ -179,13 +178,14 @@ class TQueBind(Holder):
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Gives a buffer back, for `alloc_tensor` to use again."""
-        buffer = self._own(tensor, "free")
+        if (buffer := tensor.buffer) not in self.buffers:
+            self._misuse(f"cannot free a buffer of {buffer.name}.")
         if buffer.state == FREE:
             self._misuse("cannot free a buffer twice.")
         buffer.state = FREE
         if self.backward:
             buffer.backward_id = self.pipe.alloc_event_id(self.backward)
-            self.core.set_flag(self.backward, buffer.backward_id)
+            self.core.set_flag(self.backward, buffer.backward_id, self.site)
 
     def free_all_event(self) -> None:
         """Gives back the event ids that freed buffers hold."""
@@ -219,14 +219,7 @@ class TQueBind(Holder):
         self.get_tensor_count_in_que()
         return any(buffer.state == FREE for buffer in self.buffers)
 
-    def _own(self, tensor: LocalTensor, verb: str) -> Buffer:
-        if tensor.buffer not in self.buffers:
-            self._misuse(f"cannot {verb} a buffer of {tensor.buffer.name}.")
-        return tensor.buffer
-
     def _forward(self, src: str | None, dst: str | None) -> str:
-        if src is None and dst is None:
-            return self.forward or ""
         route = self.core.arch.route(position_named(src), position_named(dst))
         return route.forward if route else self._misuse(f"has no event from {src} to {dst}.")
 

@@ -11,7 +11,7 @@ from ascend_lab._util.arguments import numpy_dtype, one_of
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.log import READ, WRITE, Buffer, KernelFault, Kind, ValuesNeeded, define
+from ascend_lab.runtime.launch_log import READ, WRITE, Buffer, KernelFault, Kind, ValuesNeeded, define
 
 _GET_VALUE, _SET_VALUE = define("GetValue", Kind.SCALAR), define("SetValue", Kind.SCALAR)
 
@@ -55,11 +55,12 @@ class Tensor:
     def __getitem__(self, index: int | slice) -> Self:
         if type(index) is int and index >= 0:  # nearly every view, so it skips the checks
             return type(self)(self.core, self.buffer, self.dtype, self.address + index * self.itemsize, self.end)
-        start, stop = (index.start or 0, index.stop) if isinstance(index, slice) else (index, None)
-        start = operator.index(start)
-        if start < 0 or (isinstance(index, slice) and (index.step not in (None, 1) or (stop or 0) < 0)):
+        start, stop, step = (index.start or 0, index.stop, index.step) if type(index) is slice else (index, None, None)
+        start, end = operator.index(start), self.end
+        if start < 0 or step not in (None, 1) or (stop is not None and stop < 0):
             self.core.fault("misuse", f"{self.buffer.name}[{index}]: a view has no step, and no offset below 0.")
-        end = self.end if stop is None else min(self.end, self.address + operator.index(stop) * self.itemsize)
+        if stop is not None:
+            end = min(end, self.address + operator.index(stop) * self.itemsize)
         return type(self)(self.core, self.buffer, self.dtype, self.address + start * self.itemsize, end)
 
     __iter__ = None  # indexing never runs out, so iteration would not either

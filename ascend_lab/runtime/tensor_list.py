@@ -6,7 +6,7 @@ from typing import Any, overload
 
 from ascend_lab._util.arguments import a_type
 from ascend_lab._util.units import counted
-from ascend_lab.runtime.log import KernelFault
+from ascend_lab.runtime.launch_log import KernelFault
 from ascend_lab.runtime.tensor import GlobalTensor
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import ascend_lab as al
 from ascend_lab import runtime as rt
-from ascend_lab.runtime.log import Buffer, Space
+from ascend_lab.runtime.launch_log import Buffer, Space
 
 
 @pytest.fixture

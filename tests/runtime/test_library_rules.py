@@ -106,7 +106,7 @@ def test_a_faulty_call_is_found_and_its_twin_is_clean(rule, call):
     assert found(lambda tiles: call(tiles, False)) == []
 
 
-@pytest.mark.parametrize("function", [rt.sigmoid, rt.tanh, rt.floor, rt.natural_log])
+@pytest.mark.parametrize("function", [rt.sigmoid, rt.tanh, rt.floor, rt.log])
 def test_in_place_is_a_warning_where_only_the_manual_forbids_it(function):
     assert found(lambda t: function(t.a, t.a, 64)) == [("warning", "operand_overlap")]
 

@@ -11,7 +11,7 @@ from ascend_lab import runtime as rt
 INF, NAN = math.inf, math.nan
 WIDE = [-2.56, -2.55, 2.55]
 ONE_SOURCE = {
-    "Log-79": (rt.natural_log, [144.22607, 9634.764], [4.971382, 9.173133]),
+    "Log-79": (rt.log, [144.22607, 9634.764], [4.971382, 9.173133]),
     "Log-79 base 2": (rt.log2, [6299.54, 338.45963], [12.621031, 8.40284]),
     "Log-79 base 10": (rt.log10, [712.7535, 78.36265], [2.8529394, 1.8941091]),
     "Sign": (rt.sign, [-INF, -2, -0.0, 0, NAN, 2, INF], [-1, -1, 0, 0, 0, 1, 1]),

@@ -13,7 +13,7 @@ from ascend_lab.kernels.simulated.writes import Writes
 from ascend_lab.runtime.architecture import MTE2, MTE3, PIPES, S, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Argument, Launch, Program
-from ascend_lab.runtime.log import ACCESS, ATOMIC, PEEK, READ, SCRATCH, WRITE, Kind, Log, define, kinds_of
+from ascend_lab.runtime.launch_log import ACCESS, ATOMIC, PEEK, READ, SCRATCH, WRITE, Kind, Log, define, kinds_of
 from ascend_lab.runtime.ordering.tasks import Tasks
 
 CHIP = al.Chip.load("910B2")

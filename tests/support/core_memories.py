@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from ascend_lab import runtime as rt
-from ascend_lab.runtime.log import Buffer, Space
+from ascend_lab.runtime.launch_log import Buffer, Space
 from ascend_lab.runtime.tensor import as_dtype
 
 

@@ -27,7 +27,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording, require_few_instructions
 from ascend_lab.kernels.simulated.running import record, record_nothing
 from ascend_lab.runtime.architecture import PIPES
-from ascend_lab.runtime.log import OPS, WRITE, Kind
+from ascend_lab.runtime.launch_log import OPS, WRITE, Kind
 
 
 def simulate(

@@ -24,7 +24,7 @@ from ascend_lab.runtime.architecture import ARCHITECTURES, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.instructions.library.working_space import REQUESTS, Request
 from ascend_lab.runtime.launch import Program
-from ascend_lab.runtime.log import OPS, SCRATCH, Buffer, Kind, Space, ValuesNeeded, kinds_of
+from ascend_lab.runtime.launch_log import OPS, SCRATCH, Buffer, Kind, Space, ValuesNeeded, kinds_of
 
 _SCRATCH_BYTES = 4  # a scratch row is float32
 _PROBED_ELEMENTS = REPEAT_BYTES

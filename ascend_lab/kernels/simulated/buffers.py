@@ -7,7 +7,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.scores import CORE_MEMORIES, BufferUse
-from ascend_lab.runtime.log import Log
+from ascend_lab.runtime.launch_log import Log
 from ascend_lab.runtime.ordering.tasks import Tasks
 
 

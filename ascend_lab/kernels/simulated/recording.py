@@ -19,11 +19,11 @@ from ascend_lab.kernels.base.tolerated import named_rules, with_tolerated
 from ascend_lab.kernels.simulated.buffers import buffers_in_use
 from ascend_lab.kernels.simulated.writes import Writes
 from ascend_lab.kernels.tensors.examples import Example
-from ascend_lab.runtime import log as logs
+from ascend_lab.runtime import launch_log as logs
 from ascend_lab.runtime.architecture import FIX, MTE2, MTE3, PIPES, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
-from ascend_lab.runtime.log import WRITE, Kind, LimitReached, Log
+from ascend_lab.runtime.launch_log import WRITE, Kind, LimitReached, Log
 from ascend_lab.runtime.ordering.schedule import ScheduleInputs, Timeline, schedule
 
 

@@ -13,7 +13,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.runtime.launch import Program
-from ascend_lab.runtime.log import ValuesNeeded
+from ascend_lab.runtime.launch_log import ValuesNeeded
 
 _BLOCK_DIMS = range(1, 65536)
 _NOTHING = Program(lambda core: None, 0, {})

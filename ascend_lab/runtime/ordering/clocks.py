@@ -10,7 +10,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array, jitable
 from ascend_lab.runtime.architecture import ARCHITECTURES, EVENTS, PIPES, S
-from ascend_lab.runtime.log import Kind
+from ascend_lab.runtime.launch_log import Kind
 
 PIPE_COUNT = len(PIPES)
 _EVENT_IDS = max(each.event_ids for each in ARCHITECTURES.values())

@@ -13,7 +13,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import CACHE_LINE_BYTES
-from ascend_lab.runtime.log import ATOMIC, READ, WRITE, Kind, Log
+from ascend_lab.runtime.launch_log import ATOMIC, READ, WRITE, Kind, Log
 
 OVERWRITTEN, NOT_CLEANED, OLD_COPY = range(3)
 _NEVER = 2**62  # as an entry

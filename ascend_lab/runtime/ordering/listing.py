@@ -1,7 +1,7 @@
 """One task's part of a log, as text."""
 
 from ascend_lab.runtime.architecture import EVENTS, PIPES
-from ascend_lab.runtime.log import OPS, Kind, Log
+from ascend_lab.runtime.launch_log import OPS, Kind, Log
 
 
 def listing(log: Log, task: int) -> list[str]:

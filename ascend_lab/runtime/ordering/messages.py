@@ -10,7 +10,7 @@ from ascend_lab.runtime.architecture import (
     S,
     V,
 )
-from ascend_lab.runtime.log import ATOMIC, OPS, PEEK, READ, SCRATCH, WRITE, Kind, Log
+from ascend_lab.runtime.launch_log import ATOMIC, OPS, PEEK, READ, SCRATCH, WRITE, Kind, Log
 from ascend_lab.runtime.ordering.data_cache import NOT_CLEANED, OVERWRITTEN, Doubt
 from ascend_lab.runtime.ordering.scan import CORE_RACE, UNWRITTEN
 

@@ -16,7 +16,7 @@ from ascend_lab.hardware.costs import (
     zero_fill_ns,
 )
 from ascend_lab.runtime.architecture import MTE2, PIPES, S
-from ascend_lab.runtime.log import Kind
+from ascend_lab.runtime.launch_log import Kind
 
 _PIPE_COUNT = len(PIPES)
 _WRITES, _READS = 0, 1  # the two directions, which share one core's part of the bandwidth
@@ -154,7 +154,7 @@ def _stretch(
 
 @jitable
 def _duration(machine: Machine, entry: ArrayRecord, kind: int, ns_per_byte: float) -> tuple[float, float]:
-    """Busy time, and time from the start to arrival. `log.ENTRY` says what an entry's fields hold for each kind."""
+    """Busy time, and time from the start to arrival. `ENTRY` says what the fields hold for each kind."""
     costs, amount = machine.costs, float(entry.amount)
     if Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:  # the links are in the order of these kinds
         links = (costs.gm_to_ub, costs.ub_to_gm, costs.gm_to_l1, costs.gm_to_l1_nd2nz, costs.l0c_to_gm)

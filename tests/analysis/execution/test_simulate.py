@@ -13,7 +13,7 @@ import pytest
 from chips import UNFITTED
 
 import ascend_lab as al
-from ascend_lab.runtime import log
+from ascend_lab.runtime import launch_log
 
 CHIP = al.Chip.load("910B2")
 EIGHT_CORES = CHIP.replace(vector_cores=8)
@@ -164,7 +164,7 @@ def test_a_bad_tiling_is_a_finding(changes):
 def test_too_many_instructions_are_refused_with_the_cores_that_fit(monkeypatch):
     with pytest.raises(al.ProblemError, match=r"cores=range\(9\)"):
         al.simulate(al.workloads.get("cogvideox_dec_full_res"), CHIP)
-    monkeypatch.setattr(log, "MAX_INSTRUCTIONS", 6000)
+    monkeypatch.setattr(launch_log, "MAX_INSTRUCTIONS", 6000)
     with pytest.raises(al.ProblemError, match=r"cores=\[0, 1\] *\) would fit"):
         al.simulate(al.workloads.get("wan21_dec_mid"), CHIP)
     assert len(al.simulate(al.workloads.get("wan21_dec_mid"), CHIP, cores=[0, 1]).events) <= 6000

@@ -6,7 +6,7 @@ from gestures import send, words_in
 
 import ascend_lab as al
 from ascend_lab import runtime as rt
-from ascend_lab.runtime import log
+from ascend_lab.runtime import launch_log
 
 CHIP = al.Chip.load("910B2")
 
@@ -146,7 +146,7 @@ def test_too_much_work_and_an_endless_loop_are_refused(monkeypatch):
         while True:
             rt.pipe_barrier("V")
 
-    monkeypatch.setattr(log, "MAX_INSTRUCTIONS", 100)
+    monkeypatch.setattr(launch_log, "MAX_INSTRUCTIONS", 100)
     with pytest.raises(al.ProblemError, match=r"cores=range\(16\)"):
         al.simulate(PROBLEM, CHIP)
     with pytest.raises(al.ProblemError, match="endless loop"):

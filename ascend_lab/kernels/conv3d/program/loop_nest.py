@@ -52,20 +52,22 @@ class _L0Buffer:
         whole = holder.get(dtype)
         self.halves = [whole[: whole.size // 2], whole[whole.size // 2 :]] if doubled else [whole]
         self.ids = [(pipe.alloc_event_id(self.filled), pipe.alloc_event_id(self.emptied)) for _ in self.halves]
-        for step in range(len(self.halves)):
+        self.half_count, self.site = len(self.halves), holder.site
+        for step in range(self.half_count):
             self.release(step)
 
     def acquire(self, step: int) -> rt.LocalTensor:
         self.core.take_buffer()
-        self.core.wait_flag(self.emptied, self.ids[step % len(self.ids)][1])
-        return self.halves[step % len(self.ids)]
+        self.core.wait_flag(self.emptied, self.ids[step % self.half_count][1])
+        return self.halves[step % self.half_count]
 
     def hand_over(self, step: int) -> None:
-        self.core.set_flag(self.filled, self.ids[step % len(self.ids)][0])
-        self.core.wait_flag(self.filled, self.ids[step % len(self.ids)][0])
+        event_id = self.ids[step % self.half_count][0]
+        self.core.set_flag(self.filled, event_id, self.site)
+        self.core.wait_flag(self.filled, event_id)
 
     def release(self, step: int) -> None:
-        self.core.set_flag(self.emptied, self.ids[step % len(self.ids)][1])
+        self.core.set_flag(self.emptied, self.ids[step % self.half_count][1], self.site)
 
     def close(self) -> None:
         for step in range(len(self.halves)):

@@ -5,7 +5,7 @@ from enum import StrEnum
 from ascend_lab._util.arguments import one_of
 from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import current_core
-from ascend_lab.runtime.log import Clean, KernelFault, Kind, define
+from ascend_lab.runtime.launch_log import Clean, KernelFault, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 _CLEAN, _DATA_SYNC = define("DataCacheCleanAndInvalid", Kind.SCALAR), define("DataSyncBarrier", Kind.BARRIER)

@@ -6,7 +6,7 @@ from ascend_lab._util.arguments import one_of
 from ascend_lab.runtime.architecture import PIPES, S
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import ACCESS, READ, SCRATCH, WRITE, KernelFault, Kind, define
+from ascend_lab.runtime.launch_log import ACCESS, READ, SCRATCH, WRITE, KernelFault, Kind, define
 from ascend_lab.runtime.ordering.meetings import Channel, Flag, Meeting, Meetings, Waiting
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ascend_lab.runtime.architecture import V
 from ascend_lab.runtime.core import current_core
-from ascend_lab.runtime.log import Kind, define
+from ascend_lab.runtime.launch_log import Kind, define
 
 _LOOP_HEAD = define("RegisterLoop", Kind.LOOP_HEAD)
 

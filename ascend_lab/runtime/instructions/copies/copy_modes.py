@@ -5,7 +5,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import ATOMIC
+from ascend_lab.runtime.launch_log import ATOMIC
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _ATOMICS = {

@@ -14,7 +14,7 @@ from ascend_lab.runtime.instructions.copies.forms import refuse_path, whole_bloc
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
 from ascend_lab.runtime.instructions.copies.matrix_copies import copy_bias, copy_matrices
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import READ, WRITE, Kind, define
+from ascend_lab.runtime.launch_log import READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from ascend_lab.runtime.log import KernelFault
+from ascend_lab.runtime.launch_log import KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
 _Struct = TypeVar("_Struct", bound=type)
@@ -20,10 +20,13 @@ def with_constructors(short_length: int, *orders: str) -> Callable[[_Struct], _S
     by_length = {len(order.split()): order.split() for order in orders}
 
     def extended(struct: Any) -> Any:
-        plain = struct.__new__
+        plain, defaults = struct.__new__, tuple(struct._field_defaults.values())
+        required = len(struct._fields) - len(defaults)
 
         @functools.wraps(plain)
         def new(cls: type, *values: Any, **named: Any) -> Any:
+            if required <= len(values) <= short_length and not named:  # the usual call, at half the cost
+                return tuple.__new__(cls, values + defaults[len(values) - required :])
             if len(values) <= short_length:
                 return plain(cls, *values, **named)
             if len(values) not in by_length:

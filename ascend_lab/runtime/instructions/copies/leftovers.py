@@ -11,7 +11,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.log import PEEK, READ, WRITE
+from ascend_lab.runtime.launch_log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
 Runs = tuple[int, int, int, int]  # a length, repeats, a stride and an offset, in bytes

@@ -13,7 +13,7 @@ from ascend_lab.runtime.instructions.copies.forms import refuse_path, whole_bloc
 from ascend_lab.runtime.instructions.copies.grids import accesses_of, check_apart, grid_of, refuse_if_huge, tensor_grid
 from ascend_lab.runtime.instructions.copies.leftovers import load, note_written
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import READ, WRITE, Kind, define
+from ascend_lab.runtime.launch_log import READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 _MATRICES, _BIAS = Operation("DataCopy with Nd2NzParams"), Operation("DataCopy to the bias table")

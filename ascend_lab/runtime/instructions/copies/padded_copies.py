@@ -19,7 +19,7 @@ from ascend_lab.runtime.instructions.copies.data_copies import CopyPath, move_bl
 from ascend_lab.runtime.instructions.copies.forms import refuse_path
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import READ, WRITE, Kind
+from ascend_lab.runtime.launch_log import READ, WRITE, Kind
 from ascend_lab.runtime.tensor import Tensor
 
 _PATHS = {

@@ -12,7 +12,7 @@ from ascend_lab.runtime.instructions.copies.leftovers import codes_of, note_writ
 from ascend_lab.runtime.instructions.cube.cube_params import InitConstValueParams
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import WRITE, Kind, define
+from ascend_lab.runtime.launch_log import WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 _CONST = define("InitConstValue", Kind.ZERO_FILL)

@@ -14,7 +14,7 @@ from ascend_lab.runtime.instructions.copies.leftovers import load
 from ascend_lab.runtime.instructions.cube.cube_params import LoadData3DParamsV2
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, store_operand
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import Kind, define
+from ascend_lab.runtime.launch_log import Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 TO_L0 = {"L0A": define("LoadData", Kind.TO_L0A), "L0B": define("LoadData", Kind.TO_L0B)}

@@ -17,7 +17,7 @@ from ascend_lab.runtime.instructions.cube.cube_params import (
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, store_operand
 from ascend_lab.runtime.instructions.cube.image_loads import TO_L0, load_image
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import Kind, define
+from ascend_lab.runtime.launch_log import Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 _PATHS = {

@@ -15,7 +15,7 @@ from ascend_lab.runtime.instructions.cube.cube_params import HF32Mode, MmadParam
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, operand_of
 from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import READ, WRITE, Buffer, Kind, define
+from ascend_lab.runtime.launch_log import READ, WRITE, Buffer, Kind, define
 from ascend_lab.runtime.tensor import LocalTensor, Tensor
 
 _FORM, _MMAD = Operation("Mmad"), define("Mmad", Kind.MMAD)

@@ -16,7 +16,7 @@ from ascend_lab.runtime.instructions.cube.cube_params import CO2Layout, FixpipeP
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import READ, WRITE, KernelFault, Kind, define
+from ascend_lab.runtime.launch_log import READ, WRITE, KernelFault, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 _ROWS, _STRIPS, _FIXPIPE = Operation("Fixpipe"), Operation("Fixpipe to NZ"), define("Fixpipe", Kind.L0C_TO_GM)

@@ -5,7 +5,7 @@ less overlap.
 """
 
 from ascend_lab.runtime.architecture import EVENTS, PIPES
-from ascend_lab.runtime.log import Kind, define
+from ascend_lab.runtime.launch_log import Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 TAKES, TAKES_AND_HANDS_OVER = 2, 3  # the values of `unit_flag`

@@ -7,7 +7,7 @@ from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil
 from ascend_lab.runtime.instructions.vector.masks import MOST_ELEMENTS, Mask, Walk, first_elements, masked_walk
-from ascend_lab.runtime.log import SCRATCH, ValuesNeeded
+from ascend_lab.runtime.launch_log import SCRATCH, ValuesNeeded
 from ascend_lab.runtime.tensor import Tensor
 
 

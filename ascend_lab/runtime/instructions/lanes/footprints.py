@@ -8,7 +8,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.vector.masks import Walk
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes, element_places
-from ascend_lab.runtime.log import PEEK, READ, WRITE
+from ascend_lab.runtime.launch_log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
 KEPT_FOOTPRINTS = 128  # each is as large as its operand

@@ -12,7 +12,7 @@ from ascend_lab.runtime.instructions.lanes.footprints import BLOCKS_PER_REPEAT, 
 from ascend_lab.runtime.instructions.vector.masks import Mask
 from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, dense_layout
-from ascend_lab.runtime.log import READ, WRITE
+from ascend_lab.runtime.launch_log import READ, WRITE
 from ascend_lab.runtime.mask import ALL_LANES
 from ascend_lab.runtime.tensor import Tensor
 

@@ -13,7 +13,7 @@ from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_
 from ascend_lab.runtime.instructions.lanes.footprints import KEPT_FOOTPRINTS, Footprint, footprint_of, full_repeats
 from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout
-from ascend_lab.runtime.log import PEEK, READ, WRITE
+from ascend_lab.runtime.launch_log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
 _GATHER_MASK = CrossLane("GatherMask")

@@ -21,7 +21,7 @@ from ascend_lab.runtime.instructions.lanes.footprints import (
 from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, masked_walk
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes
-from ascend_lab.runtime.log import READ, WRITE, KernelFault
+from ascend_lab.runtime.launch_log import READ, WRITE, KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
 

@@ -11,7 +11,7 @@ from ascend_lab.runtime.instructions.lanes.footprints import BLOCKS_PER_REPEAT, 
 from ascend_lab.runtime.instructions.vector.masks import MASK_PLACEHOLDER, Mask, Walk, masked_walk
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout
-from ascend_lab.runtime.log import READ, WRITE
+from ascend_lab.runtime.launch_log import READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
 _ARGUMENTS = {

@@ -11,7 +11,7 @@ from ascend_lab.runtime.instructions.lanes.cross_lane import require_values
 from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.instructions.vector.conversions import RoundMode, converted
 from ascend_lab.runtime.instructions.vector.signatures import documented, python_name
-from ascend_lab.runtime.log import KernelFault, Kind, define
+from ascend_lab.runtime.launch_log import KernelFault, Kind, define
 from ascend_lab.runtime.tensor import as_dtype
 
 _DTYPE = "The dtype of the reduction, if you want it checked."

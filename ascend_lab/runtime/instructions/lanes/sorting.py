@@ -11,7 +11,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
 from ascend_lab.runtime.instructions.lanes.footprints import in_a_row, read_with_padding
 from ascend_lab.runtime.instructions.vector.signatures import documented
-from ascend_lab.runtime.log import READ, WRITE
+from ascend_lab.runtime.launch_log import READ, WRITE
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _SORT32, _SORT, _MERGE, _CONCAT, _EXTRACT = map(CrossLane, ("Sort32", "Sort", "MrgSort", "Concat", "Extract"))

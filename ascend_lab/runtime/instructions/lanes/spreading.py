@@ -14,7 +14,7 @@ from ascend_lab.runtime.instructions.vector.call import scalar_operand
 from ascend_lab.runtime.instructions.vector.masks import Mask, first_elements
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes, dense_layout
-from ascend_lab.runtime.log import READ, WRITE
+from ascend_lab.runtime.launch_log import READ, WRITE
 from ascend_lab.runtime.mask import ALL_LANES
 from ascend_lab.runtime.tensor import Tensor
 

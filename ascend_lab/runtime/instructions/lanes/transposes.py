@@ -15,7 +15,7 @@ from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
 from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread, read_with_padding
 from ascend_lab.runtime.instructions.vector.signatures import documented
-from ascend_lab.runtime.log import PEEK, READ, WRITE, Buffer, KernelFault
+from ascend_lab.runtime.launch_log import PEEK, READ, WRITE, Buffer, KernelFault
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _SQUARE, _CHANNELS, _BLOCKS = map(CrossLane, ("Transpose", "Transpose between NCHW and NHWC", "TransDataTo5HD"))

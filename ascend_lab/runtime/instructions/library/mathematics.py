@@ -43,7 +43,7 @@ def _clamp(key: str, formula: Formula) -> Callable[..., None]:
     return named(key, instruction, **ARGUMENTS)
 
 
-natural_log = without_buffer("Log", np.log, name="natural_log")
+log = without_buffer("Log", np.log)
 log10 = without_buffer("Log10", np.log10)
 log2 = of_one_source("Log2", np.log2)
 sign = of_one_source("Sign", lambda a: (a > 0).astype(a.dtype) - (a < 0))

@@ -11,10 +11,10 @@ from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.library.working_space import REQUESTS, Need, Request, take_working_space
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil, widened
 from ascend_lab.runtime.instructions.vector.lane_wise import Formula
-from ascend_lab.runtime.log import READ, SCRATCH, WRITE
+from ascend_lab.runtime.launch_log import READ, SCRATCH, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
-Struct = TypeVar("Struct")
+_Struct = TypeVar("_Struct")
 
 
 class Rows(NamedTuple):
@@ -57,7 +57,7 @@ class Routine(VectorOperation):
         extra_bytes = self.row.scratch_extra_bytes.get(dtype, 0)
         return Need(rows * least_bytes + extra_bytes, rows * max(all_bytes, least_bytes) + extra_bytes)
 
-    def struct(self, core: Core, kind: type[Struct], given: Any) -> Struct:
+    def struct(self, core: Core, kind: type[_Struct], given: Any) -> _Struct:
         """`given` is the struct, or a tuple of its fields."""
         if not isinstance(given, Sequence):
             core.fault("misuse", f"{self.name} needs a {kind.__name__}, not {given!r}.")

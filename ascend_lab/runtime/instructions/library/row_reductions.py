@@ -14,7 +14,7 @@ from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
 from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_repeats
 from ascend_lab.runtime.instructions.library.working_space import Need, buffer_first
 from ascend_lab.runtime.instructions.vector.signatures import documented, named, python_name
-from ascend_lab.runtime.log import KernelFault
+from ascend_lab.runtime.launch_log import KernelFault
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _SUM, _MEAN, _CUM_SUM = Routine("Sum"), Routine("Mean"), Routine("CumSum")

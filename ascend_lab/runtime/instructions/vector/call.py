@@ -11,7 +11,7 @@ from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.architecture import KIB, V
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.log import READ, WRITE, Kind, define
+from ascend_lab.runtime.launch_log import READ, WRITE, Kind, define
 from ascend_lab.runtime.mask import ALL_LANES
 from ascend_lab.runtime.tensor import Tensor
 

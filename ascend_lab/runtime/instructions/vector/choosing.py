@@ -17,7 +17,7 @@ from ascend_lab.runtime.instructions.vector.lane_wise import LaneWise, Strides
 from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, first_elements, lanes_of
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
 from ascend_lab.runtime.instructions.vector.strides import BinaryRepeatParams, LaneLayout, active_lanes
-from ascend_lab.runtime.log import PEEK, READ, WRITE, KernelFault
+from ascend_lab.runtime.launch_log import PEEK, READ, WRITE, KernelFault
 from ascend_lab.runtime.mask import MASK_BITS
 from ascend_lab.runtime.tensor import Tensor
 

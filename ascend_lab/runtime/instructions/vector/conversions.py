@@ -12,7 +12,7 @@ from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.vector.lane_wise import Formula, LaneWise, Strides
 from ascend_lab.runtime.instructions.vector.masks import Mask
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
-from ascend_lab.runtime.log import KernelFault
+from ascend_lab.runtime.launch_log import KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
 

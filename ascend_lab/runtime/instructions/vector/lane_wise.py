@@ -19,7 +19,7 @@ from ascend_lab.runtime.instructions.vector.strides import (
     dense_layout,
     sharing_of,
 )
-from ascend_lab.runtime.log import READ, WRITE
+from ascend_lab.runtime.launch_log import READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
 Formula = Callable[..., Any]  # from the values of the sources to those of `dst`

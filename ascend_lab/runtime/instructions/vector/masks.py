@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ascend_lab._util.arguments import one_of
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.core import Core, current_core
-from ascend_lab.runtime.log import KernelFault
+from ascend_lab.runtime.launch_log import KernelFault
 from ascend_lab.runtime.mask import ALL_LANES, MASK_BITS
 
 Mask = int | Sequence[int]  # how many lanes, from the first on; or a bit for each lane, in two words, low word first

@@ -17,6 +17,7 @@ from ascend_lab._util.jit import Array, int_fields
 from ascend_lab._util.progress import LISTENER
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding
+from ascend_lab.runtime.architecture import ALIGNMENT
 
 MAX_INSTRUCTIONS = 2_000_000
 _INSTRUCTIONS_PER_CHECKPOINT = 8192
@@ -132,6 +133,7 @@ class Buffer:
 
     __slots__ = (
         "address",
+        "alignment",
         "backward_id",
         "block",
         "forward",
@@ -146,6 +148,7 @@ class Buffer:
     def __init__(self, log: "Log", name: str, space: Space, address: int, length: int, block: int = -1) -> None:
         self.index, self.name, self.space, self.address, self.length = len(log.buffers), name, space, address, length
         self.block, self.state, self.forward, self.forward_id, self.backward_id = block, "", "", -1, -1
+        self.alignment = ALIGNMENT[space.memory]
         log.buffers.append(self)
 
 
@@ -198,9 +201,8 @@ class Log:
     def site(self) -> int:
         """The line of the kernel's own code that is running."""
         frame = sys._getframe(2)
-        while frame.f_code.co_filename in _OWN_FILES and frame.f_back:
-            frame = frame.f_back
-        code = frame.f_code
+        while (code := frame.f_code).co_filename in _OWN_FILES and (outer := frame.f_back):
+            frame = outer
         call = (code.co_filename, code.co_firstlineno, frame.f_lasti)  # a line number takes long to work out
         if (site := self._calls.get(call)) is None:
             site = self._calls[call] = self.sites.setdefault((code.co_filename, frame.f_lineno), len(self.sites))
