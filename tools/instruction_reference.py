@@ -90,7 +90,7 @@ def _rules(row: Instruction) -> Iterator[str]:
 
 def _cost(row: Instruction) -> str:
     if row.steps:
-        return f"{len(row.steps)} steps"
+        return f"{len(row.steps)} step{'s' if len(row.steps) > 1 else ''}"
     narrow = f" ({row.cycles_16_bit:g} for 16 bits)" if row.cycles_16_bit else ""
     return f"{row.cycles:g}{narrow}{'*' if row.cost_is_measured else ''}" if row.cycles else ""
 
