@@ -85,6 +85,7 @@ def _rules(row: Instruction) -> Iterator[str]:
         yield f"On the {chip} it needs the last 8 KiB of UB."
     for chip, error in row.relative_error.items():
         yield f"On the {chip} its relative error is up to 2^{math.log2(error):.0f}."
+    yield row.dtype_advice
     yield row.notes
 
 

@@ -1,5 +1,9 @@
 """One AI core, under AscendC's names in snake case. Write a kernel on it with `ascend_lab.kernel`."""
 
+import difflib as _difflib
+import types as _types
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from ascend_lab.runtime.allocator import LocalMemAllocator, TBufPool, local_tensor
 from ascend_lab.runtime.architecture import HardEvent, TPosition
 from ascend_lab.runtime.core import Core
@@ -20,3 +24,17 @@ QuePosition = TPosition
 GM, VECIN, VECOUT, VECCALC = TPosition.GM, TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC
 A1, A2, B1, B2 = TPosition.A1, TPosition.A2, TPosition.B1, TPosition.B2
 C1, C2, CO1, CO2 = TPosition.C1, TPosition.C2, TPosition.CO1, TPosition.CO2
+
+
+def __dir__() -> list[str]:
+    """Without the modules that the imports above bring along."""
+    return [name for name, value in globals().items() if name[0] != "_" and not isinstance(value, _types.ModuleType)]
+
+
+if not _TYPE_CHECKING:  # which would take it to mean that every name exists
+
+    def __getattr__(name: str) -> object:
+        spellings = {known.lower().replace("_", ""): known for known in __dir__()}
+        nearest = _difflib.get_close_matches(name.lower().replace("_", ""), spellings, n=1, cutoff=0.8)
+        advice = f"Did you mean rt.{spellings[nearest[0]]}?" if nearest else "If AscendC has it, it is not modelled."
+        raise AttributeError(f"The runtime has no {name}. {advice}")

@@ -254,12 +254,12 @@ class Core:
             self.log.report("error", "misaligned", f"{access} starts at address {address}, and {needed}.")
 
     def storage(self, buffer: Buffer, end: int) -> Array:
-        """The bytes of a buffer's space, up to `end` at least. Memory that nobody wrote holds NaN."""
+        """The bytes of a buffer's space, up to `end` at least."""
         space = buffer.space
         if space.data is None or len(space.data) < end:
             known = space.data if space.data is not None else np.zeros(0, np.uint8)
             size = max(end, 2 * len(known)) if space.memory != "GM" else end
-            space.data = np.concatenate([known, np.full(size - len(known), 0xFF, np.uint8)])
+            space.data = np.concatenate([known, self.log.garbage(size - len(known))])
         return space.data
 
     def listing(self) -> list[str]:

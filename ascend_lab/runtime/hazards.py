@@ -13,9 +13,9 @@ from ascend_lab.runtime.ordering.cells import Cells
 from ascend_lab.runtime.ordering.clocks import new_clocks
 from ascend_lab.runtime.ordering.data_cache import cache_doubts
 from ascend_lab.runtime.ordering.messages import Explainer
-from ascend_lab.runtime.ordering.scan import FOLDED, HAZARD, OUT_OF_LINKS, QUESTION, Scanned, scan
+from ascend_lab.runtime.ordering.scan import FOLDED, HAZARD, OUT_OF_LINKS, QUESTION, UNWRITTEN, Scanned, scan
 
-_MOST_HAZARDS = 32  # our choice: more would not help the reader
+_MOST_HAZARDS = 256  # our choice: one for each line, with room for those that turn out to be harmless padding
 _SPACE_SHIFT = 42  # each space gets its own range of addresses
 
 
@@ -43,12 +43,22 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> A
 
     explainer = Explainer(log, entries, kinds, accesses, bases)
     for kind, earlier, later, first_edge, last_edge in results.hazards.tolist():
+        site = int(entries["site"][accesses["entry"][later]])
+        if kind == UNWRITTEN and not log.has_reported("unwritten_read", site) and _may_be_padding(log, accesses, later):
+            log.padding_sites.add(site)
         explainer.report_hazard(kind, earlier, later, cells.address(first_edge), cells.address(last_edge))
     unordered = {(first, second) for first, second, is_ordered in questions.tolist() if not is_ordered}
     for doubt in doubts:
         if doubt.first > doubt.second or doubt[:2] in unordered:
             explainer.report_cache_fault(doubt)
     return results.stalls
+
+
+def _may_be_padding(log: Log, accesses: Array, read: int) -> bool:
+    """Whether the read is of a buffer in UB that has been written in part."""
+    buffer, before = accesses["buffer"][read], accesses[:read]
+    is_written = (before["buffer"] == buffer) & (before["mode"] == WRITE)
+    return log.buffers[buffer].space.memory == "UB" and bool(is_written.any())
 
 
 def _folded(accesses: Array, cells: Cells, initialised: Array) -> Array:

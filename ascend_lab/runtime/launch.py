@@ -168,6 +168,8 @@ class Launch:
             elif self.program.is_users and not isinstance(error, MemoryError):
                 raised = traceback.format_exception_only(error)[-1].strip().removesuffix(".")
                 rule, message = "kernel_exception", f"The kernel raised {raised}."
+                if isinstance(error, AttributeError) and "can't set attribute" in raised:
+                    message += " A parameter struct cannot change. Write `params = params._replace(block_count=2)`."
             else:
                 raise
             self.log.report("error", rule, message, self.log.site_of(error))

@@ -174,7 +174,9 @@ class Clean(NamedTuple):
 
 
 class Log:
-    def __init__(self, max_instructions: int = MAX_INSTRUCTIONS) -> None:
+    def __init__(self, max_instructions: int = MAX_INSTRUCTIONS, random_garbage: bool = False) -> None:
+        self._garbage = np.random.default_rng(0) if random_garbage else None
+        self.padding_sites: set[int] = set()  # of the unwritten reads that may be harmless
         self.entries, self.accesses = array("q"), array("q")
         self.count = self.instructions = self.checkpoint = 0
         self.max_instructions, self.max_entries = max_instructions, _ENTRIES_PER_INSTRUCTION * max_instructions
@@ -186,6 +188,12 @@ class Log:
         self.sites: dict[tuple[str, int], int] = {}
         self._calls: dict[tuple[str, int, int], int] = {}
         self._findings: dict[tuple[str, int], Finding] = {}
+
+    def garbage(self, size_bytes: int) -> Array:
+        """What memory holds where nothing has written. Unless it is random, it is NaN in every float dtype."""
+        if self._garbage is None:
+            return np.full(size_bytes, 0xFF, np.uint8)
+        return self._garbage.integers(256, size=size_bytes, dtype=np.uint8)
 
     def pass_checkpoint(self) -> None:
         """Ends a launch that is past its limit, or that its listener has given up."""
@@ -244,6 +252,14 @@ class Log:
             sites = list(self.sites)
             quotes = [_quote(*sites[each]) for each in dict.fromkeys((site, other_site)) if each is not None]
             self._findings[rule, site] = Finding(severity, rule, f"{self.place(site)}: {message}{''.join(quotes)}")
+
+    def has_reported(self, rule: str, site: int) -> bool:
+        return (rule, site) in self._findings
+
+    def excuse_padding(self) -> None:
+        for site in self.padding_sites:
+            del self._findings["unwritten_read", site]
+        self.padding_sites = set()
 
     @property
     def findings(self) -> list[Finding]:

@@ -7,7 +7,7 @@ import pytest
 
 from ascend_lab import runtime as rt
 
-INSTRUCTIONS = {name: value for name, value in vars(rt).items() if inspect.isfunction(value)}
+INSTRUCTIONS = dict(inspect.getmembers(rt, inspect.isfunction))
 
 
 def test_every_instruction_has_its_own_name_and_describes_each_argument():

@@ -77,7 +77,7 @@ TWINS = {  # rule, words of its message, the faulty call, and the clean one
     ),
     "pair without a cast": (
         "unsupported_dtype",
-        "no Cast for float32 to uint8. It has: float32 to int16",
+        "no Cast for float32 to uint8. From float32, dst can be: int16, float16,",
         lambda t: rt.cast(t.bits, t.a, "CAST_RINT", 64),
         lambda t: rt.cast(t.bits, t.h, "CAST_RINT", 64),
     ),

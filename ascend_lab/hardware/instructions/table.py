@@ -33,6 +33,7 @@ class Instruction(NamedTuple):
     operands: tuple[str, ...]  # the tensors that `dtypes` is about, in that order
     dtypes: Mapping[str, Mapping[Dtypes, tuple[str, ...]]]  # by instruction set, each with its rounding modes
     fields: Mapping[str, Mapping[str, FieldRange]]  # by instruction set; `fields_950` has those that differ there
+    dtype_advice: str = ""  # for a dtype that it lacks
     count_only: tuple[str, ...] = ()  # source dtypes that the form with a mask and strides lacks
     alignment: Mapping[str, int] = {}  # bytes, for the operands that do not have their memory's
     # Of `dst` and a source: "none", "same" (lane for lane) or "any". "accumulate" is "same", and also lets each repeat
@@ -91,7 +92,9 @@ def _read_table() -> dict[str, Instruction]:
         for key, own in rows.items():
             start = rows[own.pop("like")] if "like" in own else {}
             # Where a row comes from, and whether its cost was measured, is never another row's.
-            rows[key] = {name: start[name] for name in start.keys() - {"page", "cost_is_measured", "notes"}} | own
+            rows[key] = {
+                name: start[name] for name in start.keys() - {"page", "cost_is_measured", "notes", "dtype_advice"}
+            } | own
             table[key] = _instruction(key, path.stem, dict(rows[key]))
     return table
 

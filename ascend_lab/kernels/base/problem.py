@@ -14,7 +14,7 @@ from ascend_lab._util.values import Value
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.tensors.lists import flattened, grouped
-from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, users_expectation, widest
 
 DEFAULT_KERNEL = "default"
 _STORED_NONE = {"none": True}  # TOML has no null, and an absent key means the default
@@ -134,7 +134,7 @@ class Problem(Value, ABC):
         The allowance covers the arithmetic before the last rounding. Elements that the operator leaves
         undefined get a negative one. Of `y`, only `region` is returned.
         """
-        operands = {name: exact(inputs[name][spec.everything]) for name, spec in self.inputs.items()}
+        operands = {name: widest(inputs[name][spec.everything]) for name, spec in self.inputs.items()}
         lists = self.tensor_lists
         expected, names = self.mathematics(**grouped(operands, lists)), list(grouped(self.outputs, lists))
         if not isinstance(expected, Mapping) or set(expected) != set(names):

@@ -48,7 +48,7 @@ def kernel(
 
     `space` gives the values worth trying for each tiling parameter; the function's defaults are the default tiling,
     and `block_dim` is the number of blocks. `outputs` and `workspace` map the inputs' specs to specs by name.
-    `reference` maps the inputs, in float64, to the outputs that `verify` expects, within the relative `tolerance`.
+    `reference` maps the inputs, in float64 or int64, to what `verify` expects, within the relative `tolerance`.
     For a tensor list, all three take and return Python lists.
 
     `tolerate` names rules whose errors become warnings, such as "pipe_race". An overflow of a memory stays an error,

@@ -52,12 +52,19 @@ class Recording:
         cores: The cores to simulate. Task t runs on core `t % kernel.cores`.
         values: Whether the instructions also compute their results.
         whole: The whole launch's load, if it is known. It tells how much bandwidth the other cores take.
+        random_garbage: Whether memory that nothing wrote holds random bytes, instead of NaN.
     """
 
     def __init__(
-        self, kernel: Kernel[Any, Any], program: Program, cores: Sequence[int], values: bool, whole: Load | None = None
+        self,
+        kernel: Kernel[Any, Any],
+        program: Program,
+        cores: Sequence[int],
+        values: bool,
+        whole: Load | None = None,
+        random_garbage: bool = False,
     ) -> None:
-        self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
+        self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS, random_garbage)
         self.tasks, chosen = kernel.tasks(program.blocks), set(cores)
         self.chosen_tasks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
         self.launch = Launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log)

@@ -16,7 +16,6 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import Load
 from ascend_lab.kernels.base.search import Found, Limits
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.base.tolerated import named_rules, tolerated_in
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.simulated.planner import SimulatedPlanner
 from ascend_lab.kernels.simulated.proposals import proposals
@@ -34,7 +33,6 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
             min(values, key=lambda value: abs(value - getattr(default, name))) for name, values in space.items()
         )
         usual_warnings = {finding.rule for finding in kernel.counts.findings(default) if finding.severity == "warning"}
-        usual_warnings |= set(named_rules(kernel.tolerated_rules))
         times_us: dict[tuple[int, ...], float] = {}
         points = proposals(list(space.values()), start, times_us, limits.simulations)
         for point in with_progress(
@@ -75,9 +73,6 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
             if value != getattr(new, name)
         ]
         yield f"It changes {', '.join(moves)}."
-        had, has = (tolerated_in(self.kernel.counts.findings(each)) for each in (old, new))
-        if tolerated := [rule for rule in has if rule not in had]:
-            yield f"It newly breaks {' and '.join(tolerated)}, which the kernel tolerates."
         for name in ("mte2_copies", "vector_calls", "mmad_calls"):
             if name in before.quantities:
                 was, now = (int(np.max(load.quantities[name].values)) for load in (before, after))

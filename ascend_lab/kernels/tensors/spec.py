@@ -140,6 +140,11 @@ def exact(values: Array) -> Array:
     return values if is_exact(values.dtype) else values.astype(float)
 
 
+def widest(values: Array) -> Array:
+    """For a user's reference: as `exact`, with integers in int64, so that a sum of int8 products does not wrap."""
+    return values.astype(np.int64) if values.dtype.kind in "iu" and values.itemsize < 8 else exact(values)
+
+
 def users_expectation(
     expected: Any, shape: tuple[int, ...], dtype: np.dtype[Any], tolerance: float | None = None
 ) -> tuple[Array, Array]:

@@ -54,9 +54,7 @@ class Operation:
         if not choices:
             core.log.report("error", "unsupported_instruction", f"The {chip} has no {self.key}.")
         elif modes is None:
-            near = [each for each in choices if len(each) > 1 and each[-1] == names[-1]]
-            offered = ", ".join(map(self._described, near if len(near) > 1 else choices))
-            message = f"The {chip} has no {self.key} for {self._described(names)}. It has: {offered}."
+            message = f"The {chip} has no {self.key} for {self._described(names)}. {self._offer(choices, names)}"
             core.log.report("error", "unsupported_dtype", message)
         elif mode and modes and mode not in modes:
             offered = ", ".join(modes)
@@ -64,6 +62,15 @@ class Operation:
             core.log.report("error", "unsupported_mode", message)
         else:
             self._allowed.add((chip, mode, dtypes))
+
+    def _offer(self, choices: Iterable[Dtypes], names: Dtypes) -> str:
+        """What the chip has instead."""
+        if len(names) > 1 and self.row.operands[0] == "dst":
+            targets = [each[0] for each in choices if set(each[1:] or each) == set(names[1:])]
+            if targets:
+                return f"From {names[1]}, dst can be: {', '.join(targets)}."
+        advice = f" {self.row.dtype_advice}" if self.row.dtype_advice else ""
+        return f"It has: {', '.join(map(self._described, choices))}.{advice}"
 
     def _described(self, names: Dtypes) -> str:
         if len(set(names)) == 1:
@@ -119,9 +126,9 @@ class Operation:
         overlap = "none" if src_name else self.row.overlap
         if overlap == "none" or (overlap == "same" and (dst.address, dst_bytes) != (src.address, src_bytes)):
             fix = "Use the very same bytes, or separate ones." if overlap == "same" else "Give each its own bytes."
-            self.report_overlap(dst, f"its {src_name or 'source'} shares {shared_bytes} B of them. {fix}")
+            self.report_overlap(dst, f"its {src_name or 'source'} shares {shared_bytes} B with that. {fix}")
 
     def report_overlap(self, dst: Tensor, how: str) -> None:
         start = dst.address - dst.buffer.address
-        message = f"{self.name} uses {dst.buffer.name} from byte {start} on, and {how}"
+        message = f"{self.name} writes to the buffer {dst.buffer.name} from byte {start} on, and {how}"
         dst.core.log.report("error", "operand_overlap", message)

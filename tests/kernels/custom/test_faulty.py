@@ -93,6 +93,13 @@ def test_one_cores_timeline_is_marked_for_a_race_between_cores():
     assert simulate_core(kernel_for(RACY, CHIP), racing, 1).summary.faulty
 
 
+def test_tune_does_not_newly_break_a_tolerated_rule():
+    problem = doubling(tolerate="pipe_race", fenced_by_default=True).problem(x=X)
+    unfenced = tiling(problem, fenced=False)
+    assert al.analyze(problem, CHIP, unfenced).time_us < al.analyze(problem, CHIP).time_us
+    assert al.tune(problem, CHIP, fault=0, length=unfenced.length, block_dim=unfenced.block_dim).tiling.fenced
+
+
 def test_a_faulty_time_never_wins():
     fenced = tiling(RACY, fenced=True)
     assert al.analyze(RACY, CHIP).time_us < al.analyze(RACY, CHIP, fenced).time_us

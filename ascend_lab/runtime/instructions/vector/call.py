@@ -9,7 +9,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.architecture import KIB, V
-from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.launch_log import READ, WRITE, Kind, define
 from ascend_lab.runtime.mask import ALL_LANES
@@ -38,7 +38,7 @@ class VectorOperation(Operation):
         """For a call that uses the end of UB as its working space."""
         start = core.capacities["UB"] - (core.arch.ub_kib - core.arch.scratch_offset_kib) * KIB
         if core.instruction_set in self.row.reserved_ub and core.pipe and core.pipe.cursors["UB"] > start:
-            message = f"{self.name} in this mode overwrites UB from {start}, where buffers lie."
+            message = f"{self.name} here overwrites UB from {start}, where buffers lie. Leave the last 8 KiB free."
             core.log.report("error", "reserved_memory", message)
 
     def issue(self, core: Core, elements: int, repeats: int, itemsize: int, calls: int = 1) -> None:
@@ -70,8 +70,9 @@ class VectorOperation(Operation):
 
 
 def spoil(values: Array) -> None:
-    """Leaves garbage. As in memory that nothing wrote, it is NaN in every float dtype."""
-    values.view(np.uint8)[:] = 0xFF
+    """Leaves garbage, as in memory that nothing wrote."""
+    as_bytes = values.view(np.uint8)
+    as_bytes[:] = current_core().log.garbage(as_bytes.size).reshape(as_bytes.shape)
 
 
 def widened(values: Array) -> Array:

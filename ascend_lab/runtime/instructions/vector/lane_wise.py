@@ -184,12 +184,14 @@ class LaneWise(VectorOperation):
         if overlap == "any" or not sharing.at_all:
             pass
         elif overlap == "none" or (self.reads_dst and src.dtype != dst.dtype):
-            self.report_overlap(dst, "a source shares those bytes. It cannot work in place: give each its own bytes.")
+            self.report_overlap(dst, "a source lies there too. It cannot work in place: give each its own bytes.")
         elif sharing.shifted_in_repeat and src.itemsize == dst.itemsize:
-            self.report_overlap(dst, f"a source overlaps them in part, within one repeat. {fix}")
+            self.report_overlap(dst, f"a source overlaps that in part, within one repeat. {fix}")
         elif sharing.overwrites_unread and not accumulates:
             if src.itemsize < dst.itemsize:
                 fix = "To widen in place, keep the source in the upper half of the buffer."
+            elif overlap == "accumulate" and position == 1 and not written.rep_stride:
+                fix = "Only float16, float32 and int32 may accumulate over repeats."
             elif not written.rep_stride:
                 fix = "Only Add, Sub, Mul, Max and Min may accumulate over repeats, and only through src1."
             self.report_overlap(dst, f"it overwrites elements of a source that it has yet to read. {fix}")

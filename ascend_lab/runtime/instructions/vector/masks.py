@@ -68,6 +68,9 @@ def masked_walk(core: Core, mask: Mask, repeat_times: int, itemsize: int, is_set
     if register.counts:
         return first_elements(counted_elements(core), itemsize)
     bits = register.value & ((1 << lanes) - 1)
+    if register.value and not bits:
+        message = f"The mask has bits only above the {lanes} lanes of this dtype. A list gives the low word first."
+        core.log.report("error", "field_limit", message)
     return Walk(lanes, operator.index(repeat_times) if bits else 0, bits, bits)
 
 
@@ -88,13 +91,16 @@ def _from_words(core: Core, words: Any) -> int:
     return (operator.index(high) & _WORD) << 64 | operator.index(low) & _WORD  # so -1 is all ones, as in C++
 
 
-def set_vector_mask(mask_high: int, mask_low: int | None = None, *, mode: str | None = None) -> None:
+def set_vector_mask(
+    mask_high: int, mask_low: int | None = None, *, dtype: object = None, mode: str | None = None
+) -> None:
     """AscendC's `SetVectorMask`: the mask for later calls that have `is_set_mask=False`.
 
     Args:
         mask_high: The bits of lanes 64 to 127. Alone, it is how many lanes take part, or in counter mode how many
             elements.
         mask_low: The bits of lanes 0 to 63. In counter mode, how many elements.
+        dtype: Not used. Each instruction takes as many bits as it has lanes.
         mode: The `MaskMode` that the value is meant for. By default, the one that the core is in.
     """
     core = current_core()
