@@ -8,6 +8,8 @@ import pytest
 from nbclient import NotebookClient
 
 import ascend_lab as al
+from ascend_lab.runtime.rules import ERROR_RULES, OVERFLOWS
+from tools import instruction_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -36,6 +38,15 @@ def test_the_examples_on_the_page_hold(page):
 def test_the_api_page_lists_exactly_the_public_names():
     assert set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text("utf-8"))) == set(al.__all__)
     assert all(getattr(al, name) for name in al.__all__)
+
+
+def test_the_page_of_instructions_is_the_tables():
+    assert instruction_reference.PAGE.read_text("utf-8") == instruction_reference.page_text()
+
+
+def test_every_rule_of_the_runtime_is_on_its_page():
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/runtime.md").read_text("utf-8")))
+    assert set(ERROR_RULES) - set(OVERFLOWS) - named == set()
 
 
 def test_the_files_that_the_architecture_page_names_exist():

@@ -6,7 +6,7 @@ from ascend_lab import runtime as rt
 X = al.TensorSpec((1 << 14,), "float32")
 
 
-def double(core, x, y, *, block_dim=2, length=1024, fenced=fenced_by_default, fault=0):
+def double(core, x, y, *, block_dim=2, length=1024, fenced=False, fault=0):
     """Without `fenced` it has a pipe_race, and is faster. Each `fault` but the last stops it."""
     pipe, buffer = rt.TPipe(core), rt.TBuf(rt.VECCALC)
     pipe.init_buffer(buffer, 4 * length)
@@ -29,7 +29,7 @@ def double(core, x, y, *, block_dim=2, length=1024, fenced=fenced_by_default, fa
         rt.data_copy(y, tile, 8)  # on every core
 
 
-def doubling(fenced_by_default=False, can_be_fenced=True, **options):
+def doubling(can_be_fenced=True, **options):
     space = {"block_dim": (1, 2, 4), "length": (512, 1024, 4096)}
     space |= {"fenced": (False, True), "fault": (0, 1, 2, 3, 4)} if can_be_fenced else {}
     return al.kernel(space=space, outputs=lambda x: {"y": x}, reference=lambda x: {"y": 2 * x}, **options)(double)

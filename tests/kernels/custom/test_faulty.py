@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import xarray as xr
-from faulty_kernels import X, doubling
+from faulty_kernels import X, double, doubling
 from matplotlib.figure import Figure
 
 import ascend_lab as al
@@ -94,10 +94,14 @@ def test_one_cores_timeline_is_marked_for_a_race_between_cores():
 
 
 def test_tune_does_not_newly_break_a_tolerated_rule():
-    problem = doubling(tolerate="pipe_race", fenced_by_default=True).problem(x=X)
+    @al.kernel(space={"fenced": (False, True)}, outputs=lambda x: {"y": x}, tolerate="pipe_race")
+    def careful(core, x, y, *, block_dim=2, fenced=True):
+        double(core, x, y, fenced=fenced)
+
+    problem = careful.problem(x=X)
     unfenced = tiling(problem, fenced=False)
     assert al.analyze(problem, CHIP, unfenced).time_us < al.analyze(problem, CHIP).time_us
-    assert al.tune(problem, CHIP, fault=0, length=unfenced.length, block_dim=unfenced.block_dim).tiling.fenced
+    assert al.tune(problem, CHIP).tiling.fenced
 
 
 def test_a_faulty_time_never_wins():
