@@ -101,9 +101,12 @@ class Operation:
             if value is not None
         ]
         if self.check_fields(core, *zip(*given, strict=True)):
-            if len(self._fitting) == _MOST_REMEMBERED:  # each tiling brings its own, so old ones make way
-                self._fitting.clear()
-            self._fitting.add(call)
+            self.remember_fitting(call)
+
+    def remember_fitting(self, call: tuple[object, ...]) -> None:
+        if len(self._fitting) == _MOST_REMEMBERED:  # each tiling brings its own, so old ones make way
+            self._fitting.clear()
+        self._fitting.add(call)
 
     def _refuse_field(self, core: Core, name: str, value: int, limits: FieldRange) -> None:
         steps = f", in steps of {limits.step}" if limits.step > 1 else ""

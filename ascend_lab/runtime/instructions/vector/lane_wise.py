@@ -18,6 +18,8 @@ from ascend_lab.runtime.instructions.vector.strides import (
     active_lanes,
     dense_layout,
     sharing_of,
+    touch_all,
+    walk_plan,
 )
 from ascend_lab.runtime.launch_log import READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
@@ -111,13 +113,13 @@ class LaneWise(VectorOperation):
         core.fault("misuse", f"{self.name} ends with a count, or with a mask, repeat_times and {self.struct.__name__}.")
 
     def checked_strides(self, core: Core, repeat_times: int, params: Strides) -> Strides:
-        if type(params) is not self.struct:
-            if len(params) != len(fields := self.struct._fields):
+        strides, fields = tuple(params), self.struct._fields
+        if (call := (core.instruction_set, repeat_times, strides)) not in self._fitting:
+            if len(strides) != len(fields):
                 core.fault("misuse", f"{self.name} takes {self.struct.__name__}({', '.join(fields)}), not {params}.")
-            params = self.struct(*params)
-        self.check_struct(core, params)
-        self.check_fields(core, ("repeat_times",), (repeat_times,))
-        return params
+            if self.check_fields(core, ("repeat_times", *fields), (repeat_times, *strides)):
+                self.remember_fitting(call)
+        return strides
 
     def run_on_walk(
         self,
@@ -128,35 +130,41 @@ class LaneWise(VectorOperation):
         strides: Strides,
         timed_repeats: int = 0,
     ) -> None:
-        """`strides` has those of the blocks and then those of the repeats, each for `dst` and then for the sources.
-
-        `timed_repeats` is for a walk whose repeats are longer than the unit's.
-        """
-        core, tensors, half = dst.core, (dst, *sources), len(strides) // 2
+        """`timed_repeats` is for a walk whose repeats are longer than the unit's."""
+        core, tensors = dst.core, (dst, *sources)
         self.require_ub(tensors)
         if not walk.repeats:
             return
-        layouts = [LaneLayout(walk, each.itemsize, strides[i], strides[half + i]) for i, each in enumerate(tensors)]
+        plan = walk_plan(walk, tuple(strides), *[each.itemsize for each in tensors])
         if not strides[0] and walk.bits.bit_length() * dst.itemsize > BLOCK_BYTES:
             message = f"{self.name} has a block stride of 0 for dst, so the blocks of a repeat overwrite one another."
             core.log.report("error", "field_limit", message)
-        ends = [each.address + layout.touch(each, READ) for each, layout in zip(sources, layouts[1:], strict=True)]
+        near, (dst_bytes, writes) = [], plan.accesses[0]
+        for place, source in enumerate(sources, 1):
+            source_bytes, reads = plan.accesses[place]
+            touch_all(source, reads, READ)
+            shift = source.address - dst.address
+            if -source_bytes < shift < dst_bytes and (
+                shift or not plan.is_dst_alike[place] or self.row.overlap == "none"
+            ):
+                near.append(source)
         if self.reads_dst:
-            layouts[0].touch(dst, READ)
-        end = dst.address + layouts[0].touch(dst, WRITE)
-        self.issue(core, walk.elements, timed_repeats or walk.repeats, max(each.itemsize for each in tensors))
-        near = [each for each, stop in zip(sources, ends, strict=True) if each.address < end and dst.address < stop]
-        self._finish(formula, dst, sources, layouts, near)
+            touch_all(dst, writes, READ)
+            near += [] if plan.is_dst_alike[0] else [dst]
+        touch_all(dst, writes, WRITE)
+        self.issue(core, plan.elements, timed_repeats or walk.repeats, plan.widest_itemsize)
+        if near or core.values:
+            self._finish(formula, dst, sources, plan.layouts, near)
 
     def _finish(
         self,
         formula: Formula,
         dst: Tensor,
         sources: tuple[Tensor, ...],
-        layouts: list[LaneLayout],
+        layouts: Sequence[LaneLayout],
         near: Sequence[Tensor],
     ) -> None:
-        """Checks the sources that lie `near` to `dst` for overlap, and computes the values."""
+        """Checks the operands that lie `near` to `dst` for overlap, and computes the values."""
         operands = list(zip(sources, layouts[1:], strict=True))
         in_turn = False
         for position, (source, layout) in enumerate(operands):
@@ -164,7 +172,7 @@ class LaneWise(VectorOperation):
                 in_turn |= self._check_sharing(dst, layouts[0], source, layout, position)
         if self.reads_dst:
             operands.insert(0, (dst, layouts[0]))
-            if layouts[0].walk.repeats > 1 and layouts[0].rep_stride < 8 * layouts[0].blk_stride:
+            if dst in near:
                 in_turn |= self._check_sharing(dst, layouts[0], dst, layouts[0], -1)
         if dst.core.values:
             for part in _repeats(layouts[0].walk) if in_turn else (slice(None),):

@@ -11,6 +11,7 @@ from ascend_lab.runtime.instructions.vector.masks import Walk
 from ascend_lab.runtime.tensor import Tensor
 
 _KEPT_LAYOUTS = 1024
+Accesses = tuple[tuple[int, int, int, int], ...]  # each an offset, a length, repeats and a stride, in bytes
 
 
 class UnaryRepeatParams(NamedTuple):
@@ -53,10 +54,7 @@ class LaneLayout(NamedTuple):
     def touch(self, tensor: Tensor, mode: int) -> int:
         """Records the operand's access, and returns where it ends in the tensor, in bytes."""
         end_bytes, accesses = _accesses(self)
-        core = tensor.core
-        for offset, length, repeats, stride in accesses:
-            # A lane may start inside a block. It is the tensor that must be aligned.
-            core.touch(tensor, length, mode, repeats, stride, tensor.address % BLOCK_BYTES > 0, offset)
+        touch_all(tensor, accesses, mode)
         return end_bytes
 
     def read(self, tensor: Tensor, part: slice = slice(None)) -> Array:
@@ -66,6 +64,34 @@ class LaneLayout(NamedTuple):
 
     def write(self, tensor: Tensor, values: Array, part: slice = slice(None)) -> None:
         tensor.array(_accesses(self)[0] // self.itemsize)[element_places(self)[part]] = values
+
+
+def touch_all(tensor: Tensor, accesses: Accesses, mode: int) -> None:
+    is_misaligned = tensor.address % BLOCK_BYTES > 0  # a lane may start inside a block, but the tensor may not
+    for offset, length, repeats, stride in accesses:
+        tensor.core.touch(tensor, length, mode, repeats, stride, is_misaligned, offset)
+
+
+class WalkPlan(NamedTuple):
+    """What follows from a call's walk and strides alone, for `dst` and then for each source."""
+
+    layouts: tuple[LaneLayout, ...]
+    accesses: tuple[tuple[int, Accesses], ...]  # with where they end, in bytes
+    is_dst_alike: tuple[bool, ...]  # whether it has the lanes of `dst`, and no two of those share bytes
+    elements: int
+    widest_itemsize: int
+
+
+@functools.lru_cache(_KEPT_LAYOUTS)
+def walk_plan(walk: Walk, strides: tuple[int, ...], *itemsizes: int) -> WalkPlan:
+    """`strides` has those of the blocks and then those of the repeats."""
+    half = len(strides) // 2
+    layouts = tuple(LaneLayout(walk, size, strides[i], strides[half + i]) for i, size in enumerate(itemsizes))
+    dst = layouts[0]
+    repeat_blocks = (walk.bits.bit_length() * dst.itemsize - 1) // BLOCK_BYTES * dst.blk_stride + 1
+    are_lanes_apart = walk.repeats == 1 or dst.rep_stride >= repeat_blocks
+    is_dst_alike = tuple(are_lanes_apart and each == dst for each in layouts)
+    return WalkPlan(layouts, tuple(map(_accesses, layouts)), is_dst_alike, walk.elements, max(itemsizes))
 
 
 def dense_layout(walk: Walk, itemsize: int) -> LaneLayout:
@@ -98,8 +124,8 @@ def element_places(layout: LaneLayout) -> Array:
 
 
 @functools.lru_cache(_KEPT_LAYOUTS)
-def _accesses(layout: LaneLayout) -> tuple[int, tuple[tuple[int, int, int, int], ...]]:
-    """Where the operand ends, and its bytes as (offset, length, repeats, stride), in as few of those as is easy."""
+def _accesses(layout: LaneLayout) -> tuple[int, Accesses]:
+    """Where the operand ends, and its bytes in as few accesses as is easy."""
     walk, step_bytes = layout.walk, layout.rep_stride * BLOCK_BYTES
     parts = [(0, walk.repeats, walk.bits)]
     if walk.last_bits != walk.bits:
