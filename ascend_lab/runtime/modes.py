@@ -30,6 +30,7 @@ class Modes:
         self.pad_value: float | Array | None = None  # an array of bytes, if it was given as bits or with a dtype
         self.last_fill = b""  # eight bytes of what the last fill of global memory left in UB
         self.unit_flags: dict[tuple[str, int, int], int] = {}  # by event and range of L0C: the entry that set it
+        self.handed_over = 0  # a bit for each fractal of L0C whose unit flag is set
         self.leftovers = Leftovers()
 
     def left_on(self) -> Iterator[tuple[str, int]]:

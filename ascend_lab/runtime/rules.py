@@ -6,7 +6,7 @@ OVERFLOWS = (*(f"{memory.lower()}_overflow" for memory in ALIGNMENT if memory !=
 ERROR_RULES = (
     *OVERFLOWS,
     *("bad_allocation", "too_many_buffers", "reserved_memory"),
-    *("queue_misuse", "misuse", "wrong_core", "field_limit"),
+    *("queue_misuse", "misuse", "not_modelled", "wrong_core", "field_limit"),
     *("unsupported_instruction", "unsupported_dtype", "unsupported_mode", "operand_overlap", "scratch_too_small"),
     *("out_of_bounds_read", "out_of_bounds_write", "misaligned", "unwritten_read"),
     *("event_id", "event_ids_exhausted", "flag_set_twice", "pipe_race", "core_race", "deadlock"),

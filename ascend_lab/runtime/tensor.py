@@ -1,23 +1,34 @@
 """Typed views of on-chip buffers and of global memory."""
 
+import functools
 import math
 import operator
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
 from ascend_lab._util.arguments import numpy_dtype, one_of
 from ascend_lab._util.jit import Array
+from ascend_lab.errors import ArgumentError
 from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.launch_log import READ, WRITE, Buffer, KernelFault, Kind, ValuesNeeded, define
 
 _GET_VALUE, _SET_VALUE = define("GetValue", Kind.SCALAR), define("SetValue", Kind.SCALAR)
+_INT4_NAMES = ("int4b_t", "int4")
+_UINT8 = np.dtype("uint8")
 
 
 def as_dtype(dtype: Any) -> np.dtype[Any]:
-    return dtype if isinstance(dtype, np.dtype) else numpy_dtype(dtype)
+    return dtype if isinstance(dtype, np.dtype) else _named_dtype(dtype) if type(dtype) is str else numpy_dtype(dtype)
+
+
+@functools.cache
+def _named_dtype(name: str) -> np.dtype[Any]:
+    if name in _INT4_NAMES:
+        raise ArgumentError(f'Only a view can be {name}. Take an int8 tensor, and call reinterpret_cast("{name}").')
+    return numpy_dtype(name)
 
 
 def _converted(value: float, dtype: np.dtype[Any]) -> Any:
@@ -70,6 +81,9 @@ class Tensor:
         return self.size
 
     def reinterpret_cast(self, dtype: Any) -> Self:
+        """The same bytes as another dtype. "int4b_t" has two elements in a byte, and only `cast` takes it."""
+        if type(dtype) is str and dtype in _INT4_NAMES:
+            return cast(Self, Int4Tensor(self.reinterpret_cast(_UINT8)))
         return type(self)(self.core, self.buffer, as_dtype(dtype), self.address, self.end)
 
     def get_value(self, index: int = 0) -> Any:
@@ -117,9 +131,56 @@ class LocalTensor(Tensor):
         """How many elements it has, or what `set_size` was given."""
         return getattr(self, "_declared_size", self.size)
 
+    def get_length(self) -> int:
+        """How many bytes the elements of `get_size` take."""
+        return self.get_size() * self.itemsize
+
     def get_phy_addr(self, offset: int = 0) -> int:
         """The address of an element in its memory, in bytes."""
         return self[offset].address
+
+
+class Int4Tensor(LocalTensor):
+    """Two elements in each byte of `packed`, the first in the low bits.
+
+    It has no `dtype` or `itemsize`. Every instruction but `cast` asks for one of them, and so refuses it.
+    """
+
+    __slots__ = ("packed",)
+
+    def __init__(self, packed: Tensor) -> None:
+        self.packed, self.core, self.buffer = packed, packed.core, packed.buffer
+        self.address, self.end = packed.address, packed.end
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name not in ("dtype", "itemsize"):
+            raise AttributeError(f"A tensor of int4b_t has no attribute {name!r}.")
+        view = f"This view of the buffer {self.buffer.name} is int4b_t"
+        if self.memory not in ("UB", "GM"):
+            self.core.fault("not_modelled", f"{view}, which is not modelled for the cube. The kernel may be right.")
+        fix = 'For anything else, use its bytes with reinterpret_cast("int8").'
+        self.core.fault("unsupported_dtype", f"{view}, which only cast takes. {fix}")
+
+    @property
+    def size(self) -> int:
+        return 2 * self.packed.size
+
+    def __getitem__(self, index: int | slice) -> Self:
+        start, stop, step = (index.start or 0, index.stop, index.step) if type(index) is slice else (index, None, None)
+        if operator.index(start) % 2 or (stop or 0) % 2:
+            self.core.fault("misaligned", f"{self.buffer.name}[{index}] cuts a byte of int4b_t. Give even offsets.")
+        return type(self)(self.packed[operator.index(start) // 2 : stop and stop // 2 : step])
+
+    def get_length(self) -> int:
+        """How many bytes the elements of `get_size` take."""
+        return self.get_size() // 2
+
+    def reinterpret_cast(self, dtype: Any) -> Any:
+        """The same bytes as another dtype."""
+        return self.packed.reinterpret_cast(dtype)
+
+    def __repr__(self) -> str:
+        return f"Int4Tensor({self.buffer.name} at {self.memory} {self.address}, {self.size} × int4b_t)"
 
 
 class GlobalTensor(Tensor):

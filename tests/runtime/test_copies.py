@@ -260,3 +260,10 @@ def test_a_later_buffer_lies_over_the_fills_bytes(is_fenced):
         rt.data_copy(on_chip(core, "float32"), x, 8)
 
     assert [finding.rule for finding in simulated(body).findings] == ["pipe_race"] * (not is_fenced)
+
+
+def test_data_copy_points_to_data_copy_pad_for_its_struct():
+    with rt.Core(values=False) as core:
+        rt.TPipe(core)
+        with pytest.raises(rt.KernelFault, match="Call data_copy_pad"):
+            rt.data_copy(on_chip(core, "float32"), in_gm(core, "float32"), rt.DataCopyExtParams(1, 8))

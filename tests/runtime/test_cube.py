@@ -89,7 +89,7 @@ def test_a_matmul_of_any_size_is_clean_and_right(sizes, changes):
         ((30, 40, 70), {"b_rows": 39}, "unwritten_read", "row 0, column 39"),
         ((30, 40, 70), {"bias_count": 32}, "unwritten_read", "bytes 128 to 160 of c1_buffer"),
         ((16, 16, 16), {"a_rows": 0}, "unwritten_read", "a1_buffer"),
-        ((16, 16, 16), {"unit_flag": 3, "fixpipe_flag": 0}, "pipe_race", "M_FIX"),
+        ((16, 16, 16), {"unit_flag": 3, "fixpipe_flag": 0}, "misuse", "Give Fixpipe unit_flag=3"),
     ],
 )
 def test_a_faulty_matmul_is_found(sizes, changes, rule, words):

@@ -101,6 +101,10 @@ TWINS = {
         (lambda t, v: rt.mrg_sort(t.a, (t.b[v], t.c), [8, 8], 3), 1, 2),
     ],
     "operand_overlap": [
+        (lambda t, v: rt.trans_data_to_5hd(every(t.h[v], 16), every(t.h, 16), ()), 16, 0),
+        (lambda t, v: rt.trans_data_to_5hd(every(t.h, 16), every(t.h[v], 16), ()), 240, 256),
+        (lambda t, v: rt.gather_mask(t.a[v], t.a[8], 1, False, 0, (1, 4, 8, 0)), 16, 8),
+        (lambda t, v: rt.gather_mask(t.a[v], t.a[8], 1, False, 0, (1, 1, 8, 0)), 64, 0),
         (lambda t, v: rt.whole_reduce_sum(t.a[v], t.a, 64, 4, 1, 1, 8), 64, 0),
         (lambda t, v: rt.block_reduce_sum(t.a, t.a, 4, 64, v, 1, 8), 16, 8),
         (lambda t, v: rt.reduce_max(t.b, t.a, t.a[v], 256), 64, 0),
@@ -156,7 +160,7 @@ TWINS = {
         (lambda t, v: (v(), rt.reduce_max(t.a, t.b, t.c, 64), rt.set_mask_norm()), rt.set_mask_count, rt.set_mask_norm),
         (lambda t, v: rt.trans_data_to_5hd(every(t.a)[:v], every(t.b), ()), 8, 16),
         (lambda t, v: rt.trans_data_to_5hd(range(0, 512, 32), range(0, 512, 32), (), dtype=v), None, "half"),
-        (lambda t, v: rt.trans_data_to_5hd(every(t.a), [v] * 16, (), dtype="float"), 190_000, 0),
+        (lambda t, v: rt.trans_data_to_5hd(every(t.b), [v] * 16, (), dtype="float"), 190_000, 0),
         (lambda t, v: rt.mrg_sort(t.a, rt.MrgSortSrcList(t.b, t.c), [8] * 4, v), 7, 3),
     ],
 }

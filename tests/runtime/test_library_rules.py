@@ -140,6 +140,23 @@ def test_in_place_gives_the_values_of_a_device():
     np.testing.assert_equal([*a.array(2), *b.array(2), *c.array(1), *d.array(1)], [1, 1, 8, 8, 0.5, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "severity", "words", "cube"),
+    [
+        ("float32", "warning", "loses the sign", 8),
+        ("float16", "warning", "may work", -8),
+        ("int32", "error", "cannot", -1),
+    ],
+)
+def test_power_in_place_says_what_happens_to_its_values(dtype, severity, words, cube):
+    with rt.Core() as core:
+        rt.TPipe(core)
+        rt.power(base := in_ub(core, [-2], dtype=dtype), base, 3, 1)
+    (finding,) = core.findings
+    assert (finding.severity, base.array(1)[0]) == (severity, cube)
+    assert words in finding.message
+
+
 def test_a_call_costs_its_steps_once_for_each_pass():
     def vector_us(body):
         return simulated(body).summary.pipe_time_us.sel(pipe="V").max().item()

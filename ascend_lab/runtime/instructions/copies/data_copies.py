@@ -9,7 +9,7 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.architecture import MTE1, MTE2, MTE3, V
 from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
-from ascend_lab.runtime.instructions.copies.copy_params import DataCopyParams, Nd2NzParams
+from ascend_lab.runtime.instructions.copies.copy_params import DataCopyExtParams, DataCopyParams, Nd2NzParams
 from ascend_lab.runtime.instructions.copies.forms import refuse_path, whole_blocks
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
 from ascend_lab.runtime.instructions.copies.matrix_copies import copy_bias, copy_matrices
@@ -71,10 +71,15 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
             size = Nd2NzParams(*size) if len(size) == len(Nd2NzParams._fields) else DataCopyParams(*size)
         if isinstance(size, Nd2NzParams):
             return copy_matrices(dst, src, size)
+        if isinstance(size, DataCopyExtParams):
+            fix = "Call data_copy_pad, or give DataCopyParams, whose block_len counts 32-byte blocks."
+            dst.core.fault("misuse", f"DataCopy does not take DataCopyExtParams. {fix}")
     memories = (src.buffer.space.memory, dst.buffer.space.memory)
     path = _PATHS.get(memories)
     if path is None:
-        return copy_bias(dst, src, size) if memories == ("L1", "BT") else refuse_path("DataCopy", dst, src)
+        if memories == ("L1", "BT"):
+            return copy_bias(dst, src, size)
+        refuse_path("DataCopy", dst, src, device_has_it=memories == ("L0C", "UB") and dst.core.arch.number < 220)
     form = path.form
     form.check_operands(dst, src)
     if (dst.address | src.address) % src.itemsize and set(memories) == {"GM", "UB"}:

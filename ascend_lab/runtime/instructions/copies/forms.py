@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
+from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.launch_log import KernelFault
 from ascend_lab.runtime.tensor import Tensor
 
@@ -44,10 +45,17 @@ def with_constructors(short_length: int, *orders: str) -> Callable[[_Struct], _S
     return extended
 
 
-def refuse_path(name: str, dst: Tensor, src: Tensor) -> NoReturn:
-    dst.core.fault(
-        "misuse", f"{name} has no path from {src.buffer.name} in {src.memory} to {dst.buffer.name} in {dst.memory}."
-    )
+def refuse_unmodelled(core: Core, form: str) -> NoReturn:
+    """For a form that a device has."""
+    message = f"{form} is not modelled, though a device has it. The kernel may be right, but it cannot run here."
+    core.fault("not_modelled", message)
+
+
+def refuse_path(name: str, dst: Tensor, src: Tensor, device_has_it: bool = False) -> NoReturn:
+    path = f"from {src.buffer.name} in {src.memory} to {dst.buffer.name} in {dst.memory}"
+    if device_has_it:
+        refuse_unmodelled(dst.core, f"{name} {path}")
+    dst.core.fault("misuse", f"{name} has no path {path}.")
 
 
 def whole_blocks(name: str, tensor: Tensor, count: int, block_bytes: int, fix: str) -> int:

@@ -69,4 +69,4 @@ def check_apart(operation: Operation, dst: Tensor, fix: str, length: int, *axes:
             starts = np.add.outer(starts, stride * np.arange(count)).ravel()
         if np.diff(np.sort(starts)).min() >= length:
             return
-    operation.report_overlap(dst, f"writes some bytes twice, in an order that a device does not fix. {fix}")
+    operation.report_overlap(dst, f"it writes some bytes twice, in an order that a device does not fix. {fix}")

@@ -22,8 +22,8 @@ _BIAS_LINE_BYTES, _BIAS_LINE_VALUES = 64, 16
 
 
 def copy_matrices(dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
-    if (src.buffer.space.memory, dst.buffer.space.memory) != ("GM", "L1"):
-        refuse_path("This model of DataCopy with Nd2NzParams", dst, src)
+    if (memories := (src.buffer.space.memory, dst.buffer.space.memory)) != ("GM", "L1"):
+        refuse_path(_MATRICES.key, dst, src, device_has_it=memories in (("GM", "UB"), ("UB", "L1")))
     _MATRICES.check_operands(dst, src)
     if params.nd_num == 1 and (params.src_nd_matrix_stride or params.dst_nz_matrix_stride):  # they have no use
         params = params._replace(src_nd_matrix_stride=0, dst_nz_matrix_stride=0)

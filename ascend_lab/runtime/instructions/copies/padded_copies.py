@@ -53,7 +53,8 @@ def data_copy_pad(
     core, size = dst.core, src.itemsize
     if core.arch.number not in (220, 300):
         core.fault("misuse", f"Arch {core.arch.number} has no DataCopyPad.")
-    path = _PATHS.get((src.buffer.space.memory, dst.buffer.space.memory)) or refuse_path("DataCopyPad", dst, src)
+    memories = (src.buffer.space.memory, dst.buffer.space.memory)
+    path = _PATHS.get(memories) or refuse_path("DataCopyPad", dst, src, device_has_it=memories == ("UB", "L1"))
     path.form.check_operands(dst, src)
     is_narrow = type(params) is DataCopyParams
     if type(params) is tuple:

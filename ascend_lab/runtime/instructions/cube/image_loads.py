@@ -9,7 +9,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE1
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.instructions.copies.forms import refuse_path
+from ascend_lab.runtime.instructions.copies.forms import refuse_path, refuse_unmodelled
 from ascend_lab.runtime.instructions.copies.leftovers import load
 from ascend_lab.runtime.instructions.cube.cube_params import LoadData3DParamsV2
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, store_operand
@@ -19,6 +19,7 @@ from ascend_lab.runtime.tensor import Tensor
 
 TO_L0 = {"L0A": define("LoadData", Kind.TO_L0A), "L0B": define("LoadData", Kind.TO_L0B)}
 _IMAGE, _TRANSPOSED_IMAGE = Operation("LoadData 3D"), Operation("LoadData 3D with a transpose")
+_PARTIAL_CHANNEL_BLOCKS = (4, 8, 16)  # channels that a device takes in the last block
 FILTER_SIZE_STEP = 256  # what `filter_size_w` and `filter_size_h` add
 
 
@@ -44,7 +45,11 @@ def load_image(dst: Tensor, src: Tensor, p: LoadData3DParamsV2) -> None:
 
 def _check_steps(core: Core, p: LoadData3DParamsV2, c0: int) -> None:
     if p.channel_size and p.channel_size % c0:
-        core.fault("misuse", f"LoadData has channel_size={p.channel_size}. Only multiples of {c0} are modelled.")
+        rests = [rest for rest in _PARTIAL_CHANNEL_BLOCKS if rest < c0]
+        if p.channel_size % c0 in rests:
+            refuse_unmodelled(core, f"LoadData with a channel_size of {p.channel_size}, which is no multiple of {c0},")
+        needed = f"a multiple of {c0}, or {' or '.join(map(str, rests))} more than one"
+        core.fault("field_limit", f"LoadData has channel_size={p.channel_size}, and needs {needed}.")
     k_end, k = p.k_start_pt + p.k_extension, (p.channel_size or 0) * p.filter_h * p.filter_w
     if p.k_start_pt % c0 or (p.k_extension % c0 and round_up(k_end, c0) != k):
         given = f"k_start_pt={p.k_start_pt} and k_extension={p.k_extension}"

@@ -13,7 +13,7 @@ from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.copies.leftovers import codes_of, set_codes
 from ascend_lab.runtime.instructions.cube.cube_params import HF32Mode, MmadParams
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, operand_of
-from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
+from ascend_lab.runtime.instructions.cube.unit_flags import TAKES_AND_HANDS_OVER, hand_result_over, start_product
 from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.launch_log import READ, WRITE, Buffer, Kind, define
 from ascend_lab.runtime.tensor import LocalTensor, Tensor
@@ -69,8 +69,8 @@ def mmad(dst: Tensor, a: Tensor, b: Tensor, params: MmadParams | tuple[Any, ...]
     if bias is None and starts_from_table and not starts_afresh:
         bias = _start_of_bias_table(dst)
     accumulates = not starts_afresh and bias is None
-    if unit_flag >= TAKES:
-        take_result(dst, result_bytes, "FIX_M")
+    if unit_flag:
+        start_product(dst, result_bytes, unit_flag)
     core.touch(a, a_count * size, READ)
     core.touch(b, n * k * size, READ)
     if bias is not None:

@@ -1,4 +1,4 @@
-"""Fixpipe, which writes a result from L0C to global memory."""
+"""Fixpipe, which writes a result from L0C to global memory or L1."""
 
 import numpy as np
 
@@ -8,18 +8,19 @@ from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import FIX
 from ascend_lab.runtime.instructions.copies.copy_modes import atomic_access, store
-from ascend_lab.runtime.instructions.copies.forms import refuse_path
+from ascend_lab.runtime.instructions.copies.forms import refuse_path, refuse_unmodelled
 from ascend_lab.runtime.instructions.copies.grids import check_apart, grid_of, refuse_if_huge
-from ascend_lab.runtime.instructions.copies.leftovers import Runs, codes_of, report_leftovers
+from ascend_lab.runtime.instructions.copies.leftovers import Runs, codes_of, note_written, report_leftovers
 from ascend_lab.runtime.instructions.cube.conversions import PLAIN_MODES, converted, plainest_mode, unit_scale
 from ascend_lab.runtime.instructions.cube.cube_params import CO2Layout, FixpipeParams, FixpipeParamsV220, QuantMode_t
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
-from ascend_lab.runtime.instructions.cube.unit_flags import TAKES, TAKES_AND_HANDS_OVER, hand_result_over, take_result
+from ascend_lab.runtime.instructions.cube.unit_flags import TAKES_AND_HANDS_OVER, hand_result_over, start_write_out
 from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.launch_log import READ, WRITE, KernelFault, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
 _ROWS, _STRIPS, _FIXPIPE = Operation("Fixpipe"), Operation("Fixpipe to NZ"), define("Fixpipe", Kind.L0C_TO_GM)
+_TO_L1, _FIXPIPE_TO_L1 = Operation("Fixpipe to L1"), define("Fixpipe", Kind.TO_L0B)  # timed as that copy on the chip
 _STRIP_COLUMNS = FRACTAL_ROWS  # in L0C
 
 
@@ -34,21 +35,24 @@ def fixpipe(
     """AscendC's `Fixpipe`: writes a result out, narrowing it to nearest even.
 
     Args:
-        dst: A tensor in global memory, of the dtype that is wanted.
+        dst: A tensor in global memory or L1, of the dtype that is wanted. On the 910B, L1 always gets strips.
         src: The result in L0C.
         params: The result's size, its layout on each side, and its conversion.
         config: With `FixpipeParamsV220`: `CFG_ROW_MAJOR` for rows, or `CFG_NZ` for strips.
         cbuf_workspace: For a `quant_pre` that starts with V: a uint64 `deq_scalar` for each column, in L1.
     """
-    core = dst.core
-    if (src.buffer.space.memory, dst.buffer.space.memory) != ("L0C", "GM"):
-        refuse_path("This model of Fixpipe", dst, src)
+    core, memories = dst.core, (src.buffer.space.memory, dst.buffer.space.memory)
+    to_l1 = memories == ("L0C", "L1")
+    if memories != ("L0C", "GM") and not to_l1:
+        refuse_path("Fixpipe", dst, src, device_has_it=memories == ("L0C", "UB") and core.instruction_set == "950")
+    form = _TO_L1 if to_l1 else _ROWS
     if isinstance(params, FixpipeParams):
-        _ROWS.check_dtypes(core, dst.dtype, src.dtype)
+        form.check_dtypes(core, dst.dtype, src.dtype)
+        params = params._replace(nz2nd=_writes_rows(dst, params.nz2nd)) if to_l1 else params
         as_rows, params = params.nz2nd, _in_full(dst, src, params)
     else:
-        as_rows = one_of("config", config, list(CO2Layout), KernelFault) == CO2Layout.ROW_MAJOR
-        params = _with_modes_checked(dst, src, params, as_rows, cbuf_workspace)
+        as_rows = _writes_rows(dst, one_of("config", config, list(CO2Layout), KernelFault) == CO2Layout.ROW_MAJOR)
+        params = _with_modes_checked(form, dst, src, params, as_rows, cbuf_workspace)
     if not (params.n_size and params.m_size and params.nd_num):
         return
     (_ROWS if as_rows else _STRIPS).check_struct(core, params)
@@ -61,8 +65,9 @@ def fixpipe(
     src_bytes = (matrices - 1) * matrix_stride + (strips - 1) * strip_stride + m * row_bytes
     writes = _rows_in(dst, params) if as_rows else _strips_in(dst, params)
 
-    if unit_flag >= TAKES:
-        take_result(src, src_bytes, "M_FIX")
+    if unit_flag or core.modes.handed_over:
+        reads = tuple((m * row_bytes, strips, strip_stride, matrix * matrix_stride) for matrix in range(matrices))
+        start_write_out(src, src_bytes, reads, unit_flag)
     if matrices == 1 and src_rows - m < FRACTAL_ROWS:  # Mmad has written the padding between the strips too
         core.touch(src, src_bytes, READ)
     else:
@@ -71,20 +76,28 @@ def fixpipe(
     scales = cbuf_workspace if mode.startswith("V") else None
     if scales is not None:
         core.touch(scales, n * scales.itemsize, READ)
-    access = atomic_access(dst) if core.modes.atomic else WRITE
+    access = atomic_access(dst) if core.modes.atomic and not to_l1 else WRITE
     for length, repeats, stride, offset in writes:
         core.touch(dst, length, access, repeats, stride, True, offset)
-    core.issue(_FIXPIPE, FIX, matrices * m * n * dst.itemsize)
+        if to_l1:
+            note_written(dst, length, repeats, stride, offset)
+    core.issue(_FIXPIPE_TO_L1 if to_l1 else _FIXPIPE, FIX, matrices * m * n * dst.itemsize)
     if unit_flag == TAKES_AND_HANDS_OVER:
         hand_result_over(src, src_bytes, "FIX_M")
 
-    if "L0C" in core.modes.leftovers.codes:
+    if "L0C" in core.modes.leftovers.codes and not to_l1:  # the next product may leave the padding of a strip unused
         report_leftovers(core, _matrices_of(codes_of(src, src_bytes // src.itemsize), params))
     if core.values:
         one_scale = None if mode in PLAIN_MODES else np.array([deq_scalar % 2**64], np.uint64)
         values = _matrices_of(src.array(src_bytes // src.itemsize), params)
         values = converted(core, values, dst.dtype, has_relu, one_scale if scales is None else scales.array(n))
         _store_values(dst, writes, values, as_rows, access)
+
+
+def _writes_rows(dst: Tensor, asks_for_rows: bool) -> bool:
+    if asks_for_rows and dst.memory == "L1" and dst.core.instruction_set == "950":
+        refuse_unmodelled(dst.core, "Fixpipe of rows to L1")
+    return asks_for_rows and dst.memory == "GM"
 
 
 def _in_full(dst: Tensor, src: Tensor, params: FixpipeParams) -> FixpipeParamsV220:
@@ -95,11 +108,11 @@ def _in_full(dst: Tensor, src: Tensor, params: FixpipeParams) -> FixpipeParamsV2
 
 
 def _with_modes_checked(
-    dst: Tensor, src: Tensor, params: FixpipeParamsV220, as_rows: bool, scales: Tensor | None
+    form: Operation, dst: Tensor, src: Tensor, params: FixpipeParamsV220, as_rows: bool, scales: Tensor | None
 ) -> FixpipeParamsV220:
     """The result has no fields that this call leaves unused."""
     core, mode = dst.core, one_of("quant_pre", params.quant_pre, list(QuantMode_t), KernelFault)
-    _ROWS.check_dtypes(core, dst.dtype, src.dtype, mode=str(mode))
+    form.check_dtypes(core, dst.dtype, src.dtype, mode=str(mode))
     if mode.startswith("V") and (scales is None or scales.memory != "L1" or scales.dtype != np.uint64):
         core.fault("misuse", f"Fixpipe with quant_pre={mode} needs a uint64 tensor in L1 as cbuf_workspace.")
     splits = params.is_channel_split
@@ -107,7 +120,7 @@ def _with_modes_checked(
         message = "Fixpipe has is_channel_split, which is only for float32, with CFG_NZ and no unit_flag."
         core.log.report("error", "unsupported_mode", message)
     if not (as_rows or splits) and params.n_size % _STRIP_COLUMNS:
-        message = f"Fixpipe with CFG_NZ has n_size={params.n_size}, and writes whole strips. Give a multiple of 16."
+        message = f"Fixpipe to NZ has n_size={params.n_size}, and writes whole strips. Give a multiple of 16."
         core.log.report("error", "field_limit", message)
     if params.nd_num == 1 or not as_rows:
         params = params._replace(nd_num=min(params.nd_num, 1), src_nd_stride=0, dst_nd_stride=0)

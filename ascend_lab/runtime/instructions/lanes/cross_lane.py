@@ -77,8 +77,8 @@ class CrossLane(VectorOperation):
         self.require_ub((work,))
         if needed_bytes > held_bytes:
             message = (
-                f"{self.name} needs {needed_bytes} B as {operand}, and has {held_bytes} B of {work.buffer.name}. "
-                "Make that buffer larger."
+                f"{self.name} needs {needed_bytes} B as {operand}, and the buffer {work.buffer.name} has "
+                f"{held_bytes} B from there on. Make that buffer larger."
             )
             core.log.report("error", "scratch_too_small", message)
         if used_bytes := min(needed_bytes, held_bytes):

@@ -91,6 +91,12 @@ def overwrites_unread(written: Footprint, read: Footprint, read_start_bytes: int
     return bool(((cells[cell] == wanted) & (written.repeats[first_write[cell]] < read.repeats)).any())
 
 
+@functools.lru_cache(KEPT_FOOTPRINTS)
+def shared_in_repeat(written: Footprint, read: Footprint, read_start_bytes: int) -> Array:
+    """For each written piece, whether its own repeat reads it. Both have pieces of one size."""
+    return np.isin((written.repeats << 32) + written.offsets, (read.repeats << 32) + read.offsets + read_start_bytes)
+
+
 def read_with_padding(tensor: Tensor, length_bytes: int, last_repeat_bytes: int) -> None:
     """For a source that is only moved. Its last repeat, after the first element, may be padding that nothing wrote."""
     tensor.core.touch(tensor, length_bytes, PEEK)

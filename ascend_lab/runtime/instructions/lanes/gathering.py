@@ -40,7 +40,7 @@ def _addressed(operation: CrossLane, tensor: Tensor, offsets: Array, in_order: F
 
     operation.check_alignment("src" if mode == READ else "dst", tensor, BLOCK_BYTES)
     if (is_outside := offsets + piece_bytes > held_bytes).any():
-        message = f"{first_of(is_outside)}, and only {held_bytes} B of {tensor.buffer.name} follow the tensor's start."
+        message = f"{first_of(is_outside)}, and the buffer {tensor.buffer.name} has only {held_bytes} B from there on."
         rule = "out_of_bounds_read" if mode == READ else "out_of_bounds_write"
         core.log.report("error", rule, f"{message} Write every offset first, and keep it inside the tensor.")
     if (is_misaligned := (offsets % piece_bytes != 0) & ~is_outside).any():

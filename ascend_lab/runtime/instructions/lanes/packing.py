@@ -10,7 +10,13 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
-from ascend_lab.runtime.instructions.lanes.footprints import KEPT_FOOTPRINTS, Footprint, footprint_of, full_repeats
+from ascend_lab.runtime.instructions.lanes.footprints import (
+    KEPT_FOOTPRINTS,
+    Footprint,
+    footprint_of,
+    full_repeats,
+    shared_in_repeat,
+)
 from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout
 from ascend_lab.runtime.launch_log import PEEK, READ, WRITE
@@ -106,6 +112,11 @@ def gather_mask(
         packing.read.touch(src0, PEEK)
         packing.needed.touch(src0, READ)
         core.touch(dst, packing.written.end_bytes, WRITE)
+        # Shipped kernels pack towards the start of their source, so only the other direction is a finding.
+        start = src0.address - dst.address
+        if -packing.read.end_bytes < start < 0 and shared_in_repeat(packing.written, packing.read, start).any():
+            how = f"its source starts {-start} B earlier, so the two overlap in part within one repeat."
+            _GATHER_MASK.report_overlap(dst, f"{how} Start both at the same byte, or give each its own bytes.")
         _GATHER_MASK.check_order(dst, packing.written, src0, packing.read)
     _GATHER_MASK.issue(core, lanes * repeats, repeats * ceil_div(lanes * src0.itemsize, REPEAT_BYTES), src0.itemsize)
     if packing and core.values:

@@ -1,5 +1,6 @@
 """Transpose and TransDataTo5HD."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -13,7 +14,13 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
-from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread, read_with_padding
+from ascend_lab.runtime.instructions.lanes.footprints import (
+    KEPT_FOOTPRINTS,
+    Footprint,
+    overwrites_unread,
+    read_with_padding,
+    shared_in_repeat,
+)
 from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.launch_log import PEEK, READ, WRITE, Buffer, KernelFault
 from ascend_lab.runtime.tensor import Tensor, as_dtype
@@ -111,30 +118,41 @@ def _move_channels(dst: Tensor, src: Tensor, work: Tensor, shape: TransposeParam
 
 
 class _Rows(NamedTuple):
-    """One side of a TransDataTo5HD: a row of `length_bytes` in each tensor, for each repeat."""
+    """One side of a TransDataTo5HD: a row of `length_bytes` after each address, for each repeat."""
 
-    tensors: Sequence[Tensor]
+    addresses: tuple[int, ...]
     start_bytes: int
     length_bytes: int
     repeats: int
     stride_bytes: int
 
-    def touch(self, mode: int) -> None:
-        for tensor in self.tensors:
-            _BLOCKS.check_alignment("a tensor of its lists", tensor, BLOCK_BYTES)
-            tensor.core.touch(tensor, self.length_bytes, mode, self.repeats, self.stride_bytes, False, self.start_bytes)
-
-    def footprint(self) -> Footprint:
-        """Counted from the start of UB."""
-        repeat = np.arange(self.repeats)
-        starts = np.add.outer(repeat * self.stride_bytes + self.start_bytes, [each.address for each in self.tensors])
-        return Footprint(starts.ravel(), self.length_bytes, np.repeat(repeat, _SIDE))
+    def touch(self, tensors: Sequence[Tensor], mode: int) -> None:
+        touch, (_, start_bytes, length_bytes, repeats, stride_bytes) = tensors[0].core.touch, self
+        for tensor in tensors:
+            if tensor.address % BLOCK_BYTES:
+                _BLOCKS.check_alignment("a tensor of its lists", tensor, BLOCK_BYTES)
+            touch(tensor, length_bytes, mode, repeats, stride_bytes, False, start_bytes)
 
 
 def _rows(tensors: Sequence[Tensor], is_high_half: bool, repeats: int, rep_stride: int) -> _Rows:
     length_bytes, stride_bytes = min(_SIDE * tensors[0].itemsize, BLOCK_BYTES), rep_stride * BLOCK_BYTES
     start_bytes = (BLOCK_BYTES - length_bytes if is_high_half else 0) + (stride_bytes if repeats == 1 else 0)
-    return _Rows(tensors, start_bytes, length_bytes, repeats, stride_bytes)
+    return _Rows(tuple([each.address for each in tensors]), start_bytes, length_bytes, repeats, stride_bytes)
+
+
+@functools.lru_cache(KEPT_FOOTPRINTS)
+def _footprint(rows: _Rows) -> Footprint:
+    """Counted from the start of UB."""
+    repeat = np.arange(rows.repeats)
+    starts = np.add.outer(repeat * rows.stride_bytes + rows.start_bytes, rows.addresses)
+    return Footprint(starts.ravel(), rows.length_bytes, np.repeat(repeat, _SIDE))
+
+
+@functools.lru_cache(KEPT_FOOTPRINTS)
+def _overlaps_in_part(written: Footprint, read: Footprint) -> bool:
+    """Whether a repeat writes some of the rows that it reads, and some others."""
+    is_shared = shared_in_repeat(written, read, 0).reshape(-1, _SIDE)
+    return bool((is_shared.any(1) & ~is_shared.all(1)).any())
 
 
 def _tensor_at(core: Core, buffers: Sequence[Buffer], address: int, dtype: Any) -> Tensor:
@@ -183,12 +201,15 @@ def trans_data_to_5hd(
     _BLOCKS.check_size(core, repeats * _SIDE * _SIDE)
     sources = _rows(src_list, fields.src_high_half, repeats, fields.src_rep_stride)
     results = _rows(dst_list, fields.dst_high_half, repeats, fields.dst_rep_stride)
-    sources.touch(PEEK)
+    sources.touch(src_list, PEEK)
     core.touch(src_list[0], first.itemsize, READ, aligned=False, offset=sources.start_bytes)
-    results.touch(WRITE)
-    read, written = sources.footprint(), results.footprint()
+    results.touch(dst_list, WRITE)
+    read, written = _footprint(sources), _footprint(results)
     if overwrites_unread(written, read, 0):
         _BLOCKS.report_overwrite(first)
+    elif _overlaps_in_part(written, read):
+        how = "its two lists overlap in part, within one repeat. Use the very same blocks, or separate ones."
+        _BLOCKS.report_overlap(first, how)
     row_elements = sources.length_bytes // first.itemsize
     _BLOCKS.issue(core, repeats * _SIDE * row_elements, repeats, first.itemsize)
     if core.values:

@@ -73,7 +73,20 @@ xor = of_two_sources("Xor", lambda a, b: (a.view(f"u{a.itemsize}") ^ b.view(f"u{
 clamp_max = _clamp("ClampMax", np.minimum)
 clamp_min = _clamp("ClampMin", np.maximum)
 
-_POWER, _POWER_WITH_NUMBER = Routine("Power"), Routine("Power with a number")
+
+class _Power(Routine):
+    """The 910B's routines read the base again after they have written `dst`: for its sign, or for more products."""
+
+    def _works_in_place(self, dst: Tensor, source: str) -> bool:
+        return super()._works_in_place(dst, source) and not (self._writes_early(dst) and dst.dtype.kind == "i")
+
+    def _effect_in_place(self, dst: Tensor) -> str:
+        if not self._writes_early(dst):
+            return super()._effect_in_place(dst)
+        return "The 910B then loses the sign of a negative base, so -2 to the power of 3 gives 8, as it does here."
+
+
+_POWER, _POWER_WITH_NUMBER = _Power("Power"), _Power("Power with a number")
 
 
 def _raised(base: Array, exponent: Array) -> Any:

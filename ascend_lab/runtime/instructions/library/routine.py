@@ -158,6 +158,9 @@ class Routine(VectorOperation):
     def _works_in_place(self, dst: Tensor, source: str) -> bool:
         return self.row.overlap == "same" or source in self.row.works_in_place or not self._writes_early(dst)
 
+    def _effect_in_place(self, dst: Tensor) -> str:
+        return "It may work on a device, but nothing promises that."
+
     def _check_overlaps(self, outputs: Sequence[Rows], inputs: Sequence[Rows]) -> None:
         """Only `dst` may be an input, and only a source of its own shape."""
         for place, output in enumerate(outputs):
@@ -167,19 +170,20 @@ class Routine(VectorOperation):
                 dst = output.tensor
                 may_be_same = not place and other.name.startswith(("src", "grad"))
                 if not may_be_same or (dst.address, output.size_bytes) != (other.tensor.address, other.size_bytes):
-                    self.report_overlap(dst, f"{other.name} shares {shared_bytes} B of them. Give each its own bytes.")
+                    how = f"{other.name} shares {shared_bytes} B with that. Give each its own bytes."
+                    self.report_overlap(dst, how)
                 elif not self._works_in_place(dst, other.name):
-                    how = f"those bytes are also {other.name}, which it overwrites before it has read them all."
+                    how = f"dst has the same bytes as {other.name}, which it overwrites before it has read them all."
                     self.report_overlap(dst, f"{how} It cannot work in place: give dst its own bytes.")
                 elif self.row.overlap != "same":
                     message = f"{self.name} has the same bytes as dst and {other.name}, which the manual forbids."
-                    fix = "It may work on a device, but nothing promises that. Give dst its own bytes."
+                    fix = f"{self._effect_in_place(dst)} Give dst its own bytes."
                     dst.core.log.report("warning", "operand_overlap", f"{message} {fix}")
 
     def _is_apart(self, scratch: Rows, operands: Sequence[Rows]) -> bool:
         for operand in operands:
             if shared_bytes := scratch.shared_bytes(operand):
-                how = f"{operand.name} shares {shared_bytes} B of that working space. Give each its own bytes."
+                how = f"its working space there shares {shared_bytes} B with {operand.name}. Give each its own bytes."
                 self.report_overlap(scratch.tensor, how)
                 return False
         return True

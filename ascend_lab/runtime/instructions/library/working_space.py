@@ -39,7 +39,7 @@ def take_working_space(core: Core, name: str, need: Need, shared: Tensor | None)
         return None, 1
     if shared is not None:
         space = shared.reinterpret_cast("uint8")
-        where = f"{shared.buffer.name} has {space.size} B from there on. Give it a larger buffer."
+        where = f"the buffer {shared.buffer.name} has {space.size} B from there on. Give it a larger buffer."
     elif core.pipe is not None:
         space = core.pipe.pop_stack_buffer("uint8")
         where = f"only {space.size} B of UB are free above the buffers. Make them smaller, or pass shared_tmp_buffer."

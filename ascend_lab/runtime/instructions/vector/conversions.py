@@ -9,11 +9,12 @@ import numpy as np
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.core import Core, current_core
+from ascend_lab.runtime.instructions.vector.half_bytes import cast_int4
 from ascend_lab.runtime.instructions.vector.lane_wise import Formula, LaneWise, Strides
 from ascend_lab.runtime.instructions.vector.masks import Mask
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
 from ascend_lab.runtime.launch_log import KernelFault
-from ascend_lab.runtime.tensor import Tensor
+from ascend_lab.runtime.tensor import Int4Tensor, Tensor
 
 
 class RoundMode(StrEnum):
@@ -58,6 +59,9 @@ def cast(
 ) -> None:
     if round_mode not in _TO_WHOLE:
         one_of("rounding mode", round_mode, _TO_WHOLE, KernelFault)
+    if type(dst) is Int4Tensor or type(src) is Int4Tensor:
+        cast_int4(converted, dst, src, round_mode, count, repeat_times, params, mask, is_set_mask)
+        return
     scale = _deq_scale(dst.core, "Cast") if src.itemsize == 4 and (src.dtype, dst.dtype) == (_INT32, _FLOAT16) else None
 
     def on_values(values: Array) -> Any:
