@@ -1,4 +1,4 @@
-"""What the copies and matrix products of a core keep from one instruction to the next."""
+"""What the copies, matrix products and library calls of a core keep from one instruction to the next."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,6 +32,7 @@ class Modes:
         self.unit_flags: dict[tuple[str, int, int], int] = {}  # by event and range of L0C: the entry that set it
         self.handed_over = 0  # a bit for each fractal of L0C whose unit flag is set
         self.leftovers = Leftovers()
+        self.library_plans: dict[tuple[object, ...], Any] = {}  # `library/routine.py` keeps them for loops
 
     def left_on(self) -> Iterator[tuple[str, int]]:
         """What the next kernel on this core would meet: a message, and the site that turned the mode on."""

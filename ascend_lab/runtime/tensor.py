@@ -31,6 +31,12 @@ def _named_dtype(name: str) -> np.dtype[Any]:
     return numpy_dtype(name)
 
 
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds to work it out."""
+    return dtype.name
+
+
 def _converted(value: float, dtype: np.dtype[Any]) -> Any:
     """An integer wraps around, and a float loses its fraction. Where C++ leaves it open, a float saturates."""
     if dtype.kind not in "iu":

@@ -173,3 +173,13 @@ def test_a_call_costs_its_steps_once_for_each_pass():
     for pieces in (1, 4):
         by_call = vector_us(lambda t, pieces=pieces: rt.sigmoid(t.b, t.a, t.space[: 4096 // pieces], 1024))
         assert by_call == pytest.approx(vector_us(lambda t, pieces=pieces: spelled_out(t, pieces)))
+
+
+def test_a_loop_is_checked_again_when_its_operands_move():
+    with rt.Core(values=False) as core:
+        rt.TPipe(core)
+        t = Tiles(core)
+        for dst, space_bytes in [(t.b, 256), (t.b, 256), (t.a[8], 256), (t.b, 224)]:
+            rt.sigmoid(dst, t.a, t.space[:space_bytes], 64)
+        rt.sigmoid(t.b, t.a, t.space[:224], 64)
+    assert [each.rule for each in core.findings] == ["operand_overlap", "scratch_too_small", "scratch_too_small"]

@@ -1,5 +1,6 @@
 """The checks that the instructions which work across lanes share."""
 
+import functools
 import operator
 from typing import Any
 
@@ -10,16 +11,18 @@ from ascend_lab.runtime.instructions.vector.masks import MOST_ELEMENTS, Mask, Wa
 from ascend_lab.runtime.launch_log import SCRATCH, ValuesNeeded
 from ascend_lab.runtime.tensor import Tensor
 
+_first_elements = functools.lru_cache(256)(first_elements)
+
 
 class CrossLane(VectorOperation):
     """A row of lanes.toml."""
 
     def check_call(self, dst: Tensor, *sources: Tensor, **fields: int) -> None:
         """Checks the memory and the dtypes of the row's `operands`, and the fields."""
-        core = dst.core
         self.require_ub((dst, *sources))
         self.check_operands(dst, *sources)
-        self.check_fields(core, fields, fields.values())
+        if fields:
+            self.check_fields(dst.core, fields, fields.values())
 
     def check_size(self, core: Core, elements: int) -> None:
         if elements > MOST_ELEMENTS:
@@ -32,7 +35,7 @@ class CrossLane(VectorOperation):
             core.fault("misuse", f"{self.name} takes a count, or a mask with repeat_times and strides.")
         if repeat_times is None:
             self.check_fields(core, ("count",), (count,))
-            walk = first_elements(operator.index(count), like.itemsize)
+            walk = _first_elements(operator.index(count), like.itemsize)
         else:
             self.check_fields(core, ("repeat_times",), (repeat_times,))
             self.check_strided_dtype(like)
@@ -55,9 +58,9 @@ class CrossLane(VectorOperation):
     def unsigned(self, operand: str, tensor: Tensor, itemsize: int = 4) -> Tensor:
         """Checks a tensor of offsets, indices or bits, and gives it in the dtype that a device reads."""
         self.require_ub((tensor,))
-        dtype = f"uint{8 * itemsize}"
         if (tensor.dtype.kind, tensor.itemsize) == ("u", itemsize):
             return tensor
+        dtype = f"uint{8 * itemsize}"
         message = f"{self.name} takes {operand} as {dtype}, not {tensor.dtype}. Use reinterpret_cast, or cast it."
         tensor.core.log.report("error", "unsupported_dtype", message)
         return tensor.reinterpret_cast(dtype)

@@ -50,15 +50,19 @@ class Footprint:
 
     def read(self, tensor: Tensor) -> Array:
         """The elements of all pieces, flat."""
-        return np.asarray(self._pieces(tensor)[self.offsets // self.piece_bytes].view(tensor.dtype).ravel())
+        return np.asarray(self._pieces(tensor).take(self._places).view(tensor.dtype))
 
     def write(self, tensor: Tensor, values: Array) -> None:
         """Stores the bytes of `values` as they are."""
-        pieces = np.ascontiguousarray(values).view(np.uint8).reshape(-1, self.piece_bytes)
-        self._pieces(tensor)[self.offsets // self.piece_bytes] = pieces
+        pieces = self._pieces(tensor)
+        pieces[self._places] = np.ascontiguousarray(values).ravel().view(pieces.dtype)
+
+    @functools.cached_property
+    def _places(self) -> Array:
+        return self.offsets // self.piece_bytes
 
     def _pieces(self, tensor: Tensor) -> Array:
-        return tensor.reinterpret_cast("uint8").array(self.end_bytes).reshape(-1, self.piece_bytes)
+        return tensor.reinterpret_cast("uint8").array(self.end_bytes).view(f"V{self.piece_bytes}")
 
 
 @functools.lru_cache(KEPT_FOOTPRINTS)
@@ -72,10 +76,12 @@ def in_a_row(repeats: int, pieces_per_repeat: int, piece_bytes: int) -> Footprin
     return Footprint(piece * piece_bytes, piece_bytes, piece // pieces_per_repeat)
 
 
+@functools.lru_cache(KEPT_FOOTPRINTS)
 def full_repeats(repeats: int, lanes: int) -> Walk:
     return Walk(lanes, repeats, (1 << lanes) - 1, (1 << lanes) - 1)
 
 
+@functools.lru_cache(KEPT_FOOTPRINTS)
 def whole_blocks(repeats: int, blk_stride: int, rep_stride: int) -> Footprint:
     """All blocks of each repeat, as pieces."""
     return footprint_of(LaneLayout(full_repeats(repeats, BLOCKS_PER_REPEAT), BLOCK_BYTES, blk_stride, rep_stride))

@@ -1,5 +1,6 @@
 """The instructions that take a tensor of offsets: Gather, Gatherb and Scatter."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,13 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
-from ascend_lab.runtime.instructions.lanes.footprints import BLOCKS_PER_REPEAT, Footprint, footprint_of, whole_blocks
+from ascend_lab.runtime.instructions.lanes.footprints import (
+    BLOCKS_PER_REPEAT,
+    KEPT_FOOTPRINTS,
+    Footprint,
+    footprint_of,
+    whole_blocks,
+)
 from ascend_lab.runtime.instructions.vector.masks import Mask
 from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, dense_layout
@@ -29,25 +36,33 @@ class GatherRepeatParams(NamedTuple):
     dst_rep_stride: int = 8
 
 
+@functools.lru_cache(KEPT_FOOTPRINTS)
+def _pieces_at(offset_bytes: bytes, in_order: Footprint, held_bytes: int) -> tuple[Footprint, int | None, int | None]:
+    """The pieces at the nearest legal offsets, and the positions of the first outside and of the first misaligned."""
+    offsets, piece_bytes = np.frombuffer(offset_bytes, np.int64), in_order.piece_bytes
+    is_outside = offsets + piece_bytes > held_bytes
+    is_misaligned = (offsets % piece_bytes != 0) & ~is_outside
+    outside, misaligned = (int(each.argmax()) if each.any() else None for each in (is_outside, is_misaligned))
+    legal = offsets.clip(max=max(held_bytes - piece_bytes, 0)) // piece_bytes * piece_bytes
+    return Footprint(legal, piece_bytes, in_order.repeats), outside, misaligned
+
+
 def _addressed(operation: CrossLane, tensor: Tensor, offsets: Array, in_order: Footprint, mode: int) -> Footprint:
     """Checks and records the pieces of `tensor` at `offsets`. After a finding, the nearest legal offset stands in."""
-    core, piece_bytes = tensor.core, in_order.piece_bytes
-    held_bytes = max(tensor.end - tensor.address, 0)
+    core, held_bytes = tensor.core, max(tensor.end - tensor.address, 0)
 
-    def first_of(is_wrong: Array) -> str:
-        position = int(is_wrong.argmax())
+    def offset_at(position: int) -> str:
         return f"{operation.name} has the offset {offsets[position]} at position {position}"
 
     operation.check_alignment("src" if mode == READ else "dst", tensor, BLOCK_BYTES)
-    if (is_outside := offsets + piece_bytes > held_bytes).any():
-        message = f"{first_of(is_outside)}, and the buffer {tensor.buffer.name} has only {held_bytes} B from there on."
+    addressed, outside, misaligned = _pieces_at(offsets.astype(np.int64).tobytes(), in_order, held_bytes)
+    if outside is not None:
+        message = f"{offset_at(outside)}, and its tensor in the buffer {tensor.buffer.name} has only {held_bytes} B."
         rule = "out_of_bounds_read" if mode == READ else "out_of_bounds_write"
         core.log.report("error", rule, f"{message} Write every offset first, and keep it inside the tensor.")
-    if (is_misaligned := (offsets % piece_bytes != 0) & ~is_outside).any():
-        message = f"{first_of(is_misaligned)}, and needs a multiple of {piece_bytes}. Offsets count bytes."
+    if misaligned is not None:
+        message = f"{offset_at(misaligned)}, and needs a multiple of {in_order.piece_bytes}. Offsets count bytes."
         core.log.report("error", "misaligned", message)
-    legal = offsets.clip(max=max(held_bytes - piece_bytes, 0)) // piece_bytes * piece_bytes
-    addressed = Footprint(legal, piece_bytes, in_order.repeats)
     addressed.touch(tensor, mode)
     return addressed
 

@@ -84,7 +84,8 @@ def gather_mask(
     dst: Tensor, src0: Tensor, src1_pattern: Tensor | int, reduce_mode: bool, mask: int, params: Sequence[int]
 ) -> int:
     core, fields = dst.core, GatherMaskParams(*params)
-    _GATHER_MASK.check_call(dst, src0, **fields._asdict())
+    _GATHER_MASK.check_call(dst, src0)
+    _GATHER_MASK.check_struct(core, fields)
     if reduce_mode:
         _GATHER_MASK.check_fields(core, ("mask",), (mask,))
     if isinstance(src1_pattern, Tensor):

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,17 +53,41 @@ _ARGUMENTS = {
     "order": "For a maximum or a minimum: a `ReduceOrder`, or its name.",
     "reduce_type": "A `ReduceType`, or its name.",
 }
-_FIELDS = ("repeat_times", "dst_rep_stride", "src_blk_stride", "src_rep_stride")
 _INDEX_BYTES = 4
+_ORDERS = tuple(ReduceOrder.__members__)
+
+
+class _Fields(NamedTuple):
+    repeat_times: int
+    dst_rep_stride: int
+    src_blk_stride: int
+    src_rep_stride: int
+
+
+class _Grouping(NamedTuple):
+    """The groups with a lane in the mask."""
+
+    layout: LaneLayout
+    read: Footprint
+    written: Footprint
+    chosen: Array  # which of all groups they are
+    groups: int  # in a repeat
+    alignment_bytes: int
 
 
 @functools.lru_cache(KEPT_FOOTPRINTS)
-def _results(walk: Walk, groups: int, result_bytes: int, rep_stride: int) -> tuple[Footprint, Array]:
-    """Where the groups with a lane in the mask put their results, and which of all groups they are."""
-    repeat, lane = active_lanes(walk)
+def _grouping(
+    group: str, walk: Walk, itemsizes: tuple[int, int], fields: _Fields, order: str, fills_gaps: bool
+) -> _Grouping:
+    """`itemsizes` are those of `dst` and `src`."""
+    layout = LaneLayout(walk, itemsizes[1], fields.src_blk_stride, fields.src_rep_stride)
+    groups = {"Block": BLOCKS_PER_REPEAT, "Pair": walk.lanes // 2}.get(group, 1)
+    result_bytes = {"ORDER_ONLY_VALUE": itemsizes[0], "ORDER_ONLY_INDEX": _INDEX_BYTES}.get(order, 2 * itemsizes[0])
+    repeat, lane = active_lanes(full_repeats(walk.repeats, walk.lanes) if fills_gaps else walk)
     chosen = np.unique(repeat * groups + lane * groups // walk.lanes)
-    repeat, group = np.divmod(chosen, groups)
-    return Footprint((repeat * rep_stride * groups + group) * result_bytes, result_bytes, repeat), chosen
+    repeat, place = np.divmod(chosen, groups)
+    written = Footprint((repeat * fields.dst_rep_stride * groups + place) * result_bytes, result_bytes, repeat)
+    return _Grouping(layout, footprint_of(layout), written, chosen, groups, min(groups * result_bytes, BLOCK_BYTES))
 
 
 class _GroupReduction(CrossLane):
@@ -74,27 +99,25 @@ class _GroupReduction(CrossLane):
         self.reduce_type = reduce_type.upper()
         self.has_index = self.group == "Whole" and self.reduce_type != "SUM"
 
-    def run(
-        self, dst: Tensor, src: Tensor, mask: Mask, fields: tuple[int, ...], is_set_mask: bool, order: str = ""
-    ) -> None:
-        core, (repeat_times, dst_rep_stride, *src_strides) = dst.core, fields
-        self.check_call(dst, src, **dict(zip(_FIELDS, fields, strict=True)))
-        self.check_reserved_ub(core)
-        order = one_of("order", order, ReduceOrder.__members__, KernelFault) if self.has_index else "ORDER_ONLY_VALUE"
-        walk = masked_walk(core, mask, repeat_times, src.itemsize, is_set_mask)
+    def run(self, dst: Tensor, src: Tensor, mask: Mask, fields: _Fields, is_set_mask: bool, order: str = "") -> None:
+        core = dst.core
+        self.check_call(dst, src)
+        self.check_struct(core, fields)
+        if self.row.reserved_ub:
+            self.check_reserved_ub(core)
+        order = one_of("order", order, _ORDERS, KernelFault) if self.has_index else "ORDER_ONLY_VALUE"
+        walk = masked_walk(core, mask, fields.repeat_times, src.itemsize, is_set_mask)
         if not walk.repeats:
             return
         self.check_size(core, walk.repeats * walk.lanes)
-        groups = {"Block": BLOCKS_PER_REPEAT, "Pair": walk.lanes // 2}.get(self.group, 1)
-        result_bytes = {"ORDER_ONLY_VALUE": dst.itemsize, "ORDER_ONLY_INDEX": _INDEX_BYTES}.get(order, 2 * dst.itemsize)
         fills_gaps = core.instruction_set == "950" and not core.mask.counts
-        writing = full_repeats(walk.repeats, walk.lanes) if fills_gaps else walk
-        layout = LaneLayout(walk, src.itemsize, *src_strides)
+        layout, read, written, chosen, groups, alignment_bytes = _grouping(
+            self.group, walk, (dst.itemsize, src.itemsize), fields, order, fills_gaps
+        )
         layout.touch(src, READ)
-        written, chosen = _results(writing, groups, result_bytes, dst_rep_stride)
-        self.check_alignment("dst", dst, min(groups * result_bytes, BLOCK_BYTES))
+        self.check_alignment("dst", dst, alignment_bytes)
         written.touch(dst, WRITE)
-        self.check_order(dst, written, src, footprint_of(layout))
+        self.check_order(dst, written, src, read)
         self.issue(core, walk.elements, walk.repeats, src.itemsize)
         if core.values:
             rows = repeat_rows(self.reduce_type, src, layout).astype(dst.dtype)
@@ -132,7 +155,7 @@ def _of_repeats(key: str) -> Callable[..., None]:
         *,
         is_set_mask: bool = True,
     ) -> None:
-        fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+        fields = _Fields(repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
         _REDUCTIONS[key].run(dst, src, mask, fields, is_set_mask, order)
 
     return named(key, instruction, **_ARGUMENTS)
@@ -150,7 +173,7 @@ def _of_parts(key: str) -> Callable[..., None]:
         *,
         is_set_mask: bool = True,
     ) -> None:
-        fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+        fields = _Fields(repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
         _REDUCTIONS[key].run(dst, src, mask, fields, is_set_mask)
 
     return named(key, instruction, **_ARGUMENTS)
@@ -175,7 +198,7 @@ def _by_type(name: str, group: str) -> Callable[..., None]:
     ) -> None:
         """This is the manual's newer name for it. It takes the mask first, and `reduce_type` chooses the result."""
         reduction = reductions[one_of("reduce type", reduce_type, reductions, KernelFault)]
-        fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+        fields = _Fields(repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
         reduction.run(dst, src, mask, fields, is_set_mask, order)
 
     return named(f"{group}ReduceSum", instruction, name, **_ARGUMENTS)
@@ -194,7 +217,7 @@ def repeat_reduce_sum(
     *,
     is_set_mask: bool = True,
 ) -> None:
-    fields = (repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
+    fields = _Fields(repeat_times, dst_rep_stride, src_blk_stride, src_rep_stride)
     _REDUCTIONS["RepeatReduceSum"].run(dst, src, mask, fields, is_set_mask)
 
 

@@ -1,5 +1,6 @@
 """The reductions of a whole tensor to one value."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -26,9 +27,9 @@ _FIRST_LANE = 1  # stands for the mask of the last round, which has a few lanes 
 
 
 def _read_source(operation: CrossLane, src: Tensor, walk: Walk, src_rep_stride: int | None) -> LaneLayout:
-    rep_stride = BLOCKS_PER_REPEAT if src_rep_stride is None else src_rep_stride
-    operation.check_fields(src.core, ("src_rep_stride",), (rep_stride,))
-    layout = LaneLayout(walk, src.itemsize, 1, rep_stride)
+    if src_rep_stride is not None:
+        operation.check_fields(src.core, ("src_rep_stride",), (src_rep_stride,))
+    layout = LaneLayout(walk, src.itemsize, 1, BLOCKS_PER_REPEAT if src_rep_stride is None else src_rep_stride)
     layout.touch(src, READ)
     return layout
 
@@ -91,6 +92,7 @@ def reduce_sum(
             core.mask.total = dst.array(1)[0]
 
 
+@functools.lru_cache(256)
 def _extreme_work_elements(walk: Walk, cal_index: bool) -> int:
     """A round writes a value and a lane for each repeat. To trace the index back, every round must be kept."""
     block_elements, kept = walk.lanes // BLOCKS_PER_REPEAT, 0

@@ -35,7 +35,8 @@ class BrcbRepeatParams(NamedTuple):
 )
 def brcb(dst: Tensor, src: Tensor, repeat_times: int, params: Sequence[int] = ()) -> None:
     core, strides = dst.core, BrcbRepeatParams(*params)
-    _BRCB.check_call(dst, src, repeat_times=repeat_times, **strides._asdict())
+    _BRCB.check_call(dst, src, repeat_times=repeat_times)
+    _BRCB.check_struct(core, strides)
     core.mask.value = ALL_LANES
     if not repeat_times:
         return

@@ -195,7 +195,8 @@ def trans_data_to_5hd(
     dst_list, src_list = _tensors(core, dst_list, dtype), _tensors(core, src_list, dtype)
     first, fields = dst_list[0], TransDataTo5HDParams(*params)
     repeats = fields.repeat_times
-    _BLOCKS.check_call(*dst_list, *src_list, **fields._asdict())
+    _BLOCKS.check_call(*dst_list, *src_list)
+    _BLOCKS.check_struct(core, fields)
     if not repeats:
         return
     _BLOCKS.check_size(core, repeats * _SIDE * _SIDE)

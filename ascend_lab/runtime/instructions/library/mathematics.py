@@ -111,10 +111,10 @@ def power(
     tensors = {name: each for name, each in given.items() if isinstance(each, Tensor)}
     if not tensors:
         dst.core.fault("misuse", "Power needs a tensor as its base or as its exponent.")
-    for name in given.keys() - tensors:
-        require_number("Power", dst, given[name])
+    if len(tensors) == 1:
+        require_number("Power", dst, src1 if "src0" in tensors else src0)
 
-    def operands(values: tuple[Array, ...]) -> list[Array]:
+    def operands(values: Any) -> Any:
         arrays = iter(values)
         return [next(arrays) if isinstance(each, Tensor) else scalar_operand(each, dst) for each in given.values()]
 

@@ -10,7 +10,7 @@ from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_r
 from ascend_lab.runtime.instructions.library.working_space import buffer_first
 from ascend_lab.runtime.instructions.vector.call import scalar_operand
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
-from ascend_lab.runtime.tensor import Tensor
+from ascend_lab.runtime.tensor import Tensor, name_of
 
 
 class RmsNormTiling(NamedTuple):
@@ -68,8 +68,8 @@ def rms_norm(
     shared, addend, shape = buffer_first(dst.core, "RmsNorm", shared_tmp_buffer, epsilon, tiling)
     _RMS_NORM.check_operands(dst, src, gamma)
     matrix = _matrix(_RMS_NORM, src, _RMS_NORM.struct(dst.core, RmsNormTiling, shape), addend)
-    result, factors = matrix._replace(name="dst", tensor=dst), matrix._replace(name="gamma", tensor=gamma, rows=1)
-    need = _RMS_NORM.need(src.dtype.name, factors.size_bytes, matrix.size_bytes)
+    result, factors = Rows("dst", dst, *matrix[2:]), Rows("gamma", gamma, matrix.length, 1, matrix.used)
+    need = _RMS_NORM.need(name_of(src.dtype), factors.size_bytes, matrix.size_bytes)
     if values := _RMS_NORM.call([result], [matrix, factors], need, shared, row_repeats(matrix)):
         mean_squares = np.square(values[0][:, : matrix.used]).mean(axis=1, keepdims=True)
         result.array()[:] = values[0] / np.sqrt(mean_squares + scalar_operand(addend, src)) * values[1]
@@ -111,7 +111,7 @@ def layer_norm(
         Rows("output_variance", output_variance, matrix.rows),
     ]
     reuses = is_reuse_source and src.itemsize == 4
-    need = _LAYER_NORM.need(src.dtype.name, factors.size_bytes, matrix.size_bytes, reuses)
+    need = _LAYER_NORM.need(name_of(src.dtype), factors.size_bytes, matrix.size_bytes, reuses)
     inputs = [matrix, factors, addends]
     if values := _LAYER_NORM.call(outputs, inputs, need, shared, row_repeats(matrix), inputs[:1] if reuses else ()):
         data = values[0][:, : matrix.used]

@@ -1,5 +1,6 @@
 """Runs a library call: the checks on its operands, its working space, and its cost."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -12,9 +13,10 @@ from ascend_lab.runtime.instructions.library.working_space import REQUESTS, Need
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil, widened
 from ascend_lab.runtime.instructions.vector.lane_wise import Formula
 from ascend_lab.runtime.launch_log import READ, SCRATCH, WRITE
-from ascend_lab.runtime.tensor import Tensor
+from ascend_lab.runtime.tensor import Tensor, name_of
 
 _Struct = TypeVar("_Struct")
+_KEPT_PLANS = 1024
 
 
 class Rows(NamedTuple):
@@ -31,12 +33,13 @@ class Rows(NamedTuple):
     def size_bytes(self) -> int:
         return self.rows * self.length * self.tensor.itemsize
 
-    def touch(self, mode: int) -> None:
+    def access(self, mode: int) -> tuple[int, int, int, int]:
+        """The arguments of `Core.touch` after the tensor."""
         itemsize = self.tensor.itemsize
         length, rows = self.length, self.rows
         if mode == READ:  # nothing need have written the padding
             length, rows = self.used or length, self.used_rows or rows
-        self.tensor.core.touch(self.tensor, length * itemsize, mode, rows, self.length * itemsize)
+        return length * itemsize, mode, rows, self.length * itemsize
 
     def array(self) -> Array:
         return self.tensor.array(self.rows * self.length).reshape(self.rows, self.length)
@@ -48,10 +51,23 @@ class Rows(NamedTuple):
         return max(min(start + self.size_bytes, other_start + other.size_bytes) - max(start, other_start), 0)
 
 
+class _Plan(NamedTuple):
+    """What follows from where a call's operands lie."""
+
+    scratch: tuple[Rows, ...]  # its working space, if it has any
+    accesses: list[tuple[int, int, int, int, int]]  # each after its place among the outputs, inputs and scratch
+    elements: int
+    passes: int
+
+
 class Routine(VectorOperation):
     """A row of the table that the vendor's library builds from several instructions."""
 
-    def need(self, dtype: str, least_bytes: int, all_bytes: int, source_is_reused: bool = False) -> Need:
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.need = functools.lru_cache(_KEPT_PLANS)(self._need)
+
+    def _need(self, dtype: str, least_bytes: int, all_bytes: int, source_is_reused: bool = False) -> Need:
         """From the row, for a source of `all_bytes` of which a pass takes `least_bytes` or more."""
         rows = max(self.row.scratch_rows.get(dtype, 0) - source_is_reused, 0)
         extra_bytes = self.row.scratch_extra_bytes.get(dtype, 0)
@@ -59,7 +75,7 @@ class Routine(VectorOperation):
 
     def struct(self, core: Core, kind: type[_Struct], given: Any) -> _Struct:
         """`given` is the struct, or a tuple of its fields."""
-        if not isinstance(given, Sequence):
+        if not isinstance(given, tuple) and not isinstance(given, Sequence):  # the second test is slow
             core.fault("misuse", f"{self.name} needs a {kind.__name__}, not {given!r}.")
         return kind(*map(operator.index, given))
 
@@ -95,13 +111,13 @@ class Routine(VectorOperation):
         size_bytes, requests = count * itemsize, REQUESTS.get()
         if requests is not None:
             shared_bytes = None if shared is None else shared.size * shared.itemsize
-            requests.append(Request(core.log.count, self.key, dst.dtype.name, reuses_source, shared_bytes))
+            requests.append(Request(core.log.count, self.key, name_of(dst.dtype), reuses_source, shared_bytes))
         if count < 1:  # which does nothing, or is a misuse
             self.record(dst, 0, (), count, itemsize)
             return
-        result = Rows("dst", dst, count)
-        inputs = [Rows(*each, count) for each in zip(names or self.row.operands[1:], sources, strict=True)]
-        need = self.need(dst.dtype.name, REPEAT_BYTES, size_bytes, reuses_source)
+        result, names = Rows("dst", dst, count), names or self.row.operands[1:]
+        inputs = [Rows(names[place], source, count) for place, source in enumerate(sources)]
+        need = self.need(name_of(dst.dtype), REPEAT_BYTES, size_bytes, reuses_source)
         spent = inputs if reuses_source else ()
         values = self.call([result], inputs, need, shared, ceil_div(size_bytes, REPEAT_BYTES), spent)
         if values is None:
@@ -127,29 +143,51 @@ class Routine(VectorOperation):
 
         `dst` is the first output. The `spent` inputs are left as garbage.
         """
-        main, operands = inputs[0], (*outputs, *inputs)
-        core = main.tensor.core
+        main, operands = inputs[0].tensor, (*outputs, *inputs)
+        core = main.core
+        # A line keeps only its first findings, so a call that a loop repeats need not be checked again.
+        place = core.pipe and core.pipe.cursors["UB"] if shared is None else (shared.buffer, shared.address, shared.end)
+        call: list[object] = [self, core.log.site(), need, place, len(spent)]
+        for name, tensor, length, rows, used, used_rows in operands:
+            call += (name, tensor.buffer, tensor.address, tensor.dtype, length, rows, used, used_rows)
+        plans = core.modes.library_plans
+        if (plan := plans.get(key := tuple(call))) is None:
+            if len(plans) == _KEPT_PLANS:
+                plans.clear()
+            plan = plans[key] = self._checked_plan(outputs, inputs, need, shared, spent)
+        scratch, accesses, elements, passes = plan
+        operands += scratch
+        for index, length, mode, rows, stride in accesses:
+            core.touch(operands[index].tensor, length, mode, rows, stride)
+        self.issue(core, elements, repeats, main.itemsize, passes)
+        core.mask.reset()
+        if not core.values:
+            return None
+        values = [widened(each.array().copy()) for each in inputs]
+        for operand in (*spent, *scratch):
+            spoil(operand.array())
+        return values
+
+    def _checked_plan(
+        self, outputs: Sequence[Rows], inputs: Sequence[Rows], need: Need, shared: Tensor | None, spent: Sequence[Rows]
+    ) -> _Plan:
+        operands, core = (*outputs, *inputs), inputs[0].tensor.core
         self.require_ub(each.tensor for each in operands)
         self.require_ub(() if shared is None else (shared,))
         self._check_overlaps(outputs, inputs)
         space, passes = None, 1
         if core.instruction_set == "910B":  # the 950's routines keep their steps in registers
             space, passes = take_working_space(core, self.name, need, shared)
-        garbage = [*spent]
-        if space is not None and self._is_apart(scratch := Rows("working space", space, space.size), operands):
-            garbage.append(scratch)
-        for mode, touched in ((READ, inputs), (SCRATCH, garbage), (WRITE, outputs)):
-            for operand in touched:
-                operand.touch(mode)
-        elements = max(each.rows * each.length for each in (outputs[0], main))
-        self.issue(core, elements, repeats, main.tensor.itemsize, passes)
-        core.mask.reset()
-        if not core.values:
-            return None
-        values = [widened(each.array().copy()) for each in inputs]
-        for operand in garbage:
-            spoil(operand.array())
-        return values
+        scratch: tuple[Rows, ...] = ()
+        if space is not None and self._is_apart(rows := Rows("working space", space, space.size), operands):
+            scratch = (rows,)
+        operands += scratch
+        accesses = [
+            (operands.index(operand), *operand.access(mode))
+            for mode, touched in ((READ, inputs), (SCRATCH, (*spent, *scratch)), (WRITE, outputs))
+            for operand in touched
+        ]
+        return _Plan(scratch, accesses, max(each.rows * each.length for each in (outputs[0], inputs[0])), passes)
 
     def _writes_early(self, dst: Tensor) -> bool:
         """Whether the routine keeps its steps in `dst`, and not in registers or in float32 copies."""

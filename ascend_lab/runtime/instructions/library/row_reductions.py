@@ -15,7 +15,7 @@ from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_r
 from ascend_lab.runtime.instructions.library.working_space import Need, buffer_first
 from ascend_lab.runtime.instructions.vector.signatures import documented, named, python_name
 from ascend_lab.runtime.launch_log import KernelFault
-from ascend_lab.runtime.tensor import Tensor, as_dtype
+from ascend_lab.runtime.tensor import Tensor, as_dtype, name_of
 
 _SUM, _MEAN, _CUM_SUM = Routine("Sum"), Routine("Mean"), Routine("CumSum")
 _TRANSPOSED_ROWS = 16  # CumSum adds along rows by transposing so many at a time
@@ -130,7 +130,7 @@ def cum_sum(
     matrix, result = Rows("src", src, length, rows), Rows("dst", dst, length, rows)
     last = [Rows("last_row", last_row, rows if along_rows else length)] * writes_last
     least_bytes = _TRANSPOSED_ROWS * length * src.itemsize
-    need = _CUM_SUM.need(src.dtype.name, least_bytes, matrix.size_bytes) if along_rows else Need()
+    need = _CUM_SUM.need(name_of(src.dtype), least_bytes, matrix.size_bytes) if along_rows else Need()
     repeats = length * ceil_div(rows * src.itemsize, REPEAT_BYTES) if along_rows else row_repeats(matrix)
     if values := _CUM_SUM.call([result, *last], [matrix], need, shared, repeats):
         result.array()[:] = sums = values[0].cumsum(axis=int(along_rows))

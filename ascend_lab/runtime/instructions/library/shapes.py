@@ -1,5 +1,6 @@
 """Broadcast, and the Select that takes a whole element of its mask for each of the tensor's."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from ascend_lab.runtime.instructions.library.routine import Routine, Rows
 from ascend_lab.runtime.instructions.library.working_space import SHARED_BUFFER, Need
 from ascend_lab.runtime.instructions.vector.call import scalar_operand
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
-from ascend_lab.runtime.tensor import Tensor
+from ascend_lab.runtime.tensor import Tensor, name_of
 
 _BROADCAST, _SELECT = Routine("Broadcast"), Routine("SelectWithBytesMask")
 
@@ -40,15 +41,13 @@ def broadcast(
     is_reuse_source: bool = False,
 ) -> None:
     core = dst.core
-    dst_shape, src_shape = (tuple(map(operator.index, shape)) for shape in (dst_shape, src_shape))
-    fits = len(dst_shape) == len(src_shape) and all(s in (1, d) for s, d in zip(src_shape, dst_shape, strict=True))
-    if not fits or min(dst_shape, default=0) < 0:
+    dst_shape, src_shape = tuple(map(operator.index, dst_shape)), tuple(map(operator.index, src_shape))
+    if (axes := _repeated_axes(dst_shape, src_shape)) is None:
         core.fault("misuse", f"Shape {src_shape} does not broadcast to {dst_shape}.")
     _BROADCAST.check_operands(dst, src)
     if core.instruction_set:
         _BROADCAST.check_fields(core, ("dim",), (len(dst_shape),))
     count, given = math.prod(dst_shape), math.prod(src_shape)
-    axes = [place for place, extent in enumerate(src_shape) if extent != dst_shape[place]] if given > 1 else []
     if dim not in (None, len(dst_shape)) or (axis is not None and axes not in ([], [axis])):
         message = f"Broadcast has dim={dim} and axis={axis}, which do not lead from {src_shape} to {dst_shape}."
         core.log.report("error", "misuse", message)
@@ -62,6 +61,16 @@ def broadcast(
         result.array()[:] = np.broadcast_to(values[0].reshape(src_shape), dst_shape).ravel()
 
 
+@functools.lru_cache(256)
+def _repeated_axes(dst_shape: tuple[int, ...], src_shape: tuple[int, ...]) -> list[int] | None:
+    """A single element has no axes to repeat along. Shapes that do not fit give None."""
+    fits = len(dst_shape) == len(src_shape) and all(s in (1, d) for s, d in zip(src_shape, dst_shape, strict=True))
+    if not fits or min(dst_shape, default=0) < 0:
+        return None
+    return [place for place, extent in enumerate(src_shape) if extent != dst_shape[place] and math.prod(src_shape) > 1]
+
+
+@functools.lru_cache(256)
 def _broadcast_need(itemsize: int, dst_shape: tuple[int, ...], given: int, is_column: bool) -> Need:
     """8-bit elements go through float16. A column's elements each fill a block, and a ragged row is made padded."""
     wide_itemsize = max(itemsize, 2)
@@ -114,7 +123,7 @@ def select_with_bytes_mask(
     result, choices = Rows("dst", dst, length, rows), Rows("mask", mask, mask_length, rows, length)
     # The mask is packed to the tensor's row length, in its own place or in the working space. Then it becomes float16.
     is_packed = mask_length != length
-    least_bytes = _SELECT.need(dst.dtype.name, 0, 0).least_bytes
+    least_bytes = _SELECT.need(name_of(dst.dtype), 0, 0).least_bytes
     least_bytes += rows * length * mask.itemsize if is_packed and not is_reuse_mask else 0
     need, spent = Need(least_bytes, max(least_bytes, 2 * rows * length)), [choices] * (is_packed and is_reuse_mask)
     inputs, repeats = [Rows("src", src, length, rows), choices], ceil_div(result.size_bytes, REPEAT_BYTES)

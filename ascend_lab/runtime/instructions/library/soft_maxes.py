@@ -12,7 +12,7 @@ from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
 from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_repeats
 from ascend_lab.runtime.instructions.library.working_space import buffer_first
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
-from ascend_lab.runtime.tensor import Tensor
+from ascend_lab.runtime.tensor import Tensor, name_of
 
 
 class SoftMaxShapeInfo(NamedTuple):
@@ -87,7 +87,7 @@ def _call(
     routine: Routine, outputs: Sequence[Rows], inputs: Sequence[Rows], shared: Tensor | None
 ) -> list[Array] | None:
     main = inputs[0]
-    need = routine.need(main.tensor.dtype.name, main.size_bytes // main.rows, main.size_bytes)
+    need = routine.need(name_of(main.tensor.dtype), main.size_bytes // main.rows, main.size_bytes)
     return routine.call(outputs, inputs, need, shared, row_repeats(main))
 
 
@@ -104,7 +104,7 @@ def _run(
     routine.require_one_dtype(dst, src)
     routine.require_one_dtype((*row_tensors, src)[0], *row_tensors)
     routine.check_dtypes(dst.core, src.dtype, (*row_tensors, src)[0].dtype)
-    fills_block = routine.struct(dst.core, SoftmaxConfig, config).mode == SoftmaxMode.SOFTMAX_NORMAL
+    fills_block = config == () or routine.struct(dst.core, SoftmaxConfig, config).mode == SoftmaxMode.SOFTMAX_NORMAL
     per_row = [matrix.per_row(*each, fills_block) for each in zip(("sum", "max"), row_tensors, strict=False)]
     given, wanted = (per_row, []) if routine is _SIMPLE else ([], per_row)
     result = matrix.source("dst", dst)

@@ -55,7 +55,7 @@ def buffer_first(core: Core, name: str, shared: Any, *later: Any) -> tuple[Any, 
     """AscendC has each form with and without a shared buffer. Without, the later arguments came one place early."""
     if shared is None or isinstance(shared, Tensor):
         return shared, *later
-    gap = next((place for place, value in enumerate(later) if value is None), None)
-    if gap is None:
-        core.fault("misuse", f"{name} takes a tensor as shared_tmp_buffer, not a {type(shared).__name__}.")
-    return None, shared, *later[:gap], *later[gap + 1 :]
+    for gap, value in enumerate(later):
+        if value is None:
+            return None, shared, *later[:gap], *later[gap + 1 :]
+    return core.fault("misuse", f"{name} takes a tensor as shared_tmp_buffer, not a {type(shared).__name__}.")
