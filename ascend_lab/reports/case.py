@@ -166,4 +166,6 @@ class Case:
         if not math.isnan(self.speedup) and (fewer := (before["active_cores"] - after["active_cores"]).item()) > 0:
             yield f"{fewer:.0f} more of the cores are idle"
         old_rules = {finding.rule for finding in self.kernel.counts.findings(self.baseline)} | {after["reason"].item()}
-        yield from (f"a new {each.severity}, {each.rule}" for each in self.findings if each.rule not in old_rules)
+        yield from dict.fromkeys(
+            f"a new {each.severity}, {each.rule}" for each in self.findings if each.rule not in old_rules
+        )

@@ -66,6 +66,8 @@ class Allocator(ABC):
         holder.buffers = [
             Buffer(core.log, name, core.spaces[memory], start + i * each, each, core.task) for i in range(count)
         ]
+        for buffer in holder.buffers:
+            buffer.is_tscm = holder.position == "TSCM"
         core.log.allocations.append(Allocation(core.task, holder.buffers))
         self.holders.append(holder)
         if route and isinstance(holder, TQueBind):
@@ -163,7 +165,10 @@ def local_tensor(position: str, address: int, tile_size: int, dtype: Any, *, nam
         name: What findings call it. By default, its memory and address.
     """
     core = current_core()
-    return _tensor_at(core, core.arch.memory_of(position_named(position)), address, tile_size, dtype, name)
+    position = position_named(position)
+    tensor = _tensor_at(core, core.arch.memory_of(position), address, tile_size, dtype, name)
+    tensor.buffer.is_tscm = position == "TSCM"
+    return tensor
 
 
 def _tensor_at(core: Core, memory: str, address: int, count: int, dtype: Any, name: str | None) -> LocalTensor:

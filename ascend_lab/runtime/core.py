@@ -30,6 +30,7 @@ from ascend_lab.runtime.mask import MaskRegister
 from ascend_lab.runtime.modes import Modes
 from ascend_lab.runtime.ordering.listing import listing
 from ascend_lab.runtime.ordering.meetings import Meetings, times
+from ascend_lab.runtime.ordering.polling import polling_message
 
 if TYPE_CHECKING:
     from ascend_lab.runtime.pipe import TPipe
@@ -97,14 +98,14 @@ class Core:
         self.vector_costs = vector_table(costs) if costs else defaultdict(lambda: (0, 0))  # a lone core is not timed
         self.has_register_loops = costs is None or costs.register_loop_share > 0
         self._flags: dict[tuple[str, int], _Flag] = {}
-        self.used_sync_flags: set[tuple[Buffer, int]] = set()  # by software SyncAlls: a buffer and an address
+        # By the buffer and address of a software SyncAll's flags: this core's count, and the entry after its last call.
+        self.sync_counts: dict[tuple[Buffer, int], tuple[int, int]] = {}
         self._polls, self._buffer_trip = (0, 0), pack_row(_BUFFER_TRIP, S, task, 0, 0, 0, 0)
         self._token: Token[Core] | None = None
         by_compiler = 1 << S | 1 << V if auto_sync and not cube_only else 0
         by_hardware = 1 << V if self.instruction_set == "950" else 0  # it has no barrier for V
-        self.log.tasks[task] = TaskRecord(
-            meetings.tasks.name(task) if meetings else f"block {block_idx}", by_compiler | by_hardware
-        )
+        name = meetings.tasks.name(task) if meetings else f"block {block_idx}"
+        self.log.tasks[task] = TaskRecord(name, by_compiler | by_hardware, kind if arch == 220 else "")
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -126,14 +127,20 @@ class Core:
         self.log.report("error", rule, message)
         raise KernelFault(message, rule)
 
+    def lacks(self, what: str) -> str:
+        """The message for a call that needs something of the other kind of core."""
+        return f"A {self.kind} core has no {what}.{self.log.guard_advice(self.kind)}"
+
     def issue(self, op: int, pipe: int, amount: int, count: int = 1, work: int = 0) -> None:
         """Records an instruction, after its accesses."""
         log = self.log
         if pipe not in self.pipes:
-            self.fault("wrong_core", f"A {self.kind} core of arch 220 has no {PIPES[pipe]} pipe.")
+            self.fault("wrong_core", self.lacks(f"{PIPES[pipe]} pipe"))
         log.instructions += 1
         if log.instructions > log.checkpoint:
             log.pass_checkpoint()
+            if message := polling_message(log):
+                self.fault("not_modelled", message)
         log.entries.frombytes(pack_row(op, pipe, self.task, log.site(), amount, count, work))
         log.count += 1
 
@@ -155,12 +162,12 @@ class Core:
         number = _PIPE_NUMBERS.get(pipe)
         if number in self.pipes and number != S:
             self.order(_BARRIER, number, 0, not is_timed, number == V and not self.in_register_loop)
-        elif one_of("pipe", pipe, [*PIPES, "ALL"], KernelFault) == "ALL":
-            self.order(_BARRIER_ALL, S)
         elif number == S:
             self.log.report("error", "wrong_core", "There is no barrier for the S pipe, which keeps its own order.")
+        elif one_of("pipe", pipe, [*PIPES[1:], "ALL"], KernelFault) == "ALL":
+            self.order(_BARRIER_ALL, S)
         elif number != V:
-            self.log.report("error", "wrong_core", f"A {self.kind} core has no {pipe} pipe to put a barrier on.")
+            self.log.report("error", "wrong_core", self.lacks(f"{pipe} pipe to put a barrier on"))
         elif not self.log.is_mixed:  # the headers compile it away
             self.log.report("warning", "wrong_core", "A cube core has no V pipe, so this barrier orders nothing.")
 
@@ -171,7 +178,11 @@ class Core:
         if flag := self._flags.get((event, event_id)) or self._new_flag(event, event_id):
             log, (kind, source, _, pending) = self.log, flag
             if pending:
-                log.report("error", "flag_set_twice", f"{event} {event_id} is set again before anything waits on it.")
+                message = (
+                    f"{event} {event_id} is set again before anything waits on it. Wait first, or take a second id "
+                    "from alloc_event_id. fetch_event_id gives the same id each time."
+                )
+                log.report("error", "flag_set_twice", message)
             if log.count > log.max_entries:
                 raise LimitReached
             site = log.site() if site is None else site
@@ -184,7 +195,8 @@ class Core:
             log, (kind, _, destination, pending) = self.log, flag
             if not pending:
                 sets = self.listing().count(f"+{event} {event_id}")
-                counts = f"This is its wait number {sets + 1}, but the flag is set {times(sets)} before it."
+                is_set = f"is set {times(sets)}" if sets else "is never set"
+                counts = f"This is its wait number {sets + 1}, but the flag {is_set} before it."
                 self.fault("deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}. {counts}")
             log.entries.frombytes(pack_row(_WAIT, destination, self.task, 0, event_id, kind, pending.pop(0)[0]))
             log.count += 1
@@ -196,7 +208,7 @@ class Core:
         if self.log.is_mixed and event in DROPPED_EVENTS[self.kind]:
             return None
         if source not in self.pipes or destination not in self.pipes:
-            self.fault("wrong_core", f"A {self.kind} core of arch 220 has no {event} events.")
+            self.fault("wrong_core", self.lacks(f"{event} events"))
         return self._flags.setdefault((event, event_id), (kind, source, destination, []))
 
     def poll(self) -> None:

@@ -7,12 +7,13 @@ race is found even if the timeline happens to hide it.
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_BYTES
+from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_BYTES, S
 from ascend_lab.runtime.launch_log import WRITE, Kind, Log
 from ascend_lab.runtime.ordering.cells import Cells
 from ascend_lab.runtime.ordering.clocks import new_clocks
 from ascend_lab.runtime.ordering.data_cache import cache_doubts
 from ascend_lab.runtime.ordering.messages import Explainer
+from ascend_lab.runtime.ordering.reach import report_foreign_memory
 from ascend_lab.runtime.ordering.scan import FOLDED, HAZARD, OUT_OF_LINKS, QUESTION, UNWRITTEN, Scanned, scan
 
 _MOST_HAZARDS = 256  # our choice: one for each line, with room for those that turn out to be harmless padding
@@ -24,6 +25,7 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> A
 
     Returns the events that the compiler adds, as `Scanned.stalls`.
     """
+    report_foreign_memory(log, entries, accesses)
     spaces = list({id(buffer.space): buffer.space for buffer in log.buffers}.values())
     numbers = {id(space): number for number, space in enumerate(spaces)}
     space_of_buffer = np.array([numbers[id(buffer.space)] for buffer in log.buffers], np.int64)
@@ -37,7 +39,13 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> A
     cells = Cells(addresses, accesses)
     doubts = cache_doubts(log, entries, kinds, accesses, addresses, bases)
     task_of = entries["block"]
-    asked = {(d.second, d.first) for d in doubts if d.first < d.second and task_of[d.first] != task_of[d.second]}
+    # The compiler may well make a scalar access wait for its own core's copies to the same line.
+    trusted = {task for task, record in log.tasks.items() if record.automatic_pipes >> S & 1}
+    asked = {
+        (second, first)
+        for first, second, *_ in doubts
+        if first < second and (task_of[first] != task_of[second] or task_of[first] not in trusted)
+    }
     questions = np.array([(first, second, 0) for second, first in sorted(asked)], QUESTION)
     results = _scanned(log, entries, kinds, _folded(accesses, cells, initialised[space]), cells.edges, questions)
 

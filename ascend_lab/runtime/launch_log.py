@@ -34,7 +34,7 @@ ACCESS = int_fields("entry buffer address length repeats stride mode")
 pack_row = struct.Struct("7q").pack  # for either table. It is twice as fast as appending a list
 # The modes of an access. Those from WRITE on change memory. PEEK reads bytes that may be unwritten without harm, such
 # as padding. SCRATCH writes bytes and leaves garbage in them, as a library call does in its working space.
-READ, PEEK, WRITE, SCRATCH, ATOMIC = range(5)
+READ, PEEK, WRITE, SCRATCH, ATOMIC, ATOMIC_MAX, ATOMIC_MIN = range(7)  # ATOMIC adds
 
 _MOST_QUOTED = 100  # characters of a source line
 _PACKAGE = Path(__file__).parents[1]
@@ -139,6 +139,7 @@ class Buffer:
         "forward",
         "forward_id",
         "index",
+        "is_tscm",
         "length",
         "name",
         "space",
@@ -148,7 +149,7 @@ class Buffer:
     def __init__(self, log: "Log", name: str, space: Space, address: int, length: int, block: int = -1) -> None:
         self.index, self.name, self.space, self.address, self.length = len(log.buffers), name, space, address, length
         self.block, self.state, self.forward, self.forward_id, self.backward_id = block, "", "", -1, -1
-        self.alignment = ALIGNMENT[space.memory]
+        self.alignment, self.is_tscm = ALIGNMENT[space.memory], False
         log.buffers.append(self)
 
 
@@ -162,6 +163,8 @@ class Allocation(NamedTuple):
 class TaskRecord(NamedTuple):
     name: str
     automatic_pipes: int  # a bit for V if it is ordered with itself, and one for S if it is ordered with every pipe
+    kind: str  # "cube" or "vector", or "" where one core has both units
+    left_out_by: int = 0  # the `used_cores` of a software SyncAll that it called, and took no part in
 
 
 class Clean(NamedTuple):
@@ -252,6 +255,13 @@ class Log:
             sites = list(self.sites)
             quotes = [_quote(*sites[each]) for each in dict.fromkeys((site, other_site)) if each is not None]
             self._findings[rule, site] = Finding(severity, rule, f"{self.place(site)}: {message}{''.join(quotes)}")
+
+    def guard_advice(self, kind: str) -> str:
+        """What to add to the message for a call that only the other kind of core can run."""
+        other = "cube" if kind == "vector" else "vector"
+        if not self.is_mixed:
+            return f' This needs a {other} core: give the kernel core_kind="{other}" or "mix".'
+        return f' Put the call under `if core.kind == "{other}":`. AscendC\'s headers do that silently for most calls.'
 
     def has_reported(self, rule: str, site: int) -> bool:
         return (rule, site) in self._findings

@@ -126,7 +126,7 @@ def a_vector_core_without_work_skips_its_set(core, work, block, faulty):
             rt.cross_core_set_flag(5, mode_id=2, pipe="MTE3")
 
 
-@twin("deadlock", "sets the flag 0 times, and then it waits on flag 0")
+@twin("deadlock", "never sets the flag, and then it waits on flag 0")
 def each_waits_for_the_other(core, work, block, faulty):
     own = int(core.kind == "vector")
     steps = [lambda: rt.cross_core_set_flag(own, mode_id=2, pipe="MTE2"), lambda: rt.cross_core_wait_flag(1 - own)]
@@ -145,6 +145,36 @@ def mode_0_with_more_blocks_than_cores(core, work, block, faulty):
     if core.kind == "vector":
         rt.cross_core_set_flag(0, mode_id=0 if faulty else 1, pipe="V")
         rt.cross_core_wait_flag(0)
+
+
+@twin("wrong_core", "A cube core has no UB", 'under `if core.kind == "vector":`')
+def a_load_to_ub_without_its_guard(core, work, block, faulty):
+    if faulty or core.kind == "vector":
+        rt.data_copy(buffer("float", rt.VECCALC), work, TILE)
+
+
+@twin("misuse", "in mode 1 while its set in mode 0")
+def one_flag_in_two_modes(core, work, block, faulty):
+    if core.kind == "vector":
+        for mode in (0, 1):
+            rt.cross_core_set_flag(1, mode_id=mode, pipe="MTE3")
+            for _ in range(2 * mode if faulty else 1):
+                rt.cross_core_wait_flag(1)
+
+
+@twin("core_race", "back from the reader. The reader sets it on MTE2")
+def a_slot_is_filled_again_before_it_is_read(core, work, block, faulty):
+    for turn in range(2):
+        if core.kind == "cube":
+            if turn:
+                rt.pipe_barrier("FIX") if faulty else rt.cross_core_wait_flag(1)
+            produce(work, block)
+            rt.cross_core_set_flag(0, mode_id=2, pipe="FIX")
+        else:
+            rt.cross_core_wait_flag(0)
+            load(core, work, block)
+            if not (turn or faulty):
+                rt.cross_core_set_flag(1, mode_id=2, pipe="MTE2")
 
 
 @twin("flag_overflow", "16 times", "holds 15")

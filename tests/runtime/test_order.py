@@ -242,7 +242,7 @@ def more_participants_than_blocks(core, x, work, faulty):
     rt.sync_all(x, buffer(), 4 if faulty else 3)
 
 
-@twin("core_race", "of block 2", blocks=3)
+@twin("core_race", "used_cores=2 leaves block 2 out", blocks=3)
 def a_block_past_used_cores_is_not_ordered(core, x, work, faulty):
     if core.block_idx == 0:
         rt.data_copy(work, filled(), N)
@@ -271,7 +271,118 @@ def flags_that_the_host_left_set(core, x, work, faulty):
     rt.sync_all(x, buffer())
 
 
-@twin("deadlock", "arrival number 3", "block 1 arrives 2 times", "2 of 3 have", blocks=3)
+@twin("deadlock", "flags at byte 0 of x", "flags at byte 256 of x", blocks=2)
+def cores_pass_different_flags(core, x, work, faulty):
+    rt.sync_all(x[N * core.block_idx * faulty], buffer())
+
+
+@twin("sync_flags", "block 0 is at 2, and block 2 at 1", blocks=3)
+def more_cores_join_flags_that_have_counted(core, x, work, faulty):
+    if core.block_idx < 2 or not faulty:  # a block that takes no part still counts the call
+        rt.sync_all(x, buffer(), 2)
+    rt.sync_all(x, buffer(), 3)
+
+
+@twin("sync_flags", "block 1 may still use them", blocks=2)
+def the_flags_are_reset_at_the_end(core, x, work, faulty):
+    rt.sync_all(x, buffer())
+    rt.sync_all(x if faulty else x[N], buffer())
+    if core.block_idx == 0:
+        rt.data_copy(x, filled(0), 16)
+
+
+@twin("sync_flags", "need no reset", blocks=3)
+def every_core_resets_the_flags_between_calls(core, x, work, faulty):
+    rt.sync_all(x, buffer())
+    if not faulty:
+        rt.sync_all()
+    rt.data_copy(x, filled(0), 24)
+    rt.sync_all(x, buffer())
+
+
+@twin("sync_flags", "block 0 is at 2, and block 1 at 1", blocks=2)
+def one_core_resets_the_flags_too_late(core, x, work, faulty):
+    rt.sync_all(x, buffer())
+    rt.sync_all()
+    if core.block_idx == 1:
+        rt.data_copy(x, filled(0), 16)
+    if not faulty:
+        rt.sync_all()
+    rt.sync_all(x, buffer())
+
+
+@twin("sync_flags", "Atomic add is on", blocks=2)
+def a_software_sync_all_under_an_atomic_mode(core, x, work, faulty):
+    rt.set_atomic_add()
+    rt.sync_all(x, buffer()) if faulty else rt.sync_all()
+    rt.set_atomic_none()
+
+
+@twin("misuse", "ub_workspace, in tile, has 64 B. It needs 96 B", blocks=3)
+def a_small_workspace(core, x, work, faulty):
+    rt.sync_all(x, buffer(length=64 if faulty else 96))
+
+
+@twin("unwritten_read", "SyncAll on S", "left as garbage")
+def a_software_sync_all_overwrites_its_ub_workspace(core, x, work, faulty):
+    tile = filled()
+    rt.sync_all(x, tile if faulty else buffer())
+    rt.data_copy(x[N], tile, N)
+
+
+@twin("deadlock", "Give is_aiv_only=False", core_kind="cube")
+def the_form_of_sync_all_for_cube_cores(core, x, work, faulty):
+    rt.sync_all(is_aiv_only=faulty)
+
+
+@twin("core_race", "takes the atomic max with", "adds to", blocks=2)
+def atomics_of_two_modes(core, x, work, faulty):
+    (rt.set_atomic_max if core.block_idx or not faulty else rt.set_atomic_add)()
+    rt.data_copy(x, filled(), N)
+    rt.set_atomic_none()
+
+
+@twin("cache_line_race", "may still be writing", "MTE3_S event", "auto_sync is off", auto_sync=False)
+def a_scalar_tail_after_a_copy(core, x, work, faulty):
+    rt.data_copy(x, filled(), 8)
+    fence("MTE3_V" if faulty else "MTE3_S")
+    x.set_value(8, 1)
+
+
+@twin("stale_cache", "may still be writing", "MTE3_S event", auto_sync=False)
+def a_line_that_is_loaded_during_a_copy(core, x, work, faulty):
+    rt.data_copy(x, filled(), 8)
+    x.get_value(8 if faulty else 16)
+    fence("MTE3_S")
+    x.get_value(0)
+
+
+@twin("cache_line_race", "GetValue on S", "loaded the line earlier")
+def an_old_line_is_written_back(core, x, work, faulty):
+    x.get_value(8 if faulty else 16)
+    rt.data_copy(x, filled(), 8)
+    fence("MTE3_S")
+    x.set_value(8, 1)
+
+
+@twin("wrong_core", "A cube core has no UB", 'core_kind="vector"', core_kind="cube")
+def a_cube_core_copies_to_ub(core, x, work, faulty):
+    rt.data_copy(buffer(position=rt.VECCALC if faulty else rt.A1), x, N)
+
+
+@twin("wrong_core", "A vector core has no L1")
+def a_vector_core_reaches_l1_only_from_ub_or_as_tscm(core, x, work, faulty):
+    rt.data_copy(buffer(position=rt.A1), filled(), N)
+    rt.data_copy(buffer(position=rt.A1 if faulty else rt.TPosition.TSCM), x, N)
+
+
+@twin("not_modelled", "same bytes of x", "Polling between cores", blocks=2, x=np.zeros(4 * N, "int32"))
+def polling(core, x, work, faulty):
+    for _ in range(10**6 if faulty else 100):
+        x.get_value(0)
+
+
+@twin("deadlock", "its 3rd SyncAll, and block 1 calls only 2", "2 of 3 have", blocks=3)
 def a_missed_sync_all_has_its_counts(core, x, work, faulty):
     for _ in range(2 if faulty and core.block_idx == 1 else 3):
         rt.sync_all()
@@ -337,6 +448,11 @@ def test_flags_that_the_kernel_sets_to_one_are_found_with_values():
     assert [each.rule for each in al.simulate(problem, CHIP, inputs=al.example_inputs(problem)).findings] == [
         "sync_flags"
     ]
+    for verb in (al.run, al.verify):
+        with pytest.raises(al.TilingError, match="sync_flags"):
+            verb(problem, CHIP)
+    assert "x" in al.run(problem, CHIP, strict=False)
+    assert "x" in al.run(problem_of(body, True, 2, tolerate="sync_flags"), CHIP)
 
 
 def test_the_compilers_event_costs_as_much_as_the_users():

@@ -13,7 +13,19 @@ from ascend_lab.kernels.simulated.writes import Writes
 from ascend_lab.runtime.architecture import MTE2, MTE3, PIPES, S, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Argument, Launch, Program
-from ascend_lab.runtime.launch_log import ACCESS, ATOMIC, PEEK, READ, SCRATCH, WRITE, Kind, Log, define, kinds_of
+from ascend_lab.runtime.launch_log import (
+    ACCESS,
+    ATOMIC,
+    ATOMIC_MIN,
+    PEEK,
+    READ,
+    SCRATCH,
+    WRITE,
+    Kind,
+    Log,
+    define,
+    kinds_of,
+)
 from ascend_lab.runtime.ordering.tasks import Tasks
 
 CHIP = al.Chip.load("910B2")
@@ -45,7 +57,7 @@ def drawn_log(seed):
                 pipe, other = rng.sample([S, V, MTE2, MTE3], 2)
                 if (step := rng.random()) < 0.45:
                     address, length, repeats, stride = drawn_shape(rng, pitch)
-                    mode = rng.choice([READ, READ, PEEK, WRITE, WRITE, SCRATCH, ATOMIC])
+                    mode = rng.choice([READ, READ, PEEK, WRITE, WRITE, SCRATCH, ATOMIC, ATOMIC, ATOMIC_MIN])
                     core.touch(memory, length, mode, repeats, stride, offset=address)
                     core.issue(COPY, pipe, length)
                     log.entries[-4] = log.sites.setdefault(("drawn", log.count), len(log.sites))  # a line of its own
@@ -97,14 +109,14 @@ def plain_check(entries, kinds, accesses, initialised, auto_sync):
         touched, conflicts = bytes_of(*shape), set()
         for byte in touched:
             is_excused = (has_value(each) for each in range(byte, byte - byte % 32 - 1, -1))
-            if mode in (READ, ATOMIC) and not any(is_excused):
+            if mode in (READ, ATOMIC, ATOMIC_MIN) and not any(is_excused):
                 found.add(("unwritten_read", index))
             conflicts.update(history[byte])
             history[byte] = [(index, mode)] if mode in (WRITE, SCRATCH) else [*history[byte], (index, mode)]
         drained = set()
         for earlier, its_mode in conflicts:
             its_pipe, its_task = entries[["pipe", "block"]][earlier].tolist()
-            if earlier in done or max(mode, its_mode) < WRITE or mode == its_mode == ATOMIC:
+            if earlier in done or max(mode, its_mode) < WRITE or mode == its_mode >= ATOMIC:
                 continue
             if its_task != task:
                 found.add(("core_race", index))

@@ -21,6 +21,7 @@ from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.compute import SimulatedCompute
 from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
 from ascend_lab.kernels.tensors.wide import widened
 
@@ -52,7 +53,7 @@ def run(
     execution.require_runnable(flag("strict", strict))
     region, spec = execution.region, problem.outputs[name := problem.main_output]
     execution.require_memory(extra_bytes_per_output=4 if spec.is_widened else 0)
-    arrays = execution.compute()
+    arrays = execution.compute(strict)
     if region != spec.everything and spec.nbytes <= MAX_PADDED_OUTPUT_BYTES:
         part = widened(arrays[name])
         require_memory("The whole output", spec.size * part.itemsize)
@@ -124,7 +125,9 @@ class Execution:
 
         require_memory("This run", needed(self.region), advice)
 
-    def compute(self) -> dict[str, Array]:
+    def compute(self, strict: bool = True) -> dict[str, Array]:
+        """A program may show more errors once it has values. They are refused as in `require_runnable`."""
+
         def values(name: str, part: Region) -> Array:
             source = self.sources[name]
             return (
@@ -134,7 +137,13 @@ class Execution:
             )
 
         inputs = {name: values(name, part) for name, part in self.kernel.compute.input_regions(self.region).items()}
-        return self.kernel.compute.outputs(self.tiling, inputs, self.cores, self.region)
+        if not isinstance(self.kernel.compute, SimulatedCompute):
+            return self.kernel.compute.outputs(self.tiling, inputs, self.cores, self.region)
+        recording = self.kernel.compute.recording(self.tiling, inputs, self.cores)
+        if errors := tuple(finding for finding in recording.findings if finding.severity == "error"):
+            self.faults, self.defined = errors, recording.launch.completed
+            self.require_runnable(strict)
+        return self.kernel.program_outputs(recording.launch)
 
     def _region_of(self, cores: Iterable[int]) -> Region:
         return self.kernel.compute.region(self.kernel.counts.shares(self.tiling).of_cores(list(cores)))

@@ -8,6 +8,7 @@ from ascend_lab.kernels.base.compute import Compute
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.counts import SimulatedCounts
+from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.simulated.running import record
 from ascend_lab.kernels.tensors.spec import Region
 
@@ -16,7 +17,11 @@ class SimulatedCompute(Compute[Kernel[Any, Any], Tiling]):
     def outputs(
         self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
     ) -> dict[str, Array]:
-        return self.kernel.program_outputs(record(self.kernel, tiling, list(cores), inputs).launch)
+        return self.kernel.program_outputs(self.recording(tiling, inputs, cores).launch)
+
+    def recording(self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int]) -> Recording:
+        """The run behind `outputs`. It also has the findings that only values show."""
+        return record(self.kernel, tiling, list(cores), inputs)
 
     def owners(self, tiling: Tiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         counts = self.kernel.counts

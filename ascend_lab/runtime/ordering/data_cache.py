@@ -28,7 +28,7 @@ class Doubt(NamedTuple):
     earlier: int
     later: int
     line: int  # its address
-    loading: int = -1  # the access that brought the line into the cache, for an OLD_COPY
+    loading: int = -1  # the access that brought the line into the cache, if `later` is a scalar access
 
 
 @dataclass(eq=False)
@@ -129,7 +129,10 @@ class _CacheModel:
         if sets and cached.setting < 0:  # the whole line will go back, so all of it must be new
             cached.setting, line.last_changed = access, cached
             for change in line.changes:
-                self.doubts.append(Doubt(change.arrival, cached.loaded, OVERWRITTEN, change.access, access, address))
+                doubt = Doubt(
+                    change.arrival, cached.loaded, OVERWRITTEN, change.access, access, address, cached.loading
+                )
+                self.doubts.append(doubt)
         if sets:
             line.record(_Change(mask, access, entry, cached))
             return
@@ -142,7 +145,7 @@ class _CacheModel:
 
     def copy(self, access: int, entry: int, address: int, mask: int, mode: int) -> None:
         line = self._lines[address]
-        for change in line.changes if mode in (READ, ATOMIC) else ():
+        for change in line.changes if mode == READ or mode >= ATOMIC else ():
             if change.mask & mask and change.cached is not None:
                 self.doubts.append(Doubt(change.arrival, entry, NOT_CLEANED, change.access, access, address))
         if mode >= WRITE:

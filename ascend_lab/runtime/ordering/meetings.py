@@ -17,7 +17,9 @@ class Meeting:
     missing: dict[int, None]  # the tasks that have yet to arrive, in order
     waiters_left: int
     is_launch_wide: bool
+    mode: int
     sites: list[int] = field(default_factory=list)  # of the arrivals
+    counts: dict[int, int] = field(default_factory=dict)  # in a software SyncAll: by task, the value of its flag
 
 
 @dataclass(eq=False)
@@ -27,6 +29,7 @@ class Channel:
     setters: tuple[int, ...]
     waiters: tuple[int, ...]
     is_launch_wide: bool
+    mode: int
     ahead: Counter[int] = field(default_factory=Counter)  # by setter: its arrivals at meetings that are still open
     open: deque[Meeting] = field(default_factory=deque)
 
@@ -43,11 +46,13 @@ class Meetings:
     def __init__(self, tasks: Tasks, hold: Callable[[Waiting], None]) -> None:
         self.tasks, self.hold = tasks, hold
         self._channels: dict[tuple[Flag, int, int], Channel] = {}
-        # These four are by task and flag.
+        # These five are by task and flag.
         self._awaited: defaultdict[tuple[int, Flag], list[Channel]] = defaultdict(list)
         self._complete: defaultdict[tuple[int, Flag], deque[Meeting]] = defaultdict(deque)
         self._sets: Counter[tuple[int, Flag]] = Counter()
         self._waits: Counter[tuple[int, Flag]] = Counter()
+        self._last_set: dict[tuple[int, Flag], tuple[Channel, int]] = {}  # with the task's `_all_waits` at that time
+        self._all_waits: Counter[int] = Counter()
         self._free_slots: list[int] = []
         self._meeting_count = self._slot_count = 0
 
@@ -62,13 +67,24 @@ class Meetings:
             else:
                 setters = tasks.in_block_of(task, kind)
                 waiters = setters if mode == 1 else self._partners(task)
-            self._channels[key] = Channel(setters, waiters, is_launch_wide)
+            self._channels[key] = Channel(setters, waiters, is_launch_wide, mode)
             for waiter in waiters:
                 self._awaited[waiter, flag].append(self._channels[key])
         return self._channels[key]
 
     def _partners(self, task: int) -> tuple[int, ...]:
         return self.tasks.in_block_of(task, "vector" if self.tasks.kind_of(task) == "cube" else "cube")
+
+    def unfinished_mode(self, task: int, flag: Flag) -> int | None:
+        """The mode of the task's last set of this flag, if the task cannot know that its waits are over."""
+        if (task, flag) not in self._last_set:
+            return None
+        channel, waits = self._last_set[task, flag]
+        if task in channel.waiters:
+            is_open = channel.ahead[task] > 0 or any(each.mode == channel.mode for each in self._complete[task, flag])
+        else:  # any wait since may have been the answer
+            is_open = waits == self._all_waits[task]
+        return channel.mode if is_open else None
 
     def arrive(self, task: int, flag: Flag, channel: Channel, site: int) -> Meeting:
         if channel.ahead[task] == len(channel.open):
@@ -78,6 +94,7 @@ class Meetings:
         meeting.sites.append(site)
         channel.ahead[task] += 1
         self._sets[task, flag] += 1
+        self._last_set[task, flag] = channel, self._all_waits[task]
         if not meeting.missing:
             channel.open.popleft()
             channel.ahead.subtract(channel.setters)
@@ -89,7 +106,9 @@ class Meetings:
         slot = self._free_slots.pop() if self._free_slots else self._slot_count
         self._slot_count, self._meeting_count = max(self._slot_count, slot + 1), self._meeting_count + 1
         missing = dict.fromkeys(channel.setters)
-        return Meeting(self._meeting_count - 1, slot, missing, len(channel.waiters), channel.is_launch_wide)
+        return Meeting(
+            self._meeting_count - 1, slot, missing, len(channel.waiters), channel.is_launch_wide, channel.mode
+        )
 
     def counter(self, task: int, flag: Flag) -> int:
         """How many waits could end now."""
@@ -98,6 +117,7 @@ class Meetings:
     def wait(self, waiting: Waiting) -> Meeting:
         complete = self._complete[waiting[:2]]
         self._waits[waiting[:2]] += 1
+        self._all_waits[waiting.task] += 1
         if not complete or complete[0].is_launch_wide:  # the last to arrive gives way too, so tasks keep their order
             self.hold(waiting)
         meeting = complete.popleft()
@@ -123,10 +143,11 @@ class Meetings:
         awaited = next(self.could_end(waiting), None)
         if awaited is None:
             return (
-                f"{name} waits for ever on cross-core flag {flag}. This is its wait number {number}, and it has set "
-                f"the flag {times(self._sets[task, flag])}. In modes 0 and 1, every core that waits must set it too."
+                f"{name} waits for ever on cross-core flag {flag}. This is its wait number {number}, and it "
+                f"{_sets_the_flag(self._sets[task, flag])} before. "
+                "In modes 0 and 1, every core that waits must set it too."
             )
-        other, sets = self.tasks.name(awaited), times(self._sets[awaited, flag])
+        other, sets = self.tasks.name(awaited), self._sets[awaited, flag]
         fate = "then it ends"
         if blocked := others.get(awaited):
             where = f"on flag {blocked.flag}" if isinstance(blocked.flag, int) else f"at a {blocked.flag}"
@@ -134,12 +155,14 @@ class Meetings:
         if isinstance(flag, int):
             return (
                 f"{name} waits for ever on cross-core flag {flag}. This is its wait number {number}, but {other} "
-                f"sets the flag {sets}, and {fate}."
+                f"{_sets_the_flag(sets)}, and {fate}."
             )
         channel = self._awaited[task, flag][0]
+        has_other_forms = any(isinstance(each, str) and each != flag for each, _, _ in self._channels)
         return (
-            f"{name} waits at a {flag} that {other} never reaches. This is its arrival number {number}, but {other} "
-            f"arrives {sets}, and {fate}. So far {len(channel.open[0].sites)} of {len(channel.setters)} have arrived."
+            f"{name} waits at a {flag}, which {other} never reaches. This is its {_ordinal(number)} SyncAll"
+            f"{' of this form' if has_other_forms else ''}, and {other} calls {f'only {sets}' if sets else 'none'}. "
+            f"{fate[0].upper()}{fate[1:]}. So far {len(channel.open[0].sites)} of {len(channel.setters)} have arrived."
         )
 
     def left_over(self) -> Iterator[tuple[str, int]]:
@@ -153,6 +176,14 @@ class Meetings:
                 other = self.tasks.name(next(iter(channel.open[0].missing)))
                 message = f"This set of cross-core flag {flag} never takes effect, since {other} does not set it too."
                 yield message, channel.open[0].sites[0]
+
+
+def _ordinal(number: int) -> str:
+    return f"{number}{'th' if number % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+
+
+def _sets_the_flag(count: int) -> str:
+    return f"sets the flag {times(count)}" if count else "never sets the flag"
 
 
 def times(count: int) -> str:

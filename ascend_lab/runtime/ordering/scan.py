@@ -1,6 +1,6 @@
 """One pass over a log, which holds each access against the earlier ones to the same cells.
 
-A cell remembers its last write, and the reads and atomic writes since then.
+A cell remembers its last write, and the reads and each kind of atomic write since then.
 """
 
 from typing import NamedTuple
@@ -24,7 +24,8 @@ FOLDED = np.dtype(
     },
     align=True,
 )
-_READS, _ATOMICS, _LAST_WRITE = range(3)  # of a cell: the first link of two lists, and an access
+# Of a cell: an access, and the first links of some lists. Each atomic mode has a list, from `_ATOMICS` on.
+_READS, _LAST_WRITE, _ATOMICS = range(3)
 _ACCESS, _NEXT = range(2)  # of a link
 _POOL = 0  # this link holds the highest that was ever used, and starts the list of free ones
 _NONE = -1
@@ -56,7 +57,10 @@ def scan(
     `holds_flags` is by cell: whether a software SyncAll uses it. `automatic` has each task's `automatic_pipes`.
     """
     (hazards, questions, stalls), own, others = results, clocks.own, clocks.others
-    shadow = np.full((len(edges), 3), _NONE, np.int32)
+    columns = _ATOMICS
+    for access in range(len(accesses)):
+        columns = max(columns, _column_of(accesses[access].mode) + 1)
+    shadow = np.full((len(edges), columns), _NONE, np.int32)
     links[_POOL, _ACCESS], links[_POOL, _NEXT] = _POOL, _NONE
     count = access = question = 0
     for index in range(len(entries)):
@@ -69,19 +73,19 @@ def scan(
         while access < len(accesses) and accesses[access].entry == index:
             this = accesses[access]
             mode, cell, harmless = this.mode, 0, _NONE
-            own_list = _READS if mode < WRITE else _ATOMICS if mode == ATOMIC else _LAST_WRITE
+            own_list, needs_value = _column_of(mode), mode == READ or mode >= ATOMIC
             for run in range(this.repeats):
                 start = this.start + run * this.stride
                 cell = _cell_at(edges, start, cell) - 1
                 while edges[cell + 1] < start + this.length:
                     cell += 1
-                    if mode in (READ, ATOMIC) and _is_unwritten(accesses, edges, shadow, cell, this.initialised):
+                    if needs_value and _is_unwritten(accesses, edges, shadow, cell, this.initialised):
                         count = _note(
                             entries, accesses, hazards, count, UNWRITTEN, shadow[cell, _LAST_WRITE], access, cell
                         )
 
-                    # Reads do not race with reads, nor atomic writes with atomic writes.
-                    for column in range(3):
+                    # Reads do not race with reads, nor atomic writes with those of the same mode.
+                    for column in range(columns):
                         link = shadow[cell, column] if column != own_list or column == _LAST_WRITE else _NONE
                         while link != _NONE:
                             earlier = link if column == _LAST_WRITE else links[link, _ACCESS]
@@ -102,8 +106,8 @@ def scan(
 
                     if own_list == _LAST_WRITE:
                         shadow[cell, _LAST_WRITE] = access
-                        for column in (_READS, _ATOMICS):
-                            while shadow[cell, column] != _NONE:
+                        for column in range(columns):
+                            while column != _LAST_WRITE and shadow[cell, column] != _NONE:
                                 shadow[cell, column] = _release(links, shadow[cell, column])
                     elif not is_sync_all:
                         link = _without_outlasted(entries, accesses, own, others, links, shadow[cell, own_list], index)
@@ -114,6 +118,11 @@ def scan(
         if stalls[index]:
             drain_before_scalar(clocks, task, index, stalls[index])
     return count
+
+
+@jitable
+def _column_of(mode: int) -> int:
+    return _READS if mode < WRITE else _LAST_WRITE if mode < ATOMIC else _ATOMICS + mode - ATOMIC
 
 
 @jitable
@@ -169,8 +178,11 @@ def _cell_at(edges: Array, start: int, low: int) -> int:
 
 @jitable
 def _has_value(accesses: Array, shadow: Array, cell: int, initialised: int) -> bool:
+    for column in range(_ATOMICS, shadow.shape[1]):
+        if shadow[cell, column] != _NONE:
+            return True
     write = shadow[cell, _LAST_WRITE]
-    return bool(shadow[cell, _ATOMICS] != _NONE or (initialised if write == _NONE else accesses[write].mode != SCRATCH))
+    return bool(initialised if write == _NONE else accesses[write].mode != SCRATCH)
 
 
 @jitable
@@ -203,9 +215,9 @@ def _is_ordered_anyway(entries: Array, accesses: Array, automatic: int, earlier:
 
 @jitable
 def _may_share_flags(accesses: Array, kinds: Array, earlier: int, later: int) -> bool:
-    """Every core zeroes all of a software SyncAll's flags, unless the host has."""
+    """Every core zeroes all of a software SyncAll's flags, unless the host has. Only the first call is a READ."""
     if kinds[accesses[later].entry] == Kind.SYNC_ALL:
-        return bool(accesses[later].initialised)
+        return bool(accesses[later].initialised and accesses[later].mode == READ)
     return bool(accesses[earlier].mode == WRITE and accesses[later].mode == WRITE)
 
 

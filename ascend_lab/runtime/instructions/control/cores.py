@@ -1,12 +1,15 @@
 """Order between cores: SyncAll, and cross-core flags."""
 
+import bisect
+
 import numpy as np
 
 from ascend_lab._util.arguments import one_of
+from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import PIPES, S
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.launch_log import ACCESS, READ, SCRATCH, WRITE, KernelFault, Kind, define
+from ascend_lab.runtime.launch_log import ACCESS, PEEK, READ, SCRATCH, WRITE, KernelFault, Kind, define
 from ascend_lab.runtime.ordering.meetings import Channel, Flag, Meeting, Meetings, Waiting
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
 
@@ -44,7 +47,8 @@ def sync_all(
         core.fault("misuse", f"Arch {core.arch.number} has no hardware SyncAll: give the two workspaces.")
     if not core.log.is_mixed and is_aiv_only != (core.kind == "vector"):
         missing = "vector" if is_aiv_only else "cube"
-        core.fault("deadlock", f"SyncAll waits for {missing} cores, and this launch has none.")
+        cause = f"With is_aiv_only={is_aiv_only}, SyncAll waits for {missing} cores, and this launch has none."
+        core.fault("deadlock", f"{cause} Give is_aiv_only={not is_aiv_only}.")
     if core.log.is_mixed and not is_aiv_only:
         return _meet(core, "SyncAll of both kinds of core", _ALL_CORES)
     return _meet(core, "SyncAll", _ALL_OF_A_KIND)
@@ -52,7 +56,7 @@ def sync_all(
 
 def _sync_in_software(core: Core, flags: GlobalTensor, local_flags: LocalTensor, used_cores: int) -> None:
     if core.log.is_mixed and core.kind == "cube":
-        return None  # it is compiled away there
+        return  # it is compiled away there
     if (flags.memory, local_flags.memory) != ("GM", "UB"):
         core.fault("misuse", "SyncAll takes a workspace in global memory, and then one in UB.")
     _SOFTWARE_FORM.check_dtypes(core, flags.dtype, local_flags.dtype)
@@ -62,29 +66,69 @@ def _sync_in_software(core: Core, flags: GlobalTensor, local_flags: LocalTensor,
         message = f"SyncAll waits for ever for {participants} arrivals, since only {launched} blocks are launched."
         core.fault("deadlock", f"{message} Give used_cores={launched} or less.")
     writers = max(participants, core.block_idx + 1)  # a block that takes no part still writes its own flag
-    if min(area.size * area.itemsize for area in (flags, local_flags)) < _FLAG_BYTES * writers:
-        core.fault("misuse", f"Each SyncAll workspace needs {_FLAG_BYTES} B for each of {writers} cores.")
+    for name, area in (("gm_workspace", flags), ("ub_workspace", local_flags)):
+        if (size_bytes := area.size * area.itemsize) < _FLAG_BYTES * writers:
+            needed = f"It needs {_FLAG_BYTES * writers} B: {_FLAG_BYTES} B for each of {writers} cores."
+            core.fault("misuse", f"SyncAll's {name}, in {area.buffer.name}, has {size_bytes} B. {needed}")
+    if core.modes.atomic:
+        message = f"Atomic {core.modes.atomic} is on, so it also acts on the copies that write this SyncAll's flags."
+        core.log.report("error", "sync_flags", f"{message} Call set_atomic_none first.")
+
+    length, key = _FLAG_BYTES * participants, (flags.buffer, flags.address)
+    count, since = core.sync_counts.get(key, (0, 0))
+    is_new = not count or _written_bytes(core, flags, length, since).any()  # else it counts on from the last call
+    count = 1 if is_new else count + 1
     if core.block_idx >= participants:
-        return core.barrier("ALL")  # no block waits for it, and it can go on before the last has arrived
-    if (flags.buffer, flags.address) not in core.used_sync_flags:  # later calls count on from the first
-        core.used_sync_flags.add((flags.buffer, flags.address))
-        _check_zeros(core, flags, _FLAG_BYTES * participants)
-        core.touch(flags, _FLAG_BYTES * participants, READ)
-    core.touch(local_flags, _FLAG_BYTES * participants, SCRATCH)
-    return _meet(core, f"software SyncAll of {participants} cores", _ALL_OF_A_KIND, participants)
+        core.log.tasks[core.task] = core.log.tasks[core.task]._replace(left_out_by=participants)
+        core.barrier("ALL")  # no block waits for it, and it can go on before the last has arrived
+    else:
+        if is_new:
+            _check_zeros(core, flags, length)
+            core.touch(flags, length, PEEK if since else READ)
+        core.touch(local_flags, length, SCRATCH)
+        if core.values:
+            local_flags.reinterpret_cast("uint8").array(length)[:] = core.log.garbage(length)
+        _count_together(core, flags, participants, count)
+    core.sync_counts[key] = count, core.log.count
+
+
+def _count_together(core: Core, flags: GlobalTensor, participants: int, count: int) -> None:
+    """Each core writes its count to its flag. It then reads all flags until they add up to that count for each."""
+    site, meetings = core.log.site(), core.meetings
+    if meetings is None:
+        return core.order(_SYNC_ALL, S, site=site)
+    name = f"software SyncAll of {participants} cores with flags at byte {flags.address} of {flags.buffer.name}"
+    meeting = _arrive(core, _SYNC_ALL, S, name, _channel(core, meetings, name, _ALL_OF_A_KIND, participants), site)
+    meeting.counts[core.task] = count
+    other, its_count = next(iter(meeting.counts.items()))
+    if its_count != count:
+        message = (
+            "The flags of a software SyncAll count its calls, and the counts must agree. Here "
+            f"{meetings.tasks.name(other)} is at {its_count}, and {meetings.tasks.name(core.task)} at {count}. "
+            "Give each used_cores its own flags, and do not reset them."
+        )
+        core.log.report("error", "sync_flags", message)
+    meetings.wait(Waiting(core.task, name, site))
+    core.touch(flags, _FLAG_BYTES * participants, PEEK)
+    return _record_wait(core, meeting, site)
+
+
+def _written_bytes(core: Core, flags: GlobalTensor, length: int, since: int = 0) -> Array:
+    """For each byte of the flags, whether any core has written it from that entry on."""
+    where, accesses = slice(flags.address, flags.address + length), np.frombuffer(core.log.accesses, ACCESS)
+    accesses = accesses[bisect.bisect_left(accesses["entry"], since) :]
+    writes = accesses[(accesses["buffer"] == flags.buffer.index) & (accesses["mode"] >= WRITE)]
+    is_written = np.zeros(length, bool)
+    for _, _, address, run_bytes, repeats, stride, _ in writes[writes["address"] < where.stop].tolist():
+        for start in range(address, min(address + (repeats - 1) * stride + 1, where.stop), max(stride, 1)):
+            is_written[max(start - where.start, 0) : max(start + run_bytes - where.start, 0)] = True
+    return is_written
 
 
 def _check_zeros(core: Core, flags: GlobalTensor, length: int) -> None:
     """Where the values are known. The race checker finds flags that nothing wrote."""
     space, where = flags.buffer.space, slice(flags.address, flags.address + length)
-    accesses = np.frombuffer(core.log.accesses, ACCESS)
-    writes = accesses[(accesses["buffer"] == flags.buffer.index) & (accesses["mode"] >= WRITE)]
-    del accesses  # the log cannot grow while it is viewed
-    is_written = np.zeros(length, bool)
-    for _, _, address, run_bytes, repeats, stride, _ in writes[writes["address"] < where.stop].tolist():
-        for start in range(address, min(address + (repeats - 1) * stride + 1, where.stop), max(stride, 1)):
-            is_written[max(start - where.start, 0) : max(start + run_bytes - where.start, 0)] = True
-
+    is_written = _written_bytes(core, flags, length)
     known = np.zeros(length, np.uint8)
     if space.host_values is not None:
         known[~is_written] = space.host_values().reshape(-1).view(np.uint8)[where][~is_written]
@@ -96,11 +140,11 @@ def _check_zeros(core: Core, flags: GlobalTensor, length: int) -> None:
         core.log.report("error", "sync_flags", f"{message} Zero {flags.buffer.name} first.")
 
 
-def _meet(core: Core, name: str, mode: int, participants: int | None = None) -> None:
+def _meet(core: Core, name: str, mode: int) -> None:
     site = core.log.site()
     if core.meetings is None:  # a lone core has nobody to wait for
         return core.order(_SYNC_ALL, S, site=site)
-    _arrive(core, _SYNC_ALL, S, name, _channel(core, core.meetings, name, mode, participants), site)
+    _arrive(core, _SYNC_ALL, S, name, _channel(core, core.meetings, name, mode), site)
     return _leave(core, core.meetings, name, site)
 
 
@@ -121,7 +165,10 @@ def _arrive(core: Core, op: int, pipe: int, flag: Flag, channel: Channel, site: 
 
 
 def _leave(core: Core, meetings: Meetings, flag: Flag, site: int) -> None:
-    meeting = meetings.wait(Waiting(core.task, flag, site))
+    _record_wait(core, meetings.wait(Waiting(core.task, flag, site)), site)
+
+
+def _record_wait(core: Core, meeting: Meeting, site: int) -> None:
     core.order(_WAIT, S, meeting.slot, meeting.is_launch_wide, meeting.number, site)
 
 
@@ -152,9 +199,14 @@ def cross_core_set_flag(flag_id: int, *, mode_id: int, pipe: str) -> None:
         core.fault("unsupported_mode", f"CrossCoreSetFlag is modelled for mode_id 0 to {modes.most}, not {mode_id}.")
     if number not in core.pipes or (mode_id == _VECTORS_OF_A_BLOCK and core.kind == "cube"):
         what = "flags of mode 1" if number in core.pipes else f"{pipe} pipe"
-        core.fault("wrong_core", f"A {core.kind} core has no {what}.")
+        core.fault("wrong_core", core.lacks(what))
     if mode_id != _ALL_OF_A_KIND and not core.log.is_mixed:
         core.fault("wrong_core", f'A cross-core flag of mode {mode_id} needs a kernel with core_kind="mix".')
+    if (unfinished := meetings.unfinished_mode(core.task, flag)) not in (None, mode_id):
+        message = (
+            f"Cross-core flag {flag} is set in mode {mode_id} while its set in mode {unfinished} may lack its wait."
+        )
+        core.log.report("error", "misuse", f"{message} Finish the waits of one mode first, or use another flag id.")
     channel = _channel(core, meetings, flag, int(mode_id))
     if not _arrive(core, _SET, number, flag, channel, site).missing:
         for waiter in channel.waiters:

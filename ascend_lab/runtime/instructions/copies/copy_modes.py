@@ -5,13 +5,13 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.launch_log import ATOMIC
+from ascend_lab.runtime.launch_log import ATOMIC, ATOMIC_MAX, ATOMIC_MIN
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _ATOMICS = {
-    "add": (Operation("SetAtomicAdd"), np.add),
-    "max": (Operation("SetAtomicMax"), np.maximum),
-    "min": (Operation("SetAtomicMin"), np.minimum),
+    "add": (Operation("SetAtomicAdd"), np.add, ATOMIC),
+    "max": (Operation("SetAtomicMax"), np.maximum, ATOMIC_MAX),
+    "min": (Operation("SetAtomicMin"), np.minimum, ATOMIC_MIN),
 }
 _ATOMIC_TYPE = Operation("SetAtomicType")
 
@@ -101,9 +101,9 @@ def atomic_access(dst: Tensor) -> int:
             f"misreads its bits. Give set_atomic_{modes.atomic} the dtype of the copy."
         )
         core.log.report("error", "unsupported_dtype", message)
-    return ATOMIC
+    return _ATOMICS[modes.atomic][2]
 
 
 def store(core: Core, target: Array, data: Array, access: int) -> None:
     """Writes values, or combines them with the old ones if the access is atomic."""
-    target[...] = _ATOMICS[core.modes.atomic][1](target, data) if access == ATOMIC else data
+    target[...] = _ATOMICS[core.modes.atomic][1](target, data) if access >= ATOMIC else data

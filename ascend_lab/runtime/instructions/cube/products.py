@@ -113,7 +113,7 @@ def _reads_one_row(core: Core, params: MmadParams) -> bool:
 
 def _start_of_bias_table(result: Tensor) -> Tensor:
     core, length = result.core, result.core.capacities["BT"]
-    table = Buffer(core.log, "the bias table", core.spaces["BT"], 0, length, core.block_idx)
+    table = Buffer(core.log, "the bias table", core.spaces["BT"], 0, length, core.task)
     return LocalTensor(core, table, result.dtype, 0, length)
 
 
