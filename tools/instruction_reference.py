@@ -20,7 +20,6 @@ _FAMILIES = {
 _OVERLAPS = {
     "none": "`dst` may not overlap a source.",
     "same": "It may work in place.",
-    "accumulate": "It may work in place, and accumulate through `src1`.",
     "any": "Operands may overlap.",
 }
 _SHORT = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}
@@ -42,6 +41,10 @@ The checks and the costs read the same table. Its facts are from the AscendC man
 
 def _short(dtypes: Dtypes) -> str:
     return "/".join(_SHORT.get(name, name.replace("uint", "u").replace("int", "i")) for name in dtypes)
+
+
+def _listed(dtypes: Iterable[str]) -> str:
+    return " ".join(_short((dtype,)) for dtype in dtypes)
 
 
 def _dtypes(choices: Mapping[Dtypes, tuple[str, ...]] | None) -> str:
@@ -76,11 +79,20 @@ def _fields(row: Instruction) -> str:
 def _rules(row: Instruction) -> Iterator[str]:
     if row.operands[:1] == ("dst",) and len(row.operands) > 1 and (row.cycles or row.steps):
         yield _OVERLAPS[row.overlap]
+    if row.accumulates:
+        yield f"It may accumulate through `src1` in {_listed(row.accumulates)}."
+    if row.count_only:
+        yield f"Only the form with a count takes {_listed(row.count_only)}."
+    if row.as_halves:
+        yield f"With a count, the 910B takes {_listed(row.as_halves)} as 16-bit elements."
     for operand, alignment_bytes in row.alignment.items():
         yield f"`{operand}` is aligned to {alignment_bytes} B."
     if row.scratch_rows:
         multiples = ", ".join(f"{rows:g} × for {_short((dtype,))}" for dtype, rows in row.scratch_rows.items())
         yield f"Working space, against the source: {multiples}."
+    if row.scratch_extra_bytes:
+        sizes = ", ".join(f"{size:,} B for {_short((dtype,))}" for dtype, size in row.scratch_extra_bytes.items())
+        yield f"Fixed working space: {sizes}."
     for chip in row.reserved_ub:
         yield f"On the {chip} it needs the last 8 KiB of UB."
     for chip, error in row.relative_error.items():

@@ -110,9 +110,10 @@ def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> boo
         baseline = subject.study.baseline(name) or kernel.planner.vendor_tiling()
         before, after = (float(kernel.counts.load(tiling).score["time_us"]) for tiling in (baseline, tilings[name]))
         findings, change = [vars(each) for each in kernel.counts.findings(tilings[name])], 100 * (after / before - 1)
-        changes = measured.changes(problem, baseline, tilings[name]) if tilings[name] != baseline else []
-        change = max(100 * (1 / each.speedup - 1) for each in changes) if changes else change
         has_error = any(finding["severity"] == "error" for finding in findings)
+        is_rated = tilings[name] != baseline and not has_error
+        changes = measured.changes(problem, baseline, tilings[name]) if is_rated else []
+        change = max(100 * (1 / each.speedup - 1) for each in changes) if changes else change
         status = "ERROR" if has_error else "REGRESSION" if change > most_percent + 1e-9 else "ok"
         uncompared = subject.study.baseline(name) and math.isnan(before) and not math.isnan(after)
         status = "ILLEGAL BASELINE" if uncompared and not has_error else status

@@ -15,6 +15,7 @@ from ascend_lab.runtime.instructions.lanes import *
 from ascend_lab.runtime.instructions.library import *
 from ascend_lab.runtime.instructions.vector import *
 from ascend_lab.runtime.launch_log import KernelFault
+from ascend_lab.runtime.launch_log import MissingName as _MissingName
 from ascend_lab.runtime.pipe import TPipe
 from ascend_lab.runtime.queues import TSCM, TBuf, TQue, TQueBind
 from ascend_lab.runtime.tensor import CacheMode, GlobalTensor, LocalTensor
@@ -37,4 +38,4 @@ if not _TYPE_CHECKING:  # which would take it to mean that every name exists
         spellings = {known.lower().replace("_", ""): known for known in __dir__()}
         nearest = _difflib.get_close_matches(name.lower().replace("_", ""), spellings, n=1, cutoff=0.8)
         advice = f"Did you mean rt.{spellings[nearest[0]]}?" if nearest else "If AscendC has it, it is not modelled."
-        raise AttributeError(f"The runtime has no {name}. {advice}")
+        raise _MissingName(f"The runtime has no {name}. {advice}", "misuse" if nearest else "not_modelled")

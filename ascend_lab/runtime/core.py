@@ -1,7 +1,7 @@
 """One block on one AI core: its memories and flags, and the checks that each access meets as it is issued."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, NoReturn, Self
 
@@ -9,12 +9,14 @@ import numpy as np
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.jit import Array
+from ascend_lab._util.units import counted
 from ascend_lab.findings import Finding
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.runtime.architecture import ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
 from ascend_lab.runtime.launch_log import (
+    GARBAGE_BYTE,
     WRITE,
     Buffer,
     KernelFault,
@@ -29,7 +31,8 @@ from ascend_lab.runtime.launch_log import (
 from ascend_lab.runtime.mask import MaskRegister
 from ascend_lab.runtime.modes import Modes
 from ascend_lab.runtime.ordering.listing import listing
-from ascend_lab.runtime.ordering.meetings import Meetings, times
+from ascend_lab.runtime.ordering.meetings import Meetings
+from ascend_lab.runtime.ordering.padding import Padding
 from ascend_lab.runtime.ordering.polling import polling_message
 
 if TYPE_CHECKING:
@@ -79,13 +82,14 @@ class Core:
         log: Log | None = None,
         meetings: Meetings | None = None,
         task: int = 0,
+        padding: Padding | None = None,
     ) -> None:
         self.arch = ARCHITECTURES[int(one_of("architecture", str(arch), [str(number) for number in ARCHITECTURES]))]
         self.kind = one_of("kind of core", kind, ("vector", "cube"))
         self.block_idx, self.block_dim = block_idx, block_dim
         self.sub_block_idx, self.task_ratio = sub_block_idx, task_ratio
         self.values, self.auto_sync, self.log = values, auto_sync, log or Log()
-        self.meetings, self.task = meetings, task
+        self.meetings, self.task, self.padding = meetings, task, padding
         self.capacities, self.held_back_bytes = self.arch.capacities | dict(capacities or {}), held_back_bytes
         # On 220 the cube and the vector unit are separate cores, each with its own pipes.
         vector_only, cube_only = (arch == 220 and kind == each for each in ("vector", "cube"))
@@ -195,7 +199,7 @@ class Core:
             log, (kind, _, destination, pending) = self.log, flag
             if not pending:
                 sets = self.listing().count(f"+{event} {event_id}")
-                is_set = f"is set {times(sets)}" if sets else "is never set"
+                is_set = f"is set {counted(sets, 'time')}" if sets else "is never set"
                 counts = f"This is its wait number {sets + 1}, but the flag {is_set} before it."
                 self.fault("deadlock", f"{PIPES[destination]} waits for ever on {event} {event_id}. {counts}")
             log.entries.frombytes(pack_row(_WAIT, destination, self.task, 0, event_id, kind, pending.pop(0)[0]))
@@ -271,8 +275,15 @@ class Core:
         if space.data is None or len(space.data) < end:
             known = space.data if space.data is not None else np.zeros(0, np.uint8)
             size = max(end, 2 * len(known)) if space.memory != "GM" else end
-            space.data = np.concatenate([known, self.log.garbage(size - len(known))])
+            space.data = np.concatenate([known, np.full(size - len(known), GARBAGE_BYTE, np.uint8)])
         return space.data
+
+    def move(self, move: Callable[[], None]) -> None:
+        """Carries out the instruction just issued, if it only moves bytes within UB."""
+        if self.values:
+            move()
+        if self.padding:
+            self.padding.follow(move)
 
     def listing(self) -> list[str]:
         """Everything issued so far: instructions by name, `+` for a set, `-` for a wait, `|` for a barrier."""
@@ -281,6 +292,8 @@ class Core:
     def _finish(self) -> None:
         if self.pipe is not None:
             self.pipe.destroy()
+        if self.padding:
+            self.padding.forget(self.spaces["UB"])
         for message, site in (*self.modes.left_on(), *self.mask.left_on()):
             self.log.report("warning", "mode_left_on", message, site)
         for (event, event_id), (*_, pending) in self._flags.items():

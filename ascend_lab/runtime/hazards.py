@@ -4,6 +4,8 @@ Whether two accesses are ordered follows from the flags and barriers between the
 race is found even if the timeline happens to hide it.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from ascend_lab._util.jit import Array
@@ -14,16 +16,28 @@ from ascend_lab.runtime.ordering.clocks import new_clocks
 from ascend_lab.runtime.ordering.data_cache import cache_doubts
 from ascend_lab.runtime.ordering.messages import Explainer
 from ascend_lab.runtime.ordering.reach import report_foreign_memory
-from ascend_lab.runtime.ordering.scan import FOLDED, HAZARD, OUT_OF_LINKS, QUESTION, UNWRITTEN, Scanned, scan
+from ascend_lab.runtime.ordering.scan import (
+    FOLDED,
+    HAZARD,
+    OUT_OF_LINKS,
+    QUESTION,
+    UNWRITTEN,
+    UNWRITTEN_PADDING,
+    Scanned,
+    scan,
+)
 
 _MOST_HAZARDS = 256  # our choice: one for each line, with room for those that turn out to be harmless padding
 _SPACE_SHIFT = 42  # each space gets its own range of addresses
 
 
-def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> Array:
+def report_hazards(
+    log: Log, entries: Array, kinds: Array, accesses: Array, harmless_sites: Collection[int] | None = None
+) -> Array:
     """Adds a finding to the log for each hazard. `entries` and `accesses` are its tables, and `kinds` is by entry.
 
-    Returns the events that the compiler adds, as `Scanned.stalls`.
+    `harmless_sites` come from a run that followed its padding. Returns the events that
+    the compiler adds, as `Scanned.stalls`.
     """
     report_foreign_memory(log, entries, accesses)
     spaces = list({id(buffer.space): buffer.space for buffer in log.buffers}.values())
@@ -52,8 +66,11 @@ def report_hazards(log: Log, entries: Array, kinds: Array, accesses: Array) -> A
     explainer = Explainer(log, entries, kinds, accesses, bases)
     for kind, earlier, later, first_edge, last_edge in results.hazards.tolist():
         site = int(entries["site"][accesses["entry"][later]])
-        if kind == UNWRITTEN and not log.has_reported("unwritten_read", site) and _may_be_padding(log, accesses, later):
-            log.padding_sites.add(site)
+        if kind == UNWRITTEN_PADDING or (kind == UNWRITTEN and _may_be_padding(log, accesses, later)):
+            log.may_read_padding = True
+            if kind == UNWRITTEN_PADDING if harmless_sites is None else site in harmless_sites:
+                continue
+            kind = UNWRITTEN
         explainer.report_hazard(kind, earlier, later, cells.address(first_edge), cells.address(last_edge))
     unordered = {(first, second) for first, second, is_ordered in questions.tolist() if not is_ordered}
     for doubt in doubts:

@@ -17,8 +17,9 @@ from ascend_lab.hardware import Chip
 from ascend_lab.hardware.instructions.table import instruction_set_of
 from ascend_lab.runtime.architecture import ARCH_OF_CHIP
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.launch_log import Buffer, KernelFault, Log, Space
+from ascend_lab.runtime.launch_log import Buffer, KernelFault, Log, MissingName, Space
 from ascend_lab.runtime.ordering.meetings import Meetings, Waiting
+from ascend_lab.runtime.ordering.padding import Padding
 from ascend_lab.runtime.ordering.tasks import Tasks
 from ascend_lab.runtime.tensor import GlobalTensor
 
@@ -91,9 +92,17 @@ class Launch:
     """After `run`, `log` holds what the `chosen` tasks did, and what others did before a set that they needed."""
 
     def __init__(
-        self, program: Program, chip: Chip, tasks: Tasks, chosen: Sequence[int], values: bool, log: Log
+        self,
+        program: Program,
+        chip: Chip,
+        tasks: Tasks,
+        chosen: Sequence[int],
+        values: bool,
+        log: Log,
+        padding: Padding | None = None,
     ) -> None:
         self.program, self.tasks, self.chosen, self.values, self.log = program, tasks, chosen, values, log
+        self.padding = padding
         log.cores, log.is_mixed = tasks.cores, tasks.kind == "mix"
         self.arch, self.costs = ARCH_OF_CHIP[chip.arch], chip.costs
         self.instruction_set, self.held_back = instruction_set_of(chip.arch), chip.held_back_bytes
@@ -149,6 +158,7 @@ class Launch:
             log=self.log,
             meetings=self.meetings,
             task=task,
+            padding=self.padding,
         )
         tensors = {}
         for name, buffer in self.buffers.items():
@@ -159,10 +169,13 @@ class Launch:
             with core, np.errstate(all="ignore"):  # overflow and NaN are values here, as on the device
                 self.program.function(core, **tensors)
         except KernelFault as fault:
-            self.log.report("error", fault.rule, str(fault), self.log.site_of(fault))
+            if not any(fault is follower.error for follower in self._followers.values()):  # that one has its line
+                self.log.report("error", fault.rule, str(fault), self.log.site_of(fault))
             raise
         except Exception as error:
-            if isinstance(error, _OF_BAD_ARGUMENTS) and self.log.raised_inside(error):
+            if isinstance(error, MissingName):
+                rule, message = error.rule, str(error)
+            elif isinstance(error, _OF_BAD_ARGUMENTS) and self.log.raised_inside(error):
                 rule = "misuse"
                 message = f"An argument is of the wrong kind, such as a float count or a number for a tensor: {error}."
             elif self.program.is_users and not isinstance(error, MemoryError):

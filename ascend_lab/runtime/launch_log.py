@@ -32,9 +32,12 @@ _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of n
 ENTRY = int_fields("op pipe block site amount count work")
 ACCESS = int_fields("entry buffer address length repeats stride mode")
 pack_row = struct.Struct("7q").pack  # for either table. It is twice as fast as appending a list
-# The modes of an access. Those from WRITE on change memory. PEEK reads bytes that may be unwritten without harm, such
-# as padding. SCRATCH writes bytes and leaves garbage in them, as a library call does in its working space.
-READ, PEEK, WRITE, SCRATCH, ATOMIC, ATOMIC_MAX, ATOMIC_MIN = range(7)  # ATOMIC adds
+# The modes of an access. Those from WRITE on change memory. PEEK reads bytes that may be unwritten without harm. PADDED
+# reads more than its data because it must, which is a fault only if the rest is seen to reach a result. SCRATCH writes
+# bytes and leaves garbage in them, as a library call does in its working space.
+READ, PEEK, PADDED, WRITE, SCRATCH, ATOMIC, ATOMIC_MAX, ATOMIC_MIN = range(8)  # ATOMIC adds
+
+GARBAGE_BYTE = 0xFF  # what memory holds where nothing has written. It makes NaN in every float dtype
 
 _MOST_QUOTED = 100  # characters of a source line
 _PACKAGE = Path(__file__).parents[1]
@@ -111,6 +114,14 @@ class KernelFault(AscendLabError):  # noqa: N818 (the vendor's word)
         self.rule = rule
 
 
+class MissingName(AttributeError):  # noqa: N818 (it reads as its cause)
+    """A kernel asks the runtime for a name that it lacks."""
+
+    def __init__(self, message: str, rule: str) -> None:
+        super().__init__(message)
+        self.rule = rule
+
+
 class LimitReached(BaseException):
     """Ends a kernel from inside, past any `except Exception` of its own."""
 
@@ -177,9 +188,8 @@ class Clean(NamedTuple):
 
 
 class Log:
-    def __init__(self, max_instructions: int = MAX_INSTRUCTIONS, random_garbage: bool = False) -> None:
-        self._garbage = np.random.default_rng(0) if random_garbage else None
-        self.padding_sites: set[int] = set()  # of the unwritten reads that may be harmless
+    def __init__(self, max_instructions: int = MAX_INSTRUCTIONS) -> None:
+        self.may_read_padding = False  # whether one of the unwritten reads may be harmless
         self.entries, self.accesses = array("q"), array("q")
         self.count = self.instructions = self.checkpoint = 0
         self.max_instructions, self.max_entries = max_instructions, _ENTRIES_PER_INSTRUCTION * max_instructions
@@ -191,12 +201,6 @@ class Log:
         self.sites: dict[tuple[str, int], int] = {}
         self._calls: dict[tuple[str, int, int], int] = {}
         self._findings: dict[tuple[str, int], Finding] = {}
-
-    def garbage(self, size_bytes: int) -> Array:
-        """What memory holds where nothing has written. Unless it is random, it is NaN in every float dtype."""
-        if self._garbage is None:
-            return np.full(size_bytes, 0xFF, np.uint8)
-        return self._garbage.integers(256, size=size_bytes, dtype=np.uint8)
 
     def pass_checkpoint(self) -> None:
         """Ends a launch that is past its limit, or that its listener has given up."""
@@ -262,14 +266,6 @@ class Log:
         if not self.is_mixed:
             return f' This needs a {other} core: give the kernel core_kind="{other}" or "mix".'
         return f' Put the call under `if core.kind == "{other}":`. AscendC\'s headers do that silently for most calls.'
-
-    def has_reported(self, rule: str, site: int) -> bool:
-        return (rule, site) in self._findings
-
-    def excuse_padding(self) -> None:
-        for site in self.padding_sites:
-            del self._findings["unwritten_read", site]
-        self.padding_sites = set()
 
     @property
     def findings(self) -> list[Finding]:

@@ -52,3 +52,10 @@ def test_the_example_runs(name):
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted
     assert not failed
+
+
+@pytest.mark.parametrize(("name", "advice"), [("WholeReduceSum", "rt.whole_reduce_sum"), ("top_k", "not modelled")])
+def test_a_missing_name_says_what_to_do(name, advice):
+    with pytest.raises(AttributeError, match=advice):
+        getattr(rt, name)
+    assert "masks" not in dir(rt)

@@ -1,6 +1,5 @@
 """Lanes that nothing wrote are a fault only if they reach a result."""
 
-import numpy as np
 import pytest
 
 import ascend_lab as al
@@ -60,26 +59,134 @@ def test_any_other_unwritten_read_is_an_error(compute, written_out):
     assert [(finding.severity, finding.rule) for finding in findings] == [("error", "unwritten_read")]
 
 
-def test_a_reference_gets_integers_that_do_not_wrap():
-    seen = []
-
-    @al.kernel(outputs=lambda x: {"x": x}, reference=lambda x: seen.append(x.dtype) or {"x": x})
-    def idle(core, x):
-        pass
-
-    al.verify(idle.problem(x=al.TensorSpec(32, "int8")), "910B2")
-    assert seen == [np.int64]
+def nan_whatever_the_padding_holds(result, row, spare):
+    rt.muls(result, row, float("nan"), LANES)
 
 
-@pytest.mark.parametrize(("name", "advice"), [("WholeReduceSum", "rt.whole_reduce_sum"), ("top_k", "not modelled")])
-def test_a_missing_name_says_what_to_do(name, advice):
-    with pytest.raises(AttributeError, match=advice):
-        getattr(rt, name)
-    assert "masks" not in dir(rt)
+def zero_for_most_garbage(result, row, spare):
+    rt.compare_scalar(spare.reinterpret_cast("uint8"), row, 12345.0, "EQ", LANES)
+    rt.duplicate(result, 1, LANES)
+    rt.select(result, spare.reinterpret_cast("uint8"), result, 0.0, "VSEL_TENSOR_SCALAR_MODE", LANES)
 
 
-def test_changing_a_struct_says_how():
-    def changes(*_):
-        rt.DataCopyParams().block_count = 2
+def blanked(kept):
+    def compute(result, row, spare):
+        bits = spare.reinterpret_cast("uint64")
+        bits.set_value(0, (1 << kept) - 1)
+        rt.select(result, bits, row, 0.0, "VSEL_TENSOR_SCALAR_MODE", LANES)
 
-    assert "_replace" in al.check(problem_of(changes), "910B2")[0].message
+    return compute
+
+
+def through_float16(result, row, spare):
+    rt.cast(spare.reinterpret_cast("float16"), row, "CAST_NONE", LANES)
+    rt.cast(result, spare.reinterpret_cast("float16"), "CAST_NONE", LANES)
+
+
+def strided(result, row, spare):
+    rt.adds(result, row, 1, 8, 8, rt.UnaryRepeatParams(1, 1, 1, 1))
+
+
+def copied(result, row, spare):
+    rt.data_copy(result, row, LANES)
+
+
+def library_call(result, row, spare):
+    rt.tanh(result, row, LANES)
+
+
+def soft_max_of_rows(result, row, spare):
+    rt.soft_max(result, row, rt.SoftMaxTiling(), rt.SoftMaxShapeInfo(8, 8, 8, 8))
+
+
+def sums_of_blocks_spread_again(result, row, spare):
+    rt.block_reduce_sum(spare, row, 1, LANES, 1, 1, 8)
+    rt.brcb(result, spare, 1)
+
+
+def broadcast_sums(result, row, spare):
+    rt.sum(spare, row, rt.SumParams(8, 8, 8))
+    rt.broadcast(result, spare, (8, 8), (8, 1))
+
+
+def packed(result, row, spare):
+    rt.gather_mask(result, row, 7, False, 0, rt.GatherMaskParams(1, 1, 8, 0))
+
+
+def gathered(result, row, spare):
+    offsets = spare.reinterpret_cast("int32")
+    rt.arith_progression(offsets, 0, 4, LANES)
+    rt.gather(result, row, offsets.reinterpret_cast("uint32"), 0, LANES)
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        nan_whatever_the_padding_holds,
+        zero_for_most_garbage,
+        blanked(LANES),
+        through_float16,
+        strided,
+        copied,
+        library_call,
+        soft_max_of_rows,
+        sums_of_blocks_spread_again,
+        broadcast_sums,
+        packed,
+        gathered,
+    ],
+)
+def test_padding_is_followed_lane_by_lane(compute):
+    assert al.check(problem_of(compute), "910B2") == []
+    assert [finding.rule for finding in al.check(problem_of(compute, DATA + 8), "910B2")] == ["unwritten_read"]
+
+
+def test_select_blanks_padding_out():
+    assert al.check(problem_of(blanked(DATA), LANES), "910B2") == []
+    assert [finding.rule for finding in al.check(problem_of(blanked(DATA + 1), LANES), "910B2")] == ["unwritten_read"]
+
+
+def test_only_the_line_whose_padding_gets_out_is_named():
+    def compute(result, row, spare):
+        rt.abs(spare, row, LANES)
+        rt.muls(result, row, 2, LANES)
+
+    (finding,) = al.check(problem_of(compute, LANES), "910B2")
+    assert "rt.muls(" in finding.message
+
+
+def test_padding_stays_no_finding_on_some_of_the_cores_and_beside_another_error():
+    @al.kernel(outputs=lambda x: {"y": x}, space={"block_dim": (4,)})
+    def rows(core, x, y, *, block_dim=4):
+        pipe = rt.TPipe(core)
+        pipe.init_buffer(holder := rt.TBuf(), 4 * LANES)
+        row = holder.get("float32")
+        rt.data_copy(row, x[core.block_idx * DATA], DATA)
+        pipe.fence("MTE2_V")
+        rt.abs(row, row, LANES)
+        if len(x.shape) == 2:
+            pipe.fence("V_MTE3")
+        rt.data_copy(y[core.block_idx * DATA], row, DATA)
+
+    assert al.simulate(rows.problem(x=al.TensorSpec((4, DATA), "float32")), "910B2", cores=[1]).findings == []
+    racing = al.simulate(rows.problem(x=al.TensorSpec((4 * DATA,), "float32")), "910B2", cores=[1])
+    assert [finding.rule for finding in racing.findings] == ["pipe_race"]
+
+
+def test_padding_may_not_reach_an_input_or_a_transposed_result():
+    def problem(columns):
+        @al.kernel(outputs=lambda x: {"x": x})
+        def transposed(core, x):
+            pipe = rt.TPipe(core)
+            pipe.init_buffer(holder := rt.TBuf(), 1024)
+            rows = holder.get("float16")
+            rt.data_copy(rows, x, 16 * 5)
+            pipe.fence("MTE2_V")
+            rt.transpose(rows[256], rows)
+            pipe.fence("V_MTE3")
+            rt.data_copy_pad(x, rows[256], rt.DataCopyExtParams(16, 2 * columns))
+
+        return transposed.problem(x=al.TensorSpec(256, "float16"))
+
+    assert al.check(problem(5), "910B2") == []
+    assert [finding.rule for finding in al.check(problem(6), "910B2")] == ["unwritten_read"]

@@ -2,6 +2,7 @@
 
 import types
 
+import numpy as np
 import pytest
 
 import ascend_lab as al
@@ -66,9 +67,46 @@ TWINS = {  # rule, words of its message, the faulty call, and the clean one
     "32-bit and": (
         "unsupported_dtype",
         "no And for int32",
-        lambda t: rt.and_(t.i, t.i, t.i, 64),
-        lambda t: rt.and_(t.s, t.s, t.s, 128),
+        lambda t: rt.and_(t.i, t.i, t.i, 64, 1, BINARY),
+        lambda t: rt.and_(t.s, t.s, t.s, 128, 1, BINARY),
     ),
+    "bits in floats": (
+        "unsupported_dtype",
+        "dst as integers",
+        lambda t: rt.compare(t.h, t.a, t.b, "LT", 64),
+        lambda t: rt.compare(t.s, t.a, t.b, "LT", 64),
+    ),
+    "bits on a strided source": (
+        "operand_overlap",
+        "later repeat",
+        lambda t: rt.compare(t.a[128].reinterpret_cast("uint8"), t.a, t.b, "LT", 64, 2, (1, 1, 1, 8, 16, 16)),
+        lambda t: rt.compare(t.a[64].reinterpret_cast("uint8"), t.a, t.b, "LT", 64, 2, (1, 1, 1, 8, 16, 16)),
+    ),
+    "results on the bits": (
+        "operand_overlap",
+        "later repeat",
+        lambda t: rt.select(t.a, t.a.reinterpret_cast("uint8"), t.b, 0.0, "VSEL_TENSOR_SCALAR_MODE", 128),
+        lambda t: rt.select(t.a, t.a.reinterpret_cast("uint8"), t.b, 0.0, "VSEL_TENSOR_SCALAR_MODE", 64),
+    ),
+    "a plain number in counter mode": (
+        "misuse",
+        "[10, 0]",
+        counting(lambda t: rt.abs(t.a, t.b, 10, 1, UNARY)),
+        counting(lambda t: rt.abs(t.a, t.b, [10, 0], 1, UNARY)),
+    ),
+    "work of another dtype": (
+        "misuse",
+        "one dtype",
+        lambda t: rt.reduce_sum(t.a, t.b, t.h, 64),
+        lambda t: rt.reduce_sum(t.a, t.b, t.a[64], 64),
+    ),
+    "a stride that is a float": (
+        "misuse",
+        "wrong kind",
+        lambda t: (rt.abs(t.a, t.b, 64, 2, (1, 1, 8, 8)), rt.abs(t.a, t.b, 64, 2, (1, 1, 8.0, 8))),
+        lambda t: rt.abs(t.a, t.b, 64, 40, (1, 1, np.uint8(8), 8)),
+    ),
+    "a name that is not modelled": ("not_modelled", "no top_k.", lambda t: rt.top_k(t.a), lambda t: None),
     "950 only": (
         "unsupported_instruction",
         "910B has no Subs",
@@ -301,3 +339,22 @@ def test_the_950_takes_bytes_only_with_a_count():
 def test_a_copy_with_a_count_is_only_spelled_otherwise_on_the_910b():
     assert [finding.severity for finding in findings_of(lambda t: rt.copy(t.a, t.b, 64))] == ["warning"]
     assert findings_of(lambda t: rt.copy(t.a, t.b, 64), "950PR_9579") == []
+
+
+def test_the_910b_counts_a_32_bit_and_in_halves():
+    """And.md says to give twice the count."""
+    with rt.Core() as core:
+        rt.TPipe(core).init_buffer(holder := rt.TBuf(), 128)
+        ones, zeros = holder.get("int32"), holder.get("int32")[16]
+        rt.duplicate(ones, -1, 16)
+        rt.duplicate(zeros, 0, 16)
+        rt.and_(ones, ones, zeros, 16)
+        assert (ones.get_value(7), ones.get_value(8)) == (0, -1)
+    assert [(each.severity, each.rule) for each in core.findings] == [("warning", "unsupported_dtype")]
+
+
+def test_changing_a_struct_says_how():
+    def changes(_):
+        rt.DataCopyParams().block_count = 2
+
+    assert "_replace" in findings_of(changes)[0].message

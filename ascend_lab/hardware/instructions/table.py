@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 INSTRUCTION_SETS = ("910B", "950")
 _ARCH_OF_950 = 3510
+_NEVER_TAKEN_OVER = {"page", "cost_is_measured", "notes", "dtype_advice", "accumulates", "as_halves"}  # by `like`
 
 Dtypes = tuple[str, ...]  # one for each operand, or a single one that all share
 
@@ -35,10 +36,10 @@ class Instruction(NamedTuple):
     fields: Mapping[str, Mapping[str, FieldRange]]  # by instruction set; `fields_950` has those that differ there
     dtype_advice: str = ""  # for a dtype that it lacks
     count_only: tuple[str, ...] = ()  # source dtypes that the form with a mask and strides lacks
+    as_halves: tuple[str, ...] = ()  # dtypes that the 910B's form with a count takes, but counts as 16-bit elements
+    accumulates: tuple[str, ...] = ()  # the dtypes in which each repeat may take the last one's result as `src1`
     alignment: Mapping[str, int] = {}  # bytes, for the operands that do not have their memory's
-    # Of `dst` and a source: "none", "same" (lane for lane) or "any". "accumulate" is "same", and also lets each repeat
-    # take the last one's result as `src1`.
-    overlap: str = "none"
+    overlap: str = "none"  # of `dst` and a source: "none", "same" (lane for lane) or "any"
     # The 910B's working space for a library call, by dtype: a multiple of the source's size, and further bytes. With
     # less, the call takes several passes. The least is that for one repeat, or for one row if the call works on rows.
     scratch_rows: Mapping[str, int] = {}
@@ -80,7 +81,7 @@ def _instruction(key: str, family: str, row: dict[str, Any]) -> Instruction:
         for name, each in zip(INSTRUCTION_SETS, (common, common | of_950), strict=True)
     }
     dtypes = {name: _dtypes(given) for name, given in row.pop("dtypes", {}).items()}
-    lists = ("operands", "count_only", "reserved_ub", "works_in_place")
+    lists = ("operands", "count_only", "as_halves", "accumulates", "reserved_ub", "works_in_place")
     row |= {name: tuple(row.get(name, "").split()) for name in lists} | {"steps": _steps(row.get("steps", ""))}
     return Instruction(key, family, row.pop("page", key), dtypes=dtypes, fields=fields, **row)
 
@@ -91,10 +92,7 @@ def _read_table() -> dict[str, Instruction]:
         rows = tomllib.loads(path.read_text("utf-8"))
         for key, own in rows.items():
             start = rows[own.pop("like")] if "like" in own else {}
-            # Where a row comes from, and whether its cost was measured, is never another row's.
-            rows[key] = {
-                name: start[name] for name in start.keys() - {"page", "cost_is_measured", "notes", "dtype_advice"}
-            } | own
+            rows[key] = {name: start[name] for name in start.keys() - _NEVER_TAKEN_OVER} | own
             table[key] = _instruction(key, path.stem, dict(rows[key]))
     return table
 

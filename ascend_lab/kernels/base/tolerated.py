@@ -31,3 +31,8 @@ def with_tolerated(finding: Finding, tolerated: Collection[str], fatal: Collecti
 def tolerated_in(findings: Iterable[Finding]) -> list[str]:
     """The rules whose errors have become warnings, each once."""
     return list(dict.fromkeys(finding.rule for finding in findings if finding.message.endswith(_TOLERATED)))
+
+
+def identity_of(finding: Finding) -> tuple[str, str]:
+    """What a finding has in common with itself in another tiling. A tolerated error on another line is a new one."""
+    return finding.rule, finding.message.partition(": ")[0] if tolerated_in([finding]) else ""

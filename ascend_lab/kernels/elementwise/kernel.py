@@ -37,7 +37,10 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         self._callback = self.problem.callback(self.instruction_set)
         super().prepare()
         requests: list[Request] = []
+        self._count_unit = 1
         self._tile_calls = self._probe(requests)
+        compares = [call for call in self._tile_calls if call.name.startswith("Compare")]  # which need whole repeats
+        self._count_unit = max((REPEAT_BYTES // call.itemsize for call in compares), default=1)
         # A built-in operator has all the working space that it can use among its scratch rows.
         is_counted = callable(self.problem.op) and self.instruction_set == "910B"
         calls = [LibraryCall.of(request, _PROBED_ELEMENTS) for request in requests if is_counted]
@@ -47,13 +50,16 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
     def tile_calls(self) -> Sequence[TileCall]:
         return self._tile_calls
 
+    def computed_elements(self, elements: Any) -> Any:
+        return -(-elements // self._count_unit) * self._count_unit
+
     @cached_property
     def stream(self) -> Stream:
         problem, out_bytes = self.problem, self.y.itemsize
         in_bytes, scratch_rows = next(iter(problem.inputs.values())).itemsize, self._callback[1]
         return Stream(
             elements=self.y.size,
-            unit=BLOCK_BYTES // min(in_bytes, out_bytes),
+            unit=max(BLOCK_BYTES // min(in_bytes, out_bytes), self._count_unit),
             inputs=problem.num_inputs,
             in_bytes=in_bytes,
             out_bytes=out_bytes,
@@ -107,6 +113,10 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
             space = Space("UB", written, array.view(np.uint8))
             return rt.LocalTensor(core, Buffer(core.log, name, space, 0, array.nbytes), array.dtype, 0, array.nbytes)
 
+        if missing := self.computed_elements(len(y)) - len(y):
+            self.apply(core, [np.pad(x, (0, missing), "edge") for x in inputs], padded := np.pad(y, (0, missing)))
+            y[:] = padded[: len(y)]
+            return
         compute, rows = self._callback
         scratch = [tile(f"scratch[{row}]", np.empty(len(y), np.float32), False) for row in range(rows)]
         tiles = [tile(f"inputs[{i}]", x.copy(), True) for i, x in enumerate(inputs)]
@@ -177,7 +187,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
 
             def on_tile(tile: int, packed: rt.LocalTensor, out: rt.LocalTensor) -> None:
                 parts = [packed[index * length : (index + 1) * length] for index in range(len(xs))]
-                compute(out.reinterpret_cast(y.dtype), parts, scratch, count(tile))
+                compute(out.reinterpret_cast(y.dtype), parts, scratch, self.computed_elements(count(tile)))
 
             def copy_out(tile: int, out: rt.LocalTensor) -> None:
                 rt.data_copy_pad(

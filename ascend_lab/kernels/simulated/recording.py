@@ -24,6 +24,7 @@ from ascend_lab.runtime.architecture import FIX, MTE2, MTE3, PIPES, V
 from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
 from ascend_lab.runtime.launch_log import WRITE, Kind, LimitReached, Log
+from ascend_lab.runtime.ordering.padding import Padding
 from ascend_lab.runtime.ordering.schedule import ScheduleInputs, Timeline, schedule
 
 
@@ -52,7 +53,7 @@ class Recording:
         cores: The cores to simulate. Task t runs on core `t % kernel.cores`.
         values: Whether the instructions also compute their results.
         whole: The whole launch's load, if it is known. It tells how much bandwidth the other cores take.
-        random_garbage: Whether memory that nothing wrote holds random bytes, instead of NaN.
+        follows_padding: Whether to follow the unwritten bytes that it reads, and to pass those that do no harm.
     """
 
     def __init__(
@@ -62,12 +63,13 @@ class Recording:
         cores: Sequence[int],
         values: bool,
         whole: Load | None = None,
-        random_garbage: bool = False,
+        follows_padding: bool = False,
     ) -> None:
-        self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS, random_garbage)
+        self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
         self.tasks, chosen = kernel.tasks(program.blocks), set(cores)
         self.chosen_tasks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
-        self.launch = Launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log)
+        padding = Padding(self.log) if follows_padding else None
+        self.launch = Launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log, padding)
         for name in self.launch.buffers.keys() & _inputs_with_values(kernel):
             self.launch.buffers[name].space.host_values = functools.partial(_host_values, kernel, name)
         try:
@@ -82,7 +84,16 @@ class Recording:
         self.entries, self.accesses = self.log.tables()
         self.kinds = logs.kinds_of(self.entries)
         self.core_of = self.entries["block"] % kernel.cores
-        self._stalls = report_hazards(self.log, self.entries, self.kinds, self.accesses)
+        harmless_sites = padding.harmless_sites() if padding else None
+        self._stalls = report_hazards(self.log, self.entries, self.kinds, self.accesses, harmless_sites)
+
+    @property
+    def may_read_padding(self) -> bool:
+        """A run that writes no result shows nothing about where its unwritten bytes would go."""
+        if not self.log.may_read_padding:
+            return False
+        in_gm = [buffer.index for buffer in self.launch.buffers.values()]
+        return bool(np.isin(self.accesses["buffer"][self.accesses["mode"] >= WRITE], in_gm).any())
 
     def _extrapolate(self, done: int) -> None:
         """Refuses after the first block, taking the others to be like it."""

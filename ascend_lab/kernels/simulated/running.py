@@ -1,16 +1,14 @@
 """Running a kernel's program on some of its cores."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ascend_lab._util.arguments import a_type
 from ascend_lab._util.jit import Array
-from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.errors import ArgumentError
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.simulated.padding import have_same_results, may_be_excused
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.runtime.launch import Program
@@ -41,14 +39,14 @@ def record_nothing(kernel: Kernel[Any, Any], cores: Sequence[int]) -> Recording:
 def record(
     kernel: Kernel[Any, Any], tiling: Tiling, cores: Sequence[int], inputs: Mapping[str, Array] | None
 ) -> Recording:
-    """Runs without values if it can. It runs again on the best values at hand if the kernel reads one, or padding."""
+    """Runs without values if it can. It runs again if the kernel reads one, or may read padding."""
     specs, known = kernel.problem.inputs, kernel.problem.constants
 
-    def run_on(arrays: Mapping[str, Array] | None, random_garbage: bool = False) -> Recording:
+    def run_on(arrays: Mapping[str, Array] | None, follows_padding: bool) -> Recording:
         program, whole = _program_for(kernel, tiling, arrays), kernel.counts.whole_launch(tiling)
         errors = _block_count_errors(program.blocks) if whole is None else []  # closed-form counts have this rule
         program = program._replace(blocks=0) if errors else program
-        recording = Recording(kernel, program, cores, arrays is not None, whole, random_garbage)
+        recording = Recording(kernel, program, cores, arrays is not None, whole, follows_padding)
         recording.launch_errors = errors
         return recording
 
@@ -57,16 +55,13 @@ def record(
         return {name: given[name][spec.everything] for name, spec in specs.items()}
 
     values, rests_on_examples = inputs, False
-    try:
-        recording = run_on(values)
-    except ValuesNeeded:
-        recording, rests_on_examples = run_on(values := best_values()), True
-    if recording.launch.program.is_users and may_be_excused(recording):
-        with contextlib.suppress(ProblemError):  # garbage can lead a kernel past the limit of instructions
-            with_nan = recording if values is not None else run_on(values := best_values())
-            rests_on_examples |= not with_nan.launch.completed
-            if have_same_results(with_nan, run_on(values, random_garbage=True)):
-                recording.log.excuse_padding()
+    for follows_padding in (False, True):
+        try:
+            recording = run_on(values, follows_padding)
+        except ValuesNeeded:
+            recording, rests_on_examples = run_on(values := best_values(), follows_padding), True
+        if not recording.may_read_padding:
+            break
     made_up = [name for name, spec in specs.items() if name not in known and spec.numpy_dtype.kind in "iu"]
     if rests_on_examples and made_up and recording.findings and not kernel.steering:
         message = (

@@ -16,6 +16,7 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import Load
 from ascend_lab.kernels.base.search import Found, Limits
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.base.tolerated import identity_of
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.simulated.planner import SimulatedPlanner
 from ascend_lab.kernels.simulated.proposals import proposals
@@ -32,7 +33,7 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         start = tuple(
             min(values, key=lambda value: abs(value - getattr(default, name))) for name, values in space.items()
         )
-        usual_warnings = {finding.rule for finding in kernel.counts.findings(default) if finding.severity == "warning"}
+        usual_warnings = {identity_of(each) for each in kernel.counts.findings(default) if each.severity == "warning"}
         times_us: dict[tuple[int, ...], float] = {}
         points = proposals(list(space.values()), start, times_us, limits.simulations)
         for point in with_progress(
@@ -40,7 +41,7 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         ):
             times_us[point], tiling = math.inf, default.from_row(point)
             with contextlib.suppress(ProblemError):  # too many instructions to simulate
-                has_no_new_finding = {finding.rule for finding in kernel.counts.findings(tiling)} <= usual_warnings
+                has_no_new_finding = set(map(identity_of, kernel.counts.findings(tiling))) <= usual_warnings
                 if has_no_new_finding and self.is_within(limits, tiling):
                     times_us[point] = float(kernel.counts.load(tiling).score["time_us"])
         ranked = sorted((time_us, point) for point, time_us in times_us.items() if time_us < math.inf)

@@ -53,7 +53,7 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
             kinds = [class_of(stream, tiling.block_dim, block) for block in range(tiling.block_dim)]
             cores[: tiling.block_dim], pipe_ns[: tiling.block_dim] = classes[kinds], class_pipe_ns[kinds]
             tiles = (cores["elements"] - 1) // tiling.tile_length + 1
-        elements = cores["elements"]
+        elements, computed = cores["elements"], kernel.computed_elements(cores["elements"])
         calls = len([call for call in kernel.tile_calls if call.itemsize])  # the others are barriers
         lanes = sum(call.lanes_each for call in kernel.tile_calls)
         workspace_bytes = kernel.planner.to_record(tiling).get("workspace_bytes", 0)
@@ -61,14 +61,14 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
             "gm_read_bytes": Quantity(elements * stream.inputs * stream.in_bytes, "global memory read", "B"),
             "gm_write_bytes": Quantity(elements * stream.out_bytes, "global memory written", "B"),
             "vector_calls": Quantity(tiles * calls, "vector calls"),
-            "vector_elems": Quantity(elements * lanes, "elements over all vector calls"),
+            "vector_elems": Quantity(computed * lanes, "elements over all vector calls"),
             "mte2_copies": Quantity(tiles * stream.inputs, "copies on MTE2"),
             "mte3_copies": Quantity(tiles, "copies on MTE3"),
             "block_count": Quantity(tiling.block_dim, "blocks launched"),
             "workspace_bytes": Quantity(workspace_bytes, "workspace", "B"),
             "compulsory_bytes": Quantity(kernel.compulsory_bytes, "compulsory traffic", "B"),
             "useful_work": Quantity(kernel.y.size * calls, "vector work on the tensor", "elements"),
-            "padded_work": Quantity(int(elements.sum()) * calls, "vector work with padding", "elements"),
+            "padded_work": Quantity(int(computed.sum()) * calls, "vector work with padding", "elements"),
         }
         return Load(scores[0], cores["time_ns"], pipe_ns, exact)
 

@@ -41,6 +41,10 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
         bytes_per_element = buffers * stream.queued_bytes + stream.scratch_bytes
         return self.chip.ub_bytes // bytes_per_element // stream.unit * stream.unit
 
+    def computed_elements(self, elements: Any) -> Any:
+        """How many the vector unit works on, in a tile that has so many. It takes a number or an array."""
+        return elements
+
     def live_elements(self, tiling: StreamTiling) -> int:
         """Of the longest tile that any core has."""
         share = ceil_div(ceil_div(self.y.size, self.stream.unit), tiling.block_dim) * self.stream.unit
@@ -76,9 +80,10 @@ class StreamKernel(Kernel[ProblemT, StreamTiling]):
             case Rule.TILE_LENGTH_ALIGN:
                 unit = self.stream.unit
                 nearest = max(round_up(tiling.tile_length - unit // 2, unit), unit)
+                whole = "repeat of Compare" if self.computed_elements(1) == unit else "32-byte block"
                 return (
-                    f"tile_length={tiling.tile_length} is not a positive multiple of {unit}, the elements in a 32-byte "
-                    f"block. The nearest is {nearest}."
+                    f"tile_length={tiling.tile_length} is not a positive multiple of {unit}, the elements in a "
+                    f"{whole}. The nearest is {nearest}."
                 )
             case Rule.BUFFERS_RANGE:
                 return (

@@ -17,7 +17,7 @@ class Stream(NamedTuple):
     """A kernel and its problem as the counts see them. Bytes are for one element, unless a comment says otherwise."""
 
     elements: int
-    unit: int  # elements in a 32-byte block of the narrowest tensor
+    unit: int  # elements in a 32-byte block of the narrowest tensor, or in a repeat if counts must be whole ones
     inputs: int
     in_bytes: int  # of each input
     out_bytes: int

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ascend_lab._util.units import counted
 from ascend_lab.runtime.ordering.tasks import Tasks
 
 Flag = int | str  # the id of a cross-core flag, or the name of a kind of SyncAll
@@ -169,7 +170,7 @@ class Meetings:
         """For a launch that has ended: a message and a site for each set that no wait has used."""
         for (task, flag), complete in self._complete.items():
             if complete:
-                counts = f"is set {times(len(complete))} more than {self.tasks.name(task)} waits on it"
+                counts = f"is set {counted(len(complete), 'time')} more than {self.tasks.name(task)} waits on it"
                 yield f"Cross-core flag {flag} {counts}. Give each set its wait.", complete[0].sites[0]
         for (flag, _, _), channel in self._channels.items():
             if channel.open:
@@ -183,8 +184,4 @@ def _ordinal(number: int) -> str:
 
 
 def _sets_the_flag(count: int) -> str:
-    return f"sets the flag {times(count)}" if count else "never sets the flag"
-
-
-def times(count: int) -> str:
-    return "1 time" if count == 1 else f"{count} times"
+    return f"sets the flag {counted(count, 'time')}" if count else "never sets the flag"

@@ -12,11 +12,23 @@ from ascend_lab.runtime.architecture import (
     S,
     V,
 )
-from ascend_lab.runtime.launch_log import ATOMIC, ATOMIC_MAX, ATOMIC_MIN, OPS, PEEK, READ, SCRATCH, WRITE, Kind, Log
+from ascend_lab.runtime.launch_log import (
+    ATOMIC,
+    ATOMIC_MAX,
+    ATOMIC_MIN,
+    OPS,
+    PADDED,
+    PEEK,
+    READ,
+    SCRATCH,
+    WRITE,
+    Kind,
+    Log,
+)
 from ascend_lab.runtime.ordering.data_cache import NOT_CLEANED, OVERWRITTEN, Doubt
 from ascend_lab.runtime.ordering.scan import CORE_RACE, UNWRITTEN
 
-_VERBS = {READ: "reads", PEEK: "reads", WRITE: "writes", SCRATCH: "writes", ATOMIC: "adds to"}
+_VERBS = {READ: "reads", PEEK: "reads", PADDED: "reads", WRITE: "writes", SCRATCH: "writes", ATOMIC: "adds to"}
 _VERBS |= {ATOMIC_MAX: "takes the atomic max with", ATOMIC_MIN: "takes the atomic min with"}
 _CLEAN = "data_cache_clean_and_invalid"
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from ascend_lab._util.jit import Array, compiled, int_fields, jitable
 from ascend_lab.runtime.architecture import M, S, V
-from ascend_lab.runtime.launch_log import ATOMIC, READ, SCRATCH, WRITE, Kind
+from ascend_lab.runtime.launch_log import ATOMIC, PADDED, PEEK, READ, SCRATCH, WRITE, Kind
 from ascend_lab.runtime.ordering.cells import BLOCK_BYTES
 from ascend_lab.runtime.ordering.clocks import Clocks, advance, drain_before_scalar, is_done
 
-UNWRITTEN, PIPE_RACE, CORE_RACE = range(3)
+UNWRITTEN, UNWRITTEN_PADDING, PIPE_RACE, CORE_RACE = range(4)
 HAZARD = int_fields("kind earlier later first_edge last_edge")  # two accesses, and the cells that they share
 QUESTION = int_fields("earlier later is_ordered")  # about two entries
 # An access in the folded memory. `is_large` says whether it is so large that one Mmad may follow another there.
@@ -73,7 +73,8 @@ def scan(
         while access < len(accesses) and accesses[access].entry == index:
             this = accesses[access]
             mode, cell, harmless = this.mode, 0, _NONE
-            own_list, needs_value = _column_of(mode), mode == READ or mode >= ATOMIC
+            own_list, needs_value = _column_of(mode), (mode < WRITE and mode != PEEK) or mode >= ATOMIC
+            unwritten = UNWRITTEN_PADDING if mode == PADDED else UNWRITTEN
             for run in range(this.repeats):
                 start = this.start + run * this.stride
                 cell = _cell_at(edges, start, cell) - 1
@@ -81,7 +82,7 @@ def scan(
                     cell += 1
                     if needs_value and _is_unwritten(accesses, edges, shadow, cell, this.initialised):
                         count = _note(
-                            entries, accesses, hazards, count, UNWRITTEN, shadow[cell, _LAST_WRITE], access, cell
+                            entries, accesses, hazards, count, unwritten, shadow[cell, _LAST_WRITE], access, cell
                         )
 
                     # Reads do not race with reads, nor atomic writes with those of the same mode.

@@ -148,3 +148,30 @@ def test_refusals_tell_how_to_tolerate():
         al.tune(problem, CHIP, budget=3)
     with pytest.warns(UserWarning, match=ADVICE):
         assert al.sweep(problem, CHIP, block_dim=[1, 2]).time_us.isnull().all()
+
+
+def test_tune_does_not_take_a_tolerated_error_on_a_new_line():
+    @al.kernel(space={"fenced": (False, True)}, outputs=lambda x: {"x": x}, tolerate="pipe_race")
+    def twice(core, x, *, fenced=True):
+        pipe = rt.TPipe(core)
+        pipe.init_buffer(holder := rt.TBuf(), 4096)
+        tile = holder.get("float32")
+        rt.data_copy(tile, x, 1024)
+        rt.abs(tile, tile, 1024)
+        if fenced:
+            rt.pipe_barrier("ALL")
+        rt.data_copy(x, tile, 1024)
+
+    problem = twice.problem(x=al.TensorSpec(1024, "float32"))
+    assert al.analyze(problem, CHIP, tiling(problem, fenced=False)).time_us < al.analyze(problem, CHIP).time_us
+    assert al.tune(problem, CHIP).tiling.fenced
+
+
+def test_an_exception_is_named_once_although_another_block_waits():
+    @al.kernel(space={"block_dim": (2,)}, outputs=lambda x: {"x": x})
+    def second_fails(core, x, *, block_dim=2):
+        assert core.block_idx == 0
+        rt.sync_all()
+
+    (finding,) = al.check(second_fails.problem(x=X), CHIP)
+    assert "assert core.block_idx" in finding.message

@@ -157,3 +157,14 @@ def test_an_unwritten_bool_is_false_and_a_study_keeps_bools(tmp_path):
 def test_elementwise_refuses_bools():
     with pytest.raises(al.ProblemError, match="does not take bool"):
         al.Elementwise("cast", 64, out_dtype="bool")
+
+
+def test_a_reference_gets_integers_that_do_not_wrap():
+    seen = []
+
+    @al.kernel(outputs=lambda x: {"x": x}, reference=lambda x: seen.append(x.dtype) or {"x": x})
+    def idle(core, x):
+        pass
+
+    al.verify(idle.problem(x=al.TensorSpec(32, "int8")), "910B2")
+    assert seen == [np.int64]

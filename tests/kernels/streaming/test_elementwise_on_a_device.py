@@ -140,3 +140,23 @@ def test_the_planner_and_the_tuner_leave_a_callback_its_working_space(op):
         tilings = [al.plan(problem, "910B2", **pins) for pins in ({}, {"buffers": 8}, {"tile_length": 12288})]
         assert all(al.analyze(problem, "910B2", tiling).legal for tiling in tilings)
         assert al.analyze(problem, "910B2", al.tune(problem, "910B2", block_dim=1, buffers=2).tiling).legal
+
+
+@pytest.mark.parametrize("size", [5, 1000, 70_001])
+def test_a_callback_that_compares_gets_whole_repeats(size):
+    def positive_part(y, inputs, scratch, count):
+        bits = scratch[0].reinterpret_cast("uint8")
+        rt.compare_scalar(bits, inputs[0], 0.0, "GT", count)
+        rt.select(y, bits, inputs[0], 0.0, "VSEL_TENSOR_SCALAR_MODE", count)
+
+    problem = al.Elementwise(positive_part, size, "float32", scratch_rows=1, expected=lambda x: np.maximum(x, 0))
+    assert al.verify(problem, "910B2").passed
+    inputs = al.example_inputs(problem)
+    trace = al.simulate(problem, "910B2", inputs=inputs)
+    assert trace.findings == []
+    np.testing.assert_array_equal(trace.outputs.y, np.maximum(next(iter(inputs.values())), 0))
+    assert (
+        trace.summary.vector_elems.sum() == al.analyze(problem, "910B2").vector_elems.sum() == 2 * -(-size // 64) * 64
+    )
+    (finding,) = al.check(problem, "910B2", al.vendor_tiling(problem, "910B2").replace(tile_length=72))
+    assert "repeat of Compare" in finding.message

@@ -9,7 +9,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import PIPES, S
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.launch_log import ACCESS, PEEK, READ, SCRATCH, WRITE, KernelFault, Kind, define
+from ascend_lab.runtime.launch_log import ACCESS, GARBAGE_BYTE, PEEK, READ, SCRATCH, WRITE, KernelFault, Kind, define
 from ascend_lab.runtime.ordering.meetings import Channel, Flag, Meeting, Meetings, Waiting
 from ascend_lab.runtime.tensor import GlobalTensor, LocalTensor
 
@@ -18,6 +18,7 @@ _WAIT = define("CrossCoreWaitFlag", Kind.CROSS_WAIT)
 _SOFTWARE_FORM, _SET_FLAG, _WAIT_FLAG = map(Operation, ("SyncAll", "CrossCoreSetFlag", "CrossCoreWaitFlag"))
 _FLAG_BYTES = 32  # of each core, in a software SyncAll
 _ALL_OF_A_KIND, _VECTORS_OF_A_BLOCK, _ALL_CORES = 0, 1, 3  # modes, as in `Meetings.channel`
+_ONE_VECTOR_CORE = 4  # a mode of the 950
 
 
 def sync_all(
@@ -87,7 +88,7 @@ def _sync_in_software(core: Core, flags: GlobalTensor, local_flags: LocalTensor,
             core.touch(flags, length, PEEK if since else READ)
         core.touch(local_flags, length, SCRATCH)
         if core.values:
-            local_flags.reinterpret_cast("uint8").array(length)[:] = core.log.garbage(length)
+            local_flags.reinterpret_cast("uint8").array(length)[:] = GARBAGE_BYTE
         _count_together(core, flags, participants, count)
     core.sync_counts[key] = count, core.log.count
 
@@ -196,7 +197,8 @@ def cross_core_set_flag(flag_id: int, *, mode_id: int, pipe: str) -> None:
     number = PIPES.index(one_of("pipe of a cross-core flag", pipe, PIPES[1:], KernelFault))
     modes, counter = (_SET_FLAG.row.fields["910B"][name] for name in ("mode_id", "counter"))
     if mode_id not in range(modes.most + 1):
-        core.fault("unsupported_mode", f"CrossCoreSetFlag is modelled for mode_id 0 to {modes.most}, not {mode_id}.")
+        rule = "not_modelled" if mode_id == _ONE_VECTOR_CORE and core.instruction_set == "950" else "unsupported_mode"
+        core.fault(rule, f"CrossCoreSetFlag is modelled for mode_id 0 to {modes.most}, not {mode_id}.")
     if number not in core.pipes or (mode_id == _VECTORS_OF_A_BLOCK and core.kind == "cube"):
         what = "flags of mode 1" if number in core.pipes else f"{pipe} pipe"
         core.fault("wrong_core", core.lacks(what))

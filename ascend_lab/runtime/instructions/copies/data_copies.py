@@ -114,8 +114,9 @@ def move_blocks(
     if pipe == V:
         _check_overlap(form, dst, src, count, length, src_stride, dst_stride)
         core.issue(op, pipe, count * length // src.itemsize, 1, ceil_div(count * length, REPEAT_BYTES))
-    else:
-        core.issue(op, pipe, count * length)
+        core.move(lambda: np.copyto(dst.rows(count, length, dst_stride), src.rows(count, length, src_stride)))
+        return
+    core.issue(op, pipe, count * length)
     if core.values:
         data = src.rows(count, length, src_stride)
         store(core, dst.rows(count, length, dst_stride), data, access)

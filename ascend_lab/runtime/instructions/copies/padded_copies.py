@@ -19,7 +19,7 @@ from ascend_lab.runtime.instructions.copies.data_copies import CopyPath, move_bl
 from ascend_lab.runtime.instructions.copies.forms import refuse_path
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.launch_log import READ, WRITE, Kind
+from ascend_lab.runtime.launch_log import GARBAGE_BYTE, READ, WRITE, Kind
 from ascend_lab.runtime.tensor import Tensor
 
 _PATHS = {
@@ -30,7 +30,7 @@ _PATHS = {
 _NARROW = Operation("DataCopyPad with DataCopyParams")
 _Padding = DataCopyPadExtParams | DataCopyPadParams
 _NO_PADDING = DataCopyPadExtParams()
-_RANDOM_BYTES = np.full(8, 0xFF, np.uint8)  # NaN, like memory that nothing wrote
+_RANDOM_BYTES = np.full(8, GARBAGE_BYTE, np.uint8)
 
 
 def data_copy_pad(

@@ -5,7 +5,6 @@ import operator
 from typing import Any
 
 from ascend_lab.runtime.core import Core
-from ascend_lab.runtime.instructions.lanes.footprints import Footprint, overwrites_unread
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil
 from ascend_lab.runtime.instructions.vector.masks import MOST_ELEMENTS, Mask, Walk, first_elements, masked_walk
 from ascend_lab.runtime.launch_log import SCRATCH, ValuesNeeded
@@ -64,15 +63,6 @@ class CrossLane(VectorOperation):
         message = f"{self.name} takes {operand} as {dtype}, not {tensor.dtype}. Use reinterpret_cast, or cast it."
         tensor.core.log.report("error", "unsupported_dtype", message)
         return tensor.reinterpret_cast(dtype)
-
-    def check_order(self, dst: Tensor, written: Footprint, src: Tensor, read: Footprint) -> None:
-        """A repeat reads before it writes, so it may overwrite its own source and those of earlier repeats."""
-        start = src.address - dst.address
-        if -read.end_bytes < start < written.end_bytes and overwrites_unread(written, read, start):
-            self.report_overwrite(dst)
-
-    def report_overwrite(self, dst: Tensor) -> None:
-        self.report_overlap(dst, "it overwrites elements that a later repeat reads. Give each its own bytes.")
 
     def use_scratch(self, operand: str, work: Tensor, needed_bytes: int) -> None:
         """Leaves garbage in the working space. Call it after reading the sources, and before writing the result."""

@@ -1,7 +1,7 @@
 """The instructions that take a tensor of offsets: Gather, Gatherb and Scatter."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
-from ascend_lab.runtime.instructions.lanes.footprints import (
+from ascend_lab.runtime.instructions.vector.footprints import (
     BLOCKS_PER_REPEAT,
     KEPT_FOOTPRINTS,
     Footprint,
@@ -21,6 +21,7 @@ from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, dense_layout
 from ascend_lab.runtime.launch_log import READ, WRITE
 from ascend_lab.runtime.mask import ALL_LANES
+from ascend_lab.runtime.ordering.padding import marks_of
 from ascend_lab.runtime.tensor import Tensor
 
 _GATHER, _GATHERB, _SCATTER = map(CrossLane, ("Gather", "Gatherb", "Scatter"))
@@ -105,7 +106,18 @@ def _move_elements(
     operation.check_order(dst, written, src, read)
     operation.check_order(dst, written, offsets, footprint_of(offset_layout))
     operation.issue(core, walk.elements, walk.repeats, src.itemsize)
+    _move(dst, written, src, read, lambda: offset_layout.read(offsets))
+
+
+def _move(dst: Tensor, written: Footprint, src: Tensor, read: Footprint, offsets: Callable[[], Array]) -> None:
     written.write(dst, read.read(src))
+    if padding := dst.core.padding:
+
+        def move_marks() -> None:
+            padding.let_out(marks_of(offsets()))  # garbage there may point anywhere
+            written.write(dst, read.read(src))
+
+        padding.follow(move_marks)
 
 
 @documented("Gather", src_offset=_OFFSETS.format("element"), src_base_addr=_BASE, dst_rep_stride=_STRIDE.format("dst"))
@@ -160,4 +172,4 @@ def gatherb(dst: Tensor, src: Tensor, offset: Tensor, repeat_times: int, params:
     if np.isin(written.offsets + dst.address, read.offsets + src.address).any():
         _GATHERB.report_overlap(dst, "it reads some of the blocks that it writes. Give each its own bytes.")
     _GATHERB.issue(core, blocks * BLOCK_BYTES // dst.itemsize, repeat_times, dst.itemsize)
-    written.write(dst, read.read(src))
+    _move(dst, written, src, read, lambda: offset.array(blocks))

@@ -10,7 +10,7 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
-from ascend_lab.runtime.instructions.lanes.footprints import (
+from ascend_lab.runtime.instructions.vector.footprints import (
     KEPT_FOOTPRINTS,
     Footprint,
     footprint_of,
@@ -19,7 +19,7 @@ from ascend_lab.runtime.instructions.lanes.footprints import (
 )
 from ascend_lab.runtime.instructions.vector.signatures import documented
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout
-from ascend_lab.runtime.launch_log import PEEK, READ, WRITE
+from ascend_lab.runtime.launch_log import PADDED, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
 _GATHER_MASK = CrossLane("GatherMask")
@@ -110,7 +110,7 @@ def gather_mask(
         packing = _fixed_packing(layout, src1_pattern, not reduce_mode)
     _GATHER_MASK.check_alignment("src0", src0, BLOCK_BYTES)
     if packing:
-        packing.read.touch(src0, PEEK)
+        packing.read.touch(src0, PADDED)
         packing.needed.touch(src0, READ)
         core.touch(dst, packing.written.end_bytes, WRITE)
         # Shipped kernels pack towards the start of their source, so only the other direction is a finding.
@@ -120,6 +120,6 @@ def gather_mask(
             _GATHER_MASK.report_overlap(dst, f"{how} Start both at the same byte, or give each its own bytes.")
         _GATHER_MASK.check_order(dst, packing.written, src0, packing.read)
     _GATHER_MASK.issue(core, lanes * repeats, repeats * ceil_div(lanes * src0.itemsize, REPEAT_BYTES), src0.itemsize)
-    if packing and core.values:
-        packing.written.write(dst, packing.read.read(src0))
+    if packing:
+        core.move(lambda: packing.written.write(dst, packing.read.read(src0)))
     return len(packing.read.offsets) if packing else 0

@@ -12,7 +12,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
 from ascend_lab.runtime.instructions.lanes.folding import best_lanes, best_of_all, folded, index_bits, repeat_rows
-from ascend_lab.runtime.instructions.lanes.footprints import (
+from ascend_lab.runtime.instructions.vector.footprints import (
     BLOCKS_PER_REPEAT,
     KEPT_FOOTPRINTS,
     Footprint,
@@ -23,6 +23,7 @@ from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, masked_walk
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes
 from ascend_lab.runtime.launch_log import READ, WRITE, KernelFault
+from ascend_lab.runtime.ordering.padding import marks_of
 from ascend_lab.runtime.tensor import Tensor
 
 
@@ -127,6 +128,14 @@ class _GroupReduction(CrossLane):
                 core.mask.extreme = best_of_all(self.reduce_type, results, lanes, layout)
                 results = _in_order(order, results, lanes)
             written.write(dst, results)
+        if core.padding:
+
+            def move_marks() -> None:
+                marks = np.zeros((walk.repeats, walk.lanes), np.uint8)
+                marks[active_lanes(walk)] = marks_of(layout.read(src))
+                written.write(dst, marks.reshape(walk.repeats * groups, -1).max(1)[chosen].repeat(written.piece_bytes))
+
+            core.padding.follow(move_marks)
 
 
 def _in_order(order: str, values: Array, lanes: Array) -> Array:

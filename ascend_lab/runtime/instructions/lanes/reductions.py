@@ -8,7 +8,7 @@ import numpy as np
 from ascend_lab._util.integers import ceil_div
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
 from ascend_lab.runtime.instructions.lanes.folding import best_lanes, best_of_all, folded, index_bits, repeat_rows
-from ascend_lab.runtime.instructions.lanes.footprints import BLOCKS_PER_REPEAT, footprint_of, in_a_row
+from ascend_lab.runtime.instructions.vector.footprints import BLOCKS_PER_REPEAT, footprint_of, in_a_row
 from ascend_lab.runtime.instructions.vector.masks import MASK_PLACEHOLDER, Mask, Walk, masked_walk
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout
@@ -68,6 +68,7 @@ def reduce_sum(
     core = dst.core
     _SUM.check_call(dst, src)
     _SUM.require_ub((work,))
+    _SUM.require_one_dtype(src, work)
     if (repeat_times is None) != (src_rep_stride is None):
         core.fault("misuse", "ReduceSum ends with a count, or with a mask, repeat_times and src_rep_stride.")
     accumulates = repeat_times is None and core.instruction_set != "950"
@@ -120,6 +121,7 @@ def _extreme(key: str, reduce_type: str) -> Callable[..., None]:
         core = dst.core
         operation.check_call(dst, src)
         operation.require_ub((work,))
+        operation.require_one_dtype(src, work)
         if src_rep_stride is None and mask is None and repeat_times in (False, True):
             repeat_times, cal_index = None, bool(repeat_times)
         if (repeat_times is None) != (src_rep_stride is None):

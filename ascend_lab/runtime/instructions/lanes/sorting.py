@@ -9,9 +9,9 @@ import numpy as np
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
-from ascend_lab.runtime.instructions.lanes.footprints import in_a_row, read_with_padding
+from ascend_lab.runtime.instructions.vector.footprints import in_a_row, read_with_padding
 from ascend_lab.runtime.instructions.vector.signatures import documented
-from ascend_lab.runtime.launch_log import READ, WRITE
+from ascend_lab.runtime.launch_log import PEEK, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _SORT32, _SORT, _MERGE, _CONCAT, _EXTRACT = map(CrossLane, ("Sort32", "Sort", "MrgSort", "Concat", "Extract"))
@@ -62,7 +62,9 @@ def _sort(operation: CrossLane, dst: Tensor, scores: Tensor, indices: Tensor, re
     if not repeats:
         return
     core.touch(scores, count * scores.itemsize, READ)
-    read_with_padding(indices, count * indices.itemsize, _GROUP * indices.itemsize)
+    read_with_padding(
+        indices, count * indices.itemsize, _GROUP * indices.itemsize, PEEK
+    )  # those of padding end up last
     for source in (scores, indices):
         read = in_a_row(repeats, _GROUP, source.itemsize)
         operation.check_order(dst, in_a_row(repeats, _GROUP, _RECORD_BYTES), source, read)
@@ -129,10 +131,13 @@ def extract(dst_value: Tensor, dst_index: Tensor, sorted_records: Tensor, repeat
     written, read = in_a_row(repeat_times, _GROUP, dst_index.itemsize), in_a_row(repeat_times, _GROUP, _RECORD_BYTES)
     _EXTRACT.check_order(dst_index, written, sorted_records, read)
     _EXTRACT.issue(core, count, repeat_times, dst_value.itemsize)
-    if core.values:
+
+    def move() -> None:
         records = _records(sorted_records, count).copy()
         dst_value.array(count)[:] = _field(records, dst_value.dtype, 0)
         dst_index.array(count)[:] = _field(records, np.uint32, -1)
+
+    core.move(move)
 
 
 def _merged(lists: Sequence[Array], dtype: np.dtype[Any], stops: bool) -> tuple[Array, list[int]]:

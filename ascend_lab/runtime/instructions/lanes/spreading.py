@@ -9,8 +9,8 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
-from ascend_lab.runtime.instructions.lanes.footprints import BLOCKS_PER_REPEAT, in_a_row, whole_blocks
 from ascend_lab.runtime.instructions.vector.call import scalar_operand
+from ascend_lab.runtime.instructions.vector.footprints import BLOCKS_PER_REPEAT, in_a_row, whole_blocks
 from ascend_lab.runtime.instructions.vector.masks import Mask, first_elements
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes, dense_layout
@@ -48,8 +48,7 @@ def brcb(dst: Tensor, src: Tensor, repeat_times: int, params: Sequence[int] = ()
     written.touch(dst, WRITE)
     _BRCB.check_order(dst, written, src, in_a_row(repeat_times, BLOCKS_PER_REPEAT, src.itemsize))
     _BRCB.issue(core, count * block_elements, repeat_times, dst.itemsize)
-    if core.values:
-        written.write(dst, np.repeat(src.array(count), block_elements))
+    core.move(lambda: written.write(dst, np.repeat(src.array(count), block_elements)))
 
 
 def _continued(first: Array, step: Array, copies: int) -> Array:

@@ -14,7 +14,7 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.core import Core, current_core
 from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
-from ascend_lab.runtime.instructions.lanes.footprints import (
+from ascend_lab.runtime.instructions.vector.footprints import (
     KEPT_FOOTPRINTS,
     Footprint,
     overwrites_unread,
@@ -22,7 +22,7 @@ from ascend_lab.runtime.instructions.lanes.footprints import (
     shared_in_repeat,
 )
 from ascend_lab.runtime.instructions.vector.signatures import documented
-from ascend_lab.runtime.launch_log import PEEK, READ, WRITE, Buffer, KernelFault
+from ascend_lab.runtime.launch_log import PADDED, READ, WRITE, Buffer, KernelFault
 from ascend_lab.runtime.tensor import Tensor, as_dtype
 
 _SQUARE, _CHANNELS, _BLOCKS = map(CrossLane, ("Transpose", "Transpose between NCHW and NHWC", "TransDataTo5HD"))
@@ -89,8 +89,7 @@ def _transpose_square(dst: Tensor, src: Tensor) -> None:
     read_with_padding(src, length_bytes, length_bytes)
     core.touch(dst, length_bytes, WRITE)
     _SQUARE.issue(core, count, length_bytes // REPEAT_BYTES, src.itemsize)
-    if core.values:
-        dst.array(count)[:] = src.array(count).reshape(_SIDE, _SIDE).T.flatten()
+    core.move(lambda: np.copyto(dst.array(count), src.array(count).reshape(_SIDE, _SIDE).T.flatten()))
 
 
 def _move_channels(dst: Tensor, src: Tensor, work: Tensor, shape: TransposeParamsExt, to_last: bool) -> None:
@@ -109,12 +108,10 @@ def _move_channels(dst: Tensor, src: Tensor, work: Tensor, shape: TransposeParam
     for operand in (dst, src):
         _CHANNELS.check_overlap(operand, length_bytes, work, min(work_bytes, work.end - work.address), "work")
     read_with_padding(src, length_bytes, length_bytes)
-    values = src.array(count).reshape(axes).swapaxes(1, 2).flatten() if core.values else None
     _CHANNELS.use_scratch("work", work, work_bytes)
     core.touch(dst, length_bytes, WRITE)
     _CHANNELS.issue(core, count, ceil_div(length_bytes, REPEAT_BYTES), src.itemsize)
-    if values is not None:
-        dst.array(count)[:] = values
+    core.move(lambda: np.copyto(dst.array(count), src.array(count).reshape(axes).swapaxes(1, 2).flatten()))
 
 
 class _Rows(NamedTuple):
@@ -202,7 +199,7 @@ def trans_data_to_5hd(
     _BLOCKS.check_size(core, repeats * _SIDE * _SIDE)
     sources = _rows(src_list, fields.src_high_half, repeats, fields.src_rep_stride)
     results = _rows(dst_list, fields.dst_high_half, repeats, fields.dst_rep_stride)
-    sources.touch(src_list, PEEK)
+    sources.touch(src_list, PADDED)
     core.touch(src_list[0], first.itemsize, READ, aligned=False, offset=sources.start_bytes)
     results.touch(dst_list, WRITE)
     read, written = _footprint(sources), _footprint(results)
@@ -213,6 +210,5 @@ def trans_data_to_5hd(
         _BLOCKS.report_overlap(first, how)
     row_elements = sources.length_bytes // first.itemsize
     _BLOCKS.issue(core, repeats * _SIDE * row_elements, repeats, first.itemsize)
-    if core.values:
-        whole_ub = Tensor(core, first.buffer, first.dtype, 0, core.capacities["UB"])
-        written.write(whole_ub, read.read(whole_ub).reshape(repeats, _SIDE, row_elements).swapaxes(1, 2))
+    ub = Tensor(core, first.buffer, first.dtype, 0, core.capacities["UB"])
+    core.move(lambda: written.write(ub, read.read(ub).reshape(repeats, _SIDE, row_elements).swapaxes(1, 2)))

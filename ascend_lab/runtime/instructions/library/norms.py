@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
-from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_repeats
+from ascend_lab.runtime.instructions.library.routine import Routine, Rows, follow_padding_by_rows, row_repeats
 from ascend_lab.runtime.instructions.library.working_space import buffer_first
 from ascend_lab.runtime.instructions.vector.call import scalar_operand
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
@@ -70,7 +70,9 @@ def rms_norm(
     matrix = _matrix(_RMS_NORM, src, _RMS_NORM.struct(dst.core, RmsNormTiling, shape), addend)
     result, factors = Rows("dst", dst, *matrix[2:]), Rows("gamma", gamma, matrix.length, 1, matrix.used)
     need = _RMS_NORM.need(name_of(src.dtype), factors.size_bytes, matrix.size_bytes)
-    if values := _RMS_NORM.call([result], [matrix, factors], need, shared, row_repeats(matrix)):
+    values = _RMS_NORM.call([result], [matrix, factors], need, shared, row_repeats(matrix))
+    follow_padding_by_rows([result], [matrix, factors])
+    if values:
         mean_squares = np.square(values[0][:, : matrix.used]).mean(axis=1, keepdims=True)
         result.array()[:] = values[0] / np.sqrt(mean_squares + scalar_operand(addend, src)) * values[1]
 
@@ -113,7 +115,9 @@ def layer_norm(
     reuses = is_reuse_source and src.itemsize == 4
     need = _LAYER_NORM.need(name_of(src.dtype), factors.size_bytes, matrix.size_bytes, reuses)
     inputs = [matrix, factors, addends]
-    if values := _LAYER_NORM.call(outputs, inputs, need, shared, row_repeats(matrix), inputs[:1] if reuses else ()):
+    values = _LAYER_NORM.call(outputs, inputs, need, shared, row_repeats(matrix), inputs[:1] if reuses else ())
+    follow_padding_by_rows(outputs, inputs)
+    if values:
         data = values[0][:, : matrix.used]
         means, variances = data.mean(axis=1, keepdims=True), data.var(axis=1, keepdims=True)
         normal = (values[0] - means) / np.sqrt(variances + scalar_operand(addend, src))

@@ -13,6 +13,7 @@ from ascend_lab.runtime.instructions.library.working_space import REQUESTS, Need
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil, widened
 from ascend_lab.runtime.instructions.vector.lane_wise import Formula
 from ascend_lab.runtime.launch_log import READ, SCRATCH, WRITE
+from ascend_lab.runtime.ordering.padding import as_elements, marks_of, merged_marks
 from ascend_lab.runtime.tensor import Tensor, name_of
 
 _Struct = TypeVar("_Struct")
@@ -120,6 +121,7 @@ class Routine(VectorOperation):
         need = self.need(name_of(dst.dtype), REPEAT_BYTES, size_bytes, reuses_source)
         spent = inputs if reuses_source else ()
         values = self.call([result], inputs, need, shared, ceil_div(size_bytes, REPEAT_BYTES), spent)
+        follow_padding([result], inputs, merged_marks)
         if values is None:
             return
         same = [each.name for each in inputs if result.shared_bytes(each) == size_bytes]
@@ -230,3 +232,30 @@ class Routine(VectorOperation):
 def row_repeats(operand: Rows) -> int:
     """For a routine that takes each row by itself."""
     return operand.rows * ceil_div(operand.length * operand.tensor.itemsize, REPEAT_BYTES)
+
+
+def follow_padding(outputs: Sequence[Rows], inputs: Sequence[Rows], on_marks: Formula) -> None:
+    """For the call just issued. `on_marks` gives the marks of the first output from those of the inputs.
+
+    Any other output has a result for each of its rows.
+    """
+
+    def move_marks() -> None:
+        marks = on_marks(*[marks_of(each.array()) for each in inputs])
+        for output in outputs:
+            of_output = marks if output is outputs[0] else marks.max(1, keepdims=True)
+            fitted = of_output if output.rows == len(of_output) else of_output.reshape(1, -1)
+            output.array()[:] = as_elements(fitted, output.tensor.dtype)
+
+    if padding := outputs[0].tensor.core.padding:
+        padding.follow(move_marks)
+
+
+def follow_padding_by_rows(outputs: Sequence[Rows], inputs: Sequence[Rows]) -> None:
+    """For a call in which each row's results depend on that row alone. An input of one row serves them all."""
+
+    def on_marks(*marks: Array) -> Array:
+        used = [each[:, : rows.used or None] for each, rows in zip(marks, inputs, strict=True)]
+        return merged_marks(*[each.max(1, keepdims=True) for each in used])
+
+    follow_padding(outputs, inputs, on_marks)

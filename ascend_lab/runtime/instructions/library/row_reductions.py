@@ -10,8 +10,15 @@ import numpy as np
 from ascend_lab._util.arguments import one_of
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
+from ascend_lab.runtime.instructions.lanes.folding import folded
 from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
-from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_repeats
+from ascend_lab.runtime.instructions.library.routine import (
+    Routine,
+    Rows,
+    follow_padding,
+    follow_padding_by_rows,
+    row_repeats,
+)
 from ascend_lab.runtime.instructions.library.working_space import Need, buffer_first
 from ascend_lab.runtime.instructions.vector.signatures import documented, named, python_name
 from ascend_lab.runtime.launch_log import KernelFault
@@ -69,8 +76,10 @@ def _reduce_rows(
     need_bytes = round_up(repeats * sum_dtype.itemsize, BLOCK_BYTES) if repeats > 1 else 0  # for the repeats' sums
     need_bytes += length * sum_dtype.itemsize if sum_dtype != src.dtype else 0
     result, matrix = Rows("dst", dst, rows), Rows("src", src, length, rows, used)
-    if values := routine.call([result], [matrix], Need(need_bytes, need_bytes), shared, rows * repeats):
-        sums = values[0][:, :used].sum(axis=1).astype(sum_dtype).astype(np.float32)
+    values = routine.call([result], [matrix], Need(need_bytes, need_bytes), shared, rows * repeats)
+    follow_padding_by_rows([result], [matrix])
+    if values:
+        sums = folded("SUM", values[0][:, :used].astype(sum_dtype)).astype(np.float32)
         result.array()[:] = sums / used if routine is _MEAN else sums
 
 
@@ -179,7 +188,9 @@ def _by_pattern(name: str, reduction: np.ufunc) -> Callable[..., None]:
         result = Rows("dst", dst, rows if pattern == Pattern.AR else used)
         need_bytes = 0 if is_reuse_source else _folding_bytes(matrix, pattern, reduction is np.add)
         need, spent = Need(need_bytes, need_bytes), [matrix] * bool(is_reuse_source)
-        if values := routine.call([result], [matrix], need, shared, row_repeats(matrix), spent):
+        values = routine.call([result], [matrix], need, shared, row_repeats(matrix), spent)
+        follow_padding([result], [matrix], lambda marks: marks[:, :used].max(pattern.index("R"), keepdims=True))
+        if values:
             result.array()[:] = reduction.reduce(values[0][:, :used], axis=pattern.index("R"))
 
     return named(

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.integers import ceil_div, round_up
+from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
-from ascend_lab.runtime.instructions.library.routine import Routine, Rows
+from ascend_lab.runtime.instructions.library.routine import Routine, Rows, follow_padding
 from ascend_lab.runtime.instructions.library.working_space import SHARED_BUFFER, Need
 from ascend_lab.runtime.instructions.vector.call import scalar_operand
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
@@ -57,8 +58,15 @@ def broadcast(
         _BROADCAST.check_shape(src, 1, given, given, "src_shape[1]")
     result, need = Rows("dst", dst, count), _broadcast_need(dst.itemsize, dst_shape, given, axes == [1])
     repeats = ceil_div(result.size_bytes, REPEAT_BYTES)
-    if values := _BROADCAST.call([result], [Rows("src", src, given)], need, shared_tmp_buffer, repeats):
-        result.array()[:] = np.broadcast_to(values[0].reshape(src_shape), dst_shape).ravel()
+
+    def spread(elements: Array) -> Array:
+        return np.broadcast_to(elements.reshape(src_shape), dst_shape).reshape(1, -1)
+
+    inputs = [Rows("src", src, given)]
+    values = _BROADCAST.call([result], inputs, need, shared_tmp_buffer, repeats)
+    follow_padding([result], inputs, spread)
+    if values:
+        result.array()[:] = spread(values[0])
 
 
 @functools.lru_cache(256)

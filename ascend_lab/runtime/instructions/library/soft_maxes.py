@@ -9,7 +9,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.instructions.library.forms import ARGUMENTS
-from ascend_lab.runtime.instructions.library.routine import Routine, Rows, row_repeats
+from ascend_lab.runtime.instructions.library.routine import Routine, Rows, follow_padding_by_rows, row_repeats
 from ascend_lab.runtime.instructions.library.working_space import buffer_first
 from ascend_lab.runtime.instructions.vector.signatures import documented, named
 from ascend_lab.runtime.tensor import Tensor, name_of
@@ -88,7 +88,9 @@ def _call(
 ) -> list[Array] | None:
     main = inputs[0]
     need = routine.need(name_of(main.tensor.dtype), main.size_bytes // main.rows, main.size_bytes)
-    return routine.call(outputs, inputs, need, shared, row_repeats(main))
+    values = routine.call(outputs, inputs, need, shared, row_repeats(main))
+    follow_padding_by_rows(outputs, inputs)
+    return values
 
 
 def _run(

@@ -9,9 +9,10 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.architecture import KIB, V
-from ascend_lab.runtime.core import Core, current_core
+from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.operation import Operation
-from ascend_lab.runtime.launch_log import READ, WRITE, Kind, define
+from ascend_lab.runtime.instructions.vector.footprints import Footprint, overwrites_unread
+from ascend_lab.runtime.launch_log import GARBAGE_BYTE, READ, WRITE, Kind, define
 from ascend_lab.runtime.mask import ALL_LANES
 from ascend_lab.runtime.tensor import Tensor
 
@@ -40,6 +41,16 @@ class VectorOperation(Operation):
         if core.instruction_set in self.row.reserved_ub and core.pipe and core.pipe.cursors["UB"] > start:
             message = f"{self.name} here overwrites UB from {start}, where buffers lie. Leave the last 8 KiB free."
             core.log.report("error", "reserved_memory", message)
+
+    def check_order(self, dst: Tensor, written: Footprint, src: Tensor, read: Footprint) -> None:
+        """A repeat reads before it writes, so it may overwrite its own source and those of earlier repeats."""
+        start = src.address - dst.address
+        is_near = -read.end_bytes < start < written.end_bytes and src.buffer.space is dst.buffer.space
+        if is_near and overwrites_unread(written, read, start):
+            self.report_overwrite(dst)
+
+    def report_overwrite(self, dst: Tensor) -> None:
+        self.report_overlap(dst, "it overwrites elements that a later repeat reads. Give each its own bytes.")
 
     def issue(self, core: Core, elements: int, repeats: int, itemsize: int, calls: int = 1) -> None:
         """Records the call with its cost, after its accesses. A device may run it as several `calls`."""
@@ -71,8 +82,7 @@ class VectorOperation(Operation):
 
 def spoil(values: Array) -> None:
     """Leaves garbage, as in memory that nothing wrote."""
-    as_bytes = values.view(np.uint8)
-    as_bytes[:] = current_core().log.garbage(as_bytes.size).reshape(as_bytes.shape)
+    values.view(np.uint8)[:] = GARBAGE_BYTE
 
 
 def widened(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """Compare, which writes one bit for each element, and Select, which reads such bits."""
 
+import functools
 import operator
 from collections.abc import Callable
 from enum import StrEnum
@@ -13,12 +14,19 @@ from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, scalar_operand, widened
+from ascend_lab.runtime.instructions.vector.footprints import (
+    KEPT_FOOTPRINTS,
+    Footprint,
+    footprint_of,
+    in_a_row,
+)
 from ascend_lab.runtime.instructions.vector.lane_wise import LaneWise, Strides
 from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, first_elements, lanes_of
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
 from ascend_lab.runtime.instructions.vector.strides import BinaryRepeatParams, LaneLayout, active_lanes
-from ascend_lab.runtime.launch_log import PEEK, READ, WRITE, KernelFault
+from ascend_lab.runtime.launch_log import PADDED, PEEK, READ, WRITE, KernelFault, ValuesNeeded
 from ascend_lab.runtime.mask import MASK_BITS
+from ascend_lab.runtime.ordering.padding import marks_of, merged_marks
 from ascend_lab.runtime.tensor import Tensor
 
 
@@ -66,6 +74,7 @@ def compare(
     operation, sources = (_COMPARE, (src0, src1)) if isinstance(src1, Tensor) else (_COMPARE_SCALAR, (src0,))
     operation.check_operands(*sources, mode=one_of("comparison", mode, _TESTS, KernelFault))
     operation.require_ub((dst, *sources))
+    _check_bits_dtype(operation, "dst", dst)
     if isinstance(count, int | np.integer) and repeat_times is None and params is None and mask is None:
         walk, strides = _whole_repeats(operation, core, int(count), size)
     elif core.instruction_set == "950":
@@ -78,14 +87,29 @@ def compare(
     if not walk.repeats:
         return
     written_bytes = walk.repeats * walk.lanes // 8
-    layouts = _read_sources(sources, walk, strides)
+    layouts = _read_sources(sources, walk, strides, PADDED)
     core.touch(dst, written_bytes, WRITE)
     operation.issue(core, walk.elements, ceil_div(walk.repeats * walk.lanes * size, REPEAT_BYTES), size)
-    for source in sources:  # its bits may replace the start of a source, which is read by then
-        if dst.address > source.address and strides[-1] == 8:
-            operation.check_overlap(dst, written_bytes, source, walk.repeats * walk.lanes * size)
+    written = in_a_row(walk.repeats, walk.lanes // 8, 1)
+    for source, layout in zip(sources, layouts, strict=True):  # its bits may replace what is read by then
+        operation.check_order(dst, written, source, footprint_of(layout))
+    packed = dst.reinterpret_cast("uint8")
+
+    def move_marks() -> None:
+        marks = np.zeros((walk.repeats, walk.lanes), np.uint8)
+        marks[active_lanes(walk)] = merged_marks(*map(marks_of, map(LaneLayout.read, layouts, sources)))
+        packed.array(written_bytes)[:] = marks.reshape(-1, 8).max(1)
+
     if core.values:
-        dst.reinterpret_cast("uint8").array(written_bytes)[:] = _compared(src0, src1, mode, layouts)
+        packed.array(written_bytes)[:] = _compared(src0, src1, mode, layouts)
+    if core.padding:
+        core.padding.follow(move_marks)
+
+
+def _check_bits_dtype(operation: LaneWise, operand: str, bits: Tensor) -> None:
+    if bits.dtype.kind not in "iu" and bits.core.instruction_set:
+        message = f'{operation.name} takes {operand} as integers, not {bits.dtype}. Use reinterpret_cast("uint8").'
+        bits.core.log.report("error", "unsupported_dtype", message)
 
 
 @documented("CompareScalar", dst=_BITS, src1="The number to compare with.", mode=_MODE)
@@ -121,14 +145,14 @@ def _whole_repeats(operation: LaneWise, core: Core, count: int, itemsize: int) -
     return walk, (1,) * operands + (walk.lanes * itemsize // 32,) * operands
 
 
-def _read_sources(sources: tuple[Tensor, ...], walk: Walk, strides: Strides) -> list[LaneLayout]:
+def _read_sources(sources: tuple[Tensor, ...], walk: Walk, strides: Strides, mode: int) -> list[LaneLayout]:
     """A count is rounded up to whole repeats, so only the first lane of the last repeat must have been written."""
     half = len(strides) // 2
     layouts = [LaneLayout(walk, each.itemsize, strides[i], strides[half + i]) for i, each in enumerate(sources, 1)]
     needed = walk._replace(last_bits=walk.last_bits & -walk.last_bits)
     for source, layout in zip(sources, layouts, strict=True):
         layout._replace(walk=needed).touch(source, READ)
-        layout.touch(source, PEEK)
+        layout.touch(source, mode)
     return layouts
 
 
@@ -150,7 +174,7 @@ def compare_into_cmp_mask(
     _INTO_REGISTER.require_ub((src0, src1))
     walk, strides = _INTO_REGISTER.walk(src0, size, mask, 1, params, None, is_set_mask)
     if walk.repeats:
-        layouts = _read_sources((src0, src1), walk, strides)
+        layouts = _read_sources((src0, src1), walk, strides, PEEK)
         _INTO_REGISTER.issue(core, walk.elements, 1, size)
         bits = _compared(src0, src1, mode, layouts).tobytes() if core.values else b""
         core.mask.compared = bits[:_REGISTER_BYTES].ljust(_REGISTER_BYTES, b"\0")
@@ -224,31 +248,62 @@ def select(
         walk, strides = _SELECT.walk(dst, size, count, repeat_times, params, mask, is_set_mask)
     if not walk.repeats:
         return
-    take = _bit_reader(core, sel_mask, walk, repeating)
+    places, packed = _bit_places(walk, repeating), _read_bits(dst, sel_mask, walk, repeating, strides)
+    bits = np.unpackbits(packed(), bitorder="little")[places] if core.values else None
+    take_values, take_marks = _in_parts(), _in_parts()
 
     def chosen(a: Array, b: Array | None = None) -> Any:
-        return np.where(take(len(a)), a, scalar_operand(src1, dst) if b is None else b)  # type: ignore[arg-type]
+        assert bits is not None
+        return np.where(bits[take_values(a)], a, scalar_operand(src1, dst) if b is None else b)  # type: ignore[arg-type]
 
-    _SELECT.run_on_walk(chosen, dst, sources, walk, strides)
+    def chosen_marks(a: Array, b: Array | int = 0) -> Any:
+        part = take_marks(a)
+        of_bits = np.zeros_like(a) if sel_mask is None else packed()[places[part] // 8]
+        if bits is not None:
+            return np.maximum(of_bits, np.where(bits[part], a, b))
+        if np.any((of_bits == 0) & (a != b)):  # such a Select is how kernels blank out their padding
+            raise ValuesNeeded
+        return np.where(of_bits, of_bits, a)
+
+    _SELECT.run_on_walk(chosen, dst, sources, walk, strides, on_marks=chosen_marks)
 
 
-def _bit_reader(core: Core, sel_mask: Tensor | None, walk: Walk, repeating: bool) -> Callable[[int], Array]:
-    """Records the read of the bits. The result gives those of the next so many elements."""
-    used_bits = (walk.repeats - 1) * walk.lanes + walk.last_bits.bit_length()
-    used_bytes, position = ceil_div(min(used_bits, walk.lanes) if repeating else used_bits, 8), 0
+@functools.lru_cache(KEPT_FOOTPRINTS)
+def _bit_places(walk: Walk, repeating: bool) -> Array:
+    """Which bit each element takes."""
+    repeat, lane = active_lanes(walk)
+    return np.asarray(lane if repeating else repeat * walk.lanes + lane)
+
+
+@functools.lru_cache(KEPT_FOOTPRINTS)
+def _bit_footprint(walk: Walk, repeating: bool) -> Footprint:
+    return Footprint(_bit_places(walk, repeating) // 8, 1, active_lanes(walk)[0])
+
+
+def _read_bits(
+    dst: Tensor, sel_mask: Tensor | None, walk: Walk, repeating: bool, strides: Strides
+) -> Callable[[], Array]:
+    """Records the read of the bits. The result gives their bytes."""
     if sel_mask is None:
-        packed = _register_bits(core)
-    else:
-        _SELECT.require_ub((sel_mask,))
-        core.touch(sel_mask, used_bytes, READ)
-        packed = sel_mask.reinterpret_cast("uint8").array(used_bytes) if core.values else np.zeros(0, np.uint8)
-    if core.values:
-        repeat, lane = active_lanes(walk)
-        bits = np.unpackbits(packed, bitorder="little")[lane if repeating else repeat * walk.lanes + lane]
+        register = _register_bits(dst.core)
+        return lambda: register
+    _SELECT.require_ub((sel_mask,))
+    _check_bits_dtype(_SELECT, "sel_mask", sel_mask)
+    read = _bit_footprint(walk, repeating)
+    dst.core.touch(sel_mask, read.end_bytes, READ)
+    if not repeating:  # one repeat's bits are loaded first
+        written = footprint_of(LaneLayout(walk, dst.itemsize, strides[0], strides[3]))
+        _SELECT.check_order(dst, written, sel_mask, read)
+    return lambda: sel_mask.reinterpret_cast("uint8").array(read.end_bytes)
 
-    def take(count: int) -> Array:
+
+def _in_parts() -> Callable[[Array], slice]:
+    """A call may be computed one repeat at a time. The result says which of its elements come next."""
+    position = 0
+
+    def take(elements: Array) -> slice:
         nonlocal position
-        position += count
-        return np.asarray(bits[position - count : position])
+        position += len(elements)
+        return slice(position - len(elements), position)
 
     return take

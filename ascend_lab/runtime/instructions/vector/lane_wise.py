@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ascend_lab._util.jit import Array
+from ascend_lab.hardware.instructions.table import INSTRUCTIONS
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, widened
@@ -22,11 +24,12 @@ from ascend_lab.runtime.instructions.vector.strides import (
     walk_plan,
 )
 from ascend_lab.runtime.launch_log import READ, WRITE
+from ascend_lab.runtime.ordering.padding import as_elements, marks_of, merged_marks
 from ascend_lab.runtime.tensor import Tensor
 
 Formula = Callable[..., Any]  # from the values of the sources to those of `dst`
 Strides = Sequence[int]  # a struct of repeat parameters, or its fields as a tuple
-_ACCUMULATING_DTYPES = tuple(map(np.dtype, ("float16", "int32", "float32")))
+_ACCUMULATING = [row.key for row in INSTRUCTIONS.values() if row.accumulates]
 
 
 class LaneWise(VectorOperation):
@@ -78,16 +81,24 @@ class LaneWise(VectorOperation):
             if -length < source.address - start < written_bytes and source.buffer.space is dst.buffer.space:
                 meets |= source.address != start or length != written_bytes or self.row.overlap == "none"
         if not is_checked:
+            if self.row.as_halves and dst.core.instruction_set == "910B" and dtype.name in self.row.as_halves:
+                return self._run_on_halves(formula, dst, sources, count)
             self.check_operands(dst, *sources, mode=mode)
         wants_values = self.record(dst, written_bytes, reads, count, itemsize)
-        if meets and count:
+        if (meets or dst.core.padding) and count:
             walk = first_elements(operator.index(count), itemsize)
-            self._finish(
-                formula, dst, sources, [dense_layout(walk, each.itemsize) for each in (dst, *sources)], sources
-            )
+            layouts = [dense_layout(walk, each.itemsize) for each in (dst, *sources)]
+            self._finish(formula, dst, sources, layouts, sources if meets else (), merged_marks)
         elif wants_values:
             dst.array(count)[:] = formula(*[self._loaded(tensor.array(count)) for tensor, _ in reads])
         return None
+
+    def _run_on_halves(self, formula: Formula, dst: Tensor, sources: tuple[Tensor, ...], count: int) -> None:
+        self.require_one_dtype(dst, *sources)
+        message = f"On the 910B, {self.name} takes {dst.dtype} as 16-bit elements, so its count covers half as many."
+        dst.core.log.report("warning", "unsupported_dtype", f"{message} {self.row.dtype_advice}")
+        dst, *halves = (each.reinterpret_cast("int16") for each in (dst, *sources))
+        self.run(formula, dst, tuple(halves), count)
 
     def walk(
         self,
@@ -113,8 +124,8 @@ class LaneWise(VectorOperation):
         core.fault("misuse", f"{self.name} ends with a count, or with a mask, repeat_times and {self.struct.__name__}.")
 
     def checked_strides(self, core: Core, repeat_times: int, params: Strides) -> Strides:
-        strides, fields = tuple(params), self.struct._fields
-        if (call := (core.instruction_set, repeat_times, strides)) not in self._fitting:
+        strides, fields = tuple(map(operator.index, params)), self.struct._fields
+        if (call := (core.instruction_set, operator.index(repeat_times), strides)) not in self._fitting:
             if len(strides) != len(fields):
                 core.fault("misuse", f"{self.name} takes {self.struct.__name__}({', '.join(fields)}), not {params}.")
             if self.check_fields(core, ("repeat_times", *fields), (repeat_times, *strides)):
@@ -129,8 +140,9 @@ class LaneWise(VectorOperation):
         walk: Walk,
         strides: Strides,
         timed_repeats: int = 0,
+        on_marks: Formula = merged_marks,
     ) -> None:
-        """`timed_repeats` is for a walk whose repeats are longer than the unit's."""
+        """`timed_repeats` is for a walk whose repeats are longer than the unit's. `on_marks` is for `Padding`."""
         core, tensors = dst.core, (dst, *sources)
         self.require_ub(tensors)
         if not walk.repeats:
@@ -153,8 +165,8 @@ class LaneWise(VectorOperation):
             near += [] if plan.is_dst_alike[0] else [dst]
         touch_all(dst, writes, WRITE)
         self.issue(core, plan.elements, timed_repeats or walk.repeats, plan.widest_itemsize)
-        if near or core.values:
-            self._finish(formula, dst, sources, plan.layouts, near)
+        if near or core.values or core.padding:
+            self._finish(formula, dst, sources, plan.layouts, near, on_marks)
 
     def _finish(
         self,
@@ -163,6 +175,7 @@ class LaneWise(VectorOperation):
         sources: tuple[Tensor, ...],
         layouts: Sequence[LaneLayout],
         near: Sequence[Tensor],
+        on_marks: Formula,
     ) -> None:
         """Checks the operands that lie `near` to `dst` for overlap, and computes the values."""
         operands = list(zip(sources, layouts[1:], strict=True))
@@ -174,20 +187,22 @@ class LaneWise(VectorOperation):
             operands.insert(0, (dst, layouts[0]))
             if dst in near:
                 in_turn |= self._check_sharing(dst, layouts[0], dst, layouts[0], -1)
-        if dst.core.values:
+
+        def compute(formula: Formula, loaded: Callable[[Array], Array]) -> None:
             for part in _repeats(layouts[0].walk) if in_turn else (slice(None),):
-                values = formula(*[self._loaded(layout.read(tensor, part)) for tensor, layout in operands])
+                values = formula(*[loaded(layout.read(tensor, part)) for tensor, layout in operands])
                 layouts[0].write(dst, values, part)
+
+        if dst.core.values:
+            compute(formula, self._loaded)
+        if padding := dst.core.padding:
+            padding.follow(lambda: compute(lambda *marks: as_elements(on_marks(*marks), dst.dtype), marks_of))
 
     def _check_sharing(self, dst: Tensor, written: LaneLayout, src: Tensor, read: LaneLayout, position: int) -> bool:
         """Returns whether a repeat reads what an earlier one wrote, so that they must be computed in turn."""
         sharing, overlap = sharing_of(written, read, src.address - dst.address), self.row.overlap
-        accumulates = (
-            overlap == "accumulate"
-            and position == 1
-            and dst.dtype in _ACCUMULATING_DTYPES
-            and 0 in (written.rep_stride, read.rep_stride)
-        )
+        accumulating = self.row.accumulates if position == 1 else ()
+        accumulates = dst.dtype.name in accumulating and 0 in (written.rep_stride, read.rep_stride)
         fix = "Use the very same bytes, or separate ones."
         if overlap == "any" or not sharing.at_all:
             pass
@@ -198,10 +213,10 @@ class LaneWise(VectorOperation):
         elif sharing.overwrites_unread and not accumulates:
             if src.itemsize < dst.itemsize:
                 fix = "To widen in place, keep the source in the upper half of the buffer."
-            elif overlap == "accumulate" and position == 1 and not written.rep_stride:
-                fix = "Only float16, float32 and int32 may accumulate over repeats."
+            elif accumulating and not written.rep_stride:
+                fix = f"It may accumulate over repeats only in {', '.join(accumulating)}."
             elif not written.rep_stride:
-                fix = "Only Add, Sub, Mul, Max and Min may accumulate over repeats, and only through src1."
+                fix = f"Only {', '.join(_ACCUMULATING)} may accumulate over repeats, and only through src1."
             self.report_overlap(dst, f"it overwrites elements of a source that it has yet to read. {fix}")
         return sharing.overwrites_unread
 

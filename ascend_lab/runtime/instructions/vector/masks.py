@@ -63,8 +63,16 @@ def counted_elements(core: Core) -> int:
 def masked_walk(core: Core, mask: Mask, repeat_times: int, itemsize: int, is_set_mask: bool = True) -> Walk:
     """For a call with a mask and repeats. As on a device, its mask stays in the register."""
     lanes, register = lanes_of(itemsize), core.mask
-    if is_set_mask:
-        register.value = _first_lanes(core, mask, lanes) if hasattr(mask, "__index__") else _from_words(core, mask)
+    if is_set_mask and hasattr(mask, "__index__"):
+        if register.counts:
+            message = (
+                "The mask is in counter mode, where a device turns a plain number into bits and reads those as the "
+                f"count. Give [{mask}, 0], or give the count to set_vector_mask and use is_set_mask=False."
+            )
+            core.log.report("error", "misuse", message)
+        register.value = _first_lanes(core, mask, lanes)
+    elif is_set_mask:
+        register.value = _from_words(core, mask)
     if register.counts:
         return first_elements(counted_elements(core), itemsize)
     bits = register.value & ((1 << lanes) - 1)

@@ -8,7 +8,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES, REPEAT_BYTES
 from ascend_lab.runtime.instructions.vector.masks import Walk
 from ascend_lab.runtime.instructions.vector.strides import LaneLayout, active_lanes, element_places
-from ascend_lab.runtime.launch_log import PEEK, READ, WRITE
+from ascend_lab.runtime.launch_log import PADDED, READ, WRITE
 from ascend_lab.runtime.tensor import Tensor
 
 KEPT_FOOTPRINTS = 128  # each is as large as its operand
@@ -103,7 +103,7 @@ def shared_in_repeat(written: Footprint, read: Footprint, read_start_bytes: int)
     return np.isin((written.repeats << 32) + written.offsets, (read.repeats << 32) + read.offsets + read_start_bytes)
 
 
-def read_with_padding(tensor: Tensor, length_bytes: int, last_repeat_bytes: int) -> None:
+def read_with_padding(tensor: Tensor, length_bytes: int, last_repeat_bytes: int, mode: int = PADDED) -> None:
     """For a source that is only moved. Its last repeat, after the first element, may be padding that nothing wrote."""
-    tensor.core.touch(tensor, length_bytes, PEEK)
+    tensor.core.touch(tensor, length_bytes, mode)
     tensor.core.touch(tensor, length_bytes - last_repeat_bytes + tensor.itemsize, READ)
