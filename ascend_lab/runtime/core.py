@@ -205,6 +205,18 @@ class Core:
             log.entries.frombytes(pack_row(_WAIT, destination, self.task, 0, event_id, kind, pending.pop(0)[0]))
             log.count += 1
 
+    def fence(self, event: str, event_id: int, site: int | None = None) -> None:
+        """A set and its wait."""
+        log, flag = self.log, self._flags.get((event, event_id))
+        if not flag or flag[3] or log.count > log.max_entries:  # the first time, or a fault
+            self.set_flag(event, event_id, site)
+            return self.wait_flag(event, event_id)
+        kind, source, destination, _ = flag
+        log.entries.frombytes(pack_row(_SET, source, self.task, site or 0, event_id, kind, 0))
+        log.entries.frombytes(pack_row(_WAIT, destination, self.task, 0, event_id, kind, log.count))
+        log.count += 2
+        return None
+
     def _new_flag(self, event: str, event_id: int) -> _Flag | None:
         kind, source, destination = _EVENTS[one_of("event", event, EVENTS, KernelFault)]
         if not 0 <= event_id < self.arch.event_ids:

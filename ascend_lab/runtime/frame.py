@@ -47,20 +47,21 @@ class ElemwiseFrame:
 
     def process(self) -> None:
         inbox, outbox, done, targets = self.in_queue, self.out_queue, self.done, self.targets
+        loaded, computed = inbox.enqueued, outbox.enqueued
         while done[0] < targets[0] or done[1] < targets[1] or done[2] < targets[2]:
             before = sum(done)
-            if done[0] < targets[0] and inbox.vacant_in_que():
+            if done[0] < targets[0] and len(loaded) < inbox.depth:
                 x = inbox.alloc_tensor(self.dtype)
                 self._copy_in(done[0], x)
                 inbox.enque(x)
                 done[0] += 1
-            if done[1] < targets[1] and outbox.vacant_in_que() and inbox.has_tensor_in_que():
+            if done[1] < targets[1] and len(computed) < outbox.depth and loaded:
                 x, y = inbox.deque(), outbox.alloc_tensor(self.dtype)
                 self._compute(done[1], x, y)
                 outbox.enque(y)
                 inbox.free_tensor(x)
                 done[1] += 1
-            if done[2] < targets[2] and outbox.has_tensor_in_que():
+            if done[2] < targets[2] and computed:
                 y = outbox.deque()
                 self._copy_out(done[2], y)
                 outbox.free_tensor(y)

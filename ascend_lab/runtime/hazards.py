@@ -46,7 +46,7 @@ def report_hazards(
     space, initialised = space_of_buffer[accesses["buffer"]], np.array([each.initialised for each in spaces], bool)
     watched = ~initialised
     watched[space[accesses["mode"] >= WRITE]] = True  # an input that nobody writes cannot be raced for
-    accesses, space = accesses.compress(watched[space]), space[watched[space]]  # several times faster than a mask
+    accesses, space = _chosen(accesses, watched[space]), space[watched[space]]
 
     bases = space_of_buffer << _SPACE_SHIFT
     addresses = (space << _SPACE_SHIFT) + accesses["address"]
@@ -77,6 +77,11 @@ def report_hazards(
         if doubt.first > doubt.second or doubt[:2] in unordered:
             explainer.report_cache_fault(doubt)
     return results.stalls
+
+
+def _chosen(rows: Array, is_chosen: Array) -> Array:
+    """As plain bytes, rows are copied several times faster than field by field."""
+    return rows if is_chosen.all() else np.asarray(rows.view(f"V{rows.itemsize}")[is_chosen].view(rows.dtype))
 
 
 def _may_be_padding(log: Log, accesses: Array, read: int) -> bool:

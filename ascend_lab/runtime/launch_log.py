@@ -272,6 +272,6 @@ class Log:
         return list(self._findings.values())
 
     def tables(self) -> tuple[Array, Array]:
-        """The entries, and the accesses of those that were issued."""
-        entries, accesses = np.frombuffer(self.entries, ENTRY).copy(), np.frombuffer(self.accesses, ACCESS)
-        return entries, accesses[: np.searchsorted(accesses["entry"], len(entries))].copy()
+        """The entries, and the accesses of those that were issued. They are views: the log cannot grow meanwhile."""
+        entries, accesses = np.frombuffer(self.entries, ENTRY), np.frombuffer(self.accesses, ACCESS)
+        return entries, accesses[: np.searchsorted(accesses["entry"], len(entries))]

@@ -121,9 +121,7 @@ class TPipe(Allocator):
 
     def fence(self, event: str) -> None:
         """A set and its wait, on a fetched id."""
-        event_id = self.fetch_event_id(event)
-        self.core.set_flag(event, event_id)
-        self.core.wait_flag(event, event_id)
+        self.core.fence(event, self.fetch_event_id(event))
 
     def init_share_buf_start(self, mode: int, lengths: Sequence[int], sub_block_idx: int = 0) -> None:
         """Until `init_share_buf_end`, buffers lie over the shared regions of L1, L0C and UB, of these lengths."""

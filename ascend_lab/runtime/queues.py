@@ -113,7 +113,7 @@ class TQueBind(Holder):
         if self.position == "TSCM" and self.core.arch.number == 220:  # the two sides are different cores
             self.forward = route.forward if self.core.kind == "cube" else ""
             self.backward = route.backward if self.forward and self.src == "GM" else None
-        self._enqueued: deque[Buffer] = deque()
+        self.enqueued: deque[Buffer] = deque()
         self._in_turn = itertools.cycle(self.buffers)
         for buffer in self.buffers:
             buffer.state = FREE
@@ -143,10 +143,10 @@ class TQueBind(Holder):
             self._misuse(f"cannot enque a buffer of {buffer.name}.")
         if buffer.state:
             self._misuse(f"cannot enque a buffer that is {buffer.state}.")
-        if len(self._enqueued) >= self.depth > 0:
+        if len(self.enqueued) >= self.depth > 0:
             self._misuse(f"already holds its depth of {self.depth}. Deque first, or make the queue deeper.")
         buffer.state, buffer.forward = ENQUEUED, self.forward if src is dst is None else self._forward(src, dst)
-        self._enqueued.append(buffer)
+        self.enqueued.append(buffer)
         if buffer.forward:
             buffer.forward_id = self.pipe.alloc_event_id(buffer.forward)
             self.core.set_flag(buffer.forward, buffer.forward_id, self.site)
@@ -156,13 +156,13 @@ class TQueBind(Holder):
 
         A queue of depth 0 keeps no order. Give it the enqueued tensor itself, in place of a dtype.
         """
-        if not self.buffers or not self._enqueued:
+        if not self.buffers or not self.enqueued:
             self._misuse("is empty, so there is nothing to deque.")
         if self.depth:
-            buffer = self._enqueued.popleft()
-        elif isinstance(dtype, LocalTensor) and dtype.buffer in self._enqueued:
+            buffer = self.enqueued.popleft()
+        elif isinstance(dtype, LocalTensor) and dtype.buffer in self.enqueued:
             buffer, dtype = dtype.buffer, dtype.dtype
-            self._enqueued.remove(buffer)
+            self.enqueued.remove(buffer)
         else:
             self._misuse("has depth 0, so deque needs a tensor that is enqueued in it.")
         if buffer.state != ENQUEUED:
@@ -189,7 +189,7 @@ class TQueBind(Holder):
 
     def free_all_event(self) -> None:
         """Gives back the event ids that freed buffers hold."""
-        if not self.buffers or self._enqueued:
+        if not self.buffers or self.enqueued:
             self._misuse("cannot free its events while a buffer is enqueued.")
         for buffer in self.buffers:
             self.await_backward(buffer)
@@ -205,7 +205,7 @@ class TQueBind(Holder):
         if not self.buffers or self.position == "TSCM":
             self._misuse("is a TSCM queue, which cannot be queried.")
         self.core.poll()
-        return len(self._enqueued)
+        return len(self.enqueued)
 
     def has_tensor_in_que(self) -> bool:
         return self.get_tensor_count_in_que() > 0

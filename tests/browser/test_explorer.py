@@ -178,7 +178,7 @@ def test_a_kernels_exception_and_warning_show_in_place(explorer):
     assert "128 is a short tile" in explorer.messages  # the tuner met it
     explorer.type("length", 1024)
     assert explorer.figures["predicted time"] == "illegal (kernel_exception)"
-    assert f"own_kernels.py:{line}: The kernel raised AssertionError, at `assert length" in explorer.text(
+    assert f"own_kernels.py:{line}: The kernel raised AssertionError. Line {line} is `assert length" in explorer.text(
         ".al-findings"
     )
     explorer.press("Fix", "Execute")

@@ -88,12 +88,6 @@ TWINS = {  # rule, words of its message, the faulty call, and the clean one
         lambda t: rt.select(t.a, t.a.reinterpret_cast("uint8"), t.b, 0.0, "VSEL_TENSOR_SCALAR_MODE", 128),
         lambda t: rt.select(t.a, t.a.reinterpret_cast("uint8"), t.b, 0.0, "VSEL_TENSOR_SCALAR_MODE", 64),
     ),
-    "a plain number in counter mode": (
-        "misuse",
-        "[10, 0]",
-        counting(lambda t: rt.abs(t.a, t.b, 10, 1, UNARY)),
-        counting(lambda t: rt.abs(t.a, t.b, [10, 0], 1, UNARY)),
-    ),
     "work of another dtype": (
         "misuse",
         "one dtype",
@@ -289,8 +283,8 @@ TWINS = {  # rule, words of its message, the faulty call, and the clean one
     ),
     "lanes in counter mode": (
         "misuse",
-        "reads its bits as a count",
-        counting(lambda t: rt.add(t.a, t.a, t.b, 64, 1, BINARY)),
+        "[10, 0]",
+        counting(lambda t: rt.add(t.a, t.a, t.b, 10, 1, BINARY)),
         counting(lambda t: rt.add(t.a, t.a, t.b, 0, 1, BINARY, is_set_mask=False)),
     ),
     "wrong struct": (

@@ -42,7 +42,9 @@ def test_a_fold_holds_whole_problems_and_only_unmodelled_rows_are_left_out(rows,
     assert (validation.by_problem(checked).groupby(checked["problem_id"]).nunique() == 1).all()
     modelled = rows["match"].isin(["exact", "builtin"]) & (rows["kernel"] != "conv3d")
     unmodelled = rows["tiling"].str.contains('"l2_bypass_inputs":true') | (rows["op"] == "Cos")
-    unmodelled |= (rows["kernel"] == "fill") & rows["dtype"].isin(["bool", "int64"])
+    unmodelled |= (
+        rows["dtype"].isin(["bool", "int64"]) & rows["kernel"].isin(["fill", "elementwise"]) & (rows["op"] != "Cast")
+    )
     assert set(checked.index) == set(rows.index[modelled & ~unmodelled])
 
 

@@ -52,7 +52,9 @@ def _trial(row: Any) -> Trial | str:
     try:
         return Trial.of(measurement_of(row), chip_of(row))
     except ProblemError as refusal:
-        return {"dtype": "FillV2 has no such dtype", "not_modelled": "the operator is not modelled"}[refusal.code]
+        return {"dtype": "the kernel or the chip has no such dtype", "not_modelled": "the operator is not modelled"}[
+            refusal.code
+        ]
 
 
 def chip_of(row: Any) -> Chip:

@@ -174,27 +174,29 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         def elementwise(core: rt.Core, y: rt.GlobalTensor, **xs: rt.GlobalTensor) -> None:
             first, stop = block_range(stream, core.block_dim, core.block_idx)
 
+            sources, views = list(xs.values()), dict[Buffer, list[rt.LocalTensor]]()
+
             def count(tile: int) -> int:
                 return min(length, stop - first - tile * length)
 
+            def parts_of(packed: rt.LocalTensor) -> list[rt.LocalTensor]:
+                if packed.buffer not in views:
+                    views[packed.buffer] = [packed[index * length : (index + 1) * length] for index in range(len(xs))]
+                return views[packed.buffer]
+
+            def as_y(out: rt.LocalTensor) -> rt.LocalTensor:
+                return out if out.dtype is y.dtype else out.reinterpret_cast(y.dtype)
+
             def copy_in(tile: int, packed: rt.LocalTensor) -> None:
-                for index, x in enumerate(xs.values()):
-                    rt.data_copy_pad(
-                        packed[index * length],
-                        x[first + tile * length],
-                        rt.DataCopyExtParams(1, count(tile) * x.itemsize),
-                    )
+                start, params = first + tile * length, rt.DataCopyExtParams(1, count(tile) * packed.itemsize)
+                for part, x in zip(parts_of(packed), sources, strict=True):
+                    rt.data_copy_pad(part, x[start], params)
 
             def on_tile(tile: int, packed: rt.LocalTensor, out: rt.LocalTensor) -> None:
-                parts = [packed[index * length : (index + 1) * length] for index in range(len(xs))]
-                compute(out.reinterpret_cast(y.dtype), parts, scratch, self.computed_elements(count(tile)))
+                compute(as_y(out), [*parts_of(packed)], scratch, self.computed_elements(count(tile)))
 
             def copy_out(tile: int, out: rt.LocalTensor) -> None:
-                rt.data_copy_pad(
-                    y[first + tile * length],
-                    out.reinterpret_cast(y.dtype),
-                    rt.DataCopyExtParams(1, count(tile) * y.itemsize),
-                )
+                rt.data_copy_pad(y[first + tile * length], as_y(out), rt.DataCopyExtParams(1, count(tile) * y.itemsize))
 
             frame = rt.ElemwiseFrame(core, next(iter(xs.values())).dtype, copy_in, on_tile, copy_out)
             frame.init(

@@ -101,7 +101,7 @@ class Cells:
 def _distinct(values: Array) -> Array:
     """Sorted. `np.unique` hashes first, which is several times slower here."""
     values.sort()
-    return np.asarray(values[np.diff(values, prepend=-1) > 0])
+    return np.asarray(values[np.append(values[:1] >= 0, values[1:] != values[:-1])])
 
 
 def _periods(ends: Array, starts: Array, stops: Array, strides: Array) -> Array:

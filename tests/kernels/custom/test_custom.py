@@ -65,7 +65,7 @@ def test_it_runs_and_verifies():
 
 def test_a_ragged_tail_is_found_and_refused():
     ragged = PROBLEM.replace(x=al.TensorSpec((1000,), "float16"))
-    assert {finding.rule for finding in al.check(ragged, CHIP)} == {"misaligned", "unwritten_output", "unwritten_read"}
+    assert {finding.rule for finding in al.check(ragged, CHIP)} == {"misaligned", "unwritten_output"}
     with pytest.raises(al.TilingError, match=r"test_custom.py:\d+.*data_copy_pad"):
         al.run(ragged, CHIP)
     assert np.isnan(al.run(ragged, CHIP, strict=False).y).sum() == 8

@@ -1,5 +1,6 @@
 """The program view of conv3d: the kernel's loop nest on the core runtime, ordered by its queues' events."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 
@@ -38,6 +39,7 @@ def program(problem: Conv3d, layer: Layer, tiling: Conv3dTiling, inputs: Mapping
     return Program(lambda core, **gm: _CoreRun(problem, layer, tiling, core, gm).run(), block_count(tiling), arguments)
 
 
+@functools.lru_cache(64)
 def _cut(span: Span, size: int) -> list[Span]:
     return [Span(start, min(size, span.stop - start)) for start in range(span.start, span.stop, size)]
 
@@ -62,9 +64,7 @@ class _L0Buffer:
         return self.halves[step % self.half_count]
 
     def hand_over(self, step: int) -> None:
-        event_id = self.ids[step % self.half_count][0]
-        self.core.set_flag(self.filled, event_id, self.site)
-        self.core.wait_flag(self.filled, event_id)
+        self.core.fence(self.filled, self.ids[step % self.half_count][0], self.site)
 
     def release(self, step: int) -> None:
         self.core.set_flag(self.emptied, self.ids[step % self.half_count][1], self.site)
@@ -180,7 +180,7 @@ class _CoreRun:
                 operands.load_weights(tensor, n_block, chunk, n_block.stop == self.channels.stop)
                 self._pass_on("bl1", tensor)
             loaded = self._fill_l0(step, m, n, k)
-            rt.pipe_barrier("M")
+            self.l0a.core.barrier("M")
             operands.multiply(result, loaded, step == 0 and not layer.has_bias, table)
             self.l0a.release(step)
             self.l0b.release(step)

@@ -1,6 +1,6 @@
 """The 3D form of LoadData, which unfolds an image for a convolution."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE1
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.copies.forms import refuse_path, refuse_unmodelled
-from ascend_lab.runtime.instructions.copies.leftovers import load
+from ascend_lab.runtime.instructions.copies.leftovers import Runs, load
 from ascend_lab.runtime.instructions.cube.cube_params import LoadData3DParamsV2
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, store_operand
 from ascend_lab.runtime.instructions.operation import Operation
@@ -75,19 +75,37 @@ def _output_size(p: LoadData3DParamsV2) -> tuple[int, int]:
 
 def move_image(dst: Tensor, src: Tensor, p: LoadData3DParamsV2) -> None:
     """One load, whose fields are not checked. `filter_w` and `filter_h` are the whole sides."""
-    size, memory = src.itemsize, dst.buffer.space.memory
-    c0, taps, plane_bytes = BLOCK_BYTES // size, p.filter_h * p.filter_w, p.l1_h * p.l1_w * BLOCK_BYTES
-    first_block, k_blocks = p.k_start_pt // c0, ceil_div(p.k_extension, c0)
+    memory = dst.buffer.space.memory
+    shape, transposes, writes, reads = _image_layout(
+        src.itemsize,
+        memory,
+        p.filter_h * p.filter_w,
+        p.l1_h * p.l1_w,
+        p.k_extension,
+        p.m_extension,
+        p.k_start_pt,
+        p.en_transpose,
+    )
+    move = partial(_unfold, dst, p, shape, transposes, p.pad_value)
+    move_codes = partial(_unfold, dst, p, shape, transposes, 0) if p.pad_value else None
+    load("LoadData", dst, src, writes, reads, move, move_codes)
+    dst.core.issue(TO_L0[memory], MTE1, writes[0])
+
+
+@lru_cache(1024)
+def _image_layout(
+    itemsize: int, memory: str, taps: int, pixels: int, k: int, m: int, k_start: int, en_transpose: bool
+) -> tuple[tuple[int, int], bool, Runs, Runs]:
+    """The shape of the operand, whether it is transposed, and what is written and read."""
+    c0, plane_bytes = BLOCK_BYTES // itemsize, pixels * BLOCK_BYTES
+    first_block, k_blocks = k_start // c0, ceil_div(k, c0)
     first_plane = first_block // taps
     planes = ceil_div(first_block + k_blocks, taps) - first_plane
-    transposes = p.en_transpose or memory == "L0B"
-    rows = round_up(p.m_extension, c0 if memory == "L0B" else FRACTAL_ROWS)
+    transposes = en_transpose or memory == "L0B"
+    rows = round_up(m, c0 if memory == "L0B" else FRACTAL_ROWS)
     shape = (round_up(k_blocks * c0, FRACTAL_ROWS), round_up(rows, c0)) if transposes else (rows, k_blocks * c0)
-    length, move = shape[0] * shape[1] * size, partial(_unfold, dst, p, shape, transposes, p.pad_value)
-    move_codes = partial(_unfold, dst, p, shape, transposes, 0) if p.pad_value else None
-    reads = (planes * plane_bytes, 1, 0, first_plane * plane_bytes)
-    load("LoadData", dst, src, (length, 1, 0, 0), reads, move, move_codes)
-    dst.core.issue(TO_L0[memory], MTE1, length)
+    writes = (shape[0] * shape[1] * itemsize, 1, 0, 0)
+    return shape, transposes, writes, (planes * plane_bytes, 1, 0, first_plane * plane_bytes)
 
 
 def _unfold(
