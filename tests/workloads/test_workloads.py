@@ -130,3 +130,36 @@ def test_a_network_has_its_first_step():
     layers = al.workloads.network("wan21_vae")
     assert layers["encoder.conv_in"] == al.workloads.get("wan21_enc_in").replace(input_shape=(1, 3, 3, 482, 834))
     assert len(layers) == al.workloads.networks().filter(like="wan21", axis=0)["layers"].sum()
+
+
+def test_the_wan22_encoder_makes_the_calls_that_a_published_profile_counts():
+    encoder = al.workloads.wan22_encoder()
+    assert sum(encoder.calls) == 233
+    assert encoder["conv_in (2)"] == al.Conv3d((1, 12, 6, 274, 370), 160, 3, dtype="bfloat16")
+    assert encoder["level2.time_conv"].output_shape == (1, 640, 1, 34, 46)
+    assert encoder["quant_conv"].output_shape == (1, 96, 9, 34, 46)
+
+
+@pytest.mark.parametrize("window", [8, 12, 20, 32, 64])
+def test_the_wan22_encoder_does_the_same_work_with_any_window_and_padding(window):
+    def macs(layers):
+        return sum(calls * layer.macs for layer, calls in zip(layers, layers.calls, strict=True))
+
+    other = al.workloads.wan22_encoder(window=window, batch=2, padding="layer")
+    assert macs(other) == 2 * macs(al.workloads.wan22_encoder())
+    assert other["conv_in"] == al.Conv3d((2, 12, 3, 272, 368), 160, 3, padding=(0, 1, 1), dtype="bfloat16")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"frames": 32}, "33 works"),
+        ({"window": 0}, "4 works"),
+        ({"size": (540, 736)}, "multiples of 16"),
+        ({"batch": 0}, "at least 1"),
+        ({"padding": "same"}, "before, layer"),
+    ],
+)
+def test_the_wan22_encoder_refuses_a_video_that_it_cannot_encode(arguments, message):
+    with pytest.raises(al.AscendLabError, match=message):
+        al.workloads.wan22_encoder(**arguments)
