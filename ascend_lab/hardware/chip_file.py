@@ -53,7 +53,8 @@ def from_table(table: "ChipSchema") -> dict[str, Any]:
     if table.gm_bytes == _UNKNOWN:
         fields["gm_bytes"] = None
     if table.costs is not None:
-        costs = (defaults["costs"]._asdict() if defaults["costs"] else {}) | table.costs.given()
+        usual = defaults["costs"] or catalogue.fitted_costs(int(table.arch or 0))  # a newer release has more costs
+        costs = (usual._asdict() if usual else {}) | table.costs.given()
         _require_all("chip.costs", costs, Costs._fields)
         fields["costs"] = Costs(**costs)
     if table.calibration is not None:

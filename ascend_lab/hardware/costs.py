@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ascend_lab._util.jit import jitable
 
+_FRACTAL_PIXELS, _PLAIN_FRACTAL_CYCLES, _MOST_IMAGE_CYCLES = 16, 2.0, 16.0
+
 
 class Link(NamedTuple):
     """One core's path to or from global memory: `max(latency + bytes/burst, bytes/sustained)`."""
@@ -44,6 +46,19 @@ class Costs(NamedTuple):
     l0b_bytes_per_cycle: float
     bt_bytes_per_cycle: float
     zero_fill_bytes_per_cycle: float
+    row_request_ns: float
+    row_overhead_bytes: float
+    bank_stride_bytes: float
+    unaligned_gbps: float
+    shared_line_penalty: float
+    step_cycles_norm: float  # the scalar unit's work for one K step of a matmul, by the style of its code
+    step_cycles_mdl: float
+    step_cycles_constant: float
+    step_cycles_hand_written: float
+    library_start_us: float
+    conversion_start_us: float
+    conversion_core_gbps: float
+    conversion_piece_ns: float
 
 
 class Machine(NamedTuple):
@@ -92,6 +107,19 @@ def copy_ns(machine: Machine, link: Link, copies: float, total_bytes: float, sha
 @jitable
 def l1_read_ns(machine: Machine, bytes_per_cycle: float, copies: float, total_bytes: float) -> float:
     return (copies * machine.costs.l1_read_head_cycles + total_bytes / bytes_per_cycle) * machine.cycle_ns
+
+
+@jitable
+def image_extra_cycles(stride_w: int, out_width: int) -> float:
+    """What Load3D takes for the mean fractal beyond a plain load. It has a stride, and may span rows of the image.
+
+    The rule is that of the performance appendix of cannmirror/asc-devkit 0da921b.
+    """
+    if stride_w > 8 or stride_w & (stride_w - 1):
+        return float(_MOST_IMAGE_CYCLES - _PLAIN_FRACTAL_CYCLES)
+    further_rows = (_FRACTAL_PIXELS - min(out_width & -out_width, _FRACTAL_PIXELS)) / out_width
+    for_rows = further_rows + min(further_rows, 1.0)  # a fractal that spans several rows pays a cycle for each
+    return min(_PLAIN_FRACTAL_CYCLES * stride_w + for_rows, _MOST_IMAGE_CYCLES) - _PLAIN_FRACTAL_CYCLES
 
 
 @jitable

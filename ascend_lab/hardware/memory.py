@@ -3,11 +3,23 @@
 from ascend_lab._util.jit import jitable
 from ascend_lab.hardware.costs import Link, Machine
 
+# In sizes of L2. Timed loops over 0.83, 1.25 and 1.5 times its size miss about 15 %, 87 % and always.
+_FIRST_MISSES, _ONLY_MISSES = 0.75, 1.33
+
 
 @jitable
 def evicted_share(l2_bytes: float, span_bytes: float) -> float:
-    """How much of some data L2 has lost, once the cores have touched `span_bytes` in all."""
+    """How much of so many bytes does not fit in L2."""
     return max(1 - l2_bytes / span_bytes, 0.0) if span_bytes > 0 else 0.0
+
+
+@jitable
+def missed_share(l2_bytes: float, span_bytes: float) -> float:
+    """How much of a re-read misses L2, when the cores have touched `span_bytes` since the last use.
+
+    L2 drops what is oldest, so a loop over a little more than it holds misses almost always.
+    """
+    return min(max((span_bytes / l2_bytes - _FIRST_MISSES) / (_ONLY_MISSES - _FIRST_MISSES), 0.0), 1.0)
 
 
 @jitable

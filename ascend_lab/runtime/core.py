@@ -104,7 +104,7 @@ class Core:
         self._flags: dict[tuple[str, int], _Flag] = {}
         # By the buffer and address of a software SyncAll's flags: this core's count, and the entry after its last call.
         self.sync_counts: dict[tuple[Buffer, int], tuple[int, int]] = {}
-        self._polls, self._buffer_trip = (0, 0), pack_row(_BUFFER_TRIP, S, task, 0, 0, 0, 0)
+        self._polls, self._buffer_trip = (0, 0), pack_row(_BUFFER_TRIP, S, task, 0, 0, 1, 0)
         self._token: Token[Core] | None = None
         by_compiler = 1 << S | 1 << V if auto_sync and not cube_only else 0
         by_hardware = 1 << V if self.instruction_set == "950" else 0  # it has no barrier for V
@@ -160,6 +160,12 @@ class Core:
         """Charges the scalar unit for all the bookkeeping of one use of a buffer."""
         self.log.entries.frombytes(self._buffer_trip)
         self.log.count += 1
+
+    def spend_scalar(self, cycles: float) -> None:
+        """Charges the scalar unit for so many cycles of the kernel's own code, such as working out addresses."""
+        if cycles < 0:
+            self.fault("misuse", f"The scalar unit cannot spend {cycles} cycles.")
+        self.order(_BUFFER_TRIP, S, work=round(cycles))
 
     def barrier(self, pipe: str, is_timed: bool = True) -> None:
         """For a pipe's name, or "ALL". One that is not timed counts only for the checks."""

@@ -29,7 +29,9 @@ _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of n
 # scalar entry that ends only once all before it have.
 # Between cores, `amount` is a meeting's slot and `work` its number. `count` is 1 for the first set, and for a wait
 # that is launch-wide. `block` is the task, which is the block unless the kernel is mixed.
+# A buffer trip has its `count` of trips, and further cycles as `work`. So has a load to L0.
 ENTRY = int_fields("op pipe block site amount count work")
+UNIT_FLAG_ID = -1
 ACCESS = int_fields("entry buffer address length repeats stride mode")
 pack_row = struct.Struct("7q").pack  # for either table. It is twice as fast as appending a list
 # The modes of an access. Those from WRITE on change memory. PEEK reads bytes that may be unwritten without harm. PADDED

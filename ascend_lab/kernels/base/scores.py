@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -40,6 +40,18 @@ class Quantity(NamedTuple):
     units: str = ""
 
 
+def traffic_bytes(counts: Mapping[str, Quantity]) -> Array:
+    """What each core reads and writes."""
+    return np.asarray(counts["gm_read_bytes"].values + counts["gm_write_bytes"].values)
+
+
+class Contention(NamedTuple):
+    """How a launch's cores meet in L2, for a kernel whose copies are strided or shared."""
+
+    charged_bytes: Array  # by core, as in `Burden`
+    sharers: Mapping[str, float]  # by tensor: how many cores read one address of it at the same time
+
+
 @dataclass(frozen=True)
 class Load:
     """One tiling's score, and what each core does. Where the score is not `counted` the rest is zero."""
@@ -51,6 +63,7 @@ class Load:
     reloaded_bytes: float = 0.0  # re-reads that are predicted to miss L2
     # Of an illegal launch that was simulated to its end, with its time. It is only for showing: `score` is for rating.
     faulty_score: ArrayRecord | None = None
+    contention: Contention | None = None
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,19 @@ import numpy as np
 from ascend_lab._util.jit import Array, ArrayRecord
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
-from ascend_lab.hardware.costs import Link
-from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, finish_score, score_type, start_score
+from ascend_lab.kernels.base.scores import (
+    BufferUse,
+    Load,
+    Quantity,
+    finish_score,
+    score_type,
+    start_score,
+    traffic_bytes,
+)
 from ascend_lab.kernels.base.tolerated import named_rules, with_tolerated
 from ascend_lab.kernels.simulated.buffers import buffers_in_use
+from ascend_lab.kernels.simulated.traffic import Traffic
 from ascend_lab.kernels.simulated.writes import Writes
 from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.runtime import launch_log as logs
@@ -25,7 +32,7 @@ from ascend_lab.runtime.hazards import report_hazards
 from ascend_lab.runtime.launch import Launch, Program
 from ascend_lab.runtime.launch_log import WRITE, Kind, LimitReached, Log
 from ascend_lab.runtime.ordering.padding import Padding
-from ascend_lab.runtime.ordering.schedule import ScheduleInputs, Timeline, schedule
+from ascend_lab.runtime.ordering.schedule import Timeline, schedule
 
 
 def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
@@ -117,72 +124,13 @@ class Recording:
         return np.bincount(self.core_of[chosen], None if weights is None else weights[chosen], self.kernel.cores)
 
     @cached_property
-    def _moves_gm(self) -> Array:
-        """By entry: whether it copies to or from global memory."""
-        return np.asarray((self.kinds >= Kind.GM_TO_UB) & (self.kinds <= Kind.L0C_TO_GM))
-
-    def _for_all_blocks(self, simulated_bytes: float) -> float:
-        """Takes the blocks that were not simulated to be like those that were."""
-        return float(simulated_bytes) * self.tasks.total / max(len(self.chosen_tasks), 1)
-
-    @cached_property
-    def _phases(self) -> Array:
-        """By entry: how many SyncAlls, and other waits for the whole launch, its task has passed."""
-        passes = (self.kinds == Kind.CROSS_WAIT) & (self.entries["count"] == 1)
-        phases = np.zeros(len(passes), np.int64)
-        for task in np.unique(self.entries["block"][passes]):
-            own = self.entries["block"] == task
-            phases[own] = np.cumsum(passes[own])
-        return phases
-
-    @cached_property
-    def _ns_per_byte(self) -> Array:
-        """What a byte of global memory costs a core, in each phase."""
-        moved_bytes = np.where(self._moves_gm, self.entries["amount"], 0)
-        cores, phases = self.kernel.cores, int(self._phases.max(initial=0)) + 1
-        by_core = np.bincount(self._phases * cores + self.core_of, moved_bytes, phases * cores).reshape(phases, cores)
-        phase_bytes, busiest_core_bytes = by_core.sum(axis=1, dtype=float), np.maximum(by_core.max(axis=1), 1.0)
-
-        # Even cores that were not chosen run up to their SyncAlls, so it is the last phase that lacks their traffic.
-        if self.whole is None:
-            phase_bytes[-1] = self._for_all_blocks(phase_bytes[-1])
-            launch_bytes = float(phase_bytes.sum())
-        else:  # the counts know no phases, so their whole traffic stands for the last
-            core_bytes = _traffic_bytes(self.whole.quantities)
-            phase_bytes[-1] = launch_bytes = float(core_bytes.sum())
-            busiest_core_bytes[-1] = max(core_bytes.max(), 1)
-
-        # A phase's cores share the bandwidth in proportion to their traffic, so the busiest sets the pace.
-        unshared_ns = shared_ns_per_byte(self.kernel.machine, launch_bytes, launch_bytes, self._reloaded_bytes)
-        return np.asarray(unshared_ns * phase_bytes / busiest_core_bytes)
-
-    @property
-    def _reloaded_bytes(self) -> float:
-        """Re-reads that miss L2. Only the counts can predict them."""
-        return self.whole.reloaded_bytes if self.whole else 0.0
-
-    @cached_property
-    def _read_bytes(self) -> float:
-        """By the whole launch."""
-        if self.whole is not None:
-            return float(np.sum(self.whole.quantities["gm_read_bytes"].values))
-        is_load = self._moves_gm & (self.entries["pipe"] == MTE2)
-        return self._for_all_blocks(self.entries["amount"][is_load].sum())
+    def traffic(self) -> Traffic:
+        scale = self.tasks.total / max(len(self.chosen_tasks), 1)  # the blocks that were not simulated are like these
+        return Traffic(self.kernel, self.log, self.entries, self.kinds, self.accesses, scale, self.whole)
 
     @cached_property
     def timeline(self) -> Timeline:
-        machine, costs = self.kernel.machine, self.kernel.machine.costs
-
-        def with_misses(link: Link) -> Link:
-            return load_link(machine, link, self._read_bytes, self._reloaded_bytes)
-
-        costs = costs._replace(
-            gm_to_ub=with_misses(costs.gm_to_ub),
-            gm_to_l1=with_misses(costs.gm_to_l1),
-            gm_to_l1_nd2nz=with_misses(costs.gm_to_l1_nd2nz),
-        )
-        timing = ScheduleInputs(machine._replace(costs=costs), self._ns_per_byte, self._phases, self._stalls)
-        return schedule(self.entries, self.kinds, timing, self.kernel.cores)
+        return schedule(self.entries, self.kinds, self.traffic.schedule_inputs(self._stalls), self.kernel.cores)
 
     def load(self, reason: int) -> Load:
         """The launch as `analyze` describes it, with this broken rule or 0. Cores that were not simulated have NaN."""
@@ -203,7 +151,7 @@ class Recording:
                 counts[name] = count._replace(values=np.where(simulated, count.values, np.nan))
             core_ns, pipe_ns = np.where(simulated, core_ns, np.nan), np.where(simulated[:, None], pipe_ns, np.nan)
         counts["block_count"] = Quantity(self.launch.program.blocks, "blocks launched")
-        return Load(score, core_ns, pipe_ns, counts, self._reloaded_bytes, faulty_score)
+        return Load(score, core_ns, pipe_ns, counts, self.traffic.reloaded_bytes, faulty_score)
 
     def _score(
         self, reason: int, counts: Mapping[str, Quantity], core_ns: Array, pipe_ns: Array, simulated: Array
@@ -215,12 +163,12 @@ class Recording:
         if self.launch.completed:
             score.gm_read_bytes = np.sum(counts["gm_read_bytes"].values, where=simulated)
             score.gm_write_bytes = np.sum(counts["gm_write_bytes"].values, where=simulated)
-            traffic_bytes = np.where(simulated, _traffic_bytes(counts), 0)
-            score.active_cores = np.count_nonzero(traffic_bytes)
+            score.active_cores = np.count_nonzero(traffic_bytes(counts)[simulated])
+            charged_bytes = simulated * self._by_core(self.traffic.moves_gm, self.traffic.charged_bytes)
             machine, blocks, slowest = self.kernel.machine, self.launch.program.blocks, int(core_ns.argmax())
             # In a mixed kernel, the slowest core may only be waiting for another of its block.
             partners, per_block = list(self.tasks.block_of(slowest)), self.tasks.per_block
-            bandwidth_ns = float(traffic_bytes[partners].max() * self._ns_per_byte[-1])
+            bandwidth_ns = float(charged_bytes[partners].max() * self.traffic.ns_per_byte[-1])
             mean_ns, pipes_ns = core_ns.reshape(-1, per_block).max(axis=1).mean(), pipe_ns[partners].max(axis=0)
             finish_score(score, machine, blocks, mean_ns, core_ns[slowest], pipes_ns, bandwidth_ns)
         return scores[0]
@@ -239,14 +187,14 @@ class Recording:
             return Quantity(self._by_core(chosen, weights).astype(np.int64), long_name, units)
 
         counts = {
-            "gm_read_bytes": total(self._moves_gm & (pipe == MTE2), "global memory read", amount, "B"),
-            "gm_write_bytes": total(self._moves_gm & (pipe != MTE2), "global memory written", amount, "B"),
+            "gm_read_bytes": total(self.traffic.moves_gm & (pipe == MTE2), "global memory read", amount, "B"),
+            "gm_write_bytes": total(self.traffic.moves_gm & (pipe != MTE2), "global memory written", amount, "B"),
         }
         if self.kernel.core_kind != "vector":
             counts |= {
                 "mmad_calls": total(kinds == Kind.MMAD, "Mmad instructions"),
                 "mmad_fractals": total(kinds == Kind.MMAD, "fractal products", amount),
-                "fixpipe_calls": total(self._moves_gm & (pipe == FIX), "tiles written"),
+                "fixpipe_calls": total(self.traffic.moves_gm & (pipe == FIX), "tiles written"),
             }
         if self.kernel.core_kind == "cube":
             return counts
@@ -254,8 +202,8 @@ class Recording:
             "vector_calls": total(kinds == Kind.VECTOR, "vector calls"),
             "vector_elems": total(kinds == Kind.VECTOR, "elements over all vector calls", amount),
             "vector_barriers": total((kinds == Kind.BARRIER) & (pipe == V), "vector pipe barriers"),
-            "mte2_copies": total(self._moves_gm & (pipe == MTE2), "copies on MTE2"),
-            "mte3_copies": total(self._moves_gm & (pipe == MTE3), "copies on MTE3"),
+            "mte2_copies": total(self.traffic.moves_gm & (pipe == MTE2), "copies on MTE2"),
+            "mte3_copies": total(self.traffic.moves_gm & (pipe == MTE3), "copies on MTE3"),
             "flag_pairs": total(kinds == Kind.WAIT, "set and wait pairs"),
             "scalar_reads": total(kinds == Kind.SCALAR, "scalar accesses"),
             "sync_all_calls": total(kinds == Kind.SYNC_ALL, "SyncAll calls"),
@@ -281,8 +229,3 @@ def _inputs_with_values(kernel: Kernel[Any, Any]) -> set[str]:
 def _host_values(kernel: Kernel[Any, Any], name: str) -> Array:
     source = (kernel.steering or kernel.problem.constants)[name]
     return np.ascontiguousarray(source[kernel.problem.inputs[name].everything])
-
-
-def _traffic_bytes(counts: Mapping[str, Quantity]) -> Array:
-    """What each core reads and writes."""
-    return np.asarray(counts["gm_read_bytes"].values + counts["gm_write_bytes"].values)

@@ -9,7 +9,7 @@ def listing(log: Log, task: int) -> list[str]:
         name, kind = OPS[op]
         signs = {Kind.SET: "+", Kind.WAIT: "-"}
         barriers = {Kind.BARRIER: f"|{PIPES[pipe]}", Kind.BARRIER_ALL: "|ALL"}
-        return f"{signs[kind]}{EVENTS[count]} {amount}" if kind in signs else barriers.get(kind, name)
+        return f"{signs[kind]}{EVENTS[count]} {max(amount, 0)}" if kind in signs else barriers.get(kind, name)
 
     entries = log.tables()[0]
     rows = entries[entries["block"] == task][["op", "pipe", "amount", "count"]].tolist()

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array, ArrayRecord, compiled, jitable
+from ascend_lab.hardware.copy_shapes import Burden, shaped_copy_ns
 from ascend_lab.hardware.costs import (
     Machine,
     bookkeeping_ns,
-    copy_ns,
     l1_read_ns,
     mmad_ns,
     sync_all_ns,
@@ -16,7 +16,7 @@ from ascend_lab.hardware.costs import (
     zero_fill_ns,
 )
 from ascend_lab.runtime.architecture import MTE2, PIPES, S
-from ascend_lab.runtime.launch_log import Kind
+from ascend_lab.runtime.launch_log import UNIT_FLAG_ID, Kind
 
 _PIPE_COUNT = len(PIPES)
 _WRITES, _READS = 0, 1  # the two directions, which share one core's part of the bandwidth
@@ -37,9 +37,11 @@ class ScheduleInputs(NamedTuple):
     """What `schedule` needs beside the log."""
 
     machine: Machine
-    ns_per_byte: Array  # what a byte of global memory costs a core, in each phase
+    ns_per_byte: Array  # what a charged byte of global memory costs a core, in each phase
     phases: Array  # by entry: how many launch-wide meetings its task has passed
     stalls: Array  # by entry: a bit for each pipe that must be idle first, from the events that the compiler adds
+    engine_ns: Array  # by entry, as in `Burden`
+    charged_bytes: Array
 
 
 def schedule(entries: Array, kinds: Array, timing: ScheduleInputs, cores: int) -> Timeline:
@@ -104,7 +106,7 @@ def _stretch(
     """
     machine, ns_per_byte, stalls = timing.machine, timing.ns_per_byte[timing.phases[first]], timing.stalls
     (free_ns, drained_ns, bandwidth_free_ns), done_ns = state, timeline.done_ns
-    begin_ns = drained_ns[S]
+    begin_ns, last_mmad_ns = drained_ns[S], 0.0
     front = np.full(_PIPE_COUNT, end)  # each pipe's first entry that has no time yet
     for index in range(end - 1, first - 1, -1):
         next_on_pipe[index] = front[entries[index].pipe]
@@ -123,6 +125,8 @@ def _stretch(
             if index < end:
                 issued_ns = done_ns[issuer[index]] if issuer[index] >= 0 else begin_ns
                 signalled_ns = done_ns[entries[index].work] if kinds[index] == Kind.WAIT else 0.0
+                if signalled_ns > 0 and entries[index].amount == UNIT_FLAG_ID:  # it passes L0C on in parts
+                    signalled_ns = max(signalled_ns - last_mmad_ns, 0.0)
                 for other in range(_PIPE_COUNT if stalls[index] else 0):
                     if stalls[index] >> other & 1 and signalled_ns != _NOT_TIMED:
                         signalled_ns = max(signalled_ns, drained_ns[other]) if front[other] > index else _NOT_TIMED
@@ -132,13 +136,15 @@ def _stretch(
         index = front[pipe]
         kind, front[pipe] = kinds[index], next_on_pipe[index]
 
-        busy_ns, trip_ns = _duration(machine, entries[index], kind, ns_per_byte)
+        burden = Burden(float(entries[index].amount), timing.engine_ns[index], timing.charged_bytes[index])
+        busy_ns, trip_ns = _duration(machine, entries[index], kind, burden, ns_per_byte)
+        last_mmad_ns = busy_ns if kind == Kind.MMAD else last_mmad_ns
         end_ns = start_ns + busy_ns
         if kind == Kind.BARRIER and not entries[index].count:
             end_ns = max(start_ns, drained_ns[pipe]) + busy_ns
         elif Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:
             own, other = (_READS, _WRITES) if pipe == MTE2 else (_WRITES, _READS)
-            transfer_ns = entries[index].amount * ns_per_byte
+            transfer_ns = burden.charged_bytes * ns_per_byte
             transfer_start_ns = max(start_ns, bandwidth_free_ns[own])
             # While a read and a write overlap, each has half. The one under way makes up for it before its next.
             overlap_ns = min(transfer_ns, max(bandwidth_free_ns[other] - transfer_start_ns, 0.0))
@@ -153,19 +159,21 @@ def _stretch(
 
 
 @jitable
-def _duration(machine: Machine, entry: ArrayRecord, kind: int, ns_per_byte: float) -> tuple[float, float]:
+def _duration(
+    machine: Machine, entry: ArrayRecord, kind: int, burden: Burden, ns_per_byte: float
+) -> tuple[float, float]:
     """Busy time, and time from the start to arrival. `ENTRY` says what the fields hold for each kind."""
     costs, amount = machine.costs, float(entry.amount)
     if Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:  # the links are in the order of these kinds
         links = (costs.gm_to_ub, costs.ub_to_gm, costs.gm_to_l1, costs.gm_to_l1_nd2nz, costs.l0c_to_gm)
-        return copy_ns(machine, links[kind - Kind.GM_TO_UB.value], 1.0, amount, ns_per_byte)
+        return shaped_copy_ns(machine, links[kind - Kind.GM_TO_UB.value], 1.0, burden, ns_per_byte)
     busy_ns = 0.0  # for a flag's set or wait
     if kind == Kind.VECTOR or kind == Kind.LOOP_HEAD:
         busy_ns = vector_ns(machine, float(entry.count), 0.0, float(entry.work))
     elif kind == Kind.BARRIER:
         busy_ns = vector_ns(machine, 0.0, float(entry.work), 0.0)
     elif kind == Kind.BUFFER_TRIP:
-        busy_ns = bookkeeping_ns(machine, 1.0)
+        busy_ns = bookkeeping_ns(machine, float(entry.count)) + entry.work * machine.cycle_ns
     elif kind == Kind.MMAD:
         busy_ns = mmad_ns(machine, 1.0, float(entry.work))
     elif kind == Kind.SCALAR:
@@ -175,7 +183,7 @@ def _duration(machine: Machine, entry: ArrayRecord, kind: int, ns_per_byte: floa
     elif kind == Kind.TO_BT:
         busy_ns = l1_read_ns(machine, costs.bt_bytes_per_cycle, 0.0, amount)
     elif kind == Kind.TO_L0A:
-        busy_ns = l1_read_ns(machine, costs.l0a_bytes_per_cycle, 1.0, amount)
+        busy_ns = l1_read_ns(machine, costs.l0a_bytes_per_cycle, 1.0, amount) + entry.work * machine.cycle_ns
     elif kind == Kind.TO_L0B:
-        busy_ns = l1_read_ns(machine, costs.l0b_bytes_per_cycle, 1.0, amount)
+        busy_ns = l1_read_ns(machine, costs.l0b_bytes_per_cycle, 1.0, amount) + entry.work * machine.cycle_ns
     return busy_ns, busy_ns
