@@ -1,6 +1,7 @@
 """`analyze`: one tiling's footprint, load on each core and predicted time."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ import xarray as xr
 from ascend_lab.analysis.accuracy import NOT_VALIDATED, accuracy_of
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import Basis, provenance, score_variables, variable
+from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
@@ -25,6 +27,8 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
     Every variable's `basis` says whether it is exact or estimated. `time_error` is the time's error band, or
     NaN if no device timing supports one, and `attrs["accuracy"]` says which. An illegal tiling has a `reason` and a
     NaN `time_us`, and keeps its buffers and, where its loops are defined, its counts.
+
+    `time_us` is the kernel's own. `whole_time_us` adds the layout conversions that PyTorch launches beside it.
 
     A simulated kernel that has an error but runs to its end does get a time. Then `faulty` is True and `legal` False.
     Do not rate that time: a fix may change it. Buffers that overflow a memory give no time.
@@ -63,6 +67,7 @@ def summarise(
     if is_faulty:
         variables["time_us"].attrs["long_name"] += " of a faulty kernel"
     variables |= _load_variables(kernel, load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
+    variables |= _traffic_variables(kernel, load) | _conversion_variables(kernel, float(score["time_us"]))
     if with_shares and kernel.counts.is_defined(tiling):
         variables |= _share_variables(kernel.counts.shares(tiling), kernel.cores)
     coords: dict[str, Any] = {
@@ -94,6 +99,34 @@ def _load_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variab
         basis: Basis = "exact" if kernel.counts.is_exact(name) else "estimated"
         variables[name] = variable(("core",)[: np.ndim(values)], defined(values), long_name, units, basis)
     return variables
+
+
+def _traffic_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variable]:
+    """L2 is shared, so a simulation of only some cores has no split."""
+    total_bytes = load.score["gm_read_bytes"] + load.score["gm_write_bytes"]
+    is_known = load.score["counted"] and not np.isnan(load.quantities["gm_read_bytes"].values).any()
+    missed_bytes = kernel.memory_traffic_bytes(load) if is_known else np.nan
+    return {
+        "l2_traffic_bytes": variable((), total_bytes - missed_bytes, "traffic that L2 serves", "B", "estimated"),
+        "memory_traffic_bytes": variable((), missed_bytes, "traffic that reaches memory", "B", "estimated"),
+    }
+
+
+def _conversion_variables(kernel: Kernel[Any, Any], kernel_us: float) -> dict[str, xr.Variable]:
+    times_us = conversion_times_us(kernel)
+    total_us = math.fsum(times_us.values())
+    rows = [
+        *(
+            (f"{name}_conversion_us", each_us, f"predicted time to convert {name}")
+            for name, each_us in times_us.items()
+        ),
+        ("conversion_time_us", total_us, "predicted time of the layout conversions"),
+    ]
+    variables = {name: variable((), time_us, long_name, "µs", "estimated") for name, time_us, long_name in rows}
+    for each in variables.values() if times_us else ():
+        each.attrs["accuracy"] = CONVERSION_ACCURACY
+    whole = variable((), kernel_us + total_us, "predicted time with the layout conversions", "µs", "estimated")
+    return variables | {"whole_time_us": whole}
 
 
 def _roofline_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variable]:

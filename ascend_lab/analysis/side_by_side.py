@@ -65,6 +65,9 @@ def fullest_memory(result: xr.Dataset) -> str:
 def _outcome(result: xr.Dataset) -> Iterator[Line]:
     yield "predicted time", "estimated", time_words(result)
     if not math.isnan(result["time_us"].item()):
+        if (conversion_us := result["conversion_time_us"].item()) > 0:
+            yield "layout conversions", "estimated", format_time(conversion_us)
+            yield "time with the conversions", "estimated", format_time(result["whole_time_us"].item())
         yield "imbalance", "estimated", f"{result['imbalance'].item():.2f}"
         yield "bottleneck", "estimated", BOTTLENECK_WORDS[result["bottleneck"].item()]
     yield "fullest memory", "exact", fullest_memory(result)
@@ -72,6 +75,8 @@ def _outcome(result: xr.Dataset) -> Iterator[Line]:
         return
     yield "idle cores", "exact", f"{result.sizes['core'] - result['active_cores'].item():.0f} of {result.sizes['core']}"
     yield "traffic", "exact", format_bytes(traffic)
+    for name in ("l2_traffic_bytes", "memory_traffic_bytes"):
+        yield result[name].attrs["long_name"], "estimated", format_bytes(result[name].item())
     yield "compulsory traffic", "exact", format_bytes(result["compulsory_bytes"].item())
     if "useful_work" in result and (padded := result["padded_work"].item()):
         yield (

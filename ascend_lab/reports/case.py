@@ -52,6 +52,7 @@ class Case:
         if self.failed:
             self.before_us = self.after_us = math.nan
         self.speedup = self.before_us / self.after_us
+        self.conversion_us = float(self.after["conversion_time_us"].item())
         self.has_faulty_time = bool(self.before["faulty"] or self.after["faulty"])
         self._is_comparison = not self.failed and not self.has_faulty_time and self.candidate != self.baseline
         changes = measured.changes(kernel.problem, self.baseline, self.candidate) if self._is_comparison else []

@@ -10,6 +10,7 @@ from ascend_lab import plots
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import format_bytes
 from ascend_lab.analysis.calibration.measured import Measured
+from ascend_lab.analysis.whole_call import whole_speedup
 from ascend_lab.errors import ProblemError
 from ascend_lab.formats.export.export import left_out_lines
 from ascend_lab.formats.study.study import Study
@@ -21,9 +22,9 @@ from ascend_lab.reports.sections import Sections
 
 _IN_DETAIL = 3
 _NOT_MODELLED = (
-    "Each time is of one launch alone. It leaves out layout conversions, the host's time, other kernels that share "
-    "the chip or its L2, bank conflicts, instruction-cache misses and throttling. Another CANN release may tile "
-    "differently."
+    "Each time is of one launch alone, unless it is said to include layout conversions. It leaves out the host's "
+    "time, other kernels that share the chip or its L2, bank conflicts, instruction-cache misses and throttling. "
+    "Another CANN release may tile differently."
 )
 
 
@@ -120,6 +121,10 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
     )
     if is_measured:
         table.insert(2, "speed-up (measured)", [case.change.speedup if case.change else math.nan for case in cases])
+    if any(case.conversion_us > 0 for case in cases):
+        table["speed-up with conversions (estimated)"] = [
+            whole_speedup(case.before_us, case.after_us, case.conversion_us) for case in cases
+        ]
     table["traffic × (exact)"] = [
         (case.after["gm_traffic_bytes"] / case.before["gm_traffic_bytes"]).item() for case in cases
     ]

@@ -15,6 +15,7 @@ from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.execution.simulate import simulate_core
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
 from ascend_lab.analysis.tuning.tune import tune
+from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
 from ascend_lab.errors import AscendLabError
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.plots import svg
@@ -55,7 +56,14 @@ class Sections:
         yield Table.of_tilings("Fields, under the vendor's names", side_by_side.fields(kernel, case.tilings))
         if case.candidate != case.baseline and not math.isnan(case.speedup):
             loads = (kernel.counts.load(tiling) for tiling in (case.baseline, case.candidate))
-            yield Text(" ".join(["In exact counts:", *kernel.tuner.explain(case.baseline, case.candidate, *loads)]))
+            yield Text(
+                " ".join(
+                    [
+                        "In counts, which are exact unless called predicted:",
+                        *kernel.tuner.explain(case.baseline, case.candidate, *loads),
+                    ]
+                )
+            )
 
     def _memory_and_load(self) -> Iterator[ReportPart]:
         case, rows = self._case, {}
@@ -90,6 +98,8 @@ class Sections:
         yield Table.of_tilings("Outcomes", side_by_side.outcomes(self._kernel, case.tilings))
         if math.isnan(case.after["time_us"].item()):
             return
+        if case.conversion_us > 0:
+            yield from self._conversions()
         if case.after["legal"] and case.after["rated_work"] > 0:
             yield self._picture(
                 "Roofline (exact work and traffic, estimated time)", 3.4, functools.partial(plots.roofline, case.both)
@@ -103,6 +113,17 @@ class Sections:
             whose, height_inches = ("block", 4.0) if self._kernel.core_kind == "mix" else ("core", 2.6)
             title = f"The slowest {whose}'s first instructions (estimated)"
             yield self._picture(title, height_inches, functools.partial(plots.timeline, trace))
+
+    def _conversions(self) -> Iterator[ReportPart]:
+        times_us = conversion_times_us(self._kernel)
+        rows = [
+            (name, each.from_format, each.to_format, times_us[name]) for name, each in self._kernel.conversions.items()
+        ]
+        yield Table("Layout conversions", pd.DataFrame(rows, columns=["tensor", "from", "to", "µs (estimated)"]))
+        yield Text(
+            "PyTorch launches these beside the kernel, and no tiling changes them. "
+            f"Their model is {CONVERSION_ACCURACY}."
+        )
 
     def _alternatives(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel

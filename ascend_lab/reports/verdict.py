@@ -8,6 +8,7 @@ from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.calibration.measured import MeasuredRow
 from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, totals
 from ascend_lab.analysis.side_by_side import time_words
+from ascend_lab.analysis.whole_call import total_conversion_us, whole_gain_words
 from ascend_lab.kernels.base.tolerated import tolerated_in
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
@@ -30,6 +31,7 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
         yield f"The candidate is {theirs}."
         yield from (f"Measured time: {words}." for words in case.measured_words(case.candidate)[:1])
         yield f"Predicted time: {time_words(case.after)}."
+        yield _on_the_whole(case)
         return
     predicted = f"{time_words(case.after)}, against {time_words(case.before)}"
     if change := case.change:
@@ -44,8 +46,13 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
         yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(tiling)[:1])
     yield f"Predicted time of {name}: {predicted} for {theirs}."
     yield _predicted_ratio(case.speedup)
+    yield _on_the_whole(case)
     if case.has_faulty_time:
         yield "The time of a faulty kernel is not rated, so there is no speed-up."
+
+
+def _on_the_whole(case: Case) -> str:
+    return whole_gain_words(case.before_us, case.after_us, case.conversion_us)
 
 
 def _trust_in_one(case: Case) -> Iterator[str]:
@@ -123,7 +130,10 @@ def _totals(measured: Sequence[Case], only_predicted: Sequence[Case], timed: Seq
         )
 
     if not measured:
-        yield from (sentence("Predicted", timed), _predicted_ratio(total(timed).speedup))
+        before_us, after_us, speedup = total(timed)
+        conversion_us = total_conversion_us((case.calls for case in timed), (case.conversion_us for case in timed))
+        yield from (sentence("Predicted", timed), _predicted_ratio(speedup))
+        yield whole_gain_words(before_us, after_us, conversion_us)
         return
     yield from (sentence("Measured", measured), _measured_ratio(total(measured).speedup))
     if only_predicted:

@@ -15,6 +15,7 @@ from ascend_lab.analysis.batches import finished_results
 from ascend_lab.analysis.gains import SLOWER_BELOW, totals, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve, vendor_tiling
 from ascend_lab.analysis.tuning.tune import Tuning, tiling_of, tune
+from ascend_lab.analysis.whole_call import conversion_time_us, total_conversion_us, whole_speedup
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.hardware import Chip
@@ -28,6 +29,8 @@ class _Row(NamedTuple):
     baseline_time_us: float = math.nan
     candidate_time_us: float = math.nan
     speedup: float = math.nan
+    conversion_time_us: float = math.nan
+    whole_speedup: float = math.nan
     within_error: bool = False
     reason: str = ""
     message: str = ""
@@ -55,6 +58,8 @@ def compare(
     A rule is a function `(problem, chip) -> tiling`. If it fails or gives an illegal tiling, the row has a `reason`
     and a `message`. Those rows come first, then the regressions, worst first; the index is the problem's position.
     `attrs["speedup"]` is that of the whole workload, weighted by calls, over the rows that have both times.
+
+    Those times are the kernel's own. `whole_speedup`, a column and in `attrs`, counts the layout conversions too.
     """
     workload, chip = Workload.of(problems), Chip.load(chip)
     if not workload:
@@ -68,7 +73,7 @@ def compare(
     listed = listed[[problem in rows for problem in workload]]
     table = pd.DataFrame([rows[problem] for problem in listed["problem"]], listed.index, _Row._fields)
     table = (
-        listed[["name", "calls"]].join(table.astype(dict.fromkeys(_Row._fields[:3], float))).join(listed.iloc[:, 2:])
+        listed[["name", "calls"]].join(table.astype(dict.fromkeys(_Row._fields[:5], float))).join(listed.iloc[:, 2:])
     )
     table.insert(5, "saved_us", table["calls"] * (table["baseline_time_us"] - table["candidate_time_us"]))
 
@@ -76,11 +81,14 @@ def compare(
     rank = np.where(table["reason"] != "", -1, np.where(regressed, table["speedup"], 1))
     table = table.iloc[np.argsort(rank, kind="stable")]
     total = totals(table["calls"], table["baseline_time_us"], table["candidate_time_us"])
+    conversion_us = total_conversion_us(timed["calls"], timed["conversion_time_us"])
     table.attrs = {
         "chip": chip.name,
         "baseline_time_us": total.before_us,
         "candidate_time_us": total.after_us,
         "speedup": total.speedup,
+        "conversion_time_us": conversion_us,
+        "whole_speedup": whole_speedup(total.before_us, total.after_us, conversion_us),
         "regressions": int(regressed.sum()),
         "failures": len(table) - len(timed),
         "unfinished": len(workload) - len(table),
@@ -99,7 +107,15 @@ def _compare_one(problem: Problem, chip: Chip, candidate: TilingRule, baseline: 
     except ProblemError as refusal:
         return _Row(reason=refusal.code, message=str(refusal))
     old, new = _choose(baseline, problem, chip), _choose(candidate, problem, chip)
-    row = _Row(old.time_us, new.time_us, baseline_tiling=old.tiling, candidate_tiling=new.tiling)
+    conversion_us = conversion_time_us(kernel)
+    row = _Row(
+        old.time_us,
+        new.time_us,
+        conversion_time_us=conversion_us,
+        whole_speedup=whole_speedup(old.time_us, new.time_us, conversion_us),
+        baseline_tiling=old.tiling,
+        candidate_tiling=new.tiling,
+    )
     if new.reason or old.reason:
         side, failed = ("candidate", new) if new.reason else ("baseline", old)
         return row._replace(reason=failed.reason, message=f"The {side}: {failed.message}")

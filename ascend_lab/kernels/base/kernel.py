@@ -15,13 +15,15 @@ from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.costs import Machine
+from ascend_lab.hardware.layout_conversions import Conversion
+from ascend_lab.hardware.memory import memory_bytes
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.kernels.base.compute import Compute
 from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
 from ascend_lab.kernels.base.part import TilingT
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.problem import ProblemT
-from ascend_lab.kernels.base.scores import CORE_MEMORIES, score_type
+from ascend_lab.kernels.base.scores import CORE_MEMORIES, Load, score_type
 from ascend_lab.kernels.base.tolerated import FATAL_RULES
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.base.vendor import VendorOperator
@@ -238,6 +240,16 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def stored_tensors(self) -> dict[str, TensorSpec]:
         """Each tensor once, as it lies in global memory."""
         return self.problem.inputs | self.problem.outputs
+
+    @property
+    def conversions(self) -> dict[str, Conversion]:
+        """By tensor: the launches that bring it from the caller's layout to the stored one, or back."""
+        return {}
+
+    def memory_traffic_bytes(self, load: Load) -> float:
+        """The part of a whole launch's traffic that is predicted to reach memory. L2 serves the rest."""
+        total_bytes = float(load.score["gm_read_bytes"] + load.score["gm_write_bytes"])
+        return float(memory_bytes(self.machine, total_bytes, load.reloaded_bytes))
 
     @cached_property
     def fits_global_memory(self) -> bool:

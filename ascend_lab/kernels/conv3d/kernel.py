@@ -8,6 +8,7 @@ from ascend_lab._util.integers import round_up
 from ascend_lab._util.jit import Array, ArrayRecord, as_record
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
+from ascend_lab.hardware.layout_conversions import Conversion
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.model import messages, rules
@@ -74,6 +75,19 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     @property
     def stored_tensors(self) -> dict[str, TensorSpec]:
         return stored_tensors(self.problem, self.layer)
+
+    @cached_property
+    def conversions(self) -> dict[str, Conversion]:
+        """Pointwise mode takes PyTorch's tensors as they are, and PyTorch has no int8 convolution."""
+        if not self.layer.packed or self.problem.dtype == "int8":
+            return {}
+        plain, itemsize = self.problem, self.layer.element_bytes
+        x, weight, y = (self.stored_tensors[name].shape for name in ("x", "weight", "y"))
+        return {
+            "x": Conversion("NCDHW", "NDC1HWC0", plain.input_shape, x, itemsize),
+            "weight": Conversion("NCDHW", "FRACTAL_Z_3D", plain.weight_shape, weight, itemsize),
+            "y": Conversion("NDC1HWC0", "NCDHW", y, plain.output_shape, itemsize),
+        }
 
     @property
     def peak_work_per_cycle(self) -> float:

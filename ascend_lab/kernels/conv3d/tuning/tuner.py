@@ -30,7 +30,7 @@ class Conv3dTuner(Tuner[Conv3dKernel, Conv3dTiling]):
         return quest.found(self.kernel.tiling_type)
 
     def explain(self, old: Conv3dTiling, new: Conv3dTiling, before: Load, after: Load) -> Iterator[str]:
-        yield from explain(old, new, before, after)
+        yield from explain(self.kernel, old, new, before, after)
         yield from (finding.message for finding in messages.call_findings(self.kernel.problem))
 
     def pins_for(self, target: str) -> dict[str, int]:
