@@ -19,7 +19,7 @@ from ascend_lab.hardware import catalogue, chip_file, platform_file
 from ascend_lab.hardware.calibration import Calibration
 from ascend_lab.hardware.costs import Costs, Link, Machine
 from ascend_lab.hardware.flat_names import flattened
-from ascend_lab.hardware.memory import evicted_share
+from ascend_lab.hardware.memory import evicted_share, missed_share
 
 MAX_CORES = 1024
 MAX_CORE_MEMORY_BYTES = 2**30
@@ -156,17 +156,14 @@ class Chip(Value):
         if self.costs is None:
             raise ArgumentError(f"No instruction costs are published for the {self.name}.")
         touched = input_bytes + output_bytes
-        if self.l2 == "cold" or touched > self.l2_bytes:
-            first_read_bytes = float(input_bytes)
-            # The tensors take the place of earlier kernels' results, which L2 must first write back.
-            displaced_bytes = self.costs.l2_dirty_share * min(touched, self.l2_bytes)
-        else:
-            first_read_bytes = displaced_bytes = 0.0
+        cold_share = 1.0 if self.l2 == "cold" else missed_share(self.l2_bytes, touched)
+        # The tensors take the place of earlier kernels' results, which L2 must first write back.
+        displaced_bytes = cold_share * self.costs.l2_dirty_share * min(touched, self.l2_bytes)
         return Machine(
             costs=self.costs,
             cycle_ns=1000 / self.clock_mhz,
             tiling_bytes=float(tiling_bytes),
-            first_read_bytes=first_read_bytes,
+            first_read_bytes=cold_share * input_bytes,
             write_back_bytes=output_bytes * evicted_share(self.l2_bytes, touched) + displaced_bytes,
             l2_bytes=float(self.l2_bytes),
             gm_gbps=float(self.gm_bandwidth_gbps),

@@ -46,6 +46,7 @@ class Costs(NamedTuple):
     l0b_bytes_per_cycle: float
     bt_bytes_per_cycle: float
     zero_fill_bytes_per_cycle: float
+    mmad_drain_cycles: float  # what a barrier on the M pipe adds to the next Mmad
     row_request_ns: float
     row_overhead_bytes: float
     bank_stride_bytes: float
@@ -136,5 +137,6 @@ def vector_ns(machine: Machine, heads: float, barriers: float, repeat_cycles: fl
 
 
 @jitable
-def mmad_ns(machine: Machine, calls: float, fractal_cycles: float) -> float:
-    return (calls * machine.costs.mmad_head_cycles + fractal_cycles) * machine.cycle_ns
+def mmad_ns(machine: Machine, calls: float, fractal_cycles: float, barriers: float = 0.0) -> float:
+    costs = machine.costs
+    return (calls * costs.mmad_head_cycles + barriers * costs.mmad_drain_cycles + fractal_cycles) * machine.cycle_ns

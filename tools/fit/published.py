@@ -1,22 +1,20 @@
-"""How a row of published timings becomes a problem, a chip and a tiling."""
+"""The published timings: which rows are modelled, on which chip, and their predicted times."""
 
 import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
-from ascend_lab._util.integers import ceil_div
+from ascend_lab.analysis.analyze import analyze
 from ascend_lab.analysis.calibration.fitting import Trial
 from ascend_lab.analysis.calibration.measurement import Measurement
-from ascend_lab.analysis.tilings import plan
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels import registry
-from ascend_lab.kernels.base.problem import Problem
-from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.causal_conv1d import CausalConv1d
-from ascend_lab.kernels.readers.profiles import ProfiledLaunch
+from ascend_lab.hardware.parameters import with_values
+from tools.fit.launches import problem_of, tiling_of
+from tools.fit.probes import probe_us
 
 # Where a source names no variant, the catalogue's chip with those cores and that clock stands in.
 _CHIPS: dict[str, tuple[str, dict[str, int]]] = {
@@ -26,74 +24,71 @@ _CHIPS: dict[str, tuple[str, dict[str, int]]] = {
     "A2_48c_1800MHz": ("910B2", {}),
     "A2_48c_1850MHz": ("910B1", {}),
     "A2_40c_1650MHz": ("910B4", {"clock_mhz": 1650}),  # its gigabyte streams show the 32 GiB card's half bandwidth
+    "A2_24c": ("910B2", {}),
+    "A2_20c": ("910B3", {}),
+    "unknown": ("910B2", {}),
     "950PR": ("950PR_9589", {"ub_bytes": 256 * 1024}),  # the Add example fills 255 KiB, so it has all of UB
     "950DT": ("950DT_9581", {}),
 }
 _OTHER_CODE = {"variant": "the kernel's code was changed", "related": "other code for the same job"}
+_REFUSALS = {"dtype": "the kernel or the chip has no such dtype"}
+_BY_ROW: dict[str, Callable[[Any, Chip], float]] = {  # for the kinds of row that are no problem of ours
+    **dict.fromkeys(("cube_probe", "copy", "softmax", "reduce_sum"), probe_us),
+}
+FILES = [Path("data/measurements") / name for name in ("device_times.csv", "cube_and_copy_times.csv")]
 
 
-def read_rows(path: Path) -> pd.DataFrame:
-    """The file's rows, each with its `trial`, or else the reason for which it is `left_out`."""
-    rows = pd.read_csv(path, keep_default_na=False, index_col="row_id")
+def read_table(*paths: Path) -> pd.DataFrame:
+    tables = [pd.read_csv(path, keep_default_na=False, index_col="row_id", encoding="utf-8-sig") for path in paths]
+    return pd.concat(tables)
+
+
+def read_rows(*paths: Path) -> pd.DataFrame:
+    """Each row with its `trial`, or else the reason for which it is `left_out`. A row with neither is timed by itself."""
+    rows = read_table(*paths)
     outcomes = [_trial(row) for row in rows.itertuples()]
     rows["trial"] = pd.Series([each if isinstance(each, Trial) else None for each in outcomes], rows.index, object)
     rows["left_out"] = [each if isinstance(each, str) else "" for each in outcomes]
     return rows
 
 
-def _trial(row: Any) -> Trial | str:
-    tiling = json.loads(row.tiling or "{}")
-    if row.match in _OTHER_CODE:
+def _trial(row: Any) -> Trial | str | None:
+    if row.match == "related" or (row.match == "variant" and row.kernel in ("causal_conv1d_fn", "elementwise")):
         return _OTHER_CODE[row.match]
-    if row.kernel == "conv3d":
-        return "conv3d on the 950 is another kernel"
-    if tiling.get("l2_bypass_inputs"):
-        return "loads that bypass L2 are not modelled"
+    if row.kernel == "matmul" and row.tiling.count('"base_m"') and "case stud" in row.source + row.implementation:
+        return "its source names no chip, dtype or method"
     try:
-        return Trial.of(measurement_of(row), chip_of(row))
+        return None if row.kernel in _BY_ROW else Trial.of(measurement_of(row), chip_of(row))
     except ProblemError as refusal:
-        return {"dtype": "the kernel or the chip has no such dtype", "not_modelled": "the operator is not modelled"}[
-            refusal.code
-        ]
+        return _REFUSALS.get(refusal.code) or str(refusal).rstrip(".")
+
+
+def predicted_us(row: Any, values: Mapping[str, float] | None = None) -> float:
+    """From the shipped costs with these changes, and without the row's time. A row that is not modelled raises."""
+    chip = with_values(chip_of(row), values or {})
+    if row.match == "related":
+        raise ProblemError(_OTHER_CODE[row.match], "not_modelled")
+    if row.kernel in _BY_ROW:
+        time_us, blocks = _BY_ROW[row.kernel](row, chip), json.loads(row.tiling or "{}").get("block_dim", 1)
+    else:
+        problem = problem_of(row)
+        result = analyze(problem, chip, tiling_of(row, problem, chip))
+        time_us, blocks = float(result["time_us"]), int(result["block_count"])
+    assert chip.costs is not None
+    if row.timing_kind.endswith("core time"):
+        return time_us - chip.costs.launch_us - chip.costs.launch_per_block_us * blocks
+    return time_us + chip.costs.host_us * (row.timing_kind == "host wall")
 
 
 def chip_of(row: Any) -> Chip:
+    if row.chip_key not in _CHIPS:
+        raise ProblemError(f"The chip {row.chip_key} is not modelled.", "not_modelled")
     name, changes = _CHIPS[row.chip_key]
-    return Chip.load(name).replace(**changes)
+    is_warm = row.l2_state.startswith(("warm", "not flushed"))
+    return Chip.load(name).replace(**changes, l2="warm" if is_warm else "cold")
 
 
 def measurement_of(row: Any) -> Measurement:
-    problem = _problem(row, json.loads(row.problem))
-    tiling = _tiling(problem, chip_of(row), json.loads(row.tiling or "{}"))
-    l2: Literal["warm"] | None = "warm" if row.l2_state.startswith(("warm", "not flushed")) else None
-    return Measurement(problem, row.time_us, tiling, l2=l2, host_timed=row.timing_kind == "host wall", name=row.Index)
-
-
-def _problem(row: Any, given: dict[str, Any]) -> Problem:
-    if row.kernel == "causal_conv1d_fn":
-        return CausalConv1d(
-            [given["seq_len"]] * given["batch"],
-            given["dim"],
-            given["width"],
-            row.dtype,
-            given["bias"],
-            None if given["activation"] == "none" else given["activation"],
-            has_initial_state=given["has_initial_state"],
-        )
-    operator = row.op.rstrip("0123456789")  # AddN4 adds four tensors
-    readers = registry.profile_readers()
-    if operator not in readers:
-        raise ProblemError(f"{operator} is not modelled.", "not_modelled")
-    shape, inputs, out_dtype = (given["elements"],), given["inputs"], given.get("output_dtype", row.dtype)
-    launch = ProfiledLaunch(operator, (shape,) * inputs, (row.dtype,) * inputs, (shape,), (out_dtype,), hf32=False)
-    return readers[operator].read(launch, {}).problem
-
-
-def _tiling(problem: Problem, chip: Chip, given: dict[str, Any]) -> Tiling:
-    if isinstance(problem, CausalConv1d):
-        return plan(problem, chip, **{name: given[name] for name in ("base_dim", "token_block_size") if name in given})
-    pinned = {name: given[name] for name in ("block_dim", "tile_length", "buffers") if name in given}
-    if "max_block_dim" in given:  # the fewest cores that keep the busiest one's count of tiles
-        tiles = ceil_div(problem.outputs["y"].size, given["tile_length"])
-        pinned["block_dim"] = ceil_div(tiles, ceil_div(tiles, given["max_block_dim"]))
-    return plan(problem, chip, **pinned)
+    problem = problem_of(row)
+    tiling = tiling_of(row, problem, chip_of(row))
+    return Measurement(problem, row.time_us, tiling, host_timed=row.timing_kind == "host wall", name=row.Index)

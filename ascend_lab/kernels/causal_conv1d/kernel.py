@@ -14,7 +14,7 @@ from ascend_lab.kernels.causal_conv1d.model.slots import shared_slots
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.program import program
 from ascend_lab.kernels.causal_conv1d.tiling import CausalConv1dTiling
-from ascend_lab.kernels.causal_conv1d.vendor.operator import STRUCT
+from ascend_lab.kernels.causal_conv1d.vendor.operator import STRUCT, TILE_LISTS_BYTES
 from ascend_lab.runtime.launch import Program
 
 
@@ -68,7 +68,8 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
 
     @property
     def tiling_struct_bytes(self) -> int:
-        return STRUCT.size
+        """Decode has no use for the two lists of token tiles, and is timed faster than they could be read."""
+        return STRUCT.size if self.problem.prefill else STRUCT.size - TILE_LISTS_BYTES
 
     @property
     def peak_work_per_cycle(self) -> float:

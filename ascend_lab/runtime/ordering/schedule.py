@@ -15,7 +15,7 @@ from ascend_lab.hardware.costs import (
     vector_ns,
     zero_fill_ns,
 )
-from ascend_lab.runtime.architecture import MTE2, PIPES, S
+from ascend_lab.runtime.architecture import MTE2, PIPES, M, S
 from ascend_lab.runtime.launch_log import UNIT_FLAG_ID, Kind
 
 _PIPE_COUNT = len(PIPES)
@@ -170,6 +170,8 @@ def _duration(
     busy_ns = 0.0  # for a flag's set or wait
     if kind == Kind.VECTOR or kind == Kind.LOOP_HEAD:
         busy_ns = vector_ns(machine, float(entry.count), 0.0, float(entry.work))
+    elif kind == Kind.BARRIER and entry.pipe == M:
+        busy_ns = mmad_ns(machine, 0.0, 0.0, 1.0)
     elif kind == Kind.BARRIER:
         busy_ns = vector_ns(machine, 0.0, float(entry.work), 0.0)
     elif kind == Kind.BUFFER_TRIP:

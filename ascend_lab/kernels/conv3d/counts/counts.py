@@ -5,8 +5,8 @@ import numpy as np
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.counts import Counts, rule_names
-from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.conv3d.counts import reuse, scoring, timing, work
+from ascend_lab.kernels.base.scores import BufferUse, Contention, Load, Quantity, Shares, score_type
+from ascend_lab.kernels.conv3d.counts import burdens, reuse, scoring, timing, work
 from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
 from ascend_lab.kernels.conv3d.model import buffers, split
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
@@ -53,7 +53,9 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
         }
         loads = cores["gm_input_bytes"].sum(), cores["gm_weight_bytes"].sum()
         reloaded = reuse.reloaded_bytes(layer, tiling, l2_bytes, *loads) if any(loads) else 0.0
-        return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact, reloaded)
+        sharers = {"x": tiling.n_dim, "weight": burdens.weight_sharers(layer, tiling)} if any(loads) else {}
+        contention = Contention(burdens.charged_bytes(cores.view(np.recarray)), sharers)
+        return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact, reloaded, None, contention)
 
     def buffers(self, tiling: Conv3dTiling) -> list[BufferUse]:
         return buffers.buffers(self.kernel.layer, tiling)

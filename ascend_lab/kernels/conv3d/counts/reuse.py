@@ -1,7 +1,7 @@
 """Which of conv3d's re-reads find their data gone from L2, judged by what the cores touch between two uses."""
 
 from ascend_lab._util.jit import jitable
-from ascend_lab.hardware.memory import evicted_share
+from ascend_lab.hardware.memory import missed_share
 from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES
 from ascend_lab.kernels.conv3d.model.layer import Layer, reserved_rows
 from ascend_lab.kernels.conv3d.model.split import block_count
@@ -32,4 +32,4 @@ def reloaded_bytes(layer: Layer, tiling: Conv3dTiling, l2_bytes: float, inputs: 
     taps_per_slice = float(layer.kd) * layer.do / layer.di
     by_depth = min(whole_input_bytes * max(taps_per_slice - 1, 0.0), input_rereads)
     by_tile = input_rereads - by_depth + weight_rereads
-    return by_tile * evicted_share(l2_bytes, tile_span_bytes) + by_depth * evicted_share(l2_bytes, plane_span_bytes)
+    return by_tile * missed_share(l2_bytes, tile_span_bytes) + by_depth * missed_share(l2_bytes, plane_span_bytes)

@@ -20,6 +20,7 @@ from ascend_lab.kernels.conv3d.counts.axes import (
     depths_of,
     pixels_of,
 )
+from ascend_lab.kernels.conv3d.counts.burdens import add_burdens, charged_bytes, weight_sharers
 from ascend_lab.kernels.conv3d.counts.reuse import reloaded_bytes
 from ascend_lab.kernels.conv3d.counts.steps import operand_link
 from ascend_lab.kernels.conv3d.counts.timing import PIPES, core_ns, read_bytes
@@ -118,7 +119,8 @@ def _time(
     layer: Layer, tiling: Conv3dTiling, machine: Machine, entries: int, classes: Classes, score: ArrayRecord
 ) -> None:
     """All cores' traffic sets the cost of a byte, and that sets the time of each class of cores."""
-    busiest_bytes = input_bytes = weight_bytes = 0.0
+    all_charged_bytes = busiest_bytes = input_bytes = weight_bytes = 0.0
+    sharers = float(weight_sharers(layer, tiling))
     for entry in range(entries):
         work = classes.work[entry]
         score.gm_read_bytes += work.cores * read_bytes(work)
@@ -126,9 +128,11 @@ def _time(
         input_bytes += work.cores * work.gm_input_bytes
         weight_bytes += work.cores * work.gm_weight_bytes
         score.active_cores += int(work.cores)
-        busiest_bytes = max(busiest_bytes, read_bytes(work) + work.gm_write_bytes)
+        add_burdens(layer, tiling, machine.costs, sharers, work)
+        all_charged_bytes += work.cores * charged_bytes(work)
+        busiest_bytes = max(busiest_bytes, charged_bytes(work))
     reloaded = reloaded_bytes(layer, tiling, machine.l2_bytes, input_bytes, weight_bytes)
-    shared = shared_ns_per_byte(machine, score.gm_read_bytes + score.gm_write_bytes, busiest_bytes, reloaded)
+    shared = shared_ns_per_byte(machine, all_charged_bytes, busiest_bytes, reloaded)
     link = load_link(machine, operand_link(layer, machine), score.gm_read_bytes, reloaded)
 
     slowest, total_ns, time_ns = 0, 0.0, classes.time_ns
@@ -137,6 +141,6 @@ def _time(
         total_ns += classes.work[entry].cores * time_ns[entry]
         if time_ns[entry] > time_ns[slowest]:
             slowest = entry
-    bandwidth_ns = (read_bytes(classes.work[slowest]) + classes.work[slowest].gm_write_bytes) * shared
+    bandwidth_ns = charged_bytes(classes.work[slowest]) * shared
     mean_ns = total_ns / layer.cores
     finish_score(score, machine, block_count(tiling), mean_ns, time_ns[slowest], classes.pipe_ns[slowest], bandwidth_ns)

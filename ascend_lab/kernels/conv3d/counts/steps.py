@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from ascend_lab._util.jit import jitable
-from ascend_lab.hardware.costs import Link, Machine
+from ascend_lab.hardware.costs import Link, Machine, image_extra_cycles
 from ascend_lab.kernels.conv3d.model.buffers import buffer_count
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
+_FRACTAL_BYTES = 512
 BUFFER_TRIPS_PER_STEP = 2.0  # the scalar unit takes and frees an L0 buffer for each operand
 
 
@@ -48,7 +49,9 @@ def pace_of(
 def l0_bytes_per_cycle(layer: Layer, machine: Machine) -> tuple[float, float]:
     """The rates from L1 into the input's L0 memory, and into the weights'."""
     l0a, l0b = machine.costs.l0a_bytes_per_cycle, machine.costs.l0b_bytes_per_cycle
-    return (l0b, l0a) if layer.transposed else (l0a, l0b)
+    if layer.transposed:
+        return l0b, l0a
+    return _FRACTAL_BYTES / (_FRACTAL_BYTES / l0a + image_extra_cycles(layer.stride_w, layer.wo)), l0b
 
 
 @jitable

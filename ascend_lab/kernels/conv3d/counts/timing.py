@@ -1,12 +1,14 @@
 """The predicted time of one core's conv3d work: its pipeline, or whichever pipe or bandwidth binds more.
 
-`shared` is always the nanoseconds that a byte costs this core, at its share of the bandwidth.
+`shared` is always the nanoseconds that a charged byte costs this core, at its share of the bandwidth.
 """
 
 from typing import NamedTuple
 
 from ascend_lab._util.jit import Array, ArrayRecord, jitable
-from ascend_lab.hardware.costs import Link, Machine, bookkeeping_ns, copy_ns, l1_read_ns, mmad_ns, zero_fill_ns
+from ascend_lab.hardware.copy_shapes import Burden, shaped_copy_ns
+from ascend_lab.hardware.costs import Link, Machine, bookkeeping_ns, l1_read_ns, mmad_ns, zero_fill_ns
+from ascend_lab.kernels.conv3d.counts.burdens import charged_bytes
 from ascend_lab.kernels.conv3d.counts.stalls import Copies, Step, steady_ns
 from ascend_lab.kernels.conv3d.counts.steps import BUFFER_TRIPS_PER_STEP, l0_bytes_per_cycle
 from ascend_lab.kernels.conv3d.model.layer import Layer
@@ -59,10 +61,10 @@ def core_ns(
     scalar_ns = bookkeeping_ns(machine, _buffer_trips(layer, tiling, work))
     mte2_ns = inputs.number * inputs.busy_ns + weights.number * weights.busy_ns + bias.number * bias.busy_ns
     mte1_ns = moves.input_ns + moves.weights_ns + moves.bias_ns
-    cube_ns = mmad_ns(machine, work.mmad_calls, work.mmad_cycles)
+    cube_ns = mmad_ns(machine, work.mmad_calls, work.mmad_cycles, steps)  # each step has a barrier
     pipe_ns[S], pipe_ns[MTE2], pipe_ns[MTE1] = scalar_ns, mte2_ns, mte1_ns
     pipe_ns[M], pipe_ns[FIX] = cube_ns, tiles * results.busy_ns
-    bandwidth_ns = (read_bytes(work) + work.gm_write_bytes) * shared
+    bandwidth_ns = charged_bytes(work) * shared
     busiest_ns = max(mte2_ns, mte1_ns, cube_ns, bandwidth_ns)
 
     # Loads that share the bandwidth make a write arrive later, but do not keep Fixpipe busy.
@@ -118,22 +120,23 @@ def _transfers(
 ) -> Transfers:
     input_loads, tiles = work.input_loads * loaded_share, work.fixpipe_calls
     weights_doubled = tiling.double_l0b if tiling.bl1_bypass else tiling.double_bl1
+    inputs = Burden(work.gm_input_bytes, work.input_engine_ns, work.input_charged_bytes)
+    weights = Burden(work.gm_weight_bytes, work.weight_engine_ns, work.weight_charged_bytes)
+    results = Burden(work.gm_write_bytes, work.result_engine_ns, work.result_charged_bytes)
     return Transfers(
-        _copies(machine, link, shared, input_loads, work.gm_input_bytes, work.l1_input_zero_bytes, tiling.double_al1),
-        _copies(
-            machine, link, shared, work.weight_loads, work.gm_weight_bytes, work.l1_weight_zero_bytes, weights_doubled
-        ),
-        _copies(machine, link, shared, work.bias_loads, work.gm_bias_bytes, 0.0, 0),
-        _copies(machine, machine.costs.l0c_to_gm, shared, tiles, work.gm_write_bytes, 0.0, tiling.double_l0c),
+        _copies(machine, link, shared, input_loads, inputs, work.l1_input_zero_bytes, tiling.double_al1),
+        _copies(machine, link, shared, work.weight_loads, weights, work.l1_weight_zero_bytes, weights_doubled),
+        _copies(machine, link, shared, work.bias_loads, Burden(work.gm_bias_bytes, 0.0, work.gm_bias_bytes), 0.0, 0),
+        _copies(machine, machine.costs.l0c_to_gm, shared, tiles, results, 0.0, tiling.double_l0c),
     )
 
 
 @jitable
 def _copies(
-    machine: Machine, link: Link, shared: float, number: float, moved_bytes: float, zeroed_bytes: float, doubled: int
+    machine: Machine, link: Link, shared: float, number: float, burden: Burden, zeroed_bytes: float, doubled: int
 ) -> Copies:
     """The mean copy, from the totals. A zero fill in L1 runs on the pipe of the load that it belongs to."""
-    busy_ns, trips_ns = copy_ns(machine, link, number, moved_bytes, shared)
+    busy_ns, trips_ns = shaped_copy_ns(machine, link, number, burden, shared)
     each = 1 / max(number, 1.0)
     filling_ns = zero_fill_ns(machine, zeroed_bytes)
     return Copies(number, (busy_ns + filling_ns) * each, (trips_ns - busy_ns) * each, doubled != 0)
@@ -160,8 +163,8 @@ def _buffer_trips(layer: Layer, tiling: Conv3dTiling, work: ArrayRecord) -> floa
 @jitable
 def _crowded_write_ns(tiling: Conv3dTiling, work: ArrayRecord, shared: float, loads: float, busiest_ns: float) -> float:
     """A tile's write. If it starts during an L1 load, it has half of the core's share until one of the two ends."""
-    operand_bytes = 0.0 if tiling.bl1_bypass else work.gm_input_bytes + work.gm_weight_bytes
-    write_ns, load_ns = work.gm_write_bytes / work.fixpipe_calls * shared, operand_bytes * shared / loads
+    operand_bytes = 0.0 if tiling.bl1_bypass else work.input_charged_bytes + work.weight_charged_bytes
+    write_ns, load_ns = work.result_charged_bytes / work.fixpipe_calls * shared, operand_bytes * shared / loads
     # The delay is the shorter of the write and what is left of the load. This is its mean over the write's start.
     delay_ns = write_ns - write_ns * write_ns / (2 * load_ns) if write_ns < load_ns else load_ns / 2
     # It happens in the share of the time during which loads are running.
@@ -174,9 +177,9 @@ def _early_bytes(tiling: Conv3dTiling, work: ArrayRecord) -> float:
     if not tiling.double_l0b:
         return 0.0
     early_steps = work.steps - work.odd_tiles  # the step after an odd tile waits for the same half of L0
-    early_bytes = work.gm_weight_bytes * early_steps / work.steps
+    early_bytes = work.weight_charged_bytes * early_steps / work.steps
     if tiling.double_al1:  # an input load queues among the weights, so it overlaps two of its chunk's steps at most
-        early_bytes += work.gm_input_bytes * min(2 * work.input_loads * early_steps / work.steps**2, 1.0)
+        early_bytes += work.input_charged_bytes * min(2 * work.input_loads * early_steps / work.steps**2, 1.0)
     return float(early_bytes)
 
 

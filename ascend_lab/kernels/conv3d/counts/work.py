@@ -44,7 +44,9 @@ _FOR_TIMING = (
 )
 # For each side: its tiles, then the last tile's size and its L1 load, as ratios to the side's mean.
 _TILE_SHAPES = ("m_tiles", "last_m_tile", "last_input_load", "n_tiles", "last_n_tile", "last_weight_load")
-WORK = np.dtype([(name, np.float64) for name in (*SHOWN, *_FOR_TIMING, *_TILE_SHAPES)])
+_COPY_SHAPES = ("m_size", "m_blocks", "n_size", "n_blocks", "input_rows")  # the last is a block's mean
+_BURDENS = [f"{each}_{part}" for each in ("input", "weight", "result") for part in ("engine_ns", "charged_bytes")]
+WORK = np.dtype([(name, np.float64) for name in (*SHOWN, *_FOR_TIMING, *_TILE_SHAPES, *_COPY_SHAPES, *_BURDENS)])
 _BIAS_PRODUCT_CYCLES = 2  # the product of the bias and ones is in float32, and never in HF32
 
 
@@ -181,6 +183,9 @@ def _describe_tiles(layer: Layer, tiling: Conv3dTiling, m: Cut, n: Cut, pixels: 
     padded_m, padded_n = round_up(m.size, FRACTAL_SIDE), round_up(n.size, FRACTAL_SIDE)
     work.m_tiles, work.last_m_tile = m.tiles, (padded_m - (m.tiles - 1) * tiling.m_l0) * m.tiles / padded_m
     work.n_tiles, work.last_n_tile = n.tiles, (padded_n - (n.tiles - 1) * tiling.n_l0) * n.tiles / padded_n
+    work.m_size, work.m_blocks = m.size, m.full_blocks + 1
+    work.n_size, work.n_blocks = padded_n if layer.packed else n.size, n.full_blocks + 1
+    work.input_rows = (pixels.full_block_rows + pixels.last_block_rows) / work.m_blocks
 
     # A load belongs to one tile only if every block is one tile. Otherwise all loads count as the mean.
     if m.tiles > m.full_blocks + 1:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ascend_lab._util.integers import ceil_div, round_up, tail
 from ascend_lab._util.jit import Array, jitable
+from ascend_lab.hardware.copy_shapes import crowding_of
 from ascend_lab.hardware.costs import Machine, bookkeeping_ns, copy_ns, l1_read_ns, launch_ns, mmad_ns
 from ascend_lab.hardware.memory import least_chip_ns
 from ascend_lab.kernels.conv3d.counts.axes import input_rows, real_taps
+from ascend_lab.kernels.conv3d.counts.burdens import weight_sharers
 from ascend_lab.kernels.conv3d.counts.reuse import reloaded_bytes
 from ascend_lab.kernels.conv3d.counts.steps import BUFFER_TRIPS_PER_STEP, l0_bytes_per_cycle, operand_link, pace_of
 from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
@@ -38,6 +40,8 @@ class Split(NamedTuple):
     depth_cores: int
     active_cores: int
     written_bytes: float
+    input_crowding: float  # what the cores that share a line make of its cost
+    weight_crowding: float
 
 
 @jitable
@@ -79,6 +83,8 @@ def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
         depth_cores=depth_cores,
         active_cores=ceil_div(layer.batch, items) * t.group_dim * depth_cores * t.n_dim * pixel_cores,
         written_bytes=float(layer.batch) * layer.do * layer.pixels * stored_channels * layer.element_bytes,
+        input_crowding=crowding_of(machine.costs, t.n_dim),
+        weight_crowding=crowding_of(machine.costs, weight_sharers(layer, t)),
     )
 
 
@@ -86,9 +92,9 @@ def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
 def split_floor_us(layer: Layer, machine: Machine, split: Split) -> float:
     """With the cube always busy, and every operand loaded once by each core that needs it."""
     first_load_ns, last_write_ns = operand_link(layer, machine).latency_ns, machine.costs.l0c_to_gm.latency_ns
-    computing_ns = mmad_ns(machine, split.planes, split.cube_cycles) + first_load_ns + last_write_ns
+    computing_ns = mmad_ns(machine, split.planes, split.cube_cycles, split.planes) + first_load_ns + last_write_ns
     weight_bytes = split.weight_bytes * split.pixel_cores * split.depth_cores
-    return (split.launch_ns + max(computing_ns, _traffic_ns(layer, machine, split, weight_bytes, 0.0))) / 1000
+    return (split.launch_ns + max(computing_ns, _traffic_ns(layer, machine, split, 0.0, weight_bytes, 0.0))) / 1000
 
 
 @jitable
@@ -100,7 +106,7 @@ def l0_floor_us(layer: Layer, machine: Machine, split: Split, t: Conv3dTiling, h
     steps = tiles * steps_per_tile
 
     # Times here are sums over all steps, so the pace is too.
-    cube_ns = mmad_ns(machine, steps, split.cube_cycles)
+    cube_ns = mmad_ns(machine, steps, split.cube_cycles, steps)
     input_rate, weight_rate = l0_bytes_per_cycle(layer, machine)
     input_bytes = split.planes * n_tiles * round_up(split.pixels, FRACTAL_SIDE) * split.k * layer.element_bytes
     weight_bytes = split.planes * m_tiles * round_up(split.channels, FRACTAL_SIDE) * split.k * layer.element_bytes
@@ -166,15 +172,16 @@ def l1_floor_us(
     weight_bytes = weight_loads * split.weight_bytes
 
     reloaded = reloaded_bytes(layer, t, machine.l2_bytes, input_bytes, weight_bytes)
-    traffic_ns = _traffic_ns(layer, machine, split, input_bytes + weight_bytes, reloaded)
+    traffic_ns = _traffic_ns(layer, machine, split, input_bytes, weight_bytes, reloaded)
     return (split.launch_ns + traffic_ns) / 1000, input_bytes + weight_bytes + split.written_bytes
 
 
 @jitable
-def _traffic_ns(layer: Layer, machine: Machine, split: Split, read_bytes: float, reloaded: float) -> float:
+def _traffic_ns(layer: Layer, machine: Machine, split: Split, inputs: float, weights: float, reloaded: float) -> float:
     """The chip's bandwidth binds, or else the link of a core that reads no more than the mean."""
-    read_bytes = max(read_bytes, machine.first_read_bytes)
-    chip_ns = least_chip_ns(machine, read_bytes + split.written_bytes, reloaded)
+    read_bytes = max(inputs + weights, machine.first_read_bytes)
+    charged_bytes = max(inputs * split.input_crowding + weights * split.weight_crowding, read_bytes)
+    chip_ns = least_chip_ns(machine, charged_bytes + split.written_bytes, reloaded)
     return max(chip_ns, read_bytes / split.active_cores / operand_link(layer, machine).sustained_gbps)
 
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.costs import image_extra_cycles
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import MTE1
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.copies.forms import refuse_path, refuse_unmodelled
 from ascend_lab.runtime.instructions.copies.leftovers import Runs, load
 from ascend_lab.runtime.instructions.cube.cube_params import LoadData3DParamsV2
-from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS, store_operand
+from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS, store_operand
 from ascend_lab.runtime.instructions.operation import Operation
 from ascend_lab.runtime.launch_log import Kind, define
 from ascend_lab.runtime.tensor import Tensor
@@ -89,7 +90,12 @@ def move_image(dst: Tensor, src: Tensor, p: LoadData3DParamsV2) -> None:
     move = partial(_unfold, dst, p, shape, transposes, p.pad_value)
     move_codes = partial(_unfold, dst, p, shape, transposes, 0) if p.pad_value else None
     load("LoadData", dst, src, writes, reads, move, move_codes)
-    dst.core.issue(TO_L0[memory], MTE1, writes[0])
+    dst.core.issue(TO_L0[memory], MTE1, writes[0], 1, _extra_cycles(writes[0], p.stride_w, _output_size(p)[1]))
+
+
+@lru_cache(1024)
+def _extra_cycles(length: int, stride_w: int, out_width: int) -> int:
+    return round(length / FRACTAL_BYTES * image_extra_cycles(max(stride_w, 1), max(out_width, 1)))
 
 
 @lru_cache(1024)
