@@ -61,7 +61,9 @@ def report_hazards(
         if first < second and (task_of[first] != task_of[second] or task_of[first] not in trusted)
     }
     questions = np.array([(first, second, 0) for second, first in sorted(asked)], QUESTION)
-    results = _scanned(log, entries, kinds, _folded(accesses, cells, initialised[space]), cells.edges, questions)
+    in_ub = np.array([each.memory == "UB" for each in spaces], bool)
+    folded = _folded(accesses, cells, initialised[space], in_ub[space])
+    results = _scanned(log, entries, kinds, folded, cells.edges, questions)
 
     explainer = Explainer(log, entries, kinds, accesses, bases)
     for kind, earlier, later, first_edge, last_edge in results.hazards.tolist():
@@ -91,8 +93,9 @@ def _may_be_padding(log: Log, accesses: Array, read: int) -> bool:
     return log.buffers[buffer].space.memory == "UB" and bool(is_written.any())
 
 
-def _folded(accesses: Array, cells: Cells, initialised: Array) -> Array:
+def _folded(accesses: Array, cells: Cells, initialised: Array, in_ub: Array) -> Array:
     folded = np.empty(len(accesses), FOLDED)
+    folded["in_ub"] = in_ub
     folded["entry"], folded["mode"], folded["initialised"] = accesses["entry"], accesses["mode"], initialised
     folded["is_large"] = accesses["length"] * accesses["repeats"] >= SELF_ORDERING_MMAD_BYTES
     for name in ("start", "length", "repeats", "stride"):

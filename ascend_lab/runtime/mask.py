@@ -19,6 +19,7 @@ class MaskRegister:
         self.total: np.generic | None = None
         self.extreme: tuple[np.generic, int] | None = None
         self.merged: tuple[int, ...] | None = None
+        self.compared_marks, self.extreme_mark = np.zeros(MASK_BITS, np.uint8), 0  # as in `Padding`
 
     def reset(self) -> None:
         self.value, self.counts = ALL_LANES, False

@@ -39,6 +39,11 @@ def steered_by_padding(result, row, spare):
     rt.duplicate(result, row.get_value(LANES - 1) == row.get_value(LANES - 1), DATA)
 
 
+def largest_from_the_register(result, row, spare):
+    rt.whole_reduce_max(spare, row, LANES, 1, 1, 1, 8)
+    rt.duplicate(result, rt.get_reduce_max_min_count("float32")[0], DATA)
+
+
 def buffer_without_data(result, row, spare):
     rt.abs(spare, spare, LANES)
     rt.muls(result, row, 2, DATA)
@@ -52,7 +57,13 @@ def test_padding_that_stays_on_the_chip_is_no_finding():
 
 @pytest.mark.parametrize(
     ("compute", "written_out"),
-    [(whole_repeat, DATA + 8), (largest_of_all_lanes, DATA), (steered_by_padding, DATA), (buffer_without_data, DATA)],
+    [
+        (whole_repeat, DATA + 8),
+        (largest_of_all_lanes, DATA),
+        (steered_by_padding, DATA),
+        (largest_from_the_register, DATA),
+        (buffer_without_data, DATA),
+    ],
 )
 def test_any_other_unwritten_read_is_an_error(compute, written_out):
     findings = al.check(problem_of(compute, written_out), "910B2")
@@ -119,9 +130,34 @@ def gathered(result, row, spare):
     rt.gather(result, row, offsets.reinterpret_cast("uint32"), 0, LANES)
 
 
+def soft_max_of_a_padded_row(result, row, spare):
+    rt.soft_max(result, row, rt.SoftMaxTiling(), rt.SoftMaxShapeInfo(1, LANES, 1, DATA))
+
+
+def guard_on_row_sums(result, row, spare):
+    rt.block_reduce_sum(spare, row, 1, LANES, 1, 1, 8)
+    rt.compare_scalar(bits := row.reinterpret_cast("uint8"), spare, 0.0, "GT", LANES)
+    rt.select(spare, bits, spare, 1.0, "VSEL_TENSOR_SCALAR_MODE", 8)
+    rt.brcb(result, spare, 1)
+
+
+def through_the_register(result, row, spare):
+    rt.duplicate(spare, 0, LANES)
+    rt.compare_into_cmp_mask(row, spare, "GT", LANES, rt.BinaryRepeatParams())
+    rt.select(result, None, spare, spare, "VSEL_CMPMASK_SPR", LANES)
+
+
+def running_sums(result, row, spare):
+    rt.cum_sum(result, spare, row, rt.CumSumInfo(1, LANES))
+
+
 @pytest.mark.parametrize(
     "compute",
     [
+        soft_max_of_a_padded_row,
+        guard_on_row_sums,
+        through_the_register,
+        running_sums,
         nan_whatever_the_padding_holds,
         zero_for_most_garbage,
         blanked(LANES),
@@ -190,3 +226,16 @@ def test_padding_may_not_reach_an_input_or_a_transposed_result():
 
     assert al.check(problem(5), "910B2") == []
     assert [finding.rule for finding in al.check(problem(6), "910B2")] == ["unwritten_read"]
+
+
+def test_padding_does_not_hide_an_unwritten_workspace_on_its_line():
+    @al.kernel(outputs=lambda x: {"x": x}, workspace=lambda x: {"stale": x})
+    def both(core, x, stale):
+        rt.TPipe(core).init_buffer(holder := rt.TBuf(), 8 * LANES)
+        row = holder.get("float32")
+        for dst, src, count in ((row, x, DATA), (row[LANES], row, LANES), (row, stale, DATA), (x, row, DATA)):
+            rt.data_copy(dst, src, count)
+            rt.pipe_barrier("ALL")
+
+    (finding,) = al.check(both.problem(x=al.TensorSpec(DATA, "float32")), "910B2")
+    assert "of stale, which nothing has written" in finding.message

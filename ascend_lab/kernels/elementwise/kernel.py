@@ -148,6 +148,7 @@ class ElementwiseKernel(StreamKernel[Elementwise]):
         is_users = callable(self.problem.op)
         # Whether the working space is enough depends on the tiling.
         errors = [each for each in core.findings if each.severity == "error" and each.rule != SCRATCH_TOO_SMALL]
+        errors += [each for each in core.findings if each.rule == "unsupported_dtype"]  # it would cover half of a tile
         if errors and not is_users:
             cause = errors[0].message.partition(": ")[2].partition(" Line ")[0]  # the place is in our own code
             raise ProblemError(f"{self.problem.name} is not for {self.problem.dtype} on this chip. {cause}", "dtype")

@@ -34,6 +34,8 @@ from ascend_lab.runtime.launch_log import WRITE, Kind, LimitReached, Log
 from ascend_lab.runtime.ordering.padding import Padding
 from ascend_lab.runtime.ordering.schedule import Timeline, schedule
 
+_MOST_EXAMPLE_BYTES = 2**30  # our choice: to follow padding, no larger tensors are made up
+
 
 def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
     """`counts` is by core. Refuses more than the limit in all, and names the cores that would fit."""
@@ -75,7 +77,7 @@ class Recording:
         self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
         self.tasks, chosen = kernel.tasks(program.blocks), set(cores)
         self.chosen_tasks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
-        padding = Padding(self.log) if follows_padding else None
+        padding = Padding(self.log, kernel.compulsory_bytes <= _MOST_EXAMPLE_BYTES) if follows_padding else None
         self.launch = Launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log, padding)
         for name in self.launch.buffers.keys() & _inputs_with_values(kernel):
             self.launch.buffers[name].space.host_values = functools.partial(_host_values, kernel, name)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.runtime.launch_log import ENTRY, PEEK, WRITE, Log, Space
+from ascend_lab.runtime.launch_log import ENTRY, PEEK, WRITE, Log, Space, ValuesNeeded
 from ascend_lab.runtime.ordering.cells import BLOCK_BYTES
 
 _ENTRY_FIELDS = ENTRY.names or ()
@@ -57,11 +57,13 @@ class _Shadow:
 
     def __init__(self) -> None:
         self.marks, self.is_written = np.zeros(_LEAST_BYTES, np.uint8), np.zeros(_LEAST_BYTES, bool)
+        self.clean_bits = np.zeros(_LEAST_BYTES, np.uint8)
 
     def reach(self, end: int) -> None:
         if end > len(self.marks):
             more = (end // BLOCK_BYTES + 1) * BLOCK_BYTES
             self.marks, self.is_written = np.pad(self.marks, (0, more)), np.pad(self.is_written, (0, more))
+            self.clean_bits = np.pad(self.clean_bits, (0, more))
 
     def unwritten(self, access: _Access) -> Array | None:
         """Which of its bytes are, if any. As in the race checker, the rest of a block that was begun does not count."""
@@ -75,10 +77,10 @@ class _Shadow:
 
 
 class Padding:
-    """Reads a log as it grows."""
+    """Reads a log as it grows. With `may_ask_for_values`, a Select may make the kernel run again, with values."""
 
-    def __init__(self, log: Log) -> None:
-        self._log, self._accesses_read = log, 0
+    def __init__(self, log: Log, may_ask_for_values: bool) -> None:
+        self._log, self._accesses_read, self._may_ask_for_values = log, 0, may_ask_for_values
         self._shadows: dict[Space, _Shadow] = {}
         self._mark_of_site: dict[int, int] = {}
         self._escaped_marks: set[int] = set()
@@ -89,11 +91,23 @@ class Padding:
         marks = self._mark_of_site.items()
         return {site for site, mark in marks if mark not in self._escaped_marks and mark < _MOST_MARKS}
 
-    def follow(self, move: Callable[[], None]) -> None:
+    def follow(self, move: Callable[[], None], reads_marked_register: bool = False) -> None:
         """For the instruction just issued. While `move` runs, the tensors of UB hold marks in place of values."""
         self._catch_up(self._log.count - 1)
         for accesses in self._next_instructions(self._log.count):
-            self._apply(accesses, move)
+            self._apply(accesses, move, reads_marked_register)
+
+    def chosen(self, of_choices: Array, takes_first: Array | None, first: Array, second: Array | int = 0) -> Array:
+        """The marks of a Select's results. `takes_first` is known only in a run with values."""
+        if takes_first is not None:
+            return np.asarray(np.maximum(of_choices, np.where(takes_first, first, second)))
+        if self._may_ask_for_values and np.any((of_choices == 0) & (first != second)):  # it may blank padding out
+            raise ValuesNeeded
+        return np.asarray(np.maximum(of_choices, np.maximum(first, second)))
+
+    def clean_bits(self, space: Space, address: int, length: int) -> Array:
+        """For `move`. Of bytes that Compare wrote: the bits that their marks do not apply to."""
+        return self._shadows[space].clean_bits[address : address + length]
 
     def let_out(self, marks: Array) -> None:
         self._escaped_marks.update(np.unique(marks).tolist())
@@ -119,7 +133,7 @@ class Padding:
                 yield of_one
                 of_one = []
 
-    def _apply(self, accesses: list[_Access], move: Callable[[], None] | None) -> None:
+    def _apply(self, accesses: list[_Access], move: Callable[[], None] | None, must_move: bool = False) -> None:
         space = self._log.buffers[accesses[0].buffer].space
         shadow = self._shadows.get(space) or self._shadows.setdefault(space, _Shadow())
         shadow.reach(max(access.end for access in accesses))
@@ -129,7 +143,10 @@ class Padding:
                 access.bytes_in(shadow.marks)[is_unwritten] = self._mark_for(access.entry)
                 newly_marked.append(access)
         marked = [marks for access in reads if (marks := access.bytes_in(shadow.marks)).any()]
-        if marked and move:
+        writes, moves = [access for access in accesses if access.mode >= WRITE], bool(move and (marked or must_move))
+        for access in writes:
+            access.bytes_in(shadow.clean_bits)[:] = 0
+        if move and moves:
             values, space.data = space.data, shadow.marks
             try:
                 move()
@@ -138,10 +155,9 @@ class Padding:
         else:
             for marks in marked:
                 self.let_out(marks)
-        writes = [access for access in accesses if access.mode >= WRITE]
         for access in writes:
             access.bytes_in(shadow.is_written)[:] = access.mode == WRITE
-            if not (marked and move):
+            if not moves:
                 access.bytes_in(shadow.marks)[:] = 0
         for access in (*newly_marked, *writes) if marked else ():  # the next line that reads these gives its own mark
             access.bytes_in(shadow.marks)[~access.bytes_in(shadow.is_written)] = 0

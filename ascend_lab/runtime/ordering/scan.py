@@ -19,8 +19,8 @@ QUESTION = int_fields("earlier later is_ordered")  # about two entries
 # An access in the folded memory. `is_large` says whether it is so large that one Mmad may follow another there.
 FOLDED = np.dtype(
     {
-        "names": ["start", "length", "stride", "repeats", "entry", "mode", "is_large", "initialised"],
-        "formats": ["i8", "i8", "i8", "i4", "i4", "i1", "?", "?"],
+        "names": ["start", "length", "stride", "repeats", "entry", "mode", "is_large", "initialised", "in_ub"],
+        "formats": ["i8", "i8", "i8", "i4", "i4", "i1", "?", "?", "?"],
     },
     align=True,
 )
@@ -226,14 +226,15 @@ def _may_share_flags(accesses: Array, kinds: Array, earlier: int, later: int) ->
 def _note(
     entries: Array, accesses: Array, hazards: Array, count: int, kind: int, earlier: int, later: int, cell: int
 ) -> int:
-    """Keeps the first hazard of each kind on each line, growing its range over adjoining cells.
+    """Keeps the first hazard of each kind on each line, in UB and elsewhere. It grows over adjoining cells.
 
     Returns the new count of hazards.
     """
     site = entries[accesses[later].entry].site
     for row in range(count):
         known = hazards[row]
-        if known.kind == kind and entries[accesses[known.later].entry].site == site:
+        is_alike = known.kind == kind and accesses[known.later].in_ub == accesses[later].in_ub
+        if is_alike and entries[accesses[known.later].entry].site == site:
             if known.earlier == earlier and known.later == later and known.last_edge == cell:
                 known.last_edge += 1
             return count

@@ -160,3 +160,9 @@ def test_a_callback_that_compares_gets_whole_repeats(size):
     )
     (finding,) = al.check(problem, "910B2", al.vendor_tiling(problem, "910B2").replace(tile_length=72))
     assert "repeat of Compare" in finding.message
+
+
+def test_a_callback_may_not_use_an_and_that_covers_half_of_a_tile():
+    problem = al.Elementwise(lambda y, xs, scratch, count: rt.and_(y, *xs, count), 1024, "int32", num_inputs=2)
+    with pytest.raises(al.ProblemError, match="16-bit elements"):
+        al.check(problem, "910B2")

@@ -129,10 +129,12 @@ class _GroupReduction(CrossLane):
                 results = _in_order(order, results, lanes)
             written.write(dst, results)
         if core.padding:
+            core.mask.extreme_mark *= not self.has_index
 
             def move_marks() -> None:
                 marks = np.zeros((walk.repeats, walk.lanes), np.uint8)
                 marks[active_lanes(walk)] = marks_of(layout.read(src))
+                core.mask.extreme_mark = int(marks.max()) if self.has_index else core.mask.extreme_mark
                 written.write(dst, marks.reshape(walk.repeats * groups, -1).max(1)[chosen].repeat(written.piece_bytes))
 
             core.padding.follow(move_marks)

@@ -137,6 +137,7 @@ def _extreme(key: str, reduce_type: str) -> Callable[..., None]:
         if core.instruction_set != "950" and (elements := _extreme_work_elements(walk, cal_index)):
             _use_work(operation, work, src, layout, elements, 2)
         _record_result(operation, dst, 2 if cal_index else 1, walk)
+        core.mask.extreme_mark = 0
         if rows is not None:
             best = folded(reduce_type, rows)
             value, index = core.mask.extreme = best_of_all(reduce_type, best, best_lanes(rows, best, layout), layout)

@@ -60,6 +60,8 @@ def get_reduce_max_min_count(dtype: Any = None) -> tuple[Any, int]:
     core = current_core()
     require_values(core)
     value, index = _EXTREME.wait_for(core, core.mask.extreme)
+    if core.padding:
+        core.padding.let_out(np.array(core.mask.extreme_mark))
     return _EXTREME.as_number(core, value, dtype), index
 
 

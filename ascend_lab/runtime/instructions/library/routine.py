@@ -12,7 +12,7 @@ from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.instructions.library.working_space import REQUESTS, Need, Request, take_working_space
 from ascend_lab.runtime.instructions.vector.call import VectorOperation, spoil, widened
 from ascend_lab.runtime.instructions.vector.lane_wise import Formula
-from ascend_lab.runtime.launch_log import READ, SCRATCH, WRITE
+from ascend_lab.runtime.launch_log import PADDED, READ, SCRATCH, WRITE
 from ascend_lab.runtime.ordering.padding import as_elements, marks_of, merged_marks
 from ascend_lab.runtime.tensor import Tensor, name_of
 
@@ -184,9 +184,10 @@ class Routine(VectorOperation):
         if space is not None and self._is_apart(rows := Rows("working space", space, space.size), operands):
             scratch = (rows,)
         operands += scratch
+        padded = [each for each in inputs if each.access(READ)[::2] != each.access(PADDED)[::2]]
         accesses = [
             (operands.index(operand), *operand.access(mode))
-            for mode, touched in ((READ, inputs), (SCRATCH, (*spent, *scratch)), (WRITE, outputs))
+            for mode, touched in ((READ, inputs), (PADDED, padded), (SCRATCH, (*spent, *scratch)), (WRITE, outputs))
             for operand in touched
         ]
         return _Plan(scratch, accesses, max(each.rows * each.length for each in (outputs[0], inputs[0])), passes)
@@ -234,16 +235,16 @@ def row_repeats(operand: Rows) -> int:
     return operand.rows * ceil_div(operand.length * operand.tensor.itemsize, REPEAT_BYTES)
 
 
-def follow_padding(outputs: Sequence[Rows], inputs: Sequence[Rows], on_marks: Formula) -> None:
+def follow_padding(outputs: Sequence[Rows], inputs: Sequence[Rows], on_marks: Formula, axis: int = 1) -> None:
     """For the call just issued. `on_marks` gives the marks of the first output from those of the inputs.
 
-    Any other output has a result for each of its rows.
+    Any other output has one result for each line of it along `axis`.
     """
 
     def move_marks() -> None:
         marks = on_marks(*[marks_of(each.array()) for each in inputs])
         for output in outputs:
-            of_output = marks if output is outputs[0] else marks.max(1, keepdims=True)
+            of_output = marks if output is outputs[0] else marks.max(axis, keepdims=True)
             fitted = of_output if output.rows == len(of_output) else of_output.reshape(1, -1)
             output.array()[:] = as_elements(fitted, output.tensor.dtype)
 
@@ -256,6 +257,7 @@ def follow_padding_by_rows(outputs: Sequence[Rows], inputs: Sequence[Rows]) -> N
 
     def on_marks(*marks: Array) -> Array:
         used = [each[:, : rows.used or None] for each, rows in zip(marks, inputs, strict=True)]
-        return merged_marks(*[each.max(1, keepdims=True) for each in used])
+        by_lane = [each for each in marks if each.shape[1] == outputs[0].length and outputs[0].rows == len(marks[0])]
+        return merged_marks(*[each.max(1, keepdims=True) for each in used], *by_lane)
 
     follow_padding(outputs, inputs, on_marks)

@@ -141,7 +141,9 @@ def cum_sum(
     least_bytes = _TRANSPOSED_ROWS * length * src.itemsize
     need = _CUM_SUM.need(name_of(src.dtype), least_bytes, matrix.size_bytes) if along_rows else Need()
     repeats = length * ceil_div(rows * src.itemsize, REPEAT_BYTES) if along_rows else row_repeats(matrix)
-    if values := _CUM_SUM.call([result, *last], [matrix], need, shared, repeats):
+    values = _CUM_SUM.call([result, *last], [matrix], need, shared, repeats)
+    follow_padding([result, *last], [matrix], lambda marks: np.maximum.accumulate(marks, int(along_rows)), along_rows)
+    if values:
         result.array()[:] = sums = values[0].cumsum(axis=int(along_rows))
         for each in last:
             each.array()[:] = sums[:, -1] if along_rows else sums[-1]

@@ -135,6 +135,11 @@ def select_with_bytes_mask(
     least_bytes += rows * length * mask.itemsize if is_packed and not is_reuse_mask else 0
     need, spent = Need(least_bytes, max(least_bytes, 2 * rows * length)), [choices] * (is_packed and is_reuse_mask)
     inputs, repeats = [Rows("src", src, length, rows), choices], ceil_div(result.size_bytes, REPEAT_BYTES)
-    if values := _SELECT.call([result], inputs, need, shared_tmp_buffer, repeats, spent):
-        takes_tensor = (values[1][:, :length] == 0) == (src is src0)
+    values = _SELECT.call([result], inputs, need, shared_tmp_buffer, repeats, spent)
+    takes_tensor = (values[1][:, :length] == 0) == (src is src0) if values else None
+    if padding := core.padding:
+        follow_padding(
+            [result], inputs, lambda of_src, of_mask: padding.chosen(of_mask[:, :length], takes_tensor, of_src)
+        )
+    if values and takes_tensor is not None:
         result.array()[:] = np.where(takes_tensor, values[0], scalar_operand(scalar, dst))

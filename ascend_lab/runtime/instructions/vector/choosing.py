@@ -24,9 +24,9 @@ from ascend_lab.runtime.instructions.vector.lane_wise import LaneWise, Strides
 from ascend_lab.runtime.instructions.vector.masks import Mask, Walk, first_elements, lanes_of
 from ascend_lab.runtime.instructions.vector.signatures import documented, require_number
 from ascend_lab.runtime.instructions.vector.strides import BinaryRepeatParams, LaneLayout, active_lanes
-from ascend_lab.runtime.launch_log import PADDED, PEEK, READ, WRITE, KernelFault, ValuesNeeded
+from ascend_lab.runtime.launch_log import PADDED, PEEK, READ, WRITE, KernelFault
 from ascend_lab.runtime.mask import MASK_BITS
-from ascend_lab.runtime.ordering.padding import marks_of, merged_marks
+from ascend_lab.runtime.ordering.padding import Padding, marks_of, merged_marks
 from ascend_lab.runtime.tensor import Tensor
 
 
@@ -87,7 +87,7 @@ def compare(
     if not walk.repeats:
         return
     written_bytes = walk.repeats * walk.lanes // 8
-    layouts = _read_sources(sources, walk, strides, PADDED)
+    layouts = _read_sources(sources, walk, strides)
     core.touch(dst, written_bytes, WRITE)
     operation.issue(core, walk.elements, ceil_div(walk.repeats * walk.lanes * size, REPEAT_BYTES), size)
     written = in_a_row(walk.repeats, walk.lanes // 8, 1)
@@ -95,15 +95,40 @@ def compare(
         operation.check_order(dst, written, source, footprint_of(layout))
     packed = dst.reinterpret_cast("uint8")
 
-    def move_marks() -> None:
-        marks = np.zeros((walk.repeats, walk.lanes), np.uint8)
-        marks[active_lanes(walk)] = merged_marks(*map(marks_of, map(LaneLayout.read, layouts, sources)))
-        packed.array(written_bytes)[:] = marks.reshape(-1, 8).max(1)
-
     if core.values:
         packed.array(written_bytes)[:] = _compared(src0, src1, mode, layouts)
-    if core.padding:
-        core.padding.follow(move_marks)
+    if padding := core.padding:
+        padding.follow(lambda: _mark_bits(padding, packed, _compared_marks(sources, layouts)))
+
+
+def _compared_marks(sources: tuple[Tensor, ...], layouts: list[LaneLayout]) -> Array:
+    """By bit."""
+    walk = layouts[0].walk
+    marks = np.zeros((walk.repeats, walk.lanes), np.uint8)
+    marks[active_lanes(walk)] = merged_marks(*map(marks_of, map(LaneLayout.read, layouts, sources)))
+    return marks.ravel()
+
+
+def _mark_bits(padding: Padding, packed: Tensor, marks: Array) -> None:
+    length = len(marks) // 8
+    packed.array(length)[:] = marks.reshape(length, 8).max(1)
+    padding.clean_bits(packed.buffer.space, packed.address, length)[:] = np.packbits(marks == 0, bitorder="little")
+
+
+def _marks_of_bits(padding: Padding, tensor: Tensor, length: int) -> Array:
+    is_clean = np.unpackbits(padding.clean_bits(tensor.buffer.space, tensor.address, length), bitorder="little")
+    return np.asarray(tensor.reinterpret_cast("uint8").array(length).repeat(8) * (1 - is_clean))
+
+
+def _follow_into_register(core: Core, marks: Callable[[Padding], Array]) -> None:
+    if padding := core.padding:
+        core.mask.compared_marks = register = np.zeros(MASK_BITS, np.uint8)
+
+        def move() -> None:
+            found = marks(padding)[:MASK_BITS]
+            register[: len(found)] = found
+
+        padding.follow(move)
 
 
 def _check_bits_dtype(operation: LaneWise, operand: str, bits: Tensor) -> None:
@@ -145,14 +170,14 @@ def _whole_repeats(operation: LaneWise, core: Core, count: int, itemsize: int) -
     return walk, (1,) * operands + (walk.lanes * itemsize // 32,) * operands
 
 
-def _read_sources(sources: tuple[Tensor, ...], walk: Walk, strides: Strides, mode: int) -> list[LaneLayout]:
+def _read_sources(sources: tuple[Tensor, ...], walk: Walk, strides: Strides) -> list[LaneLayout]:
     """A count is rounded up to whole repeats, so only the first lane of the last repeat must have been written."""
     half = len(strides) // 2
     layouts = [LaneLayout(walk, each.itemsize, strides[i], strides[half + i]) for i, each in enumerate(sources, 1)]
     needed = walk._replace(last_bits=walk.last_bits & -walk.last_bits)
     for source, layout in zip(sources, layouts, strict=True):
         layout._replace(walk=needed).touch(source, READ)
-        layout.touch(source, mode)
+        layout.touch(source, PADDED)
     return layouts
 
 
@@ -174,10 +199,11 @@ def compare_into_cmp_mask(
     _INTO_REGISTER.require_ub((src0, src1))
     walk, strides = _INTO_REGISTER.walk(src0, size, mask, 1, params, None, is_set_mask)
     if walk.repeats:
-        layouts = _read_sources((src0, src1), walk, strides, PEEK)
+        layouts = _read_sources((src0, src1), walk, strides)
         _INTO_REGISTER.issue(core, walk.elements, 1, size)
         bits = _compared(src0, src1, mode, layouts).tobytes() if core.values else b""
         core.mask.compared = bits[:_REGISTER_BYTES].ljust(_REGISTER_BYTES, b"\0")
+        _follow_into_register(core, lambda _: _compared_marks((src0, src1), layouts))
 
 
 @documented("GetCmpMask")
@@ -186,6 +212,8 @@ def get_cmp_mask(dst: Tensor) -> None:
     _use_register(_GET_BITS, "dst", dst, WRITE)
     if core.values:
         dst.reinterpret_cast("uint8").array(_REGISTER_BYTES)[:] = bits
+    if (padding := core.padding) and (marks := core.mask.compared_marks).any():
+        padding.follow(lambda: _mark_bits(padding, dst.reinterpret_cast("uint8"), marks), True)
 
 
 @documented("SetCmpMask")
@@ -194,6 +222,7 @@ def set_cmp_mask(src: Tensor) -> None:
     core = src.core
     stored = src.reinterpret_cast("uint8")
     core.mask.compared = stored.array(_REGISTER_BYTES).tobytes() if core.values else bytes(_REGISTER_BYTES)
+    _follow_into_register(core, lambda padding: _marks_of_bits(padding, src, _REGISTER_BYTES))
 
 
 def _use_register(operation: VectorOperation, operand: str, tensor: Tensor, mode: int) -> None:
@@ -257,13 +286,11 @@ def select(
         return np.where(bits[take_values(a)], a, scalar_operand(src1, dst) if b is None else b)  # type: ignore[arg-type]
 
     def chosen_marks(a: Array, b: Array | int = 0) -> Any:
-        part = take_marks(a)
-        of_bits = np.zeros_like(a) if sel_mask is None else packed()[places[part] // 8]
-        if bits is not None:
-            return np.maximum(of_bits, np.where(bits[part], a, b))
-        if np.any((of_bits == 0) & (a != b)):  # such a Select is how kernels blank out their padding
-            raise ValuesNeeded
-        return np.where(of_bits, of_bits, a)
+        part, padding = take_marks(a), core.padding
+        assert padding is not None
+        length = int(places.max()) // 8 + 1
+        of_bits = core.mask.compared_marks if sel_mask is None else _marks_of_bits(padding, sel_mask, length)
+        return padding.chosen(of_bits[places[part]], None if bits is None else bits[part], a, b)
 
     _SELECT.run_on_walk(chosen, dst, sources, walk, strides, on_marks=chosen_marks)
 

@@ -196,7 +196,10 @@ class LaneWise(VectorOperation):
         if dst.core.values:
             compute(formula, self._loaded)
         if padding := dst.core.padding:
-            padding.follow(lambda: compute(lambda *marks: as_elements(on_marks(*marks), dst.dtype), marks_of))
+            may_read_register = on_marks is not merged_marks and bool(dst.core.mask.compared_marks.any())
+            padding.follow(
+                lambda: compute(lambda *marks: as_elements(on_marks(*marks), dst.dtype), marks_of), may_read_register
+            )
 
     def _check_sharing(self, dst: Tensor, written: LaneLayout, src: Tensor, read: LaneLayout, position: int) -> bool:
         """Returns whether a repeat reads what an earlier one wrote, so that they must be computed in turn."""
