@@ -56,6 +56,7 @@ class Costs(NamedTuple):
     step_cycles_mdl: float
     step_cycles_constant: float
     step_cycles_hand_written: float
+    launch_per_cube_block_us: float  # what a block on a cube core adds to `launch_per_block_us`
     library_start_us: float
     conversion_start_us: float
     conversion_core_gbps: float
@@ -73,14 +74,15 @@ class Machine(NamedTuple):
     l2_bytes: float
     gm_gbps: float
     l2_gbps: float
+    is_cube: bool = False  # whether its blocks run on cube cores alone
 
 
 @jitable
 def launch_ns(machine: Machine, blocks: int) -> float:
     """Starting the blocks, and the scalar unit's reading of the tiling struct before anything else runs."""
     costs = machine.costs
-    starting_ns = 1000 * (costs.launch_us + costs.launch_per_block_us * blocks)
-    return starting_ns + machine.tiling_bytes * costs.tiling_read_ns_per_byte
+    per_block_us = costs.launch_per_block_us + machine.is_cube * costs.launch_per_cube_block_us
+    return 1000 * (costs.launch_us + per_block_us * blocks) + machine.tiling_bytes * costs.tiling_read_ns_per_byte
 
 
 @jitable

@@ -22,6 +22,17 @@ MEANINGS = {
     "gm_to_ub.sustained_gbps": "one vector core's load rate",
     "ub_to_gm.sustained_gbps": "one vector core's store rate",
     "gm_to_l1.sustained_gbps": "one cube core's load rate",
+    "gm_to_l1_nd2nz.sustained_gbps": "one cube core's rate from ND to NZ",
+    "row_request_ns": "the least that a core needs for each row of a copy",
+    "row_overhead_bytes": "what each row of a strided copy costs L2 beyond its lines",
+    "bank_stride_bytes": "the power of two in a pitch, above which rows crowd into few banks",
+    "shared_line_penalty": "what each further core on the same line adds to its cost",
+    "mmad_head_cycles": "starting an Mmad",
+    "mmad_drain_cycles": "a barrier on the cube's pipe",
+    "library_start_us": "the start-up of the Matmul library, without constant tiling",
+    "conversion_start_us": "the start-up of a stock TransData",
+    "conversion_core_gbps": "one core's rate in a TransData",
+    "conversion_piece_ns": "each plane or row of a TransData's plain tensor",
     "host_us": "the host's share of an end-to-end timing; in no predicted time",
 }
 

@@ -13,6 +13,7 @@ from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.parameters import with_values
+from tools.fit.conversion_rows import conversion_us
 from tools.fit.launches import problem_of, tiling_of
 from tools.fit.probes import probe_us
 
@@ -34,6 +35,7 @@ _OTHER_CODE = {"variant": "the kernel's code was changed", "related": "other cod
 _REFUSALS = {"dtype": "the kernel or the chip has no such dtype"}
 _BY_ROW: dict[str, Callable[[Any, Chip], float]] = {  # for the kinds of row that are no problem of ours
     **dict.fromkeys(("cube_probe", "copy", "softmax", "reduce_sum"), probe_us),
+    "transdata": conversion_us,
 }
 FILES = [Path("data/measurements") / name for name in ("device_times.csv", "cube_and_copy_times.csv")]
 
@@ -55,7 +57,7 @@ def read_rows(*paths: Path) -> pd.DataFrame:
 def _trial(row: Any) -> Trial | str | None:
     if row.match == "related" or (row.match == "variant" and row.kernel in ("causal_conv1d_fn", "elementwise")):
         return _OTHER_CODE[row.match]
-    if row.kernel == "matmul" and row.tiling.count('"base_m"') and "case stud" in row.source + row.implementation:
+    if row.kernel == "matmul" and row.implementation.endswith("case study"):
         return "its source names no chip, dtype or method"
     try:
         return None if row.kernel in _BY_ROW else Trial.of(measurement_of(row), chip_of(row))

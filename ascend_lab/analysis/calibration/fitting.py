@@ -1,6 +1,7 @@
 """Robust fitting of timing figures to measured times. It serves the shipped fit and `calibrate` alike."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from ascend_lab.hardware.parameters import with_values
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
 
+LogErrors = Callable[[Mapping[str, float]], Array]  # of some timings, under these figures
 OUTLIER_FACTOR = 1.25
 _NOISE = 0.05  # errors past this are not squared, so that an outlier cannot pull far
 _STEP = 0.01  # of the finite differences; wide enough to see over the model's kinks
@@ -66,12 +68,20 @@ def scatter_and_outliers(errors: Array) -> tuple[float, Array]:
 
 def sensitivities(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:
     """(trial, figure): the relative change of a time for a relative change of a figure."""
-    base = log_errors(trials, values)
-    moved = [log_errors(trials, {**values, name: value * np.exp(_STEP)}) for name, value in values.items()]
-    return np.asarray((np.array(moved).reshape(len(values), len(trials)) - base).T / _STEP)
+    return _slopes(functools.partial(log_errors, trials), values)
+
+
+def _slopes(errors: LogErrors, values: Mapping[str, float]) -> Array:
+    base = errors(values)
+    moved = [errors({**values, name: value * np.exp(_STEP)}) for name, value in values.items()]
+    return np.asarray((np.array(moved).reshape(len(values), len(base)) - base).T / _STEP)
 
 
 def fit(trials: Sequence[Trial], start: Mapping[str, float], ignore_outliers: bool = False) -> dict[str, float]:
+    return best_figures(functools.partial(log_errors, trials), start, ignore_outliers)
+
+
+def best_figures(errors: LogErrors, start: Mapping[str, float], ignore_outliers: bool = False) -> dict[str, float]:
     """The figures that best explain the times, by a soft L1 loss on the relative errors, then maybe a Cauchy loss.
 
     Leaving its start by a factor of e costs a figure as much as one error of 5 %, which settles what the
@@ -83,10 +93,10 @@ def fit(trials: Sequence[Trial], start: Mapping[str, float], ignore_outliers: bo
         return {name: float(value * np.exp(log)) for (name, value), log in zip(start.items(), logs, strict=True)}
 
     def residuals(logs: Array) -> Array:
-        return np.concatenate([log_errors(trials, values(logs)) / _NOISE, logs])
+        return np.concatenate([errors(values(logs)) / _NOISE, logs])
 
     def jacobian(logs: Array) -> Array:
-        return np.vstack([sensitivities(trials, values(logs)) / _NOISE, np.eye(len(start))])
+        return np.vstack([_slopes(errors, values(logs)) / _NOISE, np.eye(len(start))])
 
     logs, reach = np.zeros(len(start)), np.log(_MOST_FACTOR)
     losses = ("soft_l1", "cauchy") if ignore_outliers else ("soft_l1",)  # the convex one finds the right valley

@@ -201,7 +201,8 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @cached_property
     def machine(self) -> Machine:
         """The chip's timing figures for this problem's working set."""
-        return self.chip.machine(*self.distinct_bytes, self.tiling_struct_bytes)
+        machine = self.chip.machine(*self.distinct_bytes, self.tiling_struct_bytes)
+        return machine._replace(is_cube=self.core_kind == "cube")
 
     @property
     def tiling_struct_bytes(self) -> int:
