@@ -43,13 +43,20 @@ class Evidence:
 
 
 @functools.cache
-def _evidence() -> dict[tuple[str, int], Evidence]:
+def _rows(table: str) -> dict[tuple[str, int], dict[str, Any]]:
     text = resources.files(__package__).joinpath("accuracy.toml").read_text(encoding="utf-8")
-    return {(row.pop("kernel"), row.pop("arch")): Evidence(**row) for row in tomllib.loads(text)["evidence"]}
+    return {(row.pop("kernel"), row.pop("arch")): row for row in tomllib.loads(text)[table]}
 
 
 def _evidence_for(kernel: Kernel[Any, Any]) -> Evidence | None:
-    return _evidence().get((kernel.counts.timed_as, kernel.chip.arch))
+    row = _rows("evidence").get((kernel.counts.timed_as, kernel.chip.arch))
+    return Evidence(**row) if row else None
+
+
+def _indirect_words(kernel: Kernel[Any, Any]) -> str:
+    """For a kernel without timings of its own. Those of others may have checked its costs."""
+    row = _rows("indirect").get((kernel.counts.timed_as, kernel.chip.arch))
+    return str(row["words"]) if row and not _has_own_costs(kernel.chip) else NOT_VALIDATED
 
 
 @functools.lru_cache(64)
@@ -79,7 +86,7 @@ class Accuracy(NamedTuple):
 def accuracy_of(kernel: Kernel[Any, Any], tiling: Tiling) -> Accuracy:
     calibration_words = _calibration_words(kernel.chip)
     if not (evidence := _evidence_for(kernel)):
-        band, words = np.nan, NOT_VALIDATED
+        band, words = np.nan, _indirect_words(kernel)
     elif unlike := _unlike_words(kernel, tiling, evidence):
         return Accuracy(np.nan, f"extrapolated: no device timing has {unlike}{calibration_words}", "extrapolated")
     else:

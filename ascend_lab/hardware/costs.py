@@ -57,6 +57,7 @@ class Costs(NamedTuple):
     step_cycles_constant: float
     step_cycles_hand_written: float
     launch_per_cube_block_us: float  # what a block on a cube core adds to `launch_per_block_us`
+    operator_start_us: float  # of a vendor's operator, beyond the read of its tiling struct
     library_start_us: float
     conversion_start_us: float
     conversion_core_gbps: float
@@ -75,6 +76,7 @@ class Machine(NamedTuple):
     gm_gbps: float
     l2_gbps: float
     is_cube: bool = False  # whether its blocks run on cube cores alone
+    has_operator_start: bool = False
 
 
 @jitable
@@ -82,7 +84,8 @@ def launch_ns(machine: Machine, blocks: int) -> float:
     """Starting the blocks, and the scalar unit's reading of the tiling struct before anything else runs."""
     costs = machine.costs
     per_block_us = costs.launch_per_block_us + machine.is_cube * costs.launch_per_cube_block_us
-    return 1000 * (costs.launch_us + per_block_us * blocks) + machine.tiling_bytes * costs.tiling_read_ns_per_byte
+    starting_us = costs.launch_us + per_block_us * blocks + machine.has_operator_start * costs.operator_start_us
+    return 1000 * starting_us + machine.tiling_bytes * costs.tiling_read_ns_per_byte
 
 
 @jitable

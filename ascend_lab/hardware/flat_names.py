@@ -11,6 +11,7 @@ MEANINGS = {
     "l2_bandwidth_gbps": "L2 bandwidth of the whole chip",
     "launch_us": "starting a task, whatever its size",
     "launch_per_block_us": "starting one more block",
+    "operator_start_us": "the start-up of the vendor's causal conv and conv3d",
     "tiling_read_ns_per_byte": "the scalar unit's cold read of the tiling struct",
     "vector_head_cycles": "starting a vector instruction",
     "vector_barrier_cycles": "a barrier on the vector pipe",

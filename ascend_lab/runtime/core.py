@@ -100,7 +100,7 @@ class Core:
         # The table of instructions covers two chips. On other architectures, nothing is checked against it.
         self.instruction_set = one_of("instruction set", instruction_set, INSTRUCTION_SETS) if arch == 220 else None
         self.vector_costs = vector_table(costs) if costs else defaultdict(lambda: (0, 0))  # a lone core is not timed
-        self.has_register_loops = costs is None or costs.register_loop_share > 0
+        self.costs, self.has_register_loops = costs, costs is None or costs.register_loop_share > 0
         self._flags: dict[tuple[str, int], _Flag] = {}
         # By the buffer and address of a software SyncAll's flags: this core's count, and the entry after its last call.
         self.sync_counts: dict[tuple[Buffer, int], tuple[int, int]] = {}

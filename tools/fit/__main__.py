@@ -11,20 +11,19 @@ import tomli_w
 from ascend_lab._util.writing import write_text
 from ascend_lab.analysis import accuracy
 from ascend_lab.hardware import catalogue
-from tools.fit import document, validation
-from tools.fit.published import read_rows
+from tools.fit import document, evidence, validation
+from tools.fit.published import FILES, read_rows
 
-_HEADER = "# Written by `python -m tools.fit` from data/measurements/device_times.csv; see docs/accuracy.md.\n\n"
+_HEADER = "# Written by `python -m tools.fit` from data/measurements; see docs/accuracy.md.\n\n"
 
 
 def main() -> None:
-    rows = read_rows(Path("data/measurements/device_times.csv"))
-    families = validation.used(rows).groupby("arch")
-    fitted = {str(arch): validation.fitted_values(list(family["trial"])) for arch, family in families}
-    checked = validation.cross_validated(rows)
+    rows = read_rows(*FILES)
+    fitted = validation.fitted_values(used := validation.used(rows))
+    checked = validation.cross_validated(used, fitted)
     for module, file, content in (
         (catalogue, "fitted.toml", fitted),
-        (accuracy, "accuracy.toml", {"evidence": validation.evidence(checked)}),
+        (accuracy, "accuracy.toml", {"evidence": evidence.direct(checked), "indirect": evidence.indirect(checked, fitted)}),
     ):
         write_text(Path(str(module.__file__)).with_name(file), _HEADER + tomli_w.dumps(content))
 

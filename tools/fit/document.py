@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -9,6 +10,7 @@ from ascend_lab._util.units import format_time
 from ascend_lab.hardware.flat_names import MEANINGS
 from ascend_lab.plots import style
 from tools.fit import checks, validation
+from tools.fit.evidence import stated_matmuls
 
 _FAMILIES = {2201: "910B", 3510: "950"}
 
@@ -28,8 +30,15 @@ def _in_a_model(rows: pd.DataFrame) -> "pd.Series[bool]":
 
 def tables(rows: pd.DataFrame, checked: pd.DataFrame, fitted: checks.Fitted) -> dict[str, str]:
     """By the name of their place on the page."""
-    pairs = list(checks.tiling_pairs(checked))
-    agreeing = sum(pair.predicted > 1 for pair in pairs)
+    order, fitting = [], checked[checked["stage"] != ""]
+    for name, group in (("elementwise", checked[checked["stage"] == "vector"]), ("matmul", stated_matmuls(checked))):
+        for arch, family in group.groupby("arch"):
+            pairs = [pair.predicted > 1 for pair in checks.tiling_pairs(family)]
+            order.append((f"{name}, {_FAMILIES[int(str(arch))]}", len(pairs), sum(pairs)))
+    totals = [
+        (what, f"{measured:.3f} s", f"{predicted:.3f} s", f"{100 * (predicted / measured - 1):+.0f} %")
+        for what, measured, predicted in checks.network_totals(fitted)
+    ]
     gains = [
         (gain.what, f"{gain.measured:.3f}", f"{gain.predicted:.3f}") for gain in checks.even_split_gains(rows, fitted)
     ]
@@ -42,21 +51,23 @@ def tables(rows: pd.DataFrame, checked: pd.DataFrame, fitted: checks.Fitted) -> 
         for reason, group in rows[rows["left_out"] != ""].groupby("left_out")
     ]
     return {
-        "errors": _errors(checked, validation.cross_validated(rows, validation.by_source)),
-        "order": f"The model orders {agreeing} of the {len(pairs)} such pairs as the device did.\n",
+        "errors": _errors(fitting, validation.cross_validated(fitting, fitted, validation.by_source)),
+        "unfitted": _unfitted(checked),
+        "totals": _markdown("Input|Measured|Predicted|Error", totals),
+        "order": _markdown("Rows|Pairs|Ordered as on the device", order),
         "gains": _markdown("Problem|Measured gain|Predicted gain", gains),
         "bank": _markdown(
             "Problem|Chip|Rules, predicted|Bank, predicted|Predicted gain|Busiest core's work, rules over bank", bank
         ),
-        "figures": _figures(checked, fitted),
+        "figures": _figures(fitted),
         "left out": _markdown("Reason|Rows|`row_id`", left_out),
     }
 
 
 def _errors(checked: pd.DataFrame, by_source: pd.DataFrame) -> str:
-    streams = checked["kernel"] != "causal_conv1d_fn"
+    streams = checked["kernel"].isin(["elementwise", "fill"])
     groups = {
-        f"{kernel}, {_FAMILIES[int(str(arch))]}": group.index
+        f"{kernel or 'stock TransData'}, {_FAMILIES[int(str(arch))]}": group.index
         for (kernel, arch), group in checked.groupby(["timed_as", "arch"])
     } | {
         "**elementwise and fill, all**": checked.index[streams],
@@ -75,8 +86,19 @@ def _errors(checked: pd.DataFrame, by_source: pd.DataFrame) -> str:
     return _markdown("Rows|Count|Median error|90th percentile|Worst|Whole source held out: median, 90th", rows)
 
 
-def _figures(checked: pd.DataFrame, fitted: checks.Fitted) -> str:
-    starts = {str(arch): validation.starting_values(group["trial"].iloc[0]) for arch, group in checked.groupby("arch")}
+def _unfitted(checked: pd.DataFrame) -> str:
+    rows = checked[checked["stage"] == ""]
+    names = rows["kernel"].str.replace("_", " ") + np.where(rows["match"] == "builtin", ", stock", "")
+    groups = (rows["predicted_us"] / rows["time_us"] - 1).groupby(names + ", " + rows["arch"].map(_FAMILIES))
+    cells = [
+        (name, len(errors), *(f"{100 * error:+.0f} %" for error in errors.quantile([0, 0.5, 1])))
+        for name, errors in groups
+    ]
+    return _markdown("Rows|Count|Least error|Median|Most", cells)
+
+
+def _figures(fitted: checks.Fitted) -> str:
+    starts = {arch: validation.starting_values(int(arch)) for arch in fitted}
     rows = [
         (
             f"`{name}`",
@@ -95,13 +117,18 @@ def _figures(checked: pd.DataFrame, fitted: checks.Fitted) -> str:
 def scatter(checked: pd.DataFrame) -> Figure:
     figure = Figure((10, 4.9), 110, layout="constrained")
     left, right = (style.prepare(ax) for ax in figure.subplots(1, 2))
-    causal, in_model = checked["kernel"] == "causal_conv1d_fn", _in_a_model(checked)
+    matmuls, conversions = stated_matmuls(checked), checked[checked["stage"] == "conversion"]
+    checked = checked[checked["stage"] == "vector"]
+    causal = checked["kernel"].str.startswith("causal")
+    in_model = _in_a_model(checked) & ~causal
     groups = {
         "elementwise and fill inside a model run, 910B": (checked[in_model], style.ORANGE, "x"),
         "the same in a benchmark, 910B": (checked[~causal & ~in_model & (checked["arch"] == 2201)], style.BLUE, "o"),
         "the same in a benchmark, 950": (checked[~causal & (checked["arch"] == 3510)], style.SKY, "s"),
-        "causal conv prefill, 910B2": (checked[causal & (checked["arch"] == 2201)], style.GREEN, "D"),
+        "causal conv, 910B": (checked[causal & (checked["arch"] == 2201)], style.GREEN, "D"),
         "causal conv prefill, 950DT": (checked[causal & (checked["arch"] == 3510)], style.PURPLE, "^"),
+        "matmul with a stated tiling": (matmuls, "black", "+"),
+        "stock TransData": (conversions, style.GREY, "v"),
     }
     for name, (rows, colour, marker) in groups.items():
         for ax, heights in ((left, rows["predicted_us"]), (right, rows["predicted_us"] / rows["time_us"])):

@@ -22,7 +22,7 @@ def _not_modelled(what: str) -> ProblemError:
 
 
 def problem_of(row: Any) -> Problem:
-    given = _known(row.problem)
+    given, options = _known(row.problem), dict[str, Any]()
     if _known(row.tiling).get("l2_bypass_inputs"):
         raise _not_modelled("a load that bypasses L2")
     if row.kernel.startswith("causal_conv1d"):
@@ -58,7 +58,7 @@ def problem_of(row: Any) -> Problem:
 
 def tiling_of(row: Any, problem: Problem, chip: al.Chip) -> Tiling:
     """`plan` with the fields that the row gives."""
-    given = _known(row.tiling)
+    given, pinned = _known(row.tiling), dict[str, Any]()
     if isinstance(problem, al.CausalConv1d):
         pinned = {name: given[name] for name in ("base_dim", "token_block_size") if name in given}
     elif isinstance(problem, al.Conv3d):

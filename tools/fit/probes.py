@@ -125,7 +125,7 @@ def probe_us(row: Any, chip: al.Chip) -> float:
         body, written = lambda core, x, y: _by_rows(core, x, y, *shape, row.op), read
 
     @al.kernel(
-        outputs=lambda x: {"y": al.TensorSpec(written, row.dtype)},
+        outputs=lambda x: {"y": al.TensorSpec((written,), row.dtype)},
         space={"block_dim": (blocks,)},
         core_kind="cube" if row.kernel == "cube_probe" or "L1" in row.op else "vector",
         tolerate="pipe_race",  # the copies use one buffer, and no waits
@@ -133,4 +133,4 @@ def probe_us(row: Any, chip: al.Chip) -> float:
     def timed(core: rt.Core, x: rt.GlobalTensor, y: rt.GlobalTensor, *, block_dim: int = blocks) -> None:
         body(core, x, y)
 
-    return float(al.analyze(timed.problem(x=al.TensorSpec(read, row.dtype)), chip)["time_us"])
+    return float(al.analyze(timed.problem(x=al.TensorSpec((read,), row.dtype)), chip)["time_us"])

@@ -1,15 +1,14 @@
 """The published timings: which rows are modelled, on which chip, and their predicted times."""
 
-import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ascend_lab.analysis.analyze import analyze
 from ascend_lab.analysis.calibration.fitting import Trial
 from ascend_lab.analysis.calibration.measurement import Measurement
+from ascend_lab.analysis.tilings import resolve
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.parameters import with_values
@@ -46,7 +45,7 @@ def read_table(*paths: Path) -> pd.DataFrame:
 
 
 def read_rows(*paths: Path) -> pd.DataFrame:
-    """Each row with its `trial`, or else the reason for which it is `left_out`. A row with neither is timed by itself."""
+    """Each row with its `trial`, or the reason for which it is `left_out`. One with neither is timed by itself."""
     rows = read_table(*paths)
     outcomes = [_trial(row) for row in rows.itertuples()]
     rows["trial"] = pd.Series([each if isinstance(each, Trial) else None for each in outcomes], rows.index, object)
@@ -70,16 +69,17 @@ def predicted_us(row: Any, values: Mapping[str, float] | None = None) -> float:
     chip = with_values(chip_of(row), values or {})
     if row.match == "related":
         raise ProblemError(_OTHER_CODE[row.match], "not_modelled")
-    if row.kernel in _BY_ROW:
-        time_us, blocks = _BY_ROW[row.kernel](row, chip), json.loads(row.tiling or "{}").get("block_dim", 1)
-    else:
-        problem = problem_of(row)
-        result = analyze(problem, chip, tiling_of(row, problem, chip))
-        time_us, blocks = float(result["time_us"]), int(result["block_count"])
     assert chip.costs is not None
+    if row.kernel in _BY_ROW:
+        return _BY_ROW[row.kernel](row, chip)
+    kernel, tiling = resolve(problem := problem_of(row), chip, tiling_of(row, problem, chip))
+    load = kernel.counts.load(tiling)
+    if load.score["reason"]:
+        raise ProblemError(f"Its tiling is illegal: {kernel.counts.rules[load.score['reason']]}.", "not_modelled")
     if row.timing_kind.endswith("core time"):
-        return time_us - chip.costs.launch_us - chip.costs.launch_per_block_us * blocks
-    return time_us + chip.costs.host_us * (row.timing_kind == "host wall")
+        core_ns = load.core_time_ns[load.core_time_ns > 0]
+        return float(core_ns.mean() if row.timing_kind.startswith("mean") else core_ns.max()) / 1000
+    return float(load.score["time_us"]) + (chip.costs.host_us if row.timing_kind == "host wall" else 0.0)
 
 
 def chip_of(row: Any) -> Chip:
@@ -87,7 +87,11 @@ def chip_of(row: Any) -> Chip:
         raise ProblemError(f"The chip {row.chip_key} is not modelled.", "not_modelled")
     name, changes = _CHIPS[row.chip_key]
     is_warm = row.l2_state.startswith(("warm", "not flushed"))
-    return Chip.load(name).replace(**changes, l2="warm" if is_warm else "cold")
+    chip = Chip.load(name).replace(**changes, l2="warm" if is_warm else "cold")
+    if row.kernel == "conv2d" and chip.costs:  # our conv3d stands in, with the scalar cost of the code that was timed
+        step_cycles = chip.costs.step_cycles_constant if row.match == "builtin" else chip.costs.step_cycles_hand_written
+        return chip.replace(costs=chip.costs._replace(step_cycles_norm=step_cycles))
+    return chip
 
 
 def measurement_of(row: Any) -> Measurement:

@@ -53,6 +53,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     tiling_type: type[TilingT]
     core_kind = "vector"
+    has_operator_start = False  # whether it is a large operator of the vendor's, which takes time to start
     task_ratio = 2  # in a mixed kernel: how many vector cores work with each cube core
     auto_sync = True  # whether it is built with the compiler's automatic synchronisation
     fatal_rules = FATAL_RULES  # they stay errors, whatever `tolerated_rules` names
@@ -202,7 +203,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def machine(self) -> Machine:
         """The chip's timing figures for this problem's working set."""
         machine = self.chip.machine(*self.distinct_bytes, self.tiling_struct_bytes)
-        return machine._replace(is_cube=self.core_kind == "cube")
+        return machine._replace(is_cube=self.core_kind == "cube", has_operator_start=self.has_operator_start)
 
     @property
     def tiling_struct_bytes(self) -> int:

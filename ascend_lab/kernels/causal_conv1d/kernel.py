@@ -19,6 +19,7 @@ from ascend_lab.runtime.launch import Program
 
 
 class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
+    has_operator_start = True
     tiling_type = CausalConv1dTiling
 
     def prepare(self) -> None:

@@ -24,6 +24,7 @@ from ascend_lab.runtime.launch import Program
 
 
 class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
+    has_operator_start = True
     tiling_type = Conv3dTiling
     core_kind = "cube"
     fatal_rules = Kernel.fatal_rules - {"bt_overflow"}  # without a bias, the vendor's table is never used

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from ascend_lab._util.jit import jitable
-from ascend_lab.hardware.costs import Link, Machine, image_extra_cycles
+from ascend_lab.hardware.costs import Link, Machine, bookkeeping_ns, image_extra_cycles
 from ascend_lab.kernels.conv3d.model.buffers import buffer_count
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
 _FRACTAL_BYTES = 512
-BUFFER_TRIPS_PER_STEP = 2.0  # the scalar unit takes and frees an L0 buffer for each operand
+TRIPS_BEFORE_A_LOAD = 2.0  # a tile first takes its accumulator and a buffer in L1
 
 
 class StepPace(NamedTuple):
@@ -58,3 +58,9 @@ def l0_bytes_per_cycle(layer: Layer, machine: Machine) -> tuple[float, float]:
 def operand_link(layer: Layer, machine: Machine) -> Link:
     """The path from global memory. A tensor that is not packed is converted to fractals on the way."""
     return machine.costs.gm_to_l1 if layer.packed else machine.costs.gm_to_l1_nd2nz
+
+
+@jitable
+def issuing_ns(machine: Machine, steps: float, buffer_trips: float) -> float:
+    """The scalar unit's time. As in the Matmul library's `norm`, each step is worked out afresh from the tiling."""
+    return steps * machine.costs.step_cycles_norm * machine.cycle_ns + bookkeeping_ns(machine, buffer_trips)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ascend_lab._util.jit import Array, ArrayRecord, jitable
 from ascend_lab.hardware.copy_shapes import Burden, shaped_copy_ns
-from ascend_lab.hardware.costs import Link, Machine, bookkeeping_ns, l1_read_ns, mmad_ns, zero_fill_ns
+from ascend_lab.hardware.costs import Link, Machine, l1_read_ns, mmad_ns, zero_fill_ns
 from ascend_lab.kernels.conv3d.counts.burdens import charged_bytes
 from ascend_lab.kernels.conv3d.counts.stalls import Copies, Step, steady_ns
-from ascend_lab.kernels.conv3d.counts.steps import BUFFER_TRIPS_PER_STEP, l0_bytes_per_cycle
+from ascend_lab.kernels.conv3d.counts.steps import TRIPS_BEFORE_A_LOAD, issuing_ns, l0_bytes_per_cycle
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
@@ -58,7 +58,7 @@ def core_ns(
     inputs, weights, bias, results = _transfers(tiling, machine, link, shared, work, loaded_share)
     moves = _moves(layer, tiling, machine, work, loaded_share)
 
-    scalar_ns = bookkeeping_ns(machine, _buffer_trips(layer, tiling, work))
+    scalar_ns = issuing_ns(machine, work.mmad_calls, _buffer_trips(layer, tiling, work))
     mte2_ns = inputs.number * inputs.busy_ns + weights.number * weights.busy_ns + bias.number * bias.busy_ns
     mte1_ns = moves.input_ns + moves.weights_ns + moves.bias_ns
     cube_ns = mmad_ns(machine, work.mmad_calls, work.mmad_cycles, steps)  # each step has a barrier
@@ -75,7 +75,7 @@ def core_ns(
     tile_ns = max(cube_ns, mte1_ns) / tiles
     # Before the first Mmad: three loads queue on MTE2 and wait together, then the first step moves to L0.
     start_ns = bias.busy_ns + inputs.busy_ns + weights.busy_ns + max(inputs.wait_ns, weights.wait_ns) + step_moves_ns
-    start_ns += bookkeeping_ns(machine, BUFFER_TRIPS_PER_STEP)
+    start_ns += issuing_ns(machine, 0.0, TRIPS_BEFORE_A_LOAD)
     first_tile_end_ns = start_ns + max(cube_ns / tiles, tile_ns - step_moves_ns + step_cube_ns)
 
     # The pipeline binds: every step at its pace, and every stall. A small last tile can be bound by its loads where a
@@ -105,10 +105,10 @@ def core_ns(
 
     # The scalar unit binds: the last step is issued when all its bookkeeping is done, and must still run.
     bypass_trip_ns = weights.busy_ns + weights.wait_ns if tiling.bl1_bypass else 0.0
-    issuing_ns = scalar_ns + max(step_moves_ns, bypass_trip_ns) + step_cube_ns
+    issued_ns = scalar_ns + max(step_moves_ns, bypass_trip_ns) + step_cube_ns
 
     # Each of those five ends with the last tile's write.
-    total_ns = max(pipeline_ns, loading_ns, writing_ns, biasing_ns, issuing_ns) + results.busy_ns + results.wait_ns
+    total_ns = max(pipeline_ns, loading_ns, writing_ns, biasing_ns, issued_ns) + results.busy_ns + results.wait_ns
     if tiling.bl1_bypass and not results.doubled:  # the cube and the traffic take turns, apart from early loads
         total_ns = max(total_ns, cube_ns + bandwidth_ns - _early_bytes(tiling, work) * shared)
     return float(max(total_ns, mte2_ns, mte1_ns, bandwidth_ns))
@@ -154,10 +154,10 @@ def _moves(layer: Layer, tiling: Conv3dTiling, machine: Machine, work: ArrayReco
 
 @jitable
 def _buffer_trips(layer: Layer, tiling: Conv3dTiling, work: ArrayRecord) -> float:
-    """How often the scalar unit takes a buffer and frees it."""
+    """How often the scalar unit takes a buffer from a queue and frees it."""
     l1_trips = work.input_loads + (0.0 if tiling.bl1_bypass else work.weight_loads) + work.bias_loads
     trips_per_tile = 2 if layer.has_bias and layer.has_bias_table else 1  # the accumulator, and the bias table
-    return float(BUFFER_TRIPS_PER_STEP * work.mmad_calls + l1_trips + work.fixpipe_calls * trips_per_tile)
+    return float(l1_trips + work.fixpipe_calls * trips_per_tile)
 
 
 @jitable

@@ -51,6 +51,7 @@ class _L0Buffer:
         self, pipe: rt.TPipe, holder: rt.TBuf, dtype: np.dtype[np.generic], doubled: bool, loader: str
     ) -> None:
         self.core, self.filled, self.emptied = pipe.core, f"{loader}_M", f"M_{loader}"
+        self._scalar_cycles = self.core.costs.step_cycles_norm / 2 if self.core.costs else 0  # a step has two operands
         whole = holder.get(dtype)
         self.halves = [whole[: whole.size // 2], whole[whole.size // 2 :]] if doubled else [whole]
         self.ids = [(pipe.alloc_event_id(self.filled), pipe.alloc_event_id(self.emptied)) for _ in self.halves]
@@ -59,7 +60,7 @@ class _L0Buffer:
             self.release(step)
 
     def acquire(self, step: int) -> rt.LocalTensor:
-        self.core.take_buffer()
+        self.core.spend_scalar(self._scalar_cycles)
         self.core.wait_flag(self.emptied, self.ids[step % self.half_count][1])
         return self.halves[step % self.half_count]
 

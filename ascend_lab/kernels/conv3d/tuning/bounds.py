@@ -8,12 +8,18 @@ from typing import NamedTuple
 from ascend_lab._util.integers import ceil_div, round_up, tail
 from ascend_lab._util.jit import Array, jitable
 from ascend_lab.hardware.copy_shapes import crowding_of
-from ascend_lab.hardware.costs import Machine, bookkeeping_ns, copy_ns, l1_read_ns, launch_ns, mmad_ns
+from ascend_lab.hardware.costs import Machine, copy_ns, l1_read_ns, launch_ns, mmad_ns
 from ascend_lab.hardware.memory import least_chip_ns
 from ascend_lab.kernels.conv3d.counts.axes import input_rows, real_taps
 from ascend_lab.kernels.conv3d.counts.burdens import weight_sharers
 from ascend_lab.kernels.conv3d.counts.reuse import reloaded_bytes
-from ascend_lab.kernels.conv3d.counts.steps import BUFFER_TRIPS_PER_STEP, l0_bytes_per_cycle, operand_link, pace_of
+from ascend_lab.kernels.conv3d.counts.steps import (
+    TRIPS_BEFORE_A_LOAD,
+    issuing_ns,
+    l0_bytes_per_cycle,
+    operand_link,
+    pace_of,
+)
 from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.l1_loads import Reload, load_count, reloads
 from ascend_lab.kernels.conv3d.model.layer import Layer
@@ -129,7 +135,7 @@ def l0_floor_us(layer: Layer, machine: Machine, split: Split, t: Conv3dTiling, h
 
     # The body, from the first Mmad to the last, is bound by the pace, by Fixpipe, or by waits for the accumulator.
     body_ns = max(pace.step_ns - gaps_ns / steps, all_but_last * writes_ns, cube_ns + accumulator_waits_ns)
-    start_ns = bookkeeping_ns(machine, BUFFER_TRIPS_PER_STEP) + link.latency_ns
+    start_ns = issuing_ns(machine, 0.0, TRIPS_BEFORE_A_LOAD) + link.latency_ns
     last_write_ns = costs.l0c_to_gm.latency_ns
     if split.uniform and not hopeful:  # these terms hold only if every tile has exactly these steps
         within_share, between_share = (steps - tiles) / steps, (tiles - 1) / steps
@@ -141,8 +147,8 @@ def l0_floor_us(layer: Layer, machine: Machine, split: Split, t: Conv3dTiling, h
         last_write_ns = write_trips_ns / tiles
 
     trips_per_tile = 2 if layer.has_bias else 1  # the accumulator, and at least one buffer for the bias
-    issuing_ns = bookkeeping_ns(machine, BUFFER_TRIPS_PER_STEP * steps + tiles * trips_per_tile)
-    before_last_write_ns = max(start_ns + body_ns, issuing_ns, pace.moves_ns - last_write_ns)
+    scalar_ns = issuing_ns(machine, steps, tiles * trips_per_tile)
+    before_last_write_ns = max(start_ns + body_ns, scalar_ns, pace.moves_ns - last_write_ns)
     return float(split.launch_ns + before_last_write_ns + last_write_ns) / 1000
 
 
