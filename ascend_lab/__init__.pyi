@@ -30,6 +30,7 @@ from .kernels.conv3d import Conv3d, Conv3dTiling, layouts
 from .kernels.custom import kernel
 from .kernels.elementwise import Elementwise
 from .kernels.fill import Fill
+from .kernels.matmul import Matmul, MatmulTiling
 from .kernels.streaming.tiling import StreamTiling
 from .kernels.tensors.spec import TensorSpec
 from .reports import Report, report
@@ -49,6 +50,8 @@ __all__ = [
     "Finding",
     "FormatError",
     "IndexFormat",
+    "Matmul",
+    "MatmulTiling",
     "Measurement",
     "ProblemError",
     "Report",

@@ -63,9 +63,10 @@ def plan(problem: Problem, chip: Chip | str, start: Tiling | None = None, **pinn
     """`start` (the vendor's tiling by default) with these fields imposed.
 
     The other fields move as little as they must for the tiling to be legal and sensible. Pinned fields
-    never move, so pins that cannot work give an illegal tiling, and `check` says why.
+    never move, so pins that cannot work give an illegal tiling, and `check` says why. None pins nothing.
     """
     kernel, start = resolve(problem, chip, start)
+    pinned = {name: value for name, value in pinned.items() if value is not None or name not in start.fields()}
     for name, value in pinned.items():
         # An unused field may be given as the 0 that it holds.
         if name not in start.fields() or start.parse(name, value):

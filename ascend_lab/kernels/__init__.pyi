@@ -13,6 +13,7 @@ from .causal_conv1d.kernel import CausalConv1dKernel
 from .conv3d.kernel import Conv3dKernel
 from .elementwise.kernel import ElementwiseKernel
 from .fill.kernel import FillKernel
+from .matmul.kernel import MatmulKernel
 from .registration import Registration
 from .registry import register
 
@@ -28,6 +29,7 @@ __all__ = [
     "Kernel",
     "Limits",
     "Load",
+    "MatmulKernel",
     "Planner",
     "Problem",
     "Quantity",

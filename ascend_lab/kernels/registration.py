@@ -102,8 +102,8 @@ class Registration:
             raise ArgumentError(f"{tiling_type.__name__} needs at least one field, such as block_dim.")
         for name, field in tiling_type.fields().items():
             place = f"{tiling_type.__name__}.{name}"
-            if field.type not in (int, bool) or "level" not in field.metadata:
-                raise ArgumentError(f"Declare {place} as `{name}: int = choice(...)`, or as a bool.")
+            if "level" not in field.metadata or not (field.type in (int, bool) or field.metadata["names"]):
+                raise ArgumentError(f"Declare {place} as `{name}: int = choice(...)`, as a bool, or with `names=`.")
             if self.planner is SimulatedPlanner and field.default is dataclasses.MISSING:
                 raise ArgumentError(f"{place} needs a default, since no planner is registered to choose it.")
 

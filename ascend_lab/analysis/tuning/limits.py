@@ -29,7 +29,7 @@ def limits_of(
     pins = {
         one_of("tiling field for this problem:", name, kernel.fields): base.parse(name, v) for name, v in pinned.items()
     }
-    if negative := [name for name, value in pins.items() if value < kernel.tuner.least_pin]:
+    if negative := [name for name, value in pins.items() if base.code_of(name, value) < kernel.tuner.least_pin]:
         raise ArgumentError(f"{negative[0]}={pins[negative[0]]} cannot be negative.")
     held = {name: getattr(base, name) for name in base.fields() if level_of(kernel, name) == "what-if"}
     cores = (

@@ -24,7 +24,7 @@ class Planner(Part[KernelT, TilingT], ABC):
         """Moves the unpinned fields of each record in `tilings`, a copy of `start` with the pins imposed."""
 
     @abstractmethod
-    def useful_values(self, field: str, around: TilingT) -> Sequence[int]:
+    def useful_values(self, field: str, around: TilingT) -> Sequence[Any]:
         """The values of a field that are worth trying."""
 
     @abstractmethod
@@ -33,18 +33,20 @@ class Planner(Part[KernelT, TilingT], ABC):
 
     def to_record(self, tiling: TilingT) -> dict[str, int]:
         """The tiling and all that follows from it, under the vendor's names."""
-        return {tiling.vendor_name(name): int(value) for name, value in tiling.as_dict().items()}
+        return {tiling.vendor_name(name): code for name, code in tiling.codes().items()}
 
     @classmethod
     def from_record(cls, problem: Any, tiling_type: type[TilingT], record: Mapping[str, Any]) -> TilingT:
         """The inverse of `to_record`. It needs no chip."""
-        names = tiling_type.fields()
-        return tiling_type(**{name: record_value(record, tiling_type.vendor_name(name)) for name in names})
+        return tiling_type.from_row(
+            record_value(record, tiling_type.vendor_name(name), allowed=range(len(tiling_type.names_of(name))))
+            for name in tiling_type.fields()
+        )
 
-    def plan(self, start: TilingT, pinned: Mapping[str, int]) -> TilingT:
+    def plan(self, start: TilingT, pinned: Mapping[str, Any]) -> TilingT:
         tilings = start.replace(**pinned).as_array()
         self.follow(start, pinned, tilings)
-        return start.replace(**dict(zip(start.fields(), tilings[0].tolist(), strict=True)))
+        return start.replace(**start.from_row(tilings[0].tolist()).as_dict())
 
     def pins_for_blocks(self, blocks: int | None) -> dict[str, int]:
         """The count of blocks that a profile shows, if that is one of the tiling's free choices."""

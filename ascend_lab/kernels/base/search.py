@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Limits:
 
     cores: int
     memory_bytes: tuple[float, ...]  # by the kernel's memories
-    pinned: Mapping[str, int] = field(default_factory=dict)
+    pinned: Mapping[str, Any] = field(default_factory=dict)
     traffic_bytes: float = math.inf
     unlike: Sequence[Tiling] = ()
     simulations: int = 100  # the budget of a kernel that is scored by simulating it
@@ -67,8 +67,9 @@ class Quest(NamedTuple):
     @classmethod
     def of(cls, limits: Limits, kind: type[Tiling], telling_fields: Sequence[str]) -> "Quest":
         names = list(kind.fields())
-        pins = np.array([tuple(limits.pinned.get(name, FREE) for name in names)], kind.record_type())
-        unlike = np.array([list(each.as_dict().values()) for each in limits.unlike], np.int64).reshape(-1, len(names))
+        codes = {name: kind.code_of(name, value) for name, value in limits.pinned.items()}
+        pins = np.array([tuple(codes.get(name, FREE) for name in names)], kind.record_type())
+        unlike = np.array([list(each.codes().values()) for each in limits.unlike], np.int64).reshape(-1, len(names))
         return cls(
             pins=pins,
             cores=limits.cores,

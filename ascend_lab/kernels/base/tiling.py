@@ -2,15 +2,19 @@
 
 import dataclasses
 import functools
+import reprlib
 from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
-from ascend_lab._util.arguments import flag, whole
-from ascend_lab._util.jit import Array, int_fields
+from ascend_lab._util.arguments import flag, plain, whole
+from ascend_lab._util.jit import Array, ArrayRecord, int_fields
 from ascend_lab._util.values import Value
 from ascend_lab.errors import ArgumentError, FormatError
+
+_MOST_NAMES_LISTED = 6
 
 
 def choice(
@@ -19,6 +23,7 @@ def choice(
     meaning: str = "",
     *,
     values: Iterable[int] = (),
+    names: Iterable[str | tuple[int, ...]] = (),
     packed_into: str = "",
     **options: Any,
 ) -> Any:
@@ -29,6 +34,7 @@ def choice(
         level: The group of sliders that it belongs to. A "what-if" moves in tuning only if it is pinned.
         meaning: A few words for tables and tooltips.
         values: Those worth trying, for a kernel that has no planner of its own.
+        names: For a field that is no number: all that it can be, each a text or a tuple of whole numbers.
         packed_into: The field of the vendor's record that holds it together with others.
         options: As for `dataclasses.field`, such as `default`.
 
@@ -36,11 +42,11 @@ def choice(
         `rows: int = choice(values=(1, 2, 4, 8), default=4)`
     """
     about = {"vendor_name": vendor_name, "level": level, "meaning": meaning, "packed_into": packed_into}
-    return dataclasses.field(metadata=about | {"values": tuple(values)}, **options)
+    return dataclasses.field(metadata=about | {"values": tuple(values), "names": tuple(names)}, **options)
 
 
 class Tiling(Value):
-    """The free choices of a launch: whole numbers and flags. Any may be illegal; `check` says so.
+    """The free choices of a launch: whole numbers, flags and named choices. Any may be illegal; `check` says so.
 
     Fields are declared from the coarsest choice to the finest, which is also how a sweep nests them.
     """
@@ -63,8 +69,36 @@ class Tiling(Value):
         return name if name.isidentifier() else field
 
     @classmethod
-    def parse(cls, name: str, value: object) -> int:
+    def names_of(cls, field: str) -> tuple[Any, ...]:
+        """All that a named choice can be. Other fields have none."""
+        return tuple(cls.fields()[field].metadata.get("names", ()))
+
+    @classmethod
+    @functools.cache
+    def _codes(cls, field: str) -> dict[str, int]:
+        return {_spelling(name): code for code, name in enumerate(cls.names_of(field))}
+
+    @classmethod
+    def parse(cls, name: str, value: object) -> Any:
+        """A field's value, from what a user gave."""
+        if names := cls.names_of(name):
+            return names[cls.code_of(name, value)]
         return flag(name, value) if cls.fields()[name].type is bool else whole(name, value)
+
+    @classmethod
+    def code_of(cls, field: str, value: Any) -> int:
+        """A value as compiled code and records hold it. For a named choice, that is its place among the names."""
+        if not (names := cls.names_of(field)):
+            return int(value)
+        if (code := cls._codes(field).get(_spelling(value))) is None:
+            listed = [*map(repr, names[:_MOST_NAMES_LISTED]), f"and so on to {names[-1]!r}"][: len(names)]
+            raise ArgumentError(f"Unknown {field} {reprlib.repr(value)}. Choose from: {', '.join(listed)}.")
+        return code
+
+    @classmethod
+    def value_of(cls, field: str, code: int) -> Any:
+        """The inverse of `code_of`."""
+        return names[code] if (names := cls.names_of(field)) else code
 
     @classmethod
     @functools.cache
@@ -74,12 +108,19 @@ class Tiling(Value):
 
     @classmethod
     def from_row(cls, row: Iterable[int]) -> Self:
-        """From a value for each field, in order."""
-        return cls(**dict(zip(cls.fields(), row, strict=True)))
+        """From a code for each field, in order."""
+        return cls(**{name: cls.value_of(name, code) for name, code in zip(cls.fields(), row, strict=True)})
+
+    def codes(self) -> dict[str, int]:
+        return {name: self.code_of(name, getattr(self, name)) for name in self.fields()}
+
+    def coded(self) -> ArrayRecord:
+        """For calling a jitable function from Python."""
+        return SimpleNamespace(**self.codes())
 
     def as_array(self) -> Array:
         """A structured array that holds just this tiling."""
-        return np.array([tuple(self.as_dict().values())], self.record_type())
+        return np.array([tuple(self.codes().values())], self.record_type())
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed and no others. `plan` also moves those that depend on them."""
@@ -91,6 +132,11 @@ class Tiling(Value):
             (name, getattr(self, name), ": ".join(filter(None, map(field.metadata.get, ("vendor_name", "meaning")))))
             for name, field in self.fields().items()
         ]
+
+
+def _spelling(name: object) -> str:
+    """The same for a tuple, a list and their text."""
+    return "".join(str(plain(name)).split()).replace("[", "(").replace("]", ")")
 
 
 def record_value(record: Mapping[str, Any], key: str, default: int | None = None, allowed: range | None = None) -> int:

@@ -90,7 +90,7 @@ def mmad(dst: Tensor, a: Tensor, b: Tensor, params: MmadParams | tuple[Any, ...]
         left = a.array(k)[None] if is_one_row else operand_of(a.array(a_count), a, m)
         left, right = (each[:, :true_k].astype(dst.dtype) for each in (left, operand_of(b.array(n * k), b, n)))
         if core.modes.hf32 and size == 4:
-            left, right = _rounded_to_hf32(core, left), _rounded_to_hf32(core, right)
+            left, right = (rounded_to_hf32(core.instruction_set, each) for each in (left, right))
         strips = _as_strips(left @ right.T + (0 if bias is None else bias.array(n)))
         result = dst.array(m * n).reshape(-1, m, FRACTAL_ROWS)[:, : len(left)]
         result[:] = result + strips if accumulates else strips
@@ -121,8 +121,8 @@ def _as_strips(matrix: Array) -> Array:
     return matrix.reshape(len(matrix), -1, FRACTAL_ROWS).swapaxes(0, 1)
 
 
-def _rounded_to_hf32(core: Core, values: Array) -> Array:
-    step, (fraction, exponent) = _HF32_ERROR[core.instruction_set or "910B"], np.frexp(values)
+def rounded_to_hf32(instruction_set: str | None, values: Array) -> Array:
+    step, (fraction, exponent) = _HF32_ERROR[instruction_set or "910B"], np.frexp(values)
     return np.asarray(np.ldexp(np.rint(fraction / step) * step, exponent))
 
 

@@ -1,0 +1,42 @@
+"""A and B as they lie in global memory."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ascend_lab._util.integers import ceil_div, round_up
+from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
+from ascend_lab.kernels.matmul.problem import Matmul
+from ascend_lab.kernels.tensors.spec import TensorSpec
+from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
+
+
+def _layouts(problem: Matmul) -> dict[str, str]:
+    return {"a": problem.a_layout, "b": problem.b_layout}
+
+
+def stored_inputs(problem: Matmul) -> dict[str, TensorSpec]:
+    """An "nz" matrix is (strip, row, 32 bytes), padded with zeros to whole fractals."""
+    specs = dict(problem.inputs)
+    for name, layout in _layouts(problem).items():
+        (rows, columns), lanes = specs[name].shape, BLOCK_BYTES // specs[name].itemsize
+        if layout == "column":
+            specs[name] = TensorSpec((columns, rows), problem.dtype)
+        elif layout == "nz":
+            specs[name] = TensorSpec((ceil_div(columns, lanes), round_up(rows, FRACTAL_ROWS), lanes), problem.dtype)
+    return specs
+
+
+def stored_values(problem: Matmul, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    values, specs = dict(inputs), stored_inputs(problem)
+    for name, layout in _layouts(problem).items():
+        matrix = inputs[name]
+        if layout == "column":
+            values[name] = np.ascontiguousarray(matrix.T)
+        elif layout == "nz":
+            strips, rows, lanes = specs[name].shape
+            padded = np.zeros((rows, strips * lanes), matrix.dtype)
+            padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+            values[name] = np.ascontiguousarray(padded.reshape(rows, strips, lanes).swapaxes(0, 1))
+    return values

@@ -1,0 +1,96 @@
+"""The matmul's planner. Its default tiling is our own plain rule, and follows no vendor's host code."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from ascend_lab._util.integers import ceil_div, round_up
+from ascend_lab._util.jit import Array
+from ascend_lab.kernels.base.planner import Planner
+from ascend_lab.kernels.matmul.kernel import MatmulKernel
+from ascend_lab.kernels.matmul.model.buffers import L0_BUFFERS, SUM_BYTES
+from ascend_lab.kernels.matmul.model.rules import MOST_L1_BUFFERS
+from ascend_lab.kernels.matmul.tiling import MatmulTiling
+from ascend_lab.kernels.matmul.tuning.follow import follow_all
+from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
+
+# Our choices for the default tiling, the sliders and the default sweep. Other values are legal too.
+_LARGEST_DEFAULT_BASE = 256
+_ROUND_SIZES = (16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 512, 768, 1024)
+_ROUND_STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
+_ROUND_COUNTS = (1, 2, 3, 4, 6, 8)
+
+
+class MatmulPlanner(Planner[MatmulKernel, MatmulTiling]):
+    def vendor_tiling(self, bank: bool = True) -> MatmulTiling:
+        """The largest tile that fits L0C, halved until at least half of the cores have one."""
+        sizes, cores = self.kernel.sizes, self.kernel.cores
+        base_m, base_n = (min(round_up(side, FRACTAL_ROWS), _LARGEST_DEFAULT_BASE) for side in (sizes.m, sizes.n))
+
+        def tiles() -> int:
+            return ceil_div(sizes.m, base_m) * ceil_div(sizes.n, base_n)
+
+        while max(base_m, base_n) > FRACTAL_ROWS and (
+            base_m * base_n * SUM_BYTES > sizes.l0c_bytes or 2 * tiles() < cores
+        ):
+            if base_m >= base_n:
+                base_m = round_up(base_m // 2, FRACTAL_ROWS)
+            else:
+                base_n = round_up(base_n // 2, FRACTAL_ROWS)
+        fields = {"block_dim": min(tiles(), cores), "base_m": base_m, "base_n": base_n, **self.depths(base_m, base_n)}
+        return self.plan(MatmulTiling(**fields, unit_flag=True), {})
+
+    def depths(self, base_m: int, base_n: int) -> dict[str, Any]:
+        """For a tile: the longest step that fits L0, and copies that fill half of L1 each."""
+        sizes = self.kernel.sizes
+        most_k = min(sizes.l0a_bytes // base_m, sizes.l0b_bytes // base_n) // (L0_BUFFERS * sizes.in_bytes)
+        base_k = min(_power_below(max(most_k, FRACTAL_ROWS)), _LARGEST_DEFAULT_BASE, round_up(sizes.k, FRACTAL_ROWS))
+        l1_k_a, l1_k_b = (
+            min(
+                _power_below(sizes.l1_bytes // (4 * base * base_k * sizes.in_bytes)) * base_k, round_up(sizes.k, base_k)
+            )
+            for base in (base_m, base_n)
+        )
+        return {"base_k": base_k, "l1_k_a": l1_k_a, "l1_k_b": l1_k_b}
+
+    def follow(self, start: MatmulTiling, pinned: Collection[str], tilings: Array) -> None:
+        pins = np.array([tuple(name in pinned for name in start.fields())], start.record_type())
+        follow_all(self.kernel.sizes_record, start.as_array()[0], pins[0], tilings)
+
+    def useful_values(self, field: str, around: MatmulTiling) -> Sequence[Any]:
+        sizes, cores = self.kernel.sizes, self.kernel.cores
+        match field:
+            case "block_dim":
+                return range(1, cores + 1)
+            case "swizzle":
+                return ["none", *((width, direction) for width in _ROUND_COUNTS for direction in (0, 1))]
+            case "single_m" | "single_n":
+                side, base = (sizes.m, around.base_m) if field == "single_m" else (sizes.n, around.base_n)
+                return sorted({round_up(ceil_div(side, parts), max(base, 1)) for parts in range(1, cores + 1)})
+            case "base_m" | "base_n" | "base_k":
+                return _up_to(_ROUND_SIZES, round_up(getattr(sizes, field[-1]), FRACTAL_ROWS))
+            case "l1_k_a" | "l1_k_b":
+                base_k = max(around.base_k, FRACTAL_ROWS)
+                return _up_to([steps * base_k for steps in _ROUND_STEPS], round_up(sizes.k, base_k))
+            case "rounds":
+                return _ROUND_COUNTS
+            case "l1_buffers_a" | "l1_buffers_b":
+                return range(1, MOST_L1_BUFFERS + 1)
+        return around.names_of(field) or (False, True)
+
+    def sweep_axes(self, around: MatmulTiling) -> dict[str, Sequence[int]]:
+        def tile_sides(field: str) -> list[int]:
+            return [side for side in self.useful_values(field, around) if side <= _LARGEST_DEFAULT_BASE]
+
+        return {"base_n": tile_sides("base_n"), "base_m": tile_sides("base_m")}
+
+
+def _power_below(value: int) -> int:
+    """Of two, and at least 1."""
+    return 1 << max(value.bit_length() - 1, 0)
+
+
+def _up_to(values: Sequence[int], whole: int) -> list[int]:
+    """Those below the size that covers everything, and that size in place of the larger ones."""
+    return sorted({min(value, whole) for value in values})
