@@ -224,7 +224,8 @@ class _BlockRun:
             rows, tile.columns, k, is_first, unit_flag=unit_flag, k_direction_align=self.operands[A].is_transposed
         )
         a, b = self.l0[A].to_use(), self.l0[B].to_use()
-        self.core.barrier("M")  # small products are not ordered by the hardware
+        if operands.needs_barrier(tile.rows, tile.columns):
+            self.core.barrier("M")
         rt.mmad(result, a, b, params, bias)
         for ring in self.l0 if bias is None else (*self.l0, self.rings["biasBT"]):
             ring.free()

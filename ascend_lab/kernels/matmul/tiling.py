@@ -1,6 +1,7 @@
 """The matmul tiling."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ascend_lab.kernels.base.tiling import Tiling, choice
 
@@ -12,7 +13,10 @@ N_OUTER, M_OUTER = range(2)
 TEMPLATES = ("mdl", "norm", "catlass", "hand-written")
 MDL, NORM, CATLASS, HAND_WRITTEN = range(4)
 _WIDEST_BAND = 256
-SWIZZLES = ("none", *((width, direction) for width in range(1, _WIDEST_BAND + 1) for direction in (0, 1)))
+SWIZZLES: tuple[Any, ...] = (
+    "none",
+    *((width, direction) for width in range(1, _WIDEST_BAND + 1) for direction in (0, 1)),
+)
 NO_SWIZZLE = 0
 
 

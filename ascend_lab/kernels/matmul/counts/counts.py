@@ -41,9 +41,8 @@ class MatmulCounts(Counts[MatmulKernel, MatmulTiling]):
         work, tiles = ledger.work, ledger.tiles.sum(axis=1)
         moved = ledger.tiles @ work["moved_bytes"].astype(np.int64)
         copies = ledger.flows["copies"][:, :RESULT] * (work["staying"][:, None] != np.arange(RESULT))
-        fractals = ledger.tiles @ [
-            step_fractals(sizes, *shape, sizes.k) for shape in work[["rows", "columns"]].tolist()
-        ]
+        shapes = zip(work["rows"].tolist(), work["columns"].tolist(), strict=True)
+        fractals = ledger.tiles @ np.array([step_fractals(sizes, rows, columns, sizes.k) for rows, columns in shapes])
         exact = {
             "gm_read_bytes": Quantity(moved[:, :RESULT].sum(axis=1), "global memory read", "B"),
             "gm_write_bytes": Quantity(moved[:, RESULT], "global memory written", "B"),

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ascend_lab._util.integers import ceil_div, tail
 from ascend_lab._util.jit import Array, ArrayRecord, jitable, outlined
-from ascend_lab.hardware.costs import Machine
+from ascend_lab.hardware.costs import Machine, mmad_ns
 from ascend_lab.kernels.matmul.counts.work import LAST, RESULT, WHOLE, S, product_ns
-from ascend_lab.kernels.matmul.model.operands import BIAS, A, B, common_k, scalar_cycles
+from ascend_lab.kernels.matmul.model.operands import BIAS, A, B, common_k, needs_barrier, scalar_cycles
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
 
 # Our choices, between speed and exactness. They say nothing about the device.
@@ -46,7 +46,8 @@ def time_run(
     tiles = min(work.most + (work.staying >= 0), max(min(_STEPS_TO_FOLLOW // steps, _MOST_TILES), _FEWEST_TILES))
     whole_ns = product_ns(sizes, machine, work, min(tiling.base_k, sizes.k))
     last_ns = product_ns(sizes, machine, work, tail(sizes.k, tiling.base_k))
-    overlap_ns = last_ns if tiling.unit_flag else 0.0
+    barrier_ns = mmad_ns(machine, 0.0, 0.0, 1.0) if needs_barrier(work.rows, work.columns) else 0.0
+    overlap_ns = last_ns - barrier_ns if tiling.unit_flag else 0.0
     bias, result, operands = flows[BIAS], flows[RESULT], RESULT if sizes.bias_bytes else BIAS
     for which in range(operands):
         _start(flows[which], 0 if which == BIAS else skipped_steps)

@@ -9,7 +9,7 @@ from ascend_lab._util.jit import Array, ArrayRecord, jitable, outlined
 from ascend_lab.hardware.copy_shapes import Burden, burden_of, shaped_copy_ns
 from ascend_lab.hardware.costs import Costs, Link, Machine, l1_read_ns, mmad_ns
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
-from ascend_lab.kernels.matmul.model.operands import BIAS, A, B, copy_shape, load_fractals, operand_of
+from ascend_lab.kernels.matmul.model.operands import BIAS, A, B, copy_shape, load_fractals, needs_barrier, operand_of
 from ascend_lab.kernels.matmul.model.rules import MOST_L1_BUFFERS
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS
@@ -116,7 +116,9 @@ def step_fractals(sizes: MatmulSizes, rows: int, columns: int, k: int) -> int:
 
 @jitable
 def product_ns(sizes: MatmulSizes, machine: Machine, work: ArrayRecord, k: int) -> float:
-    return mmad_ns(machine, 1.0, float(step_fractals(sizes, work.rows, work.columns, k) * sizes.fractal_cycles))
+    """An Mmad, with the barrier before it."""
+    cycles = float(step_fractals(sizes, work.rows, work.columns, k) * sizes.fractal_cycles)
+    return mmad_ns(machine, 1.0, cycles, 1.0 if needs_barrier(work.rows, work.columns) else 0.0)
 
 
 @outlined

@@ -73,7 +73,8 @@ def _explain(rule: Rule, sizes: MatmulSizes, t: MatmulTiling) -> str:
             wrong = those("l1_buffers_a l1_buffers_b", 1, MOST_L1_BUFFERS)
             return f"{wrong} must be from 1 to {MOST_L1_BUFFERS}: each buffer takes an event id."
         case Rule.PART_RANGE:
-            return f"With split='rectangles', {those('single_m single_n rounds', 1, MOST_LENGTH)} must be from 1 to 2**31 - 1."
+            wrong = those("single_m single_n rounds", 1, MOST_LENGTH)
+            return f"With split='rectangles', {wrong} must be from 1 to 2**31 - 1."
         case Rule.NZ_ALIGN:
             is_a = rules.cuts_fractals(sizes.a_layout, t.single_m, sizes.m)
             name, field = ("A", "single_m") if is_a else ("B", "single_n")

@@ -9,6 +9,7 @@ from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.kernels.matmul.model.sizes import COLUMN, NZ, MatmulSizes
 from ascend_lab.kernels.matmul.tiling import M_OUTER, MDL, NORM, RECTANGLES
+from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_FRACTALS
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 
 A, B, BIAS = range(3)
@@ -83,6 +84,12 @@ def common_k(tiling: ArrayRecord) -> int:
 def first_k(sizes: MatmulSizes, tiling: ArrayRecord, block: int) -> int:
     """Where a block starts each tile's walk along K, which wraps round."""
     return block % ceil_div(sizes.k, common_k(tiling)) * common_k(tiling) if tiling.k_rotation else 0
+
+
+@jitable
+def needs_barrier(rows: int, columns: int) -> bool:
+    """Before each Mmad of such a tile. The hardware orders only larger ones."""
+    return ceil_div(rows, FRACTAL_ROWS) * ceil_div(columns, FRACTAL_ROWS) < SELF_ORDERING_MMAD_FRACTALS
 
 
 @jitable

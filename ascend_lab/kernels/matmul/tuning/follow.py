@@ -1,4 +1,7 @@
-"""Moves the fields that are not pinned until a tiling is legal. `pins` has the fields of a tiling, with 1 for pinned."""
+"""Moves the fields that are not pinned until a tiling is legal.
+
+`pins` has the fields of a tiling, with 1 for each that is pinned.
+"""
 
 import math
 
