@@ -15,10 +15,15 @@ from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
 # Our choices, between speed and exactness. They say nothing about the device.
 _FEWEST_TILES, _MOST_TILES, _STEPS_TO_FOLLOW = 3, 9, 128
 _LEAST_WINDOW_STEPS = 8
+_SAME_TIME = 1.001
 
 
 class _Walk(NamedTuple):
-    """How much of a tile's K is followed. After one window to settle, a second gives the pace of the skipped steps."""
+    """How much of a tile's K is followed.
+
+    The first window settles the pipes, and the second gives the pace of the skipped steps. A third keeps the copies
+    running through the second.
+    """
 
     steps: int
     window_steps: int
@@ -30,7 +35,7 @@ def _walk_of(sizes: MatmulSizes, tiling: ArrayRecord) -> _Walk:
     steps, repeat = ceil_div(sizes.k, tiling.base_k), common_k(tiling) // tiling.base_k
     window = min(repeat, steps) * max(tiling.l1_buffers_a, tiling.l1_buffers_b, 2)
     window *= ceil_div(_LEAST_WINDOW_STEPS, window)
-    skipped = max(steps - 2 * window - 1, 0) // repeat * repeat
+    skipped = max(steps - 3 * window, 0) // repeat * repeat
     return _Walk(steps - skipped, window, skipped)
 
 
@@ -38,12 +43,31 @@ def _walk_of(sizes: MatmulSizes, tiling: ArrayRecord) -> _Walk:
 def time_run(
     sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, ns_per_byte: float, work: ArrayRecord, flows: Array
 ) -> None:
-    """After `time_flows`: fills in the tile's scalar time, its period and its ends."""
-    steps, window_steps, skipped_steps = _walk_of(sizes, tiling)
+    """After `time_flows`: fills in the tile's scalar time, its period and its ends.
+
+    The scalar unit waits for nothing, so what it gains on one kind of tile it may lose on another. The period
+    therefore leaves it out.
+    """
     step_ns = scalar_cycles(machine.costs, tiling, machine.cycle_ns)[1] * machine.cycle_ns
-    work.pipe_ns[S] = (steps + skipped_steps) * step_ns
-    # A staying operand is copied by a tile before those that find it.
-    tiles = min(work.most + (work.staying >= 0), max(min(_STEPS_TO_FOLLOW // steps, _MOST_TILES), _FEWEST_TILES))
+    work.pipe_ns[S] = ceil_div(sizes.k, tiling.base_k) * step_ns
+    work.period_ns, work.ends_ns = _follow(sizes, tiling, machine, step_ns, ns_per_byte, work, flows)
+    if work.period_ns <= work.pipe_ns[S] * _SAME_TIME:
+        work.period_ns, _ = _follow(sizes, tiling, machine, 0.0, ns_per_byte, work, flows)
+
+
+@outlined
+def _follow(
+    sizes: MatmulSizes,
+    tiling: ArrayRecord,
+    machine: Machine,
+    step_ns: float,
+    ns_per_byte: float,
+    work: ArrayRecord,
+    flows: Array,
+) -> tuple[float, float]:
+    """The period and the ends, when the scalar unit takes `step_ns` for each step."""
+    steps, window_steps, skipped_steps = _walk_of(sizes, tiling)
+    tiles = min(work.run, max(min(_STEPS_TO_FOLLOW // steps, _MOST_TILES), _FEWEST_TILES))
     whole_ns = product_ns(sizes, machine, work, min(tiling.base_k, sizes.k))
     last_ns = product_ns(sizes, machine, work, tail(sizes.k, tiling.base_k))
     barrier_ns = mmad_ns(machine, 0.0, 0.0, 1.0) if needs_barrier(work.rows, work.columns) else 0.0
@@ -53,8 +77,8 @@ def time_run(
         _start(flows[which], 0 if which == BIAS else skipped_steps)
 
     # When each pipe is free. L0 has two buffers, so a load waits for the product before the last one.
-    scalar_ns = mte2_ns = arrived_ns = mte1_ns = cube_ns = earlier_cube_ns = fix_ns = written_ns = 0.0
-    table_free_ns = reading_ns = writing_from_ns = writing_ns = 0.0  # and until when copies use the bandwidth
+    scalar_ns = mte2_ns = arrived_ns = mte1_ns = cube_ns = earlier_cube_ns = fix_ns = written_ns = table_free_ns = 0.0
+    reading_ns = writing_from_ns = writing_ns = 0.0  # when copies use the core's share of the bandwidth
     settled_ns = skipped_ns = lead_ns = first_ns = 0.0
     for tile in range(tiles):
         for which in range(operands):
@@ -73,9 +97,12 @@ def time_run(
                     place = WHOLE if flow.issued % flow.tile_copies else LAST
                     start_ns = max(mte2_ns, scalar_ns, flow.ready_ns[slot])
                     from_ns, transfer_ns = max(start_ns, reading_ns), flow.charged_bytes[place] * ns_per_byte
-                    shared_ns = min(transfer_ns, max(writing_ns - from_ns, 0.0)) if from_ns >= writing_from_ns else 0.0
+                    shared_ns = max(min(from_ns + transfer_ns, writing_ns) - max(from_ns, writing_from_ns), 0.0)
                     reading_ns, writing_ns = from_ns + transfer_ns + shared_ns, writing_ns + shared_ns
-                    mte2_ns = max(start_ns + flow.busy_ns[place], reading_ns)
+                    # Of a read and a write that overlap, the one that starts later ends later.
+                    mte2_ns = max(start_ns + flow.busy_ns[place], reading_ns - shared_ns * (from_ns < writing_from_ns))
+                    if from_ns < writing_from_ns:
+                        fix_ns, written_ns = max(fix_ns, writing_ns), max(written_ns, writing_ns)
                     flow.ready_ns[slot] = arrived_ns = max(arrived_ns, mte2_ns, start_ns + flow.trip_ns[place])
 
             scalar_ns += step_ns
@@ -114,12 +141,12 @@ def time_run(
         if not tile:
             first_ns = max(written_ns, cube_ns)
 
-    least_ns = work.charged_bytes * ns_per_byte
-    for pipe in range(len(work.pipe_ns)):
+    least_ns = max(work.charged_bytes * ns_per_byte, (steps + skipped_steps) * step_ns)
+    for pipe in range(S + 1, len(work.pipe_ns)):
         least_ns = max(least_ns, work.pipe_ns[pipe])
     end_ns = max(written_ns, writing_ns, cube_ns)
-    work.period_ns = max((end_ns - first_ns) / (tiles - 1) + skipped_ns, least_ns) if tiles > 1 else least_ns
-    work.ends_ns = max(end_ns + tiles * (skipped_ns - work.period_ns), 0.0)
+    period_ns = max((end_ns - first_ns) / (tiles - 1) + skipped_ns, least_ns) if tiles > 1 else least_ns
+    return period_ns, max(end_ns + tiles * (skipped_ns - period_ns), 0.0)
 
 
 @jitable

@@ -72,9 +72,10 @@ def _count(
     a_bytes = b_bytes = 0.0
     for kind in range(KINDS):
         work, total = ledger.work[kind], 0.0
-        work.most = 0
+        work.run = 0
         for block in range(tiling.block_dim):
-            work.most, total = max(work.most, tiles[block, kind]), total + tiles[block, kind]
+            if tiles[block, kind]:
+                work.run, total = max(work.run, tiles[block].sum()), total + tiles[block, kind]
         if not total:
             continue
         work.rows, work.columns, work.staying = shape_of(sizes, tiling, kind)
@@ -101,7 +102,7 @@ def _time(
     plain = load_link(machine, costs.gm_to_l1, score.gm_read_bytes, reloaded)
     links = Links(plain, load_link(machine, costs.gm_to_l1_nd2nz, score.gm_read_bytes, reloaded), ns_per_byte)
     for kind in range(KINDS):
-        if ledger.work[kind].most:
+        if ledger.work[kind].run:
             time_flows(sizes, tiling, machine, links, ledger.work[kind], ledger.flows[kind])
             time_run(sizes, tiling, machine, ns_per_byte, ledger.work[kind], ledger.flows[kind])
 
@@ -118,7 +119,7 @@ def _time(
                 ends_ns += count * work.ends_ns
                 for pipe in range(len(work.pipe_ns)):
                     pipe_ns[block, pipe] += count * work.pipe_ns[pipe]
-        time_ns[block] = start_ns + periods_ns + ends_ns / max(tiles, 1)
+        time_ns[block] = max(start_ns + periods_ns, pipe_ns[block, S]) + ends_ns / max(tiles, 1)
         total_ns += time_ns[block]
         score.active_cores += tiles > 0
         if time_ns[block] > time_ns[slowest]:

@@ -26,11 +26,11 @@ TILE_WORK = np.dtype(
         ("rows", np.int64),
         ("columns", np.int64),
         ("staying", np.int64),  # the operand that it finds in L1
-        ("most", np.int64),  # on one core
+        ("run", np.int64),  # the most tiles of any kinds on a core that has this kind
         ("moved_bytes", np.float64, (RESULT + 1,)),  # of A, B, the bias and the result
         ("charged_bytes", np.float64),
         ("pipe_ns", np.float64, (len(PIPES),)),
-        ("period_ns", np.float64),  # what it adds to a run of such tiles
+        ("period_ns", np.float64),  # what it adds to a run of such tiles, if the scalar unit keeps up
         ("ends_ns", np.float64),  # what the run takes beyond its periods, to fill and to drain
     ]
 )
