@@ -6,7 +6,6 @@ from ascend_lab._util.integers import round_up
 from ascend_lab._util.jit import jitable
 from ascend_lab.hardware.costs import Costs, Link, Machine, copy_ns
 
-LINE_BYTES = 512  # of L2
 _BLOCK_BYTES = 32
 _WORST_PITCH_BYTES = 65536  # rows at a multiple of this were the slowest on a device, and equally so
 _TIMED_ROW_BYTES = 1024  # of those rows. A longer one reaches more banks
@@ -40,10 +39,11 @@ def burden_of(costs: Costs, rows: float, row_bytes: int, pitch_bytes: int, share
 
     # L2 serves whole lines. Rows start at every multiple of `step` in a line, so this is their mean.
     regularity = min(pitch_bytes & -pitch_bytes, _WORST_PITCH_BYTES)  # the power of two in it
-    step = min(regularity, LINE_BYTES)
-    line_bytes = min(round_up(row_bytes, step) + LINE_BYTES - step, pitch_bytes)
+    unit_bytes = max(int(costs.l2_read_bytes), 1)
+    step = min(regularity, unit_bytes)
+    line_bytes = min(round_up(row_bytes, step) + unit_bytes - step, pitch_bytes)
     # With a large power of two as their pitch, short rows all fall into a few banks.
-    conflicts = max(regularity / costs.bank_stride_bytes * min(_TIMED_ROW_BYTES / line_bytes, 1.0), 1.0)
+    conflicts = max(regularity / max(costs.bank_stride_bytes, 1.0) * min(_TIMED_ROW_BYTES / line_bytes, 1.0), 1.0)
     charged_bytes = rows * (line_bytes + costs.row_overhead_bytes) * conflicts * crowding
     return Burden(moved_bytes, max(rows * costs.row_request_ns, unaligned_ns), charged_bytes)
 

@@ -47,6 +47,8 @@ class Costs(NamedTuple):
     bt_bytes_per_cycle: float
     zero_fill_bytes_per_cycle: float
     mmad_drain_cycles: float  # what a barrier on the M pipe adds to the next Mmad
+    cube_memory_gbps: float  # one cube core's rate on loads that miss L2
+    l2_read_bytes: float  # the least that L2 serves
     row_request_ns: float
     row_overhead_bytes: float
     bank_stride_bytes: float

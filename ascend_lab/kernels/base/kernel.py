@@ -202,7 +202,11 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @cached_property
     def machine(self) -> Machine:
         """The chip's timing figures for this problem's working set."""
-        machine = self.chip.machine(*self.distinct_bytes, self.tiling_struct_bytes)
+        return self.machine_for(*self.distinct_bytes)
+
+    def machine_for(self, read_bytes: int, written_bytes: int) -> Machine:
+        """For a launch that touches so many distinct bytes."""
+        machine = self.chip.machine(read_bytes, written_bytes, self.tiling_struct_bytes)
         return machine._replace(is_cube=self.core_kind == "cube", has_operator_start=self.has_operator_start)
 
     @property

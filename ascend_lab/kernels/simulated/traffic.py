@@ -60,7 +60,7 @@ class Traffic:
     def machine(self) -> Machine:
         if self._whole is not None:
             return self._kernel.machine
-        return self._kernel.chip.machine(*self._distinct_bytes, self._kernel.tiling_struct_bytes)
+        return self._kernel.machine_for(*self._distinct_bytes)
 
     @cached_property
     def reloaded_bytes(self) -> float:
