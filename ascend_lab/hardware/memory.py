@@ -51,5 +51,7 @@ def load_link(machine: Machine, link: Link, read_bytes: float, reloaded_bytes: f
     missing = min((machine.first_read_bytes + reloaded_bytes) / max(read_bytes, 1.0), 1.0)
     sustained_gbps = link.sustained_gbps
     if machine.is_cube and missing > 0:  # it has only so many requests under way, and a miss holds one for longer
-        sustained_gbps = 1 / ((1 - missing) / sustained_gbps + missing / min(machine.costs.cube_memory_gbps, sustained_gbps))
+        sustained_gbps = 1 / (
+            (1 - missing) / sustained_gbps + missing / min(machine.costs.cube_memory_gbps, sustained_gbps)
+        )
     return Link(link.latency_ns + missing * machine.costs.memory_latency_ns, link.burst_gbps, sustained_gbps)

@@ -23,7 +23,11 @@ def main() -> None:
     checked = validation.cross_validated(used, fitted)
     for module, file, content in (
         (catalogue, "fitted.toml", fitted),
-        (accuracy, "accuracy.toml", {"evidence": evidence.direct(checked), "indirect": evidence.indirect(checked, fitted)}),
+        (
+            accuracy,
+            "accuracy.toml",
+            {"evidence": evidence.direct(checked), "indirect": evidence.indirect(checked, fitted)},
+        ),
     ):
         write_text(Path(str(module.__file__)).with_name(file), _HEADER + tomli_w.dumps(content))
 

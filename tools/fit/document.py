@@ -88,7 +88,7 @@ def _errors(checked: pd.DataFrame, by_source: pd.DataFrame) -> str:
 
 def _unfitted(checked: pd.DataFrame) -> str:
     rows = checked[checked["stage"] == ""]
-    names = rows["kernel"].str.replace("_", " ") + np.where(rows["match"] == "builtin", ", stock", "")
+    names: pd.Series[str] = rows["kernel"].str.replace("_", " ") + np.where(rows["match"] == "builtin", ", stock", "")
     groups = (rows["predicted_us"] / rows["time_us"] - 1).groupby(names + ", " + rows["arch"].map(_FAMILIES))
     cells = [
         (name, len(errors), *(f"{100 * error:+.0f} %" for error in errors.quantile([0, 0.5, 1])))

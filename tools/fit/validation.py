@@ -25,7 +25,15 @@ STAGES = {
         *("launch_per_block_us", "operator_start_us", "tiling_read_ns_per_byte", "host_us"),
         *("vector_head_cycles", "vector_barrier_cycles", "gm_to_ub.sustained_gbps"),
     ),
-    (2201, "cube"): ("row_overhead_bytes", "bank_stride_bytes", "shared_line_penalty", "row_request_ns", "gm_to_l1_nd2nz.sustained_gbps", "cube_memory_gbps", "library_start_us"),
+    (2201, "cube"): (
+        "row_overhead_bytes",
+        "bank_stride_bytes",
+        "shared_line_penalty",
+        "row_request_ns",
+        "gm_to_l1_nd2nz.sustained_gbps",
+        "cube_memory_gbps",
+        "library_start_us",
+    ),
     (2201, "conversion"): ("conversion_start_us", "conversion_core_gbps", "conversion_piece_ns"),
     (3510, "vector"): (*_COMMON, "register_loop_share"),
 }
