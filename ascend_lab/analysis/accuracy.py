@@ -19,7 +19,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 NOT_VALIDATED = "not validated on a device"
 LEAST_FOR_PERCENTILE = 10  # with fewer timings the band is the worst error
 _MARGIN = 2  # a size this far past the measured ones still counts as like them
-_TIMING_FIELDS = ("costs", "clock_mhz", "gm_bandwidth_gbps", "l2_bandwidth_gbps")
+_TIMING_FIELDS = ("costs", "instruction_cycles", "clock_mhz", "gm_bandwidth_gbps", "l2_bandwidth_gbps")
 _POOR_FIT = 0.1
 
 
@@ -63,7 +63,7 @@ def _indirect_words(kernel: Kernel[Any, Any]) -> str:
 def _has_own_costs(chip: Chip) -> bool:
     """Whether a timing figure is neither the catalogue's nor that of the chip's calibration."""
     usual = Chip.load(chip.name) if chip.name in catalogue.chip_names() else chip
-    usual = usual.replace(costs=catalogue.fitted_costs(chip.arch))
+    usual = usual.replace(costs=catalogue.fitted_costs(chip.arch), instruction_cycles=())
     if chip.calibration and usual.costs:
         usual = with_values(usual, {figure.name: figure.value for figure in chip.calibration.figure_rows})
     return any(getattr(chip, name) != getattr(usual, name) for name in _TIMING_FIELDS)

@@ -4,6 +4,7 @@ import functools
 import html
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ from ascend_lab.hardware.calibration import Calibration
 from ascend_lab.hardware.costs import Costs, Link, Machine
 from ascend_lab.hardware.flat_names import flattened
 from ascend_lab.hardware.memory import evicted_share, missed_share
+from ascend_lab.hardware.vector_costs import OwnCycles, VectorTable, checked_cycles, vector_table
 
 MAX_CORES = 1024
 MAX_CORE_MEMORY_BYTES = 2**30
@@ -40,7 +42,8 @@ class Chip(Value):
 
     Core counts and per-core sizes are what CANN tells a tiler: on the 910B and 910_93, `ub_bytes` and
     `l1_bytes` are 256 less than the platform file's. `l2` says whether tensors that fit in the shared
-    cache are already there at launch, as in a benchmark loop. `sources` says where each figure comes from.
+    cache are already there at launch, as in a benchmark loop. `instruction_cycles={"Exp": 8}` sets
+    what a repeat of a vector instruction costs. `sources` says where each figure comes from.
     """
 
     name: str
@@ -62,6 +65,7 @@ class Chip(Value):
     gm_bandwidth_gbps: float
     l2: Literal["warm", "cold"] = "cold"
     costs: Costs | None = field(repr=False)
+    instruction_cycles: OwnCycles | Mapping[str, float] = field(default=(), repr=False)
     calibration: Calibration | None = field(default=None, compare=False, repr=False)
     origin: Version | None = field(default=None, compare=False, repr=False)  # the file that it was loaded from
 
@@ -80,6 +84,7 @@ class Chip(Value):
         one_of("l2 setting", self.l2, ("warm", "cold"))
         if self.costs is not None:
             self._assign(costs=_checked_costs(self.costs))
+        self._assign(instruction_cycles=checked_cycles(self.instruction_cycles))
 
     @staticmethod
     def load(name: "FilePath | Chip") -> "Chip":
@@ -108,14 +113,14 @@ class Chip(Value):
     def catalogue() -> pd.DataFrame:
         """Every chip that `load` knows, one row each."""
         chips = pd.DataFrame([Chip.load(name).as_dict() for name in catalogue.chip_names()])
-        return chips.drop(columns=["l2", "costs"]).set_index("name").astype({"gm_bytes": "Int64"})
+        return chips.drop(columns=["l2", "costs", "instruction_cycles"]).set_index("name").astype({"gm_bytes": "Int64"})
 
     @property
     def sources(self) -> dict[str, str]:
         """Where each figure and each instruction cost comes from."""
         known = self.name in catalogue.chip_names()
         original, sources = catalogue.figures(self.name) if known else ({}, {})
-        changed = [name for name, value in self.as_dict().items() if original.get(name, ...) != value]
+        changed = [name for name, value in self.as_dict().items() if original.get(name, ()) != value]
         if self.costs and "costs" in changed:
             before = original["costs"]._asdict() if original.get("costs") else {}
             changed += [name for name, cost in self.costs._asdict().items() if before.get(name) != cost]
@@ -141,6 +146,13 @@ class Chip(Value):
         if self.costs and other.costs:
             changes["costs"] = self.costs._replace(**{k: v for k, v in other.costs._asdict().items() if k in mine})
         return self.replace(**changes)
+
+    @property
+    def vector_costs(self) -> VectorTable:
+        """The heads of each vector call, and its cycles for a repeat."""
+        assert self.costs is not None
+        assert isinstance(self.instruction_cycles, tuple)
+        return vector_table(self.costs, self.instruction_cycles)
 
     @property
     def held_back_bytes(self) -> int:
@@ -179,7 +191,11 @@ class Chip(Value):
 
     def _rows(self) -> list[tuple[str, object, str]]:
         sources = self.sources
-        return [(name, value, sources.get(name, "")) for name, value, _ in super()._rows() if name != "costs"]
+        return [
+            (name, value, sources.get(name, ""))
+            for name, value, _ in super()._rows()
+            if name != "costs" and (self.instruction_cycles or name != "instruction_cycles")
+        ]
 
 
 def _checked_costs(costs: object) -> Costs:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ascend_lab.hardware.chip_schema import ChipSchema
 
 _UNKNOWN = "unknown"  # TOML has no null, and an absent key means the catalogue's
+_FIRST_COSTS = set(Costs._fields[: Costs._fields.index("zero_fill_bytes_per_cycle") + 1])  # of the first release
 
 
 def to_table(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,6 +24,8 @@ def to_table(fields: Mapping[str, Any]) -> dict[str, Any]:
     table.setdefault("gm_bytes", _UNKNOWN)
     if costs := fields["costs"]:
         table["costs"] = costs._asdict()
+    if own_cycles := table.pop("instruction_cycles"):
+        table["instruction_cycles"] = dict(own_cycles)
     if calibration := fields["calibration"]:
         table["calibration"] = {
             "figure": [row._asdict() for row in calibration.figure_rows],
@@ -46,6 +49,7 @@ def from_table(table: "ChipSchema") -> dict[str, Any]:
     is_renamed = table.arch is not None and table.name not in catalogue.chip_names()
     if is_renamed:
         defaults: dict[str, Any] = {"gm_bytes": None, "costs": None, "l2": "cold", "calibration": None}
+        defaults["instruction_cycles"] = ()
         _require_all("chip", defaults | fields, type(table).model_fields)
     else:
         fields["name"] = catalogue.catalogue_name(table.name)
@@ -55,6 +59,8 @@ def from_table(table: "ChipSchema") -> dict[str, Any]:
     if table.costs is not None:
         usual = defaults["costs"] or catalogue.fitted_costs(int(table.arch or 0))  # a newer release has more costs
         costs = (usual._asdict() if usual else {}) | table.costs.given()
+        if table.costs.given().keys() == _FIRST_COSTS:  # their read of the tiling struct stands for all start-up
+            costs["operator_start_us"] = 0.0
         _require_all("chip.costs", costs, Costs._fields)
         fields["costs"] = Costs(**costs)
     if table.calibration is not None:

@@ -66,6 +66,7 @@ class ChipSchema(Schema):
     gm_bandwidth_gbps: Number | None = None
     l2: str | None = None
     costs: CostsSchema | None = None
+    instruction_cycles: dict[str, Number] | None = None
     calibration: CalibrationSchema | None = None
 
 

@@ -47,7 +47,10 @@ def least_chip_ns(machine: Machine, total_bytes: float, reloaded_bytes: float) -
 
 @jitable
 def load_link(machine: Machine, link: Link, read_bytes: float, reloaded_bytes: float) -> Link:
-    """The link as the launch's average load finds it: a miss adds memory's latency to L2's."""
+    """The link as the launch's average load finds it: a miss adds memory's latency to L2's.
+
+    In `read_bytes`, what several cores read at once counts once, since they all wait for the same miss.
+    """
     missing = min((machine.first_read_bytes + reloaded_bytes) / max(read_bytes, 1.0), 1.0)
     sustained_gbps = link.sustained_gbps
     if machine.is_cube and missing > 0:  # it has only so many requests under way, and a miss holds one for longer

@@ -4,6 +4,8 @@ import functools
 import itertools
 from collections.abc import Mapping
 
+from ascend_lab._util.arguments import a_type, one_of, positive
+from ascend_lab.errors import ArgumentError
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.instructions.table import INSTRUCTIONS
 
@@ -14,17 +16,32 @@ REPEAT_BYTES = 256
 VectorTable = Mapping[tuple[str, bool, bool], tuple[int, float]]
 
 
-def vector_table(costs: Costs) -> VectorTable:
+OwnCycles = tuple[tuple[str, float], ...]  # instructions, each with its cycles for a repeat
+
+
+def checked_cycles(given: object) -> OwnCycles:
+    """From a dict, or from its items."""
+    if not isinstance(given, Mapping | tuple):
+        raise ArgumentError(f'instruction_cycles must be a dict such as {{"Exp": 8}}, not {a_type(given)}.')
+    timed = [key for key, row in INSTRUCTIONS.items() if row.cycles or row.steps]
+    return tuple(
+        sorted((one_of("vector instruction", key, timed), positive(key, cycles)) for key, cycles in dict(given).items())
+    )
+
+
+def vector_table(costs: Costs, own_cycles: OwnCycles) -> VectorTable:
     """Where the chip has register loops, a library call is one, and so has a single head."""
-    return _table(costs.precise_tanh_cycles, costs.register_loop_share)
+    return _table(costs.precise_tanh_cycles, costs.register_loop_share, own_cycles)
 
 
 @functools.lru_cache(64)
-def _table(precise_tanh_cycles: float, loop_share: float) -> VectorTable:
+def _table(precise_tanh_cycles: float, loop_share: float, own_cycles: OwnCycles) -> VectorTable:
+    own = dict(own_cycles)
     table = {}
     wide_cycles, narrow_cycles = (
         {key: (narrow and row.cycles_16_bit) or row.cycles for key, row in INSTRUCTIONS.items()}
         | {"PreciseTanh": precise_tanh_cycles}  # fitted for each chip
+        | own
         for narrow in (False, True)
     )
     for (key, row), narrow in itertools.product(INSTRUCTIONS.items(), (False, True)):
@@ -35,6 +52,7 @@ def _table(precise_tanh_cycles: float, loop_share: float) -> VectorTable:
         else:
             cycles = sum((narrow_cycles if narrow else wide_cycles)[step] for step in steps)
         alone = (1, cycles * loop_share) if loop_share and row.steps else (len(steps), cycles)
+        alone = (alone[0], own.get(key, alone[1]))
         table[key, narrow, False] = alone
         table[key, narrow, True] = (0, cycles * loop_share) if loop_share else alone
     return table

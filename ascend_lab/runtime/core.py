@@ -11,9 +11,8 @@ from ascend_lab._util.arguments import one_of
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted
 from ascend_lab.findings import Finding
-from ascend_lab.hardware.costs import Costs
+from ascend_lab.hardware.chip import Chip
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
-from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.runtime.architecture import ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
 from ascend_lab.runtime.launch_log import (
     GARBAGE_BYTE,
@@ -78,7 +77,7 @@ class Core:
         auto_sync: bool = True,
         capacities: Mapping[str, int] | None = None,
         held_back_bytes: int = 0,
-        costs: Costs | None = None,
+        chip: Chip | None = None,
         log: Log | None = None,
         meetings: Meetings | None = None,
         task: int = 0,
@@ -99,7 +98,10 @@ class Core:
         self.modes, self.mask, self.in_register_loop = Modes(), MaskRegister(), False
         # The table of instructions covers two chips. On other architectures, nothing is checked against it.
         self.instruction_set = one_of("instruction set", instruction_set, INSTRUCTION_SETS) if arch == 220 else None
-        self.vector_costs = vector_table(costs) if costs else defaultdict(lambda: (0, 0))  # a lone core is not timed
+        costs = chip.costs if chip else None
+        self.vector_costs = (
+            chip.vector_costs if chip and costs else defaultdict(lambda: (0, 0))
+        )  # a lone core is not timed
         self.costs, self.has_register_loops = costs, costs is None or costs.register_loop_share > 0
         self._flags: dict[tuple[str, int], _Flag] = {}
         # By the buffer and address of a software SyncAll's flags: this core's count, and the entry after its last call.

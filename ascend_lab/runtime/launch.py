@@ -104,7 +104,7 @@ class Launch:
         self.program, self.tasks, self.chosen, self.values, self.log = program, tasks, chosen, values, log
         self.padding = padding
         log.cores, log.is_mixed = tasks.cores, tasks.kind == "mix"
-        self.arch, self.costs = ARCH_OF_CHIP[chip.arch], chip.costs
+        self.arch, self.chip = ARCH_OF_CHIP[chip.arch], chip
         self.instruction_set, self.held_back = instruction_set_of(chip.arch), chip.held_back_bytes
         self.capacities = {memory: chip.capacity_bytes(memory) for memory in ("UB", "L1", "L0A", "L0B", "L0C", "BT")}
         self.capacities |= {memory: self.capacities[memory] + self.held_back for memory in ("UB", "L1")}
@@ -154,7 +154,7 @@ class Launch:
             auto_sync=self.program.auto_sync,
             capacities=self.capacities,
             held_back_bytes=self.held_back,
-            costs=self.costs,
+            chip=self.chip,
             log=self.log,
             meetings=self.meetings,
             task=task,

@@ -29,8 +29,9 @@ def test_a_launch_like_the_measured_ones_has_their_band(problem, chip, words):
 @pytest.mark.parametrize(
     ("problem", "chip", "pins", "words"),
     [
-        (al.workloads.get("wan21_dec_mid"), CHIP, {}, "not validated on a device"),
-        (al.CausalConv1d([1] * 64, 4096, mode="decode"), CHIP, {}, "not validated on a device"),
+        (al.workloads.get("wan21_dec_mid"), CHIP, {}, "network totals"),
+        (al.workloads.get("wan21_dec_mid"), CHIP.replace(clock_mhz=900), {}, "not validated on a device"),
+        (al.CausalConv1d([1] * 64, 4096, mode="decode"), CHIP, {}, "extrapolated: no device timing has 64"),
         (al.Fill(2**20), "950PR_9589", {}, "not validated on a device"),
         (PROMPT.replace(seq_lens=[4000, 96]), CHIP, {}, "extrapolated: no device timing has ragged lengths"),
         (PROMPT.replace(has_initial_state=True), CHIP, {}, "extrapolated: no device timing has the snapshot"),
@@ -57,6 +58,8 @@ def test_a_sweep_has_a_band_at_each_point_that_deserves_one():
 def test_the_trace_and_each_plot_of_times_say_it_too():
     problem = al.Conv3d((1, 16, 4, 8, 8), 16, 3)
     trace = al.simulate(problem, CHIP)
-    assert "not validated on a device" in repr(trace)
+    words = al.analyze(problem, CHIP).attrs["accuracy"]
+    assert words.endswith("not on single layers")
+    assert words in repr(trace)
     for ax in (al.plots.core_load(trace.summary), al.plots.timeline(trace), al.plots.sweep(al.sweep(problem, CHIP))):
-        assert "Predicted time: not validated on a device" in [text.get_text() for text in ax.texts]
+        assert f"Predicted time: {words}" in [text.get_text() for text in ax.texts]

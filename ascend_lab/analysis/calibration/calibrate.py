@@ -39,6 +39,8 @@ _CANDIDATES = (
     "ub_to_gm.sustained_gbps",
     "gm_to_l1.sustained_gbps",
     "l2_dirty_share",
+    "step_cycles_norm",
+    "gm_to_l1_nd2nz.sustained_gbps",
 )
 _LEAST_EFFECT = 0.04  # doubling a figure must move the times, in a way that the fitted ones cannot, by about 3 %
 _MOST_UNCERTAINTY = 0.15  # of a fitted figure, given the timings' scatter

@@ -50,6 +50,7 @@ class Contention(NamedTuple):
 
     charged_bytes: Array  # by core, as in `Burden`
     sharers: Mapping[str, float]  # by tensor: how many cores read one address of it at the same time
+    unshared_read_bytes: float  # of the launch, with what cores read at the same time counted once
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     @property
     def costs(self) -> Array:
         rolling = self.problem.prefill and not self.problem.bias
-        return stream.cost_table(self.issues(snapshot=False), self.machine.costs, rolling)
+        return stream.cost_table(self.issues(snapshot=False), self.chip, rolling)
 
     @cached_property
     def distinct_bytes(self) -> tuple[int, int]:

@@ -9,7 +9,6 @@ from ascend_lab import runtime as rt
 from ascend_lab._util.integers import ceil_div, clamp, round_up
 from ascend_lab._util.jit import Array, as_record
 from ascend_lab._util.threads import in_parallel
-from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.kernels.base.counts import GM_OVERFLOW
 from ascend_lab.kernels.base.scores import BufferUse
 from ascend_lab.kernels.elementwise.kernel import SCRATCH_TOO_SMALL, ElementwiseKernel
@@ -52,7 +51,7 @@ class ElementwiseCounts(StreamCounts[ElementwiseKernel]):
         if not kernel.library_calls or not kernel.y.size:
             return classes, pipe_ns
         points = np.flatnonzero(scores["reason"] == 0)
-        legal, table, unit = tilings[points], vector_table(kernel.machine.costs), kernel.stream.unit
+        legal, table, unit = tilings[points], kernel.chip.vector_costs, kernel.stream.unit
         lengths = legal["tile_length"]
         free_bytes = kernel.free_bytes(lengths, legal["buffers"])
         shares = np.minimum(-(-ceil_div(kernel.y.size, unit) // legal["block_dim"]) * unit, kernel.y.size)

@@ -12,7 +12,6 @@ from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import Load, traffic_bytes
 from ascend_lab.kernels.simulated.footprint import distinct_bytes, missed_rereads_bytes
-from ascend_lab.runtime.architecture import MTE2
 from ascend_lab.runtime.launch_log import WRITE, Kind, Log
 from ascend_lab.runtime.ordering.schedule import ScheduleInputs
 
@@ -70,6 +69,7 @@ class Traffic:
         cores, l2_bytes = self._entries["block"][self._accesses["entry"]] % self._kernel.cores, self.machine.l2_bytes
         return missed_rereads_bytes(self._accesses, cores, sum(self._distinct_bytes), l2_bytes, self._scale)
 
+    @cached_property
     def _sharers(self) -> Array:
         """By access: how many cores read its address at the same time."""
         accesses, cores = self._accesses, self._kernel.cores
@@ -93,7 +93,7 @@ class Traffic:
     def _burdens(self) -> Array:
         """By entry: `engine_ns`, and what the copy is charged beyond its bytes."""
         burdens = np.zeros((2, len(self._entries)))
-        _add_burdens(self._kernel.machine.costs, self._kinds, self._accesses, self._sharers(), burdens)
+        _add_burdens(self._kernel.machine.costs, self._kinds, self._accesses, self._sharers, burdens)
         return burdens
 
     @cached_property
@@ -134,10 +134,13 @@ class Traffic:
 
     def schedule_inputs(self, stalls: Array) -> ScheduleInputs:
         machine, costs = self.machine, self.machine.costs
-        if self._whole is not None:
-            read_bytes = float(np.sum(self._whole.quantities["gm_read_bytes"].values))
+        if (whole := self._whole) is None:
+            own, is_read = self._accesses, self._accesses["mode"] < WRITE
+            read_bytes = self._scale * float(np.sum(own["length"] * own["repeats"] / self._sharers, where=is_read))
+        elif whole.contention:
+            read_bytes = whole.contention.unshared_read_bytes
         else:
-            read_bytes = self._scale * self._entries["amount"][self.moves_gm & (self._entries["pipe"] == MTE2)].sum()
+            read_bytes = float(np.sum(whole.quantities["gm_read_bytes"].values))
 
         def with_misses(link: Link) -> Link:
             return load_link(machine, link, read_bytes, self.reloaded_bytes)

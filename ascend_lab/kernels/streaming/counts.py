@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ascend_lab._util.jit import Array, as_record
-from ascend_lab.hardware.vector_costs import vector_table
 from ascend_lab.kernels.base.counts import Counts, rule_names
 from ascend_lab.kernels.base.scores import Load, Quantity, Shares, score_type
 from ascend_lab.kernels.streaming.kernel import StreamKernelT
@@ -21,7 +20,7 @@ class StreamCounts(Counts[StreamKernelT, StreamTiling]):
 
     @property
     def _arithmetic(self) -> Arithmetic:
-        table = vector_table(self.kernel.machine.costs)
+        table = self.kernel.chip.vector_costs
         heads = barriers = 0.0
         cycles = dict.fromkeys((1, 2, 4, 8), 0.0)  # by the bytes of a call's widest operand
         for name, itemsize, _ in self.kernel.tile_calls:

@@ -10,8 +10,7 @@ from collections import Counter
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.hardware.costs import Costs
-from ascend_lab.hardware.vector_costs import vector_table
+from ascend_lab.hardware.chip import Chip
 
 (
     CHUNK,  # weights, and the closing drain
@@ -95,21 +94,23 @@ def issue_table(width: int, bias: bool, silu: bool, prefill: bool, snapshot: boo
     return np.array([[Counter(events[event])[column] for column in COLUMNS] for event in range(EVENTS)], np.int64)
 
 
-def cost_table(issues: Array, costs: Costs, rolling: bool) -> Array:
+def cost_table(issues: Array, chip: Chip, rolling: bool) -> Array:
     """Loads, stores, and the vector unit's heads, barriers and cycles per repeat, by event."""
-    table = np.asarray(issues @ _column_costs(costs, in_loop=False))
-    if rolling and costs.register_loop_share:  # two register loops, with the output's Cast between them
-        looped, cast = _column_costs(costs, in_loop=True), COLUMNS.index("Cast")
-        lone_cast = _column_costs(costs, in_loop=False)[cast]
+    table = np.asarray(issues @ _column_costs(chip, in_loop=False))
+    if (
+        rolling and chip.costs and chip.costs.register_loop_share
+    ):  # two register loops, with the output's Cast between them
+        looped, cast = _column_costs(chip, in_loop=True), COLUMNS.index("Cast")
+        lone_cast = _column_costs(chip, in_loop=False)[cast]
         table[TOKEN] = issues[TOKEN] @ looped - looped[cast] + lone_cast
         table[TOKEN, HEADS] += 2  # one for each loop
     return table
 
 
 @functools.lru_cache(64)
-def _column_costs(costs: Costs, in_loop: bool) -> Array:
+def _column_costs(chip: Chip, in_loop: bool) -> Array:
     """What one of each of `COLUMNS` adds to the cost table."""
-    weights, calls = np.zeros((len(COLUMNS), _COST_COLUMNS)), vector_table(costs)
+    weights, calls = np.zeros((len(COLUMNS), _COST_COLUMNS)), chip.vector_costs
     for row, column in zip(weights, COLUMNS, strict=True):
         row[LOADS], row[STORES] = column.startswith("read"), column.startswith("write")
         row[BARRIERS] = column == "barriers" and not in_loop

@@ -21,6 +21,12 @@ def weight_sharers(layer: Layer, tiling: Conv3dTiling) -> int:
 
 
 @jitable
+def unshared_read_bytes(layer: Layer, tiling: Conv3dTiling, inputs: float, weights: float) -> float:
+    """From all cores' reads of each, in bytes."""
+    return inputs / tiling.n_dim + weights / weight_sharers(layer, tiling)
+
+
+@jitable
 def add_burdens(layer: Layer, tiling: Conv3dTiling, costs: Costs, sharers: float, work: ArrayRecord) -> None:
     """Takes each operand's copies to be like its mean one. `sharers` are those of the weights."""
     size, converts = layer.element_bytes, not layer.packed

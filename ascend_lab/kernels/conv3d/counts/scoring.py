@@ -20,7 +20,7 @@ from ascend_lab.kernels.conv3d.counts.axes import (
     depths_of,
     pixels_of,
 )
-from ascend_lab.kernels.conv3d.counts.burdens import add_burdens, charged_bytes, weight_sharers
+from ascend_lab.kernels.conv3d.counts.burdens import add_burdens, charged_bytes, unshared_read_bytes, weight_sharers
 from ascend_lab.kernels.conv3d.counts.reuse import reloaded_bytes
 from ascend_lab.kernels.conv3d.counts.steps import operand_link
 from ascend_lab.kernels.conv3d.counts.timing import PIPES, core_ns, read_bytes
@@ -133,7 +133,8 @@ def _time(
         busiest_bytes = max(busiest_bytes, charged_bytes(work))
     reloaded = reloaded_bytes(layer, tiling, machine.l2_bytes, input_bytes, weight_bytes)
     shared = shared_ns_per_byte(machine, all_charged_bytes, busiest_bytes, reloaded)
-    link = load_link(machine, operand_link(layer, machine), score.gm_read_bytes, reloaded)
+    unshared_bytes = unshared_read_bytes(layer, tiling, input_bytes, weight_bytes)
+    link = load_link(machine, operand_link(layer, machine), unshared_bytes, reloaded)
 
     slowest, total_ns, time_ns = 0, 0.0, classes.time_ns
     for entry in range(entries):

@@ -8,7 +8,7 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.counts import Counts, Pace, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Contention, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.matmul.counts.scoring import Ledger, score_tilings
+from ascend_lab.kernels.matmul.counts.scoring import Ledger, Sharing, score_tilings
 from ascend_lab.kernels.matmul.counts.work import PIPES, RESULT, step_fractals
 from ascend_lab.kernels.matmul.kernel import MatmulKernel
 from ascend_lab.kernels.matmul.model.buffers import buffers
@@ -29,7 +29,7 @@ class MatmulCounts(Counts[MatmulKernel, MatmulTiling]):
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores, Ledger.allocate(self.kernel.cores))
 
-    def _score(self, tilings: Array, scores: Array, ledger: Ledger) -> tuple[float, float, float]:
+    def _score(self, tilings: Array, scores: Array, ledger: Ledger) -> Sharing:
         sharing = score_tilings(self.kernel.sizes_record, self.kernel.machine, tilings, scores, ledger)
         self.mark_gm_overflow(scores)
         return sharing
@@ -37,7 +37,7 @@ class MatmulCounts(Counts[MatmulKernel, MatmulTiling]):
     def load(self, tiling: MatmulTiling) -> Load:
         kernel, sizes = self.kernel, self.kernel.sizes
         scores, ledger = np.zeros(1, score_type(len(kernel.memories))), Ledger.allocate(kernel.cores)
-        a_sharers, b_sharers, reloaded = self._score(tiling.as_array(), scores, ledger)
+        a_sharers, b_sharers, unshared_bytes, reloaded = self._score(tiling.as_array(), scores, ledger)
         work, tiles = ledger.work, ledger.tiles.sum(axis=1)
         moved = ledger.tiles @ work["moved_bytes"].astype(np.int64)
         copies = ledger.flows["copies"][:, :RESULT] * (work["staying"][:, None] != np.arange(RESULT))
@@ -60,7 +60,7 @@ class MatmulCounts(Counts[MatmulKernel, MatmulTiling]):
                 int(fractals.sum()) * kernel.fractal_macs, "multiply-adds issued, padding included", "MAC"
             ),
         }
-        contention = Contention(ledger.charged_bytes, {"a": a_sharers, "b": b_sharers})
+        contention = Contention(ledger.charged_bytes, {"a": a_sharers, "b": b_sharers}, unshared_bytes)
         return Load(scores[0], ledger.time_ns, ledger.pipe_ns, exact, reloaded, contention=contention)
 
     def buffers(self, tiling: MatmulTiling) -> list[BufferUse]:

@@ -19,6 +19,15 @@ from ascend_lab.kernels.matmul.model.rules import UNCOUNTABLE, broken_rules
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
 
 
+class Sharing(NamedTuple):
+    """How the cores share their reads."""
+
+    a_sharers: float
+    b_sharers: float
+    unshared_read_bytes: float
+    reloaded_bytes: float
+
+
 class Ledger(NamedTuple):
     """Working space, which afterwards describes the last tiling counted."""
 
@@ -44,11 +53,9 @@ class Ledger(NamedTuple):
 
 
 @compiled
-def score_tilings(
-    sizes: ArrayRecord, machine: Machine, tilings: Array, scores: Array, ledger: Ledger
-) -> tuple[float, float, float]:
-    """Returns the last counted tiling's sharers of A and of B, and its reloaded bytes."""
-    sharers, reloaded = (1.0, 1.0), 0.0
+def score_tilings(sizes: ArrayRecord, machine: Machine, tilings: Array, scores: Array, ledger: Ledger) -> Sharing:
+    """Returns the last counted tiling's."""
+    sharing = Sharing(1.0, 1.0, 0.0, 0.0)
     for point in range(len(tilings)):
         tiling, score = tilings[point], scores[point]
         broken = broken_rules(sizes, tiling)
@@ -56,15 +63,13 @@ def score_tilings(
         for memory, used_bytes in enumerate(memory_used_bytes(sizes, tiling)):
             score.memory_used_bytes[memory] = used_bytes if used_bytes >= 0 else np.nan
         if score.counted:
-            sharers, reloaded = _count(sizes, tiling, machine, ledger, score)
-            _time(sizes, tiling, machine, reloaded, ledger, score)
-    return sharers[A], sharers[B], reloaded
+            sharing = _count(sizes, tiling, machine, ledger, score)
+            _time(sizes, tiling, machine, sharing, ledger, score)
+    return sharing
 
 
 @outlined
-def _count(
-    sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, ledger: Ledger, score: ArrayRecord
-) -> tuple[tuple[float, float], float]:
+def _count(sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, ledger: Ledger, score: ArrayRecord) -> Sharing:
     deal, tiles = deal_of(sizes, tiling), ledger.tiles
     take_census(sizes, tiling, deal, tiles)
     sharers = sharers_of(sizes, tiling, deal, ledger.addresses)
@@ -86,21 +91,23 @@ def _count(
         score.gm_write_bytes += total * work.moved_bytes[RESULT]
         for block in range(tiling.block_dim):
             ledger.charged_bytes[block] += tiles[block, kind] * work.charged_bytes
-    return sharers, reloaded_bytes(sizes, tiling, deal, a_bytes / sharers[A], b_bytes / sharers[B])
+    a_reads, b_reads = a_bytes / sharers[A], b_bytes / sharers[B]
+    return Sharing(sharers[A], sharers[B], a_reads + b_reads, reloaded_bytes(sizes, tiling, deal, a_reads, b_reads))
 
 
 @outlined
 def _time(
-    sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, reloaded: float, ledger: Ledger, score: ArrayRecord
+    sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, sharing: Sharing, ledger: Ledger, score: ArrayRecord
 ) -> None:
     """All cores' traffic sets the cost of a byte. That sets the time of each kind of tile, and so of each core."""
     costs, time_ns, pipe_ns = machine.costs, ledger.time_ns, ledger.pipe_ns
+    read_bytes, reloaded = sharing.unshared_read_bytes, sharing.reloaded_bytes
     all_bytes = busiest_bytes = 0.0
     for core_bytes in ledger.charged_bytes:
         all_bytes, busiest_bytes = all_bytes + core_bytes, max(busiest_bytes, core_bytes)
     ns_per_byte = shared_ns_per_byte(machine, all_bytes, busiest_bytes, reloaded)
-    plain = load_link(machine, costs.gm_to_l1, score.gm_read_bytes, reloaded)
-    links = Links(plain, load_link(machine, costs.gm_to_l1_nd2nz, score.gm_read_bytes, reloaded), ns_per_byte)
+    plain = load_link(machine, costs.gm_to_l1, read_bytes, reloaded)
+    links = Links(plain, load_link(machine, costs.gm_to_l1_nd2nz, read_bytes, reloaded), ns_per_byte)
     for kind in range(KINDS):
         if ledger.work[kind].run:
             time_flows(sizes, tiling, machine, links, ledger.work[kind], ledger.flows[kind])
