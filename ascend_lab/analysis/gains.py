@@ -1,15 +1,49 @@
-"""Predicted changes of time: their total, and whether one is larger than the model's error."""
+"""Predicted changes of time: the times that they rest on, their total, and whether one is larger than the error."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ascend_lab.analysis.accuracy import accuracy_of, format_band
+from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.errors import ProblemError
+from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.sampling import Sampler
 
 UNVALIDATED_NOISE = 0.10  # the model misranks one of the vendor's tuned conv3d tilings by about this much
 SLOWER_BELOW = 1 - 1e-9  # a speed-up that is under 1 by more than rounding
+
+
+class RatedTime(NamedTuple):
+    time_us: float
+    is_simulated: bool  # in addition to the counts
+
+
+def rated_time(kernel: Kernel[Any, Any], tiling: Tiling) -> RatedTime:
+    """The time on which every stated gain rests: simulated if the kernel has an outline, and else that of `analyze`."""
+    counted_us = float(kernel.counts.load(tiling).score["time_us"])
+    if not math.isnan(counted_us) and kernel.counts.outline(tiling) is not None:
+        with contextlib.suppress(ProblemError):  # even one piece is too long to simulate
+            return RatedTime(sampled_time_us(type(kernel), kernel.problem, kernel.chip, tiling), True)
+    return RatedTime(counted_us, False)
+
+
+def rated_speedup(kernel: Kernel[Any, Any], old: Tiling, new: Tiling) -> float:
+    return 1.0 if old == new else rated_time(kernel, old).time_us / rated_time(kernel, new).time_us
+
+
+@functools.lru_cache(4096)  # a comparison, its report and its export all ask for the same times
+def sampled_time_us(_kernel_type: type, problem: Problem, chip: Chip, tiling: Tiling) -> float:
+    """The kernel's class is part of the key, because a user may register another one for the problem."""
+    kernel = kernel_for(problem, chip)
+    outline = kernel.counts.outline(tiling)
+    assert outline is not None
+    return Sampler(kernel, tiling, outline).launch_time_us()
 
 
 class Totals(NamedTuple):

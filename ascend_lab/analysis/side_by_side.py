@@ -10,6 +10,7 @@ import xarray as xr
 from ascend_lab._util.units import format_bytes, format_time
 from ascend_lab.analysis.accuracy import format_band
 from ascend_lab.analysis.analyze import analysis_of
+from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
@@ -32,21 +33,22 @@ def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFr
     return _table({name: list(rows(tiling)) for name, tiling in tilings.items()})
 
 
-def outcomes(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
-    return _table({name: list(_outcome(analysis_of(kernel, tiling))) for name, tiling in tilings.items()})
+def outcomes(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling], simulates: bool = False) -> pd.DataFrame:
+    def rows(tiling: Tiling) -> Iterator[Line]:
+        if simulates and (rated := rated_time(kernel, tiling)).is_simulated:
+            yield "predicted time by simulation", "estimated", format_time(rated.time_us)
+        yield from _outcome(analysis_of(kernel, tiling))
+
+    return _table({name: list(rows(tiling)) for name, tiling in tilings.items()})
 
 
-def time_words(result: xr.Dataset) -> str:
-    if math.isnan(time_us := result["time_us"].item()):
+def time_words(result: xr.Dataset, rated_us: float = math.nan) -> str:
+    """`rated_us` takes the place of the result's own time, if it is given."""
+    if math.isnan(time_us := result["time_us"].item() if math.isnan(rated_us) else rated_us):
         return "not modelled" if result["legal"] else f"illegal ({result['reason'].item()})"
     if result["faulty"]:
         return f"{format_time(time_us)} (FAULTY: {result['reason'].item()})"
     return format_time(time_us) + ("" if math.isnan(band := result["time_error"].item()) else f" {format_band(band)}")
-
-
-def rated_time_us(result: xr.Dataset) -> float:
-    """NaN for a faulty kernel, whose time is shown but never compared."""
-    return float(result["time_us"].item()) if result["legal"] else math.nan
 
 
 def fullest_memory(result: xr.Dataset) -> str:

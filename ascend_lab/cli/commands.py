@@ -199,6 +199,7 @@ def export(
     pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     format: Annotated[str | None, typer.Option(help="bytes, cpp, json, csv, msprof or knowledge_base.")] = None,
     turn_off_hf32: Annotated[bool, typer.Option("--turn-off-hf32", help="Write float32 records too.")] = False,
+    small_gains: Annotated[bool, typer.Option("--small-gains", help="Record gains inside the error too.")] = False,
 ) -> None:  # fmt: skip
     """Write tilings for the vendor's operator. Without a tiling or --set, the tuner's.
 
@@ -214,6 +215,8 @@ def export(
     for_bank = format_of(output, format) == "knowledge_base"
     tilings = None if for_bank and not subject.has_tilings else subject.tilings(or_else="tuned")
     study, options = subject.study, {"turn_off_hf32": True} if turn_off_hf32 else {}
+    if small_gains or (for_bank and len(study.problems) > 1):  # a network's tilings are most often the tuner's
+        options["small_gains"] = small_gains
     done = al.export(study.problems, study.chip, tilings, to=output, format=format, overwrite=overwrite, **options)
     tables.say(vars(done), in_options(repr(done)), json)
 

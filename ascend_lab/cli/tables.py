@@ -12,7 +12,7 @@ from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.calibration.measured import Measured
 from ascend_lab.analysis.execution.spot_check import spot_check
-from ascend_lab.analysis.gains import totals
+from ascend_lab.analysis.gains import rated_time, totals
 from ascend_lab.analysis.sweeps.sweep import sweep
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning.tune import tune
@@ -108,7 +108,7 @@ def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> boo
     for name, problem in subject.problems("Checking"):
         kernel = kernel_for(problem, subject.study.chip)
         baseline = subject.study.baseline(name) or kernel.planner.vendor_tiling()
-        before, after = (float(kernel.counts.load(tiling).score["time_us"]) for tiling in (baseline, tilings[name]))
+        before, after = (rated_time(kernel, tiling).time_us for tiling in (baseline, tilings[name]))
         findings, change = [vars(each) for each in kernel.counts.findings(tilings[name])], 100 * (after / before - 1)
         has_error = any(finding["severity"] == "error" for finding in findings)
         is_rated = tilings[name] != baseline and not has_error

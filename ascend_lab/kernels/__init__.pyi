@@ -2,6 +2,7 @@ from . import registry
 from .base.compute import Compute
 from .base.counts import Counts
 from .base.kernel import Kernel
+from .base.outline import Outline
 from .base.planner import Planner
 from .base.problem import Problem
 from .base.scores import BufferUse, Load, Quantity, Shares, score_type
@@ -30,6 +31,7 @@ __all__ = [
     "Limits",
     "Load",
     "MatmulKernel",
+    "Outline",
     "Planner",
     "Problem",
     "Quantity",

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from ascend_lab._util.arguments import positive, whole
-from ascend_lab.analysis.execution.simulate import Trace
+from ascend_lab._util.arguments import whole
+from ascend_lab.analysis.execution.simulate import Trace, window_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots import style
 
@@ -16,30 +16,44 @@ _OPENING_INSTRUCTIONS = 120
 
 
 def timeline(
-    trace: Trace, core: int | None = None, *, start_us: float = 0.0, end_us: float | None = None, ax: Axes | None = None
+    trace: Trace,
+    core: int | None = None,
+    *,
+    start_us: float | None = None,
+    end_us: float | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A row for each pipe and a bar for each instruction, on one core: by default the slowest one simulated.
 
     Without `end_us` it shows as long a stretch from `start_us` as keeps the instructions apart.
-    For a mixed kernel it shows a cube core together with its vector cores.
+    The start is by default that of the trace. For a mixed kernel it shows a cube core together with its vector cores.
     """
     if not isinstance(trace, Trace):
         raise ArgumentError("This plot takes the result of ascend_lab.simulate.")
-    start_us = 0.0 if isinstance(start_us, int | float) and start_us == 0 else float(positive("start_us", start_us))
-    end_us = None if end_us is None else float(positive("end_us", end_us))
+    first_us, last_us = trace.window_us or (0.0, math.inf)
+    start_us, end_us = window_of(first_us if start_us is None else start_us, end_us)
+    if not first_us <= start_us < last_us or (end_us or 0) > last_us:
+        raise ArgumentError(
+            f"This trace has only the events from {first_us:,.3f} to {last_us:,.3f} µs. "
+            "For others, give start_us and end_us to simulate."
+        )
     events, ax = trace.events, style.prepare(ax, 4.2 if trace.tasks.kind == "mix" else 3.0)
     if events.empty:
         return style.explain_absence(ax, "Pipeline timeline", trace.summary)
+    if core is None and trace.window_us:
+        core = int(np.nanargmax(trace.summary["core_time_us"].values))
     core = int(events["core"].to_numpy()[events["end_us"].to_numpy().argmax()]) if core is None else whole("core", core)
     if (events := events[events["core"].isin(cores := trace.tasks.block_of(core))]).empty:
         raise ArgumentError(
             f"Core {core} issued nothing in this trace; these did: {trace.events['core'].unique().tolist()}."
         )
     used, finish_us = set(events[["core", "pipe"]].drop_duplicates().itertuples(False, None)), events["end_us"].max()
+    if trace.window_us:
+        finish_us = trace.summary["core_time_us"].sel(core=core).item()
     rows = [row for row in itertools.product(cores, style.PIPE_COLOURS) if row in used]
     events = events[events["end_us"] > start_us]
     if end_us is None:
-        end_us = events["end_us"].nsmallest(_OPENING_INSTRUCTIONS).max()
+        end_us = events["end_us"].nsmallest(_OPENING_INSTRUCTIONS).clip(upper=last_us).max()
     if not start_us < end_us:
         raise ArgumentError(f"The window must lie within 0 to {finish_us:.3f} µs, and end after it starts.")
     events = events[events["start_us"] < end_us]
@@ -67,6 +81,8 @@ def timeline(
     digits = max(0, 2 - math.floor(math.log10(end_us - start_us)))  # enough to tell the two ends apart
     start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in (start_us, end_us, finish_us))
     part = "" if start_us <= 0 and end_us >= finish_us else f": {start} to {end} µs of {finish}"
+    if trace.window_us:
+        part += " (simulated in part)"
     faulty = " of a FAULTY kernel" if trace.summary["faulty"] else ""
     which = f"cores {cores[0]} to {cores[-1]}" if len(cores) > 1 else f"core {core}"
     style.label(ax, f"Pipeline timeline of {which}{faulty}{part}", "predicted time [µs]", "pipe")

@@ -11,8 +11,7 @@ from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.calibration.measured import Measured, Setting
 from ascend_lab.analysis.execution import spot_check
 from ascend_lab.analysis.execution.verify import Verification
-from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, trust_in_change
-from ascend_lab.analysis.side_by_side import rated_time_us
+from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, rated_time, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
@@ -47,7 +46,8 @@ class Case:
         self.candidate_name = next(reversed(named), self.baseline_name)
         self.candidate = self.tilings[self.candidate_name]
         self.before, self.after = (analysis_of(kernel, tiling) for tiling in (self.baseline, self.candidate))
-        self.before_us, self.after_us = rated_time_us(self.before), rated_time_us(self.after)
+        self.before_us = rated_time(kernel, self.baseline).time_us
+        self.after_us, self.is_simulated = rated_time(kernel, self.candidate)
         self.failed = study.has_failed(name)
         if self.failed:
             self.before_us = self.after_us = math.nan

@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
-from ascend_lab.analysis.execution.simulate import simulate_core
+from ascend_lab.analysis.execution.simulate import can_simulate_part, simulate_core
+from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
 from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
@@ -95,7 +96,7 @@ class Sections:
 
     def _traffic(self) -> Iterator[ReportPart]:
         case = self._case
-        yield Table.of_tilings("Outcomes", side_by_side.outcomes(self._kernel, case.tilings))
+        yield Table.of_tilings("Outcomes", side_by_side.outcomes(self._kernel, case.tilings, simulates=True))
         if math.isnan(case.after["time_us"].item()):
             return
         if case.conversion_us > 0:
@@ -105,9 +106,13 @@ class Sections:
                 "Roofline (exact work and traffic, estimated time)", 3.4, functools.partial(plots.roofline, case.both)
             )
         core = self._kernel.counts.slowest_core(case.candidate)
-        if (count := self._kernel.counts.instruction_counts(case.candidate)[core]) > min(
-            _MOST_INSTRUCTIONS * case.limit_factor, 1e6
-        ):
+        count = self._kernel.counts.instruction_counts(case.candidate)[core]
+        is_long = count > min(_MOST_INSTRUCTIONS * case.limit_factor, 1e6)
+        if is_long and can_simulate_part(self._kernel, case.candidate):
+            title = f"The first of the slowest core's {count:,.0f} or so instructions (estimated; simulated in part)"
+            trace = simulate_core(self._kernel, case.candidate, core, start_us=0.0)
+            yield self._picture(title, 2.6, functools.partial(plots.timeline, trace))
+        elif is_long:
             yield Text(f"There is no timeline, as the slowest core issues about {count:,.0f} instructions.")
         elif not (trace := simulate_core(self._kernel, case.candidate, core)).events.empty:
             whose, height_inches = ("block", 4.0) if self._kernel.core_kind == "mix" else ("core", 2.6)
@@ -150,7 +155,7 @@ class Sections:
         case, kernel = self._case, self._kernel
         moved = [name for name in kernel.fields if getattr(other, name) != getattr(case.candidate, name)]
         differs = ", ".join(f"{other.vendor_name(name)}={getattr(other, name):d}" for name in moved[:5])
-        time_us, known = float(kernel.counts.load(other).score["time_us"]), {finding.rule for finding in case.findings}
+        time_us, known = rated_time(kernel, other).time_us, {finding.rule for finding in case.findings}
         faults = [f"{each.severity} {each.rule}" for each in kernel.counts.findings(other) if each.rule not in known]
         is_faulty = case.after["faulty"] or kernel.counts.load(other).faulty_score is not None
         measured = [] if is_faulty else case.measured.changes(kernel.problem, other, case.candidate)

@@ -33,7 +33,7 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
         yield f"Predicted time: {time_words(case.after)}."
         yield _on_the_whole(case)
         return
-    predicted = f"{time_words(case.after)}, against {time_words(case.before)}"
+    predicted = f"{time_words(case.after, case.after_us)}, against {time_words(case.before, case.before_us)}"
     if change := case.change:
         yield (
             f"Measured time of {name}{case.setting_words(change.setting)}: {format_time(change.after.time_us)}, "
@@ -44,7 +44,7 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
         return
     for whose, tiling in ((name, case.candidate), (theirs, case.baseline)):
         yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(tiling)[:1])
-    yield f"Predicted time of {name}: {predicted} for {theirs}."
+    yield f"Predicted time of {name}: {predicted} for {theirs}{', by simulation' if case.is_simulated else ''}."
     yield _predicted_ratio(case.speedup)
     yield _on_the_whole(case)
     if case.has_faulty_time:

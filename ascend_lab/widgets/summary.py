@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.side_by_side import fullest_memory, time_words
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.tiling import Tiling
@@ -68,13 +69,20 @@ def _against_baseline(session: Session, time_us: float) -> str:
     if session.tiling == session.baseline:
         return "same tiling"
     baseline_us = session.time_us(session.baseline)
-    return "theirs is illegal" if math.isnan(baseline_us) else _change(time_us, baseline_us)
+    if math.isnan(baseline_us):
+        return "theirs is illegal"
+    if session.is_tuned and (tuned := rated_time(session.kernel, session.tiling)).is_simulated:
+        return f"{_change(tuned.time_us, session.rated_time_us(session.baseline))}, simulated"
+    return _change(time_us, baseline_us)
 
 
 def _against_tuner(session: Session, time_us: float) -> str:
     if session.best is None:
         return "searching…" if session.search_result is None else "none found"
-    return "at the best" if math.isclose(time_us, session.best.time_us) else _change(time_us, session.best.time_us)
+    best = session.best
+    if best.is_simulated and session.tiling == best.baseline != best.tiling:
+        return f"{_change(best.baseline_time_us, best.time_us)}, simulated"
+    return "at the best" if math.isclose(time_us, best.analyzed_time_us) else _change(time_us, best.analyzed_time_us)
 
 
 def _change(time_us: float, other_us: float) -> str:

@@ -187,7 +187,7 @@ def test_a_knowledge_base_takes_the_candidates_that_it_can_hold(tmp_path):
     other = LAYER.replace(out_channels=64)
     chosen = {LAYER: recordable(LAYER, m_l0=16), other: al.plan(other, CHIP, bl1_bypass=True)}
     table = al.compare(list(chosen), CHIP, lambda problem, chip: chosen[problem])
-    al.export(table, CHIP, to=tmp_path / KB)
+    al.export(table, CHIP, to=tmp_path / KB, small_gains=True)
     held = {call.problem: call.tiling for call in al.read_knowledge_base(tmp_path / KB)}
     assert held == {LAYER: chosen[LAYER], other: recordable(other)}
     with pytest.raises(al.ArgumentError, match="for the 910B2"):

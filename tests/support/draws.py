@@ -137,3 +137,29 @@ def stream_launch(rng, chip, least, most):
     tile_length = 32 * rng.choice([16, 33, 64, 128, 256])
     start = al.StreamTiling(block_dim=rng.choice([1, 7, 24, 48]), tile_length=tile_length, buffers=rng.randint(1, 3))
     return problem, al.plan(problem, chip, start)
+
+
+def real_layer(rng):
+    """A conv3d of a size that networks have, whose whole launch simulates in seconds. Two in three are thin."""
+    while True:
+        is_thin = rng.random() < 2 / 3
+        widths = [3, 8, 16, 24, 32, 45, 48, 54, 64] if is_thin else [64, 96, 128, 160, 192, 256, 384, 512]
+        cin, cout = rng.choice(widths), rng.choice(widths[1:])
+        kernel = rng.choice([(3, 3, 3), (3, 3, 3), (1, 3, 3), (3, 1, 1), (5, 1, 1), (1, 1, 1), (1, 7, 7), (3, 5, 5)])
+        sides = [28, 56, 64, 90, 112, 160, 224] if is_thin else [7, 14, 28, 30, 45, 56, 104]
+        shape = (
+            rng.choice([1, 1, 2, 4]),
+            cin,
+            rng.choice([2, 4, 5, 8, 13, 16, 32]),
+            rng.choice(sides),
+            rng.choice(sides),
+        )
+        options = {"bias": rng.random() < 0.5, "dtype": rng.choice(["float16", "float16", "bfloat16", "float32"])}
+        if kernel == (1, 1, 1) and rng.random() < 0.5:
+            problem = al.Conv3d(shape, cout, 1, layout="NCDHW", **options)
+        else:
+            groups = cin if is_thin and rng.random() < 0.15 else 1
+            stride, padding = rng.choice([1, 1, 1, (1, 2, 2), 2]), [size // 2 for size in kernel]
+            problem = al.Conv3d(shape, cin if groups > 1 else cout, kernel, stride, padding, groups=groups, **options)
+        if 2e8 < problem.macs < 1e11:
+            return problem

@@ -1,7 +1,7 @@
 """`simulate`: a launch instruction by instruction, on the core runtime."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ascend_lab._util.arguments import positive
 from ascend_lab._util.files import FilePath, as_path
-from ascend_lab._util.units import format_time
+from ascend_lab._util.units import counted, format_time
 from ascend_lab._util.writing import saving, write_text
 from ascend_lab.analysis.analyze import analysis_of, if_it_can_start, summarise
 from ascend_lab.analysis.execution.inputs import labelled, sources
@@ -18,6 +19,7 @@ from ascend_lab.analysis.execution.run import core_numbers
 from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.tilings import resolve
 from ascend_lab.analysis.variables import provenance
+from ascend_lab.errors import ArgumentError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
@@ -26,6 +28,9 @@ from ascend_lab.kernels.base.scores import lay_out
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording, require_few_instructions
 from ascend_lab.kernels.simulated.running import record, record_nothing
+from ascend_lab.kernels.simulated.sampling import Sampler
+from ascend_lab.kernels.simulated.window import Window
+from ascend_lab.runtime import launch_log as logs
 from ascend_lab.runtime.architecture import PIPES
 from ascend_lab.runtime.launch_log import OPS, WRITE, Kind
 
@@ -36,16 +41,29 @@ def simulate(
     tiling: Tiling | None = None,
     inputs: Mapping[str, Any] | None = None,
     cores: Iterable[int] | None = None,
+    *,
+    start_us: float | None = None,
+    end_us: float | None = None,
 ) -> "Trace":
     """Runs the kernel's own instructions, with every check on, and schedules them on the pipes.
 
     Values are computed only if `inputs` is given. `cores` limits the work to those cores; the others run only as
     far as a SyncAll needs them, and races with them go unseen.
+
+    A launch that is too long is simulated in part, if its kernel can be. Its times then come from a sample of its
+    tiles, and its events from the opening stretch. `start_us` and `end_us` ask for that, with another stretch.
     """
     kernel, tiling = resolve(problem, chip, tiling)
     chosen = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
     if not kernel.is_defined(tiling):
         return Trace(kernel, tiling, record_nothing(kernel, chosen), defined=False)
+    asks_for_part = start_us is not None or end_us is not None
+    if asks_for_part or not fits_whole(kernel, tiling, chosen):
+        if inputs is None and (outline := kernel.counts.outline(tiling)):
+            return _simulate_part(Sampler(kernel, tiling, outline), tiling, chosen, *window_of(start_us, end_us))
+        if asks_for_part:
+            cause = f"This {kernel.title} can only be simulated whole" if inputs is None else "A part has no values"
+            raise ArgumentError(f"{cause}. Leave out start_us and end_us, and give them to plots.timeline.")
     require_few_instructions(kernel.counts.instruction_counts(tiling), chosen)
     arrays = None
     if inputs is not None:
@@ -57,9 +75,38 @@ def simulate(
     return Trace(kernel, tiling, record(kernel, tiling, chosen, arrays), has_values=arrays is not None)
 
 
-def simulate_core(kernel: Kernel[Any, Any], tiling: Tiling, core: int) -> "Trace":
+def fits_whole(kernel: Kernel[Any, Any], tiling: Tiling, cores: Sequence[int]) -> bool:
+    return bool(kernel.counts.instruction_counts(tiling)[list(cores)].sum() <= logs.MAX_INSTRUCTIONS)
+
+
+def can_simulate_part(kernel: Kernel[Any, Any], tiling: Tiling) -> bool:
+    return not kernel.counts.load(tiling).score["reason"] and kernel.counts.outline(tiling) is not None
+
+
+def window_of(start_us: float | None, end_us: float | None) -> tuple[float, float | None]:
+    """The two arguments, checked."""
+    is_zero = start_us is None or (isinstance(start_us, int | float) and start_us == 0)
+    start_us = 0.0 if is_zero else float(positive("start_us", start_us))
+    end_us = None if end_us is None else float(positive("end_us", end_us))
+    return start_us, end_us
+
+
+def _simulate_part(
+    sampler: Sampler, tiling: Tiling, cores: Sequence[int], start_us: float, end_us: float | None
+) -> "Trace":
+    if end_us is not None and end_us <= start_us:
+        raise ArgumentError(f"end_us={end_us:g} must be later than start_us={start_us:g}.")
+    if sampler.whole.score["reason"]:  # an illegal launch has no time to extrapolate
+        return Trace(sampler.kernel, tiling, record_nothing(sampler.kernel, cores), defined=False)
+    window = Window(sampler, cores, start_us, end_us)
+    return Trace(sampler.kernel, tiling, window.recording, window=window)
+
+
+def simulate_core(
+    kernel: Kernel[Any, Any], tiling: Tiling, core: int, start_us: float | None = None, end_us: float | None = None
+) -> "Trace":
     """For a timeline. The trace also has the errors that only the whole launch shows, such as a race between cores."""
-    trace = simulate(kernel.problem, kernel.chip, tiling, cores=[core])
+    trace = simulate(kernel.problem, kernel.chip, tiling, cores=[core], start_us=start_us, end_us=end_us)
     seen = {finding.rule for finding in trace.findings if finding.severity == "error"}
     errors = [finding for finding in kernel.counts.findings(tiling) if finding.severity == "error"]
     trace.findings = errors_first([*trace.findings, *(error for error in errors if error.rule not in seen)])
@@ -67,7 +114,10 @@ def simulate_core(kernel: Kernel[Any, Any], tiling: Tiling, core: int) -> "Trace
 
 
 class Trace:
-    """What `simulate` saw. All times in it are predicted."""
+    """What `simulate` saw. All times in it are predicted.
+
+    `window_us` is None if all was simulated. If only a part was, it is the start and the end of the `events`.
+    """
 
     def __init__(
         self,
@@ -76,10 +126,13 @@ class Trace:
         recording: Recording,
         defined: bool = True,
         has_values: bool = False,
+        window: Window | None = None,
     ) -> None:
         self._kernel, self._tiling, self._recording, self._defined = kernel, tiling, recording, defined
         self._has_values, self.tasks = has_values, recording.tasks
-        self.findings: list[Finding] = recording.findings
+        self._window, self.window_us = window, (window.start_us, window.end_us) if window else None
+        # After a gap, the checks would miss the loads that were left out.
+        self.findings: list[Finding] = [] if window and window.skips_pieces else recording.findings
         if not any(finding.severity == "error" for finding in self.findings):
             self.findings = kernel.counts.hidden_errors(tiling) + self.findings
 
@@ -92,6 +145,11 @@ class Trace:
         kernel, tiling, recording = self._kernel, self._tiling, self._recording
         if not self._defined:
             return analysis_of(kernel, tiling)
+        if self._window:
+            result = summarise(kernel, tiling, self._window.load(), kernel.counts.buffers(tiling), [""])
+            for name in ("time_us", "core_time_us", "pipe_time_us"):
+                result[name].attrs["long_name"] += ", from a sample"
+            return result.assign_attrs(part=self._part_words)
         errors = [finding.rule for finding in self.findings if finding.severity == "error"]
         buffers = recording.buffers()
         if recording.whole is not None:
@@ -112,6 +170,16 @@ class Trace:
             load.quantities["useful_work"] = recording.whole.quantities["useful_work"]
         return summarise(kernel, tiling, load, buffers, ["", *errors[:1]], recording.whole is not None)
 
+    @property
+    def _part_words(self) -> str:
+        if not self.window_us:
+            return ""
+        start, end = (format_time(each) if each else "0" for each in self.window_us)
+        return (
+            "Only a PART was simulated. The times are extrapolated from a sample of the tiles. "
+            f"The events cover {start} to {end}."
+        )
+
     @cached_property
     def events(self) -> pd.DataFrame:
         """One row for each instruction, in program order; flags and barriers show only as the gaps that they cause.
@@ -121,7 +189,13 @@ class Trace:
         """
         recording, log = self._recording, self._recording.log
         rows = np.flatnonzero((recording.kinds < Kind.SET) & np.isin(recording.core_of, recording.cores))
-        entries, timeline, accesses = recording.entries[rows], recording.timeline, recording.accesses
+        offsets_ns = self._window.offsets_ns[recording.core_of[rows]] if self._window else 0.0
+        start_us = (recording.timeline.start_ns[rows] + offsets_ns) / 1000
+        end_us = (recording.timeline.end_ns[rows] + offsets_ns) / 1000
+        if self.window_us:
+            is_inside = (end_us > self.window_us[0]) & (start_us < self.window_us[1])
+            rows, start_us, end_us = rows[is_inside], start_us[is_inside], end_us[is_inside]
+        entries, accesses = recording.entries[rows], recording.accesses
 
         def categories(labels: Iterable[str], codes: Any) -> pd.Categorical:
             code_of, names = pd.factorize(np.array([*labels, ""], object))
@@ -138,8 +212,8 @@ class Trace:
                 "block": entries["block"] // recording.tasks.per_block,
                 "pipe": categories(PIPES, entries["pipe"]),
                 "name": categories((op.name for op in OPS), entries["op"]),
-                "start_us": timeline.start_ns[rows] / 1000,
-                "end_us": timeline.end_ns[rows] / 1000,
+                "start_us": start_us,
+                "end_us": end_us,
                 "amount": entries["amount"],
                 "source": buffers(accesses["mode"] < WRITE),
                 "buffer": buffers(accesses["mode"] >= WRITE),
@@ -186,6 +260,8 @@ class Trace:
                 ids | {"name": name, "cat": pipe, "ts": start / 1000, "dur": (end - start) / 1000, "args": args}
             )
         about = {"times": f"predicted; {self.summary.attrs['accuracy']}"}
+        if self.window_us:
+            about["part"] = self._part_words
         return {"traceEvents": records, "displayTimeUnit": "ns", "otherData": about}
 
     def __repr__(self) -> str:
@@ -197,4 +273,5 @@ class Trace:
         broken = [finding.rule for finding in self.findings if finding.severity == "error"]
         if self.summary["faulty"] and (advice := self._kernel.counts.advice_to_tolerate(broken)):
             lines += f"\n{advice}"
-        return f"Trace of {len(self.events):,} instructions on {self.events['core'].nunique()} cores: {time}.{lines}"
+        size = f"{len(self.events):,} instructions on {counted(self.events['core'].nunique(), 'core')}"
+        return f"Trace of {size}: {time}.{f' {self._part_words}'.rstrip()}{lines}"

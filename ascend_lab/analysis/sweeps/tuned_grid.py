@@ -9,9 +9,11 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.batches import finished_results
+from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.sweeps.grid import SweepGrid
 from ascend_lab.analysis.tilings import kernel_for
-from ascend_lab.analysis.tuning.limits import best_within, limits_of
+from ascend_lab.analysis.tuning.confirmation import confirmed_best
+from ascend_lab.analysis.tuning.limits import limits_of
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
@@ -37,8 +39,9 @@ def tune_grid(
     best = finished_results(_best_at, points.values(), executor, "Tuning")
     for (variant, index), point in points.items():
         score = grid.scores[variant, index]
-        if tiling := best.get(point):
-            grid.put(kernels[variant], tiling, variant, index)
+        if found := best.get(point):
+            grid.put(kernels[variant], found[0], variant, index)
+            score["time_us"] = found[1]
         elif point not in best or not np.isnan(score["time_us"]):
             reason = "known_defect" if point in best else "interrupted"
             if reason not in reasons:
@@ -46,9 +49,11 @@ def tune_grid(
             score["reason"], score["time_us"] = reasons.index(reason), np.nan
 
 
-def _best_at(point: TuningPoint) -> Tiling | None:
+def _best_at(point: TuningPoint) -> tuple[Tiling, float] | None:
+    """With the time that `tune` would state."""
     problem, chip, start, pins = point
     kernel = kernel_for(problem, chip)
     if any(value < kernel.tuner.least_pin for _, value in pins):
         return None
-    return best_within(kernel, limits_of(kernel, start, dict(pins))).tiling
+    tiling = confirmed_best(kernel, limits_of(kernel, start, dict(pins))).tiling
+    return None if tiling is None else (tiling, rated_time(kernel, tiling).time_us)

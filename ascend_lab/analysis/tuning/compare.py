@@ -12,7 +12,7 @@ import pandas as pd
 from ascend_lab._util.arguments import a_type
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.batches import finished_results
-from ascend_lab.analysis.gains import SLOWER_BELOW, totals, trust_in_change
+from ascend_lab.analysis.gains import SLOWER_BELOW, rated_time, totals, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve, vendor_tiling
 from ascend_lab.analysis.tuning.tune import Tuning, tiling_of, tune
 from ascend_lab.analysis.whole_call import conversion_time_us, total_conversion_us, whole_speedup
@@ -140,4 +140,4 @@ def _choose(rule: TilingRule, problem: Problem, chip: Chip) -> _Choice:
         return _Choice(tiling, reason=kernel.counts.rules[score["reason"]], message=message)
     if math.isnan(score["time_us"]):
         return _Choice(tiling, reason="not_modelled", message="No time is modelled for this problem.")
-    return _Choice(tiling, float(score["time_us"]))
+    return _Choice(tiling, rated_time(kernel, tiling).time_us)

@@ -16,9 +16,10 @@ from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import format_time
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.execution.simulate import simulate
-from ascend_lab.analysis.gains import trust_in_change
+from ascend_lab.analysis.gains import rated_time, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuning import limits as tuning_limits
+from ascend_lab.analysis.tuning.confirmation import LEAST_GAIN, confirmed_best
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
 from ascend_lab.hardware import Chip
@@ -43,6 +44,7 @@ def tune(
 ) -> "Tuning":
     """The legal tiling with the least predicted time, found by bounds over the whole space, and the same every time.
 
+    A conv3d's best is then confirmed by simulation. The vendor's tiling stays unless another simulates faster.
     Pinned fields keep their values. What-if fields move only if pinned, and no tiling with a known defect is chosen.
     `max_memory_bytes` caps UB or L1, or is a dict by memory. `target="knowledge_base"` keeps to what a conv3d record
     can deliver. Your own kernel is searched within `budget` simulations instead, with no claim to the best.
@@ -56,11 +58,8 @@ def tune(
             raise ArgumentError(f"target={target!r} needs {name}={required[name]}, but it is pinned otherwise.")
     restricted = dataclasses.replace(limits, pinned={**limits.pinned, **required})
     found = best_or_refuse(kernel, restricted)
-    unrestricted_us = (
-        min(tuning_limits.best_within(kernel, limits).time_us, found.time_us) if required else found.time_us
-    )
     limited = bool(pinned or required) or max_cores is not None or max_memory_bytes is not None
-    return Tuning(kernel, restricted, found, target, unrestricted_us, limited)
+    return Tuning(kernel, restricted, found, target, limits, limited)
 
 
 def tiling_of(choice: Any) -> Any:
@@ -74,7 +73,7 @@ def best_or_refuse(kernel: Kernel[Any, Any], limits: Limits) -> Found:
         raise ProblemError(
             f"No time is modelled for {kernel.problem.describe()}, so it cannot be tuned.", "not_modelled"
         )
-    if (found := tuning_limits.best_within(kernel, limits)).tiling is not None:
+    if (found := confirmed_best(kernel, limits)).tiling is not None:
         return found
     nearest = kernel.planner.plan(vendor, limits.pinned)
     findings = list(kernel.counts.findings(nearest))
@@ -104,9 +103,9 @@ def _broken_limits(kernel: Kernel[Any, Any], limits: Limits, nearest: Tiling) ->
 class Tuning:
     """What `tune` found. All times are predicted, and are for the kernel alone, without layout conversions.
 
-    No tiling within the limits has a predicted time below `lower_bound_us`. The baseline is the vendor's tiling; if
-    that is illegal, its time and `speedup` are NaN. `within_error` says that the gain is no larger than the model's
-    error, and `restriction_cost` is the share of time that the `target` adds.
+    The baseline is the vendor's tiling; if that is illegal, its time and `speedup` are NaN. If `is_simulated`, both
+    times are from simulation, and `analyzed_time_us` is what `analyze` gives. `analyze` rates no tiling within the
+    limits below `lower_bound_us`. `within_error` says that the gain is no larger than the model's error.
     """
 
     def __init__(
@@ -115,30 +114,37 @@ class Tuning:
         limits: Limits,
         found: Found,
         target: str | None,
-        unrestricted_us: float,
+        unrestricted: Limits,
         limited: bool,
         baseline: Tiling | None = None,
     ) -> None:
         assert found.tiling is not None
         self._kernel, self._limits, self._found, self._limited = kernel, limits, found, limited
         self._scope = " within the limits" if limited else ""
-        self._unrestricted_us = unrestricted_us
+        self._unrestricted = unrestricted
         self.problem: Problem = kernel.problem
         self.chip, self.target, self.tiling = kernel.chip, target, found.tiling
-        self.time_us, self.lower_bound_us = found.time_us, found.lower_bound_us
-        self.restriction_cost = self.time_us / unrestricted_us - 1
+        self.time_us, self.is_simulated = rated_time(kernel, self.tiling)
+        self.analyzed_time_us = float(kernel.counts.load(self.tiling).score["time_us"])
+        self.lower_bound_us = min(found.lower_bound_us, self.time_us)
         self.baseline: Tiling = baseline or kernel.planner.vendor_tiling()
         self._baseline_words = "baseline" if baseline else kernel.planner.baseline_words
-        self.baseline_time_us = float(kernel.counts.load(self.baseline).score["time_us"])
+        self.baseline_time_us = rated_time(kernel, self.baseline).time_us
         self.speedup = self.baseline_time_us / self.time_us
         self.within_error, self._trust = trust_in_change(kernel, self.baseline, self.tiling, self.speedup)
 
     def against(self, baseline: Tiling | None) -> "Tuning":
         """This result with another tiling as its baseline. None is the vendor's."""
         baseline = None if baseline is None else resolve(self.problem, self.chip, baseline)[1]
-        return Tuning(
-            self._kernel, self._limits, self._found, self.target, self._unrestricted_us, self._limited, baseline
-        )
+        return Tuning(self._kernel, self._limits, self._found, self.target, self._unrestricted, self._limited, baseline)
+
+    @cached_property
+    def restriction_cost(self) -> float:
+        """The share of time that the `target` adds."""
+        if self._unrestricted == self._limits:
+            return 0.0
+        free = confirmed_best(self._kernel, self._unrestricted).tiling or self.tiling
+        return max(self.time_us / rated_time(self._kernel, free).time_us - 1, 0.0)
 
     @cached_property
     def explanation(self) -> str:
@@ -147,12 +153,15 @@ class Tuning:
         before, after = kernel.counts.load(self.baseline), kernel.counts.load(self.tiling)
         theirs = f"the {self._baseline_words} tiling"
         if self.tiling == self.baseline:
-            sentences = [f"Nothing{self._scope} beats {theirs}, at a predicted {time}."]
+            margin = f" by over {100 * LEAST_GAIN:.0f} % in simulation" if self.is_simulated else ""
+            nothing = "Nothing that was tried" if self._was_overruled else "Nothing"
+            sentences = [f"{nothing}{self._scope} beats {theirs}{margin}, at a predicted {time}."]
         elif math.isnan(self.speedup):
             sentences = [f"Predicted {time}; {theirs} is illegal ({kernel.counts.rules[before.score['reason']]})."]
         else:
             verdict = f"{self.speedup:.2f}× as fast" if self.speedup >= 1 else "slower, because of the limits"
             sentences = [f"Predicted {time} against {format_time(self.baseline_time_us)} for {theirs}: {verdict}."]
+            sentences += ["Both times are from simulation."] if self.is_simulated else []
             sentences += kernel.tuner.explain(self.baseline, self.tiling, before, after)
         was, now = self._bottleneck(before), self._bottleneck(after)
         sentences.append(f"Bottleneck: {now}.")
@@ -161,14 +170,23 @@ class Tuning:
         if self.target is not None:
             cost = f"{100 * self.restriction_cost:.1f} % more time" if self.restriction_cost else "nothing"
             sentences.append(f"Keeping to what a {self.target.replace('_', ' ')} can deliver costs {cost}.")
-        return " ".join([*sentences, self._optimality(), self._trust])
+        return " ".join(filter(None, [*sentences, self._optimality(), self._trust]))
 
     def _bottleneck(self, load: Load) -> str:
         return BOTTLENECK_WORDS.get([*BOTTLENECKS, *self._kernel.counts.pipes][load.score["bottleneck"]], "")
 
+    @property
+    def _was_overruled(self) -> bool:
+        """Whether simulation chose another tiling than the counts would have."""
+        return self.analyzed_time_us > (1 + 1e-6) * self._found.time_us
+
     def _optimality(self) -> str:
-        if 1 - self.lower_bound_us / self.time_us < 1e-6:
-            return f"No tiling{self._scope} is predicted to be faster."
+        if self._was_overruled:
+            if (gain := self.analyzed_time_us / self._found.time_us - 1) < LEAST_GAIN:
+                return ""
+            return f"`analyze` rates another tiling {100 * gain:.1f} % faster, but simulation does not confirm that."
+        if 1 - self._found.lower_bound_us / self._found.time_us < 1e-6:
+            return f"No tiling{self._scope} is predicted to be faster{' by `analyze`' if self.is_simulated else ''}."
         return self._kernel.tuner.doubt_words(self._found, self._scope)
 
     @cached_property
@@ -178,7 +196,7 @@ class Tuning:
 
     @cached_property
     def simulated(self) -> pd.DataFrame:
-        """The baseline and the shortlist, each also timed by simulating its slowest core. It can take seconds."""
+        """The baseline and the shortlist, each also timed by all of its slowest core. It can take seconds."""
         tilings = {"baseline": self.baseline} if not math.isnan(self.baseline_time_us) else {}
         tilings |= {f"shortlist {rank}": tiling for rank, tiling in enumerate(self.shortlist["tiling"])}
         times = []
@@ -195,7 +213,7 @@ class Tuning:
         """Tilings of which none beats another in time, `memory_bytes` (UB or L1) and traffic together, fastest first.
 
         Each is the fastest within its own memory and traffic. They lie at least a quarter apart in one of the two,
-        and end at four times the best time.
+        and end at four times the best time. Where times are simulated, one may be a little faster than `tiling`.
         """
         table = self._table([self.tiling, *self._kernel.tuner.front_candidates(self._limits, self._found)])
         aims = ["time_us", "memory_bytes", "gm_traffic_bytes"]
@@ -206,10 +224,11 @@ class Tuning:
 
     def _table(self, tilings: Sequence[Tiling]) -> pd.DataFrame:
         scores = self._kernel.scores_of(tilings)
+        times_us = np.array([rated_time(self._kernel, tiling).time_us for tiling in tilings])
         table = pd.DataFrame(
             {
-                "time_us": scores["time_us"],
-                "speedup": self.baseline_time_us / scores["time_us"],
+                "time_us": times_us,
+                "speedup": self.baseline_time_us / times_us,
                 "memory_bytes": scores["memory_used_bytes"][:, 0].astype(np.int64),
                 "gm_traffic_bytes": (scores["gm_read_bytes"] + scores["gm_write_bytes"]).astype(np.int64),
                 **{name: [getattr(tiling, name) for tiling in tilings] for name in self._kernel.fields},

@@ -27,6 +27,7 @@ from ascend_lab.kernels.conv3d.vendor import knowledge
 from ascend_lab.kernels.conv3d.vendor.knowledge import BankEntry, key_of_entry, turns_hf32_off
 from ascend_lab.kernels.conv3d.vendor.operator import Conv3dOperator
 
+NEEDS_NO_RECORD = "the vendor's tiling needs no record."
 CATCHES_HF32 = "its record would also match the workload's HF32 layer of this shape, and turn HF32 off."
 
 _FILE_NAME = re.compile(r"Ascend([\w-]+)_(\d{1,3})_AiCore_Conv3D_runtime_kb")

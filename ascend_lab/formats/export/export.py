@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from ascend_lab._util.arguments import one_of
+from ascend_lab._util.arguments import flag, one_of
 from ascend_lab._util.files import FilePath, as_path
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.warning import warn
 from ascend_lab._util.writing import make_folder, require_new, writing_together
-from ascend_lab.analysis.gains import SLOWER_BELOW
+from ascend_lab.analysis.gains import SLOWER_BELOW, rated_speedup, trust_in_change
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuning.compare import require_made_on
 from ascend_lab.analysis.tuning.tune import tiling_of, tune
@@ -38,7 +38,7 @@ ENDINGS = {  # of a file's name; the first that fits gives the format
 _OPTIONS = {
     "bytes": ("struct",),
     "msprof": ("inputs", "kernel_path", "kernel_name", "magic", "simulator"),
-    "knowledge_base": ("turn_off_hf32",),
+    "knowledge_base": ("turn_off_hf32", "small_gains"),
     "cpp": ("struct",),
     "json": (),
     "csv": (),
@@ -94,6 +94,9 @@ def export(
     `compare` gives its candidates; or else a knowledge base gets tuned tilings and the other formats the vendor's.
     Nothing is written if any tiling is illegal, and nothing is replaced without `overwrite`. A float32 layer gets a
     knowledge-base record only with `turn_off_hf32=True`.
+
+    A knowledge base leaves out a gain that is inside the model's error, unless `small_gains=True`. That is the default
+    only for tilings that you give as such: not for a `Tuning`, a rule or a comparison.
     """
     workload, chip, path = Workload.of(problems), Chip.load(chip), as_path(to)
     kind = format_of(path, format)
@@ -104,11 +107,36 @@ def export(
     for name in options:
         one_of(f"option of {kind}:", name, _OPTIONS[kind])
     skipped: dict[str, str] = {}
+    takes_small_gains = flag("small_gains", options.pop("small_gains", _are_plain_tilings(tiling)))
     if kind == "knowledge_base" and tiling is None:
         knowledge_base.file_in(path, chip)  # a wrong name is refused before the tuning
         workload, tiling = _worth_recording(workload, chip, candidates, skipped, **options)
     items = _items(workload, chip, candidates if tiling is None else tiling)
+    if kind == "knowledge_base" and not takes_small_gains:
+        for item in items:  # what no record can deliver is refused, whatever its gain
+            require_exportable(item, kind, **options)
+        skipped |= without_sure_gain(items, "small_gains=True")
+        items = [item for item in items if item.name not in skipped]
     return write_items(items, kind, path, overwrite, skipped, **options)
+
+
+def _are_plain_tilings(given: Any) -> bool:
+    each = given.values() if isinstance(given, Mapping) else given if isinstance(given, Sequence) else [given]
+    return all(isinstance(choice, Tiling) for choice in each)
+
+
+def without_sure_gain(items: Iterable[ExportItem], how_to_ask: str) -> dict[str, str]:
+    """By name, why a knowledge base leaves each of these out."""
+    reasons = {}
+    for item in items:
+        vendor = item.kernel.planner.vendor_tiling()
+        if item.tiling == vendor:
+            reasons[item.name] = knowledge_base.NEEDS_NO_RECORD
+        elif trust_in_change(item.kernel, vendor, item.tiling, _speedup(item)).within_error:
+            reasons[item.name] = (
+                f"the predicted change is inside the model's error. To write it anyway, use {how_to_ask}."
+            )
+    return reasons
 
 
 def write_items(
@@ -160,15 +188,12 @@ def _candidates(comparison: pd.DataFrame, chip: Chip) -> list[Tiling | None]:
     return list(comparison["candidate_tiling"])
 
 
-def _slower(items: Iterable[ExportItem]) -> dict[str, float]:
-    def speedup(item: ExportItem) -> float:
-        theirs, ours = (
-            item.kernel.counts.load(each).score["time_us"]
-            for each in (item.kernel.planner.vendor_tiling(), item.tiling)
-        )
-        return float(theirs / ours)
+def _speedup(item: ExportItem) -> float:
+    return rated_speedup(item.kernel, item.kernel.planner.vendor_tiling(), item.tiling)
 
-    return {item.name: gain for item in items if item.kernel.operator and (gain := speedup(item)) < SLOWER_BELOW}
+
+def _slower(items: Iterable[ExportItem]) -> dict[str, float]:
+    return {item.name: gain for item in items if item.kernel.operator and (gain := _speedup(item)) < SLOWER_BELOW}
 
 
 def _items(workload: Workload, chip: Chip, given: Any) -> list[ExportItem]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab.analysis.accuracy import accuracy_of
+from ascend_lab.analysis.gains import rated_time
 from ascend_lab.formats.sheets.tables import csv_text
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
@@ -39,7 +40,7 @@ class ExportItem(NamedTuple):
 
     @property
     def prediction(self) -> dict[str, Any]:
-        time_us = float(self.kernel.counts.load(self.tiling).score["time_us"])
+        time_us = rated_time(self.kernel, self.tiling).time_us
         return {
             "predicted_time_us": None if math.isnan(time_us) else time_us,
             "accuracy": accuracy_of(self.kernel, self.tiling).words,

@@ -11,6 +11,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab._util.threads import in_parallel
 from ascend_lab.findings import Finding
+from ascend_lab.kernels.base.outline import Outline
 from ascend_lab.kernels.base.part import KernelT, Part, TilingT
 from ascend_lab.kernels.base.scores import BufferUse, Load, Shares
 from ascend_lab.runtime.architecture import PIPES
@@ -93,6 +94,13 @@ class Counts(Part[KernelT, TilingT], ABC):
     def instruction_counts(self, tiling: TilingT) -> Array:
         """About how many instructions each core issues, or zeros if only running can tell."""
         return np.zeros(self.kernel.cores)
+
+    def outline(self, tiling: TilingT) -> Outline | None:
+        """For a tiling that `is_defined`. With it, `simulate` takes a launch of any size and `tune` confirms its gain.
+
+        It needs `instruction_counts` and `whole_launch` too.
+        """
+        return None
 
     def whole_launch(self, tiling: TilingT) -> Load | None:
         """With it, a few simulated cores know how much bandwidth the others take. None if only running can tell."""

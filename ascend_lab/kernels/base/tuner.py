@@ -64,6 +64,10 @@ class Tuner(Part[KernelT, TilingT], ABC):
         """The fastest tiling within limits that shut `best` out."""
         return self.search(limits).tiling
 
+    def safer_pins(self, tiling: TilingT) -> dict[str, int]:
+        """This tiling simulates slower than its counts say. These pins shut out the likely cause, if one is known."""
+        return {}
+
     def front_candidates(self, limits: Limits, best: Found) -> Iterator[Tiling]:
         """The fastest tiling under each of a ladder of caps on the main memory and on the traffic."""
         for _ in with_progress(range(_FRONT_MEMORIES), _FRONT_MEMORIES, "Pareto front"):

@@ -134,6 +134,12 @@ class Recording:
     def timeline(self) -> Timeline:
         return schedule(self.entries, self.kinds, self.traffic.schedule_inputs(self._stalls), self.kernel.cores)
 
+    @cached_property
+    def unhindered_timeline(self) -> Timeline:
+        """As if the scalar unit's bookkeeping took no time."""
+        kinds = np.where(self.kinds == Kind.BUFFER_TRIP, Kind.SET.value, self.kinds)  # a set that nothing waits for
+        return schedule(self.entries, kinds, self.traffic.schedule_inputs(self._stalls), self.kernel.cores)
+
     def load(self, reason: int) -> Load:
         """The launch as `analyze` describes it, with this broken rule or 0. Cores that were not simulated have NaN."""
         counts, core_ns = self._counts(), self.timeline.core_ns.copy()

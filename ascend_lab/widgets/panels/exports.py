@@ -6,7 +6,7 @@ from pathlib import Path
 from ascend_lab._util.units import counted
 from ascend_lab.errors import ArgumentError
 from ascend_lab.formats.cann import knowledge_base
-from ascend_lab.formats.export.export import ENDINGS, require_exportable, write_items
+from ascend_lab.formats.export.export import ENDINGS, require_exportable, without_sure_gain, write_items
 from ascend_lab.formats.export.listings import ExportItem
 from ascend_lab.kernels import registry
 from ascend_lab.kernels.conv3d.vendor import knowledge
@@ -27,7 +27,7 @@ _LISTINGS = {
 _STRUCT, _STRUCTS = Format("tiling.bin", ENDINGS["bytes"]), Format("a .bin for each layer", folder="{}_tilings")
 _CASE = Format("msprof op case", folder="{}_case")
 _RECORDS = Format("knowledge base", ENDINGS[_BANK], folder="bank")
-_HF32_OFF = "turn_off_hf32"
+_HF32_OFF, _SMALL_GAINS = "turn_off_hf32", "small_gains"
 _MERGE, _MERGE_AND_REMOVE = "Merge", "Merge and remove"
 
 
@@ -40,6 +40,8 @@ class ExportPanel(ScopedPanel):
             formats |= {"bytes": _STRUCTS if is_all else _STRUCT, "msprof": _CASE}
         if any(_BANK in kernel.tuner.targets for kernel in kernels):
             formats = {_BANK: _RECORDS} | formats if controller.target == _BANK else formats | {_BANK: _RECORDS}
+            if is_all:
+                self.options[_SMALL_GAINS] = "knowledge base: write small gains too, which are inside the error"
         self.formats = formats
         if any(knowledge.turns_hf32_off(entry.problem) for entry in self.entries):
             self.options[_HF32_OFF] = "knowledge base: write float32 records, which turn HF32 off"
@@ -100,6 +102,10 @@ class ExportPanel(ScopedPanel):
                     raise
                 left_out[entry.name] = cause_of(error)
         if self.is_all and format == _BANK:
+            if _SMALL_GAINS not in self.form:  # a tiling that the user chose is written, as `export` does
+                tuned = {each.name for each in self.entries if each.key in sessions and sessions[each.key].is_tuned}
+                left_out |= without_sure_gain((item for item in items if item.name in tuned), "“write small gains too”")
+                items = [item for item in items if item.name not in left_out]
             left_out |= _without_a_record(items, self.entries, sessions)
             items = [item for item in items if item.name not in left_out]
         if not items:
@@ -114,7 +120,7 @@ def _without_a_record(items: list[ExportItem], layers: list[Entry], sessions: Ma
     shown = {entry.name: sessions[entry.key] for entry in layers if entry.key in sessions}
     for name, session in shown.items():
         if session.tiling == session.subject.vendor_tiling:
-            reasons[name] = "the vendor's tiling needs no record."
+            reasons[name] = knowledge_base.NEEDS_NO_RECORD
         elif knowledge_base.catches_hf32(session.kernel.problem, network):
             reasons[name] = knowledge_base.CATCHES_HF32
     recorded = {item.kernel.problem: item for item in reversed(items) if item.name not in reasons}

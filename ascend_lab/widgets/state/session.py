@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from ascend_lab.analysis.analyze import analysis_of
-from ascend_lab.analysis.gains import SLOWER_BELOW
+from ascend_lab.analysis.gains import SLOWER_BELOW, rated_time
 from ascend_lab.analysis.sweeps.grid import legality
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning.tune import Tuning, tune
@@ -88,6 +88,10 @@ class Session:
 
     def time_us(self, tiling: Tiling) -> float:
         return float(self.subject.score(tiling)["time_us"])
+
+    def rated_time_us(self, tiling: Tiling) -> float:
+        """As `tune` and a report state it. It may simulate, which is too slow for each move of a slider."""
+        return rated_time(self.kernel, tiling).time_us
 
     @property
     def search_result(self) -> Tuning | str | None:

@@ -74,8 +74,9 @@ class LayersView(View):
 
 def _times_us(session: Session) -> tuple[float, float, float]:
     """Of the baseline, the tuner's tiling and the user's."""
-    best_us = session.best.time_us if session.best else math.nan
-    return session.time_us(session.baseline), best_us, session.time_us(session.tiling)
+    is_untouched = session.best is None and session.tiling == session.baseline  # so no gain needs a simulation yet
+    time_us = session.time_us if is_untouched else session.rated_time_us
+    return time_us(session.baseline), session.best.time_us if session.best else math.nan, time_us(session.tiling)
 
 
 def _cells(calls: float, baseline_us: float, best_us: float, yours_us: float) -> list[str]:

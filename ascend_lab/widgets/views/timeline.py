@@ -9,7 +9,7 @@ import numpy as np
 from ascend_lab import plots
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted, format_time
-from ascend_lab.analysis.execution.simulate import simulate_core
+from ascend_lab.analysis.execution.simulate import can_simulate_part, fits_whole, simulate_core
 from ascend_lab.errors import ArgumentError
 from ascend_lab.runtime.ordering.tasks import Tasks
 from ascend_lab.widgets.page import Gesture, render
@@ -19,6 +19,8 @@ from ascend_lab.widgets.views.base import Frame, SlowView
 
 _SLOWEST = "slowest"
 _INSTRUCTIONS_IN_A_PART = (30, 120, 500, 2000)
+_MOST_PARTS = 2**22
+_INSTANT_US = 0.001  # a window so short costs nothing beyond the sample
 
 
 class TimelineView(SlowView):
@@ -71,7 +73,13 @@ class TimelineView(SlowView):
 
     def _timeline(self, session: Session, chosen: str, zoom: int, at_us: float) -> Frame:
         core = session.kernel.counts.slowest_core(session.tiling) if chosen == _SLOWEST else int(chosen)
-        trace = self._simulate(session.kernel, session.tiling, core)
+        kernel, tiling = session.kernel, session.tiling
+        if kernel.is_defined(tiling) and not fits_whole(kernel, tiling, [core]):
+            if can_simulate_part(kernel, tiling):
+                return self._window(session, core, zoom, at_us)
+            if not session.analysis["legal"]:
+                return Frame("", f"Core {core} is too long to simulate until the tiling is legal.", "warning")
+        trace = self._simulate(kernel, tiling, core)
         first, *partners = trace.tasks.block_of(core)
         who = f"The group of cores {first} to {partners[-1]}" if partners else f"Core {core}"
         if trace.events.empty:
@@ -87,6 +95,23 @@ class TimelineView(SlowView):
         if trace.summary["faulty"]:
             return frame._replace(note=f"{note} That is the time of a faulty kernel.", severity="warning")
         return frame
+
+    def _window(self, session: Session, core: int, zoom: int, at_us: float) -> Frame:
+        """For a core that is too long. Its parts are equal in time, and only the one on the page is simulated."""
+        kernel, tiling = session.kernel, session.tiling
+        summary = self._simulate(kernel, tiling, core, 0.0, _INSTANT_US).summary
+        instructions = int(kernel.counts.instruction_counts(tiling)[core])
+        parts = min(math.ceil(instructions / zoom), _MOST_PARTS)
+        edges_us = np.linspace(0, summary["core_time_us"].sel(core=core).item(), parts + 1)
+        part = _part_at(edges_us, at_us)
+        trace = simulate_core(kernel, tiling, core, float(edges_us[part]), float(edges_us[part + 1]))
+        plot = functools.partial(plots.timeline, trace, end_us=trace.window_us and trace.window_us[1])
+        note = (
+            f"Part {part + 1:,} of {parts:,}. Core {core} issues about {instructions:,} instructions, so only this "
+            f"part is simulated. A sample of its tiles predicts {format_time(summary['time_us'].item())} for it, "
+            "with the launch."
+        )
+        return Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
 
 
 def _core_labels(tasks: Tasks) -> dict[str, str]:

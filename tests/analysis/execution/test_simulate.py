@@ -162,11 +162,14 @@ def test_a_bad_tiling_is_a_finding(changes):
 
 
 def test_too_many_instructions_are_refused_with_the_cores_that_fit(monkeypatch):
+    problem = al.workloads.get("wan21_dec_mid")
+    inputs = al.example_inputs(problem)  # with values, a part will not do
+    monkeypatch.setattr(launch_log, "MAX_INSTRUCTIONS", 24_000)
     with pytest.raises(al.ProblemError, match=r"cores=range\(9\)"):
-        al.simulate(al.workloads.get("cogvideox_dec_full_res"), CHIP)
+        al.simulate(problem, CHIP, inputs=inputs)
     monkeypatch.setattr(launch_log, "MAX_INSTRUCTIONS", 6000)
     with pytest.raises(al.ProblemError, match=r"cores=\[0, 1\] *\) would fit"):
-        al.simulate(al.workloads.get("wan21_dec_mid"), CHIP)
+        al.simulate(problem, CHIP, inputs=inputs)
     assert len(al.simulate(al.workloads.get("wan21_dec_mid"), CHIP, cores=[0, 1]).events) <= 6000
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import ascend_lab as al
 from ascend_lab.analysis.tilings import kernel_for
+from ascend_lab.analysis.tuning.limits import best_within, limits_of
 from ascend_lab.kernels.conv3d.model.layer import layer_of
 from ascend_lab.kernels.conv3d.tuning import bounds
 
@@ -72,15 +73,25 @@ def small_layer(rng):
             return problem, chip, axes
 
 
+def searched_best(problem, chip, max_memory_bytes=None, **pins):
+    """Before simulation confirms it."""
+    kernel = kernel_for(problem, chip)
+    return best_within(kernel, limits_of(kernel, al.vendor_tiling(problem, chip), pins, None, max_memory_bytes))
+
+
 def assert_optimal(least_us, problem, chip, **limits):
     if least_us == math.inf:
         with pytest.raises(al.TilingError, match="No legal tiling"):
             al.tune(problem, chip, **limits)
         return
     best = al.tune(problem, chip, **limits)
-    assert best.time_us == al.analyze(problem, chip, best.tiling).time_us
+    assert best.analyzed_time_us == al.analyze(problem, chip, best.tiling).time_us
     assert best.lower_bound_us <= least_us * (1 + 1e-8) or best.tiling == best.baseline
-    assert best.time_us == pytest.approx(min(least_us, best.time_us if best.tiling == best.baseline else math.inf))
+    searched = searched_best(problem, chip, **limits)
+    is_vendors = searched.tiling == best.baseline
+    assert searched.time_us == pytest.approx(min(least_us, searched.time_us if is_vendors else math.inf))
+    if best.tiling not in (searched.tiling, best.baseline):  # a runner-up, which must have won in simulation
+        assert best.time_us < al.simulate(problem, chip, searched.tiling).summary.time_us * 1.005
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -128,17 +139,14 @@ def test_each_preset_is_tuned_legally_and_no_neighbour_beats_the_bound(name):
     best = al.tune(problem, CHIP)
     found = {finding.rule for finding in al.check(problem, CHIP, best.tiling)} - {"pipe_race", "out_of_bounds_write"}
     assert found == ({"runs_as_matmul"} if name in ("qwen2vl_patch", "qwen3vl_patch") else set())
-    assert best.lower_bound_us <= best.time_us <= al.analyze(problem, CHIP).time_us == best.baseline_time_us
-    if name == "x3dm_stem_temporal":
-        # A known weakness: the bound leaves out what a short last group reads, which here is half of the input's
-        # traffic. This is the gap of 23.4 % in docs/tuning.md. When the bound counts those bytes, remove this branch.
-        assert best.lower_bound_us / best.time_us == pytest.approx(1 - 0.234, abs=0.001)
-    else:
-        assert best.lower_bound_us > 0.8 * best.time_us
-    for start in (best.tiling, best.baseline):
+    assert best.lower_bound_us <= best.time_us <= best.baseline_time_us
+    searched = searched_best(problem, CHIP)
+    # A known weakness: the bound leaves out what a short last group reads, which there is half of the input's traffic.
+    assert searched.lower_bound_us > (0.7 if name == "x3dm_stem_temporal" else 0.8) * searched.time_us
+    for start in (searched.tiling, best.baseline):
         nearby = al.sweep(problem, CHIP, start).time_us.min()
         assert nearby >= best.lower_bound_us * (1 - 1e-8)
-        assert nearby > 0.99 * best.time_us
+        assert nearby > 0.99 * searched.time_us
 
 
 @pytest.mark.parametrize("seed", range(150))

@@ -11,6 +11,7 @@ from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
 from ascend_lab.kernels.conv3d.model import buffers, split
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.rules import Rule
+from ascend_lab.kernels.conv3d.program.outline import MOST_TILES, Conv3dOutline
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.conv3d.vendor.operator import WORKSPACE_BYTES
 
@@ -63,6 +64,11 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
 
     def shares(self, tiling: Conv3dTiling) -> Shares:
         return split.shares(self.kernel.layer, tiling)
+
+    def outline(self, tiling: Conv3dTiling) -> Conv3dOutline | None:
+        if np.max(self.load(tiling).quantities["fixpipe_calls"].values) > MOST_TILES:
+            return None
+        return Conv3dOutline(self.kernel.problem, self.kernel.layer, tiling)
 
     def instruction_counts(self, tiling: Conv3dTiling) -> Array:
         self.kernel.problem.require_values()

@@ -1,8 +1,6 @@
 """The program view of conv3d: the kernel's loop nest on the core runtime, ordered by its queues' events."""
 
-import functools
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -12,13 +10,13 @@ from ascend_lab._util.jit import Array
 from ascend_lab.kernels.conv3d import layouts
 from ascend_lab.kernels.conv3d.model.buffers import buffers
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
-from ascend_lab.kernels.conv3d.model.l1_loads import INPUT_STAYS, is_load_due, reloads
 from ascend_lab.kernels.conv3d.model.layer import Layer
-from ascend_lab.kernels.conv3d.model.split import block_count, block_ranges, k_sizes
+from ascend_lab.kernels.conv3d.model.split import block_count
 from ascend_lab.kernels.conv3d.model.stored import stored_tensors
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.program.operands import NormalOperands, Span, StepOperands
 from ascend_lab.kernels.conv3d.program.pointwise_operands import PointwiseOperands
+from ascend_lab.kernels.conv3d.program.walk import Plane, Tile, cut, pieces_of, planes_of
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 from ascend_lab.kernels.tensors.spec import arguments_of, as_array
 from ascend_lab.runtime.instructions.copies.matrix_copies import move_bias
@@ -28,20 +26,31 @@ _POSITIONS = {"al1": rt.A1, "bl1": rt.B1, "biasL1": rt.C1, "biasBT": rt.C2, "cl0
 _BIAS_PRODUCT_K = 8  # one block of float32, the shortest Mmad
 _BIAS_STEP = -1  # the bias product comes before step 0, so it takes the other half of L0
 
+Pieces = Iterable[tuple[Plane, list[Tile]]]
 
-def program(problem: Conv3d, layer: Layer, tiling: Conv3dTiling, inputs: Mapping[str, Array] | None) -> Program:
-    """Its tensors are in the chip's layouts."""
+
+def program(
+    problem: Conv3d,
+    layer: Layer,
+    tiling: Conv3dTiling,
+    inputs: Mapping[str, Array] | None,
+    pieces: Callable[[rt.Core], Pieces] | None = None,
+) -> Program:
+    """Its tensors are in the chip's layouts. With `pieces`, a core runs only those."""
+
+    def all_pieces(core: rt.Core) -> Iterator[tuple[Plane, list[Tile]]]:
+        for plane in planes_of(layer, tiling, core.block_idx):
+            yield from ((plane, tiles) for tiles in pieces_of(layer, tiling, plane))
+
+    def run(core: rt.Core, **gm: rt.GlobalTensor) -> None:
+        _CoreRun(problem, layer, tiling, core, gm).run((pieces or all_pieces)(core))
+
     specs, data = stored_tensors(problem, layer), inputs
     if inputs is not None and layer.packed:
         x, weight = layouts.pack_ndc1hwc0(inputs["x"]), layouts.pack_fractal_z_3d(inputs["weight"], problem.groups)
         data = {**inputs, "x": as_array("x", x), "weight": as_array("weight", weight)}
     arguments = arguments_of({name: specs[name] for name in problem.inputs}, {"y": specs["y"]}, data)
-    return Program(lambda core, **gm: _CoreRun(problem, layer, tiling, core, gm).run(), block_count(tiling), arguments)
-
-
-@functools.lru_cache(64)
-def _cut(span: Span, size: int) -> list[Span]:
-    return [Span(start, min(size, span.stop - start)) for start in range(span.start, span.stop, size)]
+    return Program(run, block_count(tiling), arguments)
 
 
 class _L0Buffer:
@@ -76,12 +85,12 @@ class _L0Buffer:
 
 
 class _CoreRun:
-    """One core's run: a pass for each batch item and fused group, cut into L1 blocks, tiles and K steps."""
+    """One core's run: the tiles of `walk.py`, each cut into K steps."""
 
     def __init__(
         self, problem: Conv3d, layer: Layer, tiling: Conv3dTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor]
     ) -> None:
-        self.layer, self.tiling, self.block, self.gm = layer, tiling, core.block_idx, gm
+        self.layer, self.tiling, self.gm = layer, tiling, gm
         self.hf32 = problem.hf32
         rt.set_hf32_mode(self.hf32)
         pipe, self.queues, operands = rt.TPipe(core), {}, {}
@@ -100,46 +109,19 @@ class _CoreRun:
         self.held: dict[str, rt.LocalTensor] = {}
         self.operands = (PointwiseOperands if problem.pointwise else NormalOperands)(problem, layer, tiling, gm)
 
-    def run(self) -> None:
-        layer = self.layer
-        items, groups, depths, channels, pixels = block_ranges(layer, self.tiling, self.block)
-        for item, group in itertools.product(items, groups):
-            short = layer.short_cout > 0 and group == layer.group_opt - 1
-            width = min(channels.stop, layer.short_cout if short else layer.cout_opt) - channels.start
-            if width > 0 and depths and pixels:
-                tap, self.k_al1, self.k_bl1, self.k_l0 = k_sizes(layer, self.tiling, short)
-                self.k = layer.kd * tap
-                self.operands.start_pass(item, group, tap, width)
-                self._pass(depths, Span(pixels.start, len(pixels)), Span(channels.start, width))
+    def run(self, pieces: Pieces) -> None:
+        for plane, tiles in pieces:
+            self.operands.start_pass(plane.item, plane.group, plane.k_sizes.tap, plane.channels.size)
+            if tiles[0].opens_pass:
+                self._free(*self.held)
+                if self.layer.has_bias and self.tiling.bias_full_load:
+                    self._load_bias(plane.channels)
+            for tile in tiles:
+                self._tile(plane, tile)
+        self._free(*self.held)
         rt.set_hf32_mode(False)  # the vendor's kernel leaves it on, which changes neither its values nor its time
         self.l0a.close()
         self.l0b.close()
-
-    def _nest(self, depths: range, pixels: Span, channels: Span) -> Iterator[tuple[int, Span, Span]]:
-        m_blocks, n_blocks = _cut(pixels, self.tiling.m_al1), _cut(channels, self.tiling.n_bl1 or channels.size)
-        if self.tiling.iterate_mn_order == INPUT_STAYS:
-            return itertools.product(depths, m_blocks, n_blocks)
-        return ((depth, m, n) for n in n_blocks for depth in depths for m in m_blocks)
-
-    def _tiles(self, m_block: Span, n_block: Span) -> Iterator[tuple[Span, Span]]:
-        m_tiles, n_tiles = _cut(m_block, self.tiling.m_l0), _cut(n_block, self.tiling.n_l0)
-        if self.tiling.iterate_mn_order == INPUT_STAYS:
-            return itertools.product(m_tiles, n_tiles)
-        return ((m, n) for n in n_tiles for m in m_tiles)
-
-    def _pass(self, depths: range, pixels: Span, channels: Span) -> None:
-        tiling = self.tiling
-        self.pixels, self.channels = pixels, channels
-        input_reload, weight_reload = reloads(tiling, self.k_al1 == self.k, self.k_bl1 == self.k)
-        if self.layer.has_bias and tiling.bias_full_load:
-            self._load_bias(channels)
-        for depth, m_block, n_block in self._nest(depths, pixels, channels):
-            first_m, first_n = (depth, m_block.start) == (depths[0], pixels.start), n_block.start == channels.start
-            for index, (m, n) in enumerate(self._tiles(m_block, n_block)):
-                self.input_due = is_load_due(input_reload, first_n, index == 0)
-                self.weights_due = not tiling.bl1_bypass and is_load_due(weight_reload, first_m, index == 0)
-                self._tile(depth, m_block, n_block, m, n)
-        self._free(*self.held)
 
     def _free(self, *names: str) -> None:
         for name in names:
@@ -157,13 +139,19 @@ class _CoreRun:
         self._pass_on("biasL1", tensor)
         self.bias_start = channels.start
 
-    def _tile(self, depth: int, m_block: Span, n_block: Span, m: Span, n: Span) -> None:
-        layer, operands = self.layer, self.operands
+    def _tile(self, plane: Plane, tile: Tile) -> None:
+        layer, operands, depth = self.layer, self.operands, plane.depth
+        (tap, k_al1, k_bl1, k_l0), (m_block, n_block, m, n, _, input_due, weights_due) = plane.k_sizes, tile
+        whole_k = Span(0, stored_k := min(layer.kd * tap, layer.stored_k))
+        # An earlier tile loaded these, and it may have been left out of this run.
+        if not input_due:
+            operands.note_input(depth, m_block, whole_k)
+        if not weights_due:
+            operands.note_weights(n_block, whole_k)
         result = self.queues["cl0"].alloc_tensor("float32")
-        stored_k = min(self.k, layer.stored_k)
-        for step, k in enumerate(_cut(Span(0, stored_k), self.k_l0)):
-            new_input = self.input_due and k.start % self.k_al1 == 0
-            new_weights = self.weights_due and k.start % self.k_bl1 == 0
+        for step, k in enumerate(cut(whole_k, k_l0)):
+            new_input = input_due and k.start % k_al1 == 0
+            new_weights = weights_due and k.start % k_bl1 == 0
             # Both are freed first, so that neither load waits for the other to land.
             if new_input:
                 self._free("al1")
@@ -172,13 +160,13 @@ class _CoreRun:
             table = self._start_from_bias(result, m, n) if step == 0 and layer.has_bias else None
             if new_input:
                 tensor = self.queues["al1"].alloc_tensor(self.dtype)
-                chunk = Span(k.start, min(self.k_al1, stored_k - k.start))
-                operands.load_input(tensor, depth, m_block, chunk, m_block.stop == self.pixels.stop)
+                chunk = Span(k.start, min(k_al1, stored_k - k.start))
+                operands.load_input(tensor, depth, m_block, chunk, m_block.stop == plane.pixels.stop)
                 self._pass_on("al1", tensor)
             if new_weights:
                 tensor = self.queues["bl1"].alloc_tensor(self.dtype)
-                chunk = Span(k.start, min(self.k_bl1, stored_k - k.start))
-                operands.load_weights(tensor, n_block, chunk, n_block.stop == self.channels.stop)
+                chunk = Span(k.start, min(k_bl1, stored_k - k.start))
+                operands.load_weights(tensor, n_block, chunk, n_block.stop == plane.channels.stop)
                 self._pass_on("bl1", tensor)
             loaded = self._fill_l0(step, m, n, k)
             self.l0a.core.barrier("M")

@@ -42,8 +42,20 @@ class StepOperands(NamedTuple):
     k: int
 
 
+def input_slice(layer: Layer, depth: int, tap: int) -> int:
+    """The input's depth under one tap of an output depth. Outside 0 to Di it is padding."""
+    return depth * layer.stride_d + tap * layer.dilation_d - layer.pad_head
+
+
+def loaded_rows(layer: Layer, pixels: Span) -> Span:
+    """The input rows under a block of pixels, without the padding."""
+    first_row, end_row = row_window(layer, pixels.start, pixels.stop)
+    top = clamp(first_row, 0, layer.hi)
+    return Span(top, clamp(end_row, 0, layer.hi) - top)
+
+
 class NormalOperands:
-    """Remembers what each `load_*` left in L1, for the moves to L0 that follow."""
+    """Each `note_*` remembers what its `load_*` leaves in L1, for the moves to L0 that follow."""
 
     def __init__(self, problem: Conv3d, layer: Layer, tiling: Conv3dTiling, gm: dict[str, rt.GlobalTensor]) -> None:
         self.layer, self.tiling, self.gm, self.pad_right = layer, tiling, gm, problem.padding[2][1]
@@ -65,21 +77,26 @@ class NormalOperands:
         pieces = [(0, k)] if self.tap == full_tap else self._by_tap(k)
         return [(self.group * layer.k + part.start + tap * (full_tap - self.tap), part) for tap, part in pieces]
 
-    def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
+    def note_input(self, depth: int, pixels: Span, k: Span) -> None:
         layer = self.layer
-        first_row, end_row = row_window(layer, pixels.start, pixels.stop)
-        top = clamp(first_row, 0, layer.hi)
-        self.rows, self.pad_top = clamp(end_row, 0, layer.hi) - top, top - first_row
+        self.top, self.rows = loaded_rows(layer, pixels)
+        self.pad_top = self.top - row_window(layer, pixels.start, pixels.stop)[0]
         self.input_k, self.first_pixel = k.start, pixels.start // layer.wo * layer.wo
-        slices = [
-            (depth * layer.stride_d + tap * layer.dilation_d - layer.pad_head, part) for tap, part in self._by_tap(k)
-        ]
+        first, last = (
+            input_slice(layer, depth, k.start // self.tap),
+            input_slice(layer, depth, (k.stop - 1) // self.tap),
+        )
         # A chunk that lies wholly in the padding is not loaded. Its steps fill L0 with zeros.
-        self.void = not self.rows or slices[-1][0] < 0 or slices[0][0] >= layer.di
+        self.void = not self.rows or last < 0 or first >= layer.di
+
+    def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
+        self.note_input(depth, pixels, k)
         if self.void:
             return
+        layer, top = self.layer, self.top
         plane, stored_blocks = self.rows * layer.wi, ceil_div(layer.cin, layer.c0)
-        for index, part in slices:
+        for tap, part in self._by_tap(k):
+            index = input_slice(layer, depth, tap)
             target, blocks = l1[(part.start - k.start) // layer.slab * plane * layer.c0], part.size // layer.slab
             if not 0 <= index < layer.di:
                 rt.init_const_value(target, blocks * plane * layer.c0)
@@ -103,10 +120,13 @@ class NormalOperands:
         # The problem's own limits and the rule `load3d_m_start` cover this load's fields.
         return move_image(l0, l1, rt.LoadData3DParamsV2(pads, self.rows, layer.wi, *place, *window))
 
-    def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
-        c0, stored = self.layer.c0, self.stored_channels
+    def note_weights(self, channels: Span, k: Span) -> None:
         self.weight_k, self.first_channel = k.start, channels.start
-        self.weight_rows = stored if self.overreads else round_up(channels.size, FRACTAL_SIDE)
+        self.weight_rows = self.stored_channels if self.overreads else round_up(channels.size, FRACTAL_SIDE)
+
+    def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
+        self.note_weights(channels, k)
+        c0, stored = self.layer.c0, self.stored_channels
         for stored_k, part in self._stored_k(k):
             source = self.gm["weight"][stored_k * stored + channels.start * c0]
             if self.overreads:  # one run of the nominal size, which may pass the weights' end

@@ -10,9 +10,12 @@ from ascend_lab.runtime.instructions.copies.matrix_copies import move_matrices
 class PointwiseOperands(NormalOperands):
     """The product is transposed, weights times input, so that it lands in NCDHW."""
 
-    def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
-        layer, volume = self.layer, self.layer.do * self.layer.pixels
+    def note_input(self, depth: int, pixels: Span, k: Span) -> None:
         self.input_k, self.first_pixel, self.rows = k.start, pixels.start, round_up(k.size, FRACTAL_SIDE)
+
+    def load_input(self, l1: rt.LocalTensor, depth: int, pixels: Span, k: Span, last: bool) -> None:
+        self.note_input(depth, pixels, k)
+        layer, volume = self.layer, self.layer.do * self.layer.pixels
         if last or k.stop == layer.cin:
             _zero_before_copy(l1, self.rows * round_up(pixels.size, FRACTAL_SIDE))
         source = self.gm["x"][(self.item * layer.cin + k.start) * volume + depth * layer.pixels + pixels.start]
@@ -25,8 +28,7 @@ class PointwiseOperands(NormalOperands):
         rt.load_data(l0, l1, rt.LoadData2DParamsV2(*corner, *extent, self.rows // FRACTAL_SIDE, True))
 
     def load_weights(self, l1: rt.LocalTensor, channels: Span, k: Span, last: bool) -> None:
-        self.weight_k, self.first_channel = k.start, channels.start
-        self.weight_rows = round_up(channels.size, FRACTAL_SIDE)
+        self.note_weights(channels, k)
         if last or k.stop == self.layer.cin:
             _zero_before_copy(l1, self.weight_rows * round_up(k.size, FRACTAL_SIDE))
         source = self.gm["weight"][channels.start * self.layer.cin + k.start]

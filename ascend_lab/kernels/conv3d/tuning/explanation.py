@@ -35,8 +35,6 @@ def explain(kernel: Conv3dKernel, old: Conv3dTiling, new: Conv3dTiling, before: 
         yield f"It adds a second buffer in {', '.join(name.removeprefix('double_').upper() for name in added)}."
     if old.bl1_bypass != new.bl1_bypass:
         yield f"The weights {'now' if new.bl1_bypass else 'no longer'} bypass L1."
-    if new.bl1_bypass:
-        yield "The prediction is roughest under bypass, so check the gain by simulating both tilings."
 
 
 def _traffic(reads: dict[str, list[float]], to_memory: list[float]) -> Iterator[str]:

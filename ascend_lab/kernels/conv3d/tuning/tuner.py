@@ -33,6 +33,9 @@ class Conv3dTuner(Tuner[Conv3dKernel, Conv3dTiling]):
         yield from explain(self.kernel, old, new, before, after)
         yield from (finding.message for finding in messages.call_findings(self.kernel.problem))
 
+    def safer_pins(self, tiling: Conv3dTiling) -> dict[str, int]:
+        return {"bl1_bypass": False} if tiling.bl1_bypass else {}
+
     def pins_for(self, target: str) -> dict[str, int]:
         one_of("target", target, self.targets)
         layer = self.kernel.layer
