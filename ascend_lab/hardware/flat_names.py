@@ -25,6 +25,7 @@ MEANINGS = {
     "gm_to_l1.sustained_gbps": "one cube core's load rate",
     "gm_to_l1_nd2nz.sustained_gbps": "one cube core's rate from ND to NZ",
     "cube_memory_gbps": "one cube core's rate on loads that miss L2",
+    "row_request_ns": "the least that a core needs for each row of a copy",
     "row_overhead_bytes": "what each row of a strided copy costs L2 beyond its lines",
     "bank_stride_bytes": "the power of two in a pitch, above which rows crowd into few banks",
     "shared_line_penalty": "what each further core on the same line adds to its cost",
