@@ -35,9 +35,16 @@ def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFr
 
 def outcomes(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling], simulates: bool = False) -> pd.DataFrame:
     def rows(tiling: Tiling) -> Iterator[Line]:
+        result = analysis_of(kernel, tiling)
+        time_us, how = result["time_us"].item(), ""
+        yield "predicted time", "estimated", time_words(result)
         if simulates and (rated := rated_time(kernel, tiling)).is_simulated:
-            yield "predicted time by simulation", "estimated", format_time(rated.time_us)
-        yield from _outcome(analysis_of(kernel, tiling))
+            time_us, how = rated.time_us, " by simulation"
+            yield f"predicted time{how}", "estimated", format_time(time_us)
+        if (conversion_us := result["conversion_time_us"].item()) > 0 and not math.isnan(time_us):
+            yield "layout conversions", "estimated", format_time(conversion_us)
+            yield f"time{how} with the conversions", "estimated", format_time(time_us + conversion_us)
+        yield from _outcome(result)
 
     return _table({name: list(rows(tiling)) for name, tiling in tilings.items()})
 
@@ -65,11 +72,7 @@ def fullest_memory(result: xr.Dataset) -> str:
 
 
 def _outcome(result: xr.Dataset) -> Iterator[Line]:
-    yield "predicted time", "estimated", time_words(result)
     if not math.isnan(result["time_us"].item()):
-        if (conversion_us := result["conversion_time_us"].item()) > 0:
-            yield "layout conversions", "estimated", format_time(conversion_us)
-            yield "time with the conversions", "estimated", format_time(result["whole_time_us"].item())
         yield "imbalance", "estimated", f"{result['imbalance'].item():.2f}"
         yield "bottleneck", "estimated", BOTTLENECK_WORDS[result["bottleneck"].item()]
     yield "fullest memory", "exact", fullest_memory(result)

@@ -61,6 +61,14 @@ def test_a_comparison_and_its_report_also_give_the_gain_on_the_whole():
     assert "traffic that reaches memory" in review.to_html()
 
 
+def test_tune_and_compare_state_the_same_two_gains():
+    layer = al.Conv3d((1, 32, 18, 34, 34), 32, 3)
+    assert al.analyze(layer, "910B2").active_cores < 24
+    best, table = al.tune(layer, "910B2"), al.compare([layer], "910B2")
+    assert 1 < table.attrs["whole_speedup"] < table.attrs["speedup"] == best.speedup
+    assert f"so the whole is {table.attrs['whole_speedup']:.2f}× as fast" in best.explanation
+
+
 @pytest.mark.parametrize(("l2", "memory_mib"), [("warm", 0), ("cold", 8 + 0.1 * 16)])
 def test_traffic_is_split_between_l2_and_memory(l2, memory_mib):
     result = al.analyze(al.Elementwise("relu", 4 * MIB), CHIP.replace(l2=l2))

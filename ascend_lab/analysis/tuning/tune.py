@@ -21,6 +21,7 @@ from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuning import limits as tuning_limits
 from ascend_lab.analysis.tuning.confirmation import LEAST_GAIN, confirmed_best
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
+from ascend_lab.analysis.whole_call import conversion_time_us, whole_gain_words
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
@@ -103,6 +104,8 @@ def _broken_limits(kernel: Kernel[Any, Any], limits: Limits, nearest: Tiling) ->
 class Tuning:
     """What `tune` found. All times are predicted, and are for the kernel alone, without layout conversions.
 
+    Only the `explanation` also states the gain with them.
+
     The baseline is the vendor's tiling; if that is illegal, its time and `speedup` are NaN. If `is_simulated`, both
     times are from simulation, and `analyzed_time_us` is what `analyze` gives. `analyze` rates no tiling within the
     limits below `lower_bound_us`. `within_error` says that the gain is no larger than the model's error.
@@ -152,17 +155,18 @@ class Tuning:
         kernel, time = self._kernel, format_time(self.time_us)
         before, after = kernel.counts.load(self.baseline), kernel.counts.load(self.tiling)
         theirs = f"the {self._baseline_words} tiling"
+        on_the_whole = whole_gain_words(self.baseline_time_us, self.time_us, conversion_time_us(kernel))
         if self.tiling == self.baseline:
             margin = f" by over {100 * LEAST_GAIN:.0f} % in simulation" if self.is_simulated else ""
             nothing = "Nothing that was tried" if self._was_overruled else "Nothing"
-            sentences = [f"{nothing}{self._scope} beats {theirs}{margin}, at a predicted {time}."]
+            sentences = [f"{nothing}{self._scope} beats {theirs}{margin}, at a predicted {time}.", on_the_whole]
         elif math.isnan(self.speedup):
             sentences = [f"Predicted {time}; {theirs} is illegal ({kernel.counts.rules[before.score['reason']]})."]
         else:
             verdict = f"{self.speedup:.2f}× as fast" if self.speedup >= 1 else "slower, because of the limits"
             sentences = [f"Predicted {time} against {format_time(self.baseline_time_us)} for {theirs}: {verdict}."]
             sentences += ["Both times are from simulation."] if self.is_simulated else []
-            sentences += kernel.tuner.explain(self.baseline, self.tiling, before, after)
+            sentences += [on_the_whole, *kernel.tuner.explain(self.baseline, self.tiling, before, after)]
         was, now = self._bottleneck(before), self._bottleneck(after)
         sentences.append(f"Bottleneck: {now}.")
         if was and was != now:
