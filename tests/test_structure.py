@@ -74,7 +74,8 @@ def test_shared_code_knows_no_kernel():
         if folder_of(name, 2) in kinds - {folder_of(module, 2)} and folder_of(module, 1) != "workloads"
     }
     of_layer_tables = {"formats.sheets.reading", "formats.opening"}
-    assert knowing == of_layer_tables | {"formats.cann.knowledge_base", "widgets.panels.exports"}
+    offering_a_matmul = {"kernels.conv3d.problem"}
+    assert knowing == of_layer_tables | offering_a_matmul | {"formats.cann.knowledge_base", "widgets.panels.exports"}
 
 
 def test_each_folder_is_small_and_says_what_it_holds():

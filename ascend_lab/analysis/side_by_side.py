@@ -20,7 +20,7 @@ Line = tuple[str, str, str]  # what, its basis, and its value
 
 def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
     def rows(tiling: Tiling) -> Iterator[Line]:
-        yield from ((tiling.vendor_name(name), "exact", f"{getattr(tiling, name):d}") for name in kernel.fields)
+        yield from ((tiling.vendor_name(name), "exact", tiling.text_of(name)) for name in kernel.fields)
         quantities, defined = kernel.counts.load(tiling).quantities, kernel.counts.is_defined(tiling)
         record = kernel.planner.to_record(tiling) if defined else {}
         packed = {field.metadata["packed_into"] for field in tiling.fields().values()}

@@ -68,6 +68,9 @@ def sweep(
         (current, "current", ("o", style.SKY, 7)),
     ):
         if point is not None:
+            point = {
+                axis: str(value) if isinstance(value, tuple) else value for axis, value in point.items()
+            }  # as labels
             fixed = [axis for axis in point if axis in result.coords and axis not in dims]
             elsewhere = [axis for axis in fixed if result[axis].item() != point[axis]]
             place = [np.nan if elsewhere else _place(result[dim].values, point.get(dim)) for dim in dims]

@@ -1,6 +1,6 @@
-"""A slider with a typed value, or a checkbox, for each tiling field."""
+"""A slider with a typed value, a checkbox or a menu for each tiling field."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ascend_lab.analysis.tuning.limits import level_of
 from ascend_lab.errors import ArgumentError
@@ -23,9 +23,10 @@ class _Field(NamedTuple):
     name: str
     label: str
     meaning: str
-    value: int
-    steps: list[int]
+    value: Any
+    steps: list[Any]
     is_flag: bool
+    is_named: bool
 
 
 class Controls:
@@ -40,7 +41,8 @@ class Controls:
             if name in steps:
                 label, meaning = tiling.vendor_name(name), field.metadata["meaning"]
                 meaning = meaning if label == name else ": ".join(filter(None, [name, meaning]))
-                shown = _Field(name, label, meaning, getattr(tiling, name), steps[name], field.type is bool)
+                is_flag, is_named = field.type is bool, bool(tiling.names_of(name))
+                shown = _Field(name, label, meaning, getattr(tiling, name), steps[name], is_flag, is_named)
                 level = level_of(controller.session.kernel, name)
                 levels.setdefault(_LEVELS.get(level, level), []).append(shown)
         return render(
@@ -54,7 +56,7 @@ class Controls:
     def _move(self, gesture: Gesture) -> None:
         name, tiling = gesture.form["field"], self._controller.session.tiling
         try:
-            value = int(gesture.value)
+            value = gesture.value if tiling.names_of(name) else int(gesture.value)
         except ValueError:
             label = tiling.vendor_name(name)
             raise ArgumentError(f"{label} must be a whole number in plain digits, not {gesture.value!r:.40}.") from None

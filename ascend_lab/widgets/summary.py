@@ -90,5 +90,5 @@ def _change(time_us: float, other_us: float) -> str:
 
 
 def _changes(old: Tiling, new: Tiling) -> str:
-    moved = {name: value for name, value in new.as_dict().items() if value != getattr(old, name)}
-    return "Sets " + ", ".join(f"{new.vendor_name(name)} to {value:d}" for name, value in moved.items())
+    moved = [name for name, value in new.as_dict().items() if value != getattr(old, name)]
+    return "Sets " + ", ".join(f"{new.vendor_name(name)} to {new.text_of(name)}" for name in moved)

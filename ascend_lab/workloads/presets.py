@@ -1,4 +1,4 @@
-"""Named problems: serving batches for the causal conv, layers of real networks for conv3d, and a few flat tensors."""
+"""Named problems: serving batches for the causal conv, layers of real networks for conv3d, matmuls and flat tensors."""
 
 import contextlib
 import functools
@@ -18,6 +18,7 @@ from ascend_lab.kernels.causal_conv1d.arguments.config import ChannelGroups
 from ascend_lab.kernels.conv3d import Conv3d
 from ascend_lab.kernels.elementwise import Elementwise
 from ascend_lab.kernels.fill import Fill
+from ascend_lab.kernels.matmul import Matmul
 
 DEFAULT_MODEL, DEFAULT_TP = "qwen3.5-122b", 2
 TP_SIZES = (1, 2, 4, 8)
@@ -29,7 +30,7 @@ def table(name: str) -> dict[str, Any]:
 
 
 def _presets() -> dict[str, Any]:
-    return dict(table("causal_conv1d")["batches"], **table("conv3d_layers"), **table("streaming"))
+    return dict(table("causal_conv1d")["batches"], **table("conv3d_layers"), **table("matmul"), **table("streaming"))
 
 
 def names() -> list[str]:
@@ -80,6 +81,8 @@ def get(name: str, model: str | None = None, tp: int | None = None) -> Problem:
     if not takes_model(name):
         if model is not None or tp is not None:
             raise ArgumentError(f"{name} has its own shape; model and tp apply to the causal conv's batches.")
+        if name in table("matmul"):
+            return Matmul(**preset["problem"])
         kind = Conv3d if name in table("conv3d_layers") else Elementwise if "op" in preset["problem"] else Fill
         return kind(**preset["problem"])
     repeat = preset.get("repeat", 1)

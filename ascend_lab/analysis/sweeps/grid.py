@@ -54,8 +54,8 @@ class SweepGrid:
         self.has_moved |= offsets != 0
 
     def moved(self) -> dict[str, Array]:
-        """The values of each field that left its start at some point. Call it once, at the end."""
-        fields = zip(self.start.as_dict().items(), self.offsets, self.has_moved, strict=True)
+        """The codes of each field that left its start at some point. Call it once, at the end."""
+        fields = zip(self.start.codes().items(), self.offsets, self.has_moved, strict=True)
         return {name: np.add(offsets, value, out=offsets) for (name, value), offsets, moved in fields if moved}
 
 

@@ -36,10 +36,15 @@ def axes_around(kernel: Kernel[Any, Any], tiling: Tiling, names: Sequence[str] =
     """The useful values of these fields, or of the two that matter most, with the tiling's own and the vendor's."""
     usual, vendor = kernel.planner.sweep_axes(tiling), kernel.planner.vendor_tiling()
     if names and set(names) != set(usual):
-        usual = {
-            name: spread(kernel.planner.useful_values(name, tiling), kernel.counts.pace.axis_values) for name in names
-        }
-    return {name: sorted({*usual[name], getattr(tiling, name), getattr(vendor, name)}) for name in names or usual}
+        useful, most = (
+            {name: kernel.planner.useful_values(name, tiling) for name in names},
+            kernel.counts.pace.axis_values,
+        )
+        usual = {name: values if tiling.names_of(name) else spread(values, most) for name, values in useful.items()}
+    return {
+        name: tiling.in_order(name, [*usual[name], getattr(tiling, name), getattr(vendor, name)])
+        for name in names or usual
+    }
 
 
 def sweep(
@@ -141,6 +146,8 @@ def _axis_values(name: str, given: Any) -> Sequence[Any]:
 def _tiling_values(start: Tiling, name: str, values: Sequence[Any]) -> Array:
     if isinstance(values, range) and start.fields()[name].type is int:
         return np.arange(start.parse(name, values.start), start.parse(name, values.stop), values.step)
+    if start.names_of(name):
+        return np.array([start.code_of(name, value) for value in values])
     return np.array([start.parse(name, value) for value in values])
 
 
@@ -188,8 +195,9 @@ def _dataset(
     variables["gm_write_bytes"] = variable(dims, scores["gm_write_bytes"], "global memory written by all cores", "B")
     for name, values in grid.moved().items():
         if name not in axes:
-            moved = values.reshape(shape).astype(bool) if fields[name].type is bool else values.reshape(shape)
-            variables[name] = variable(dims, moved, name)
+            moved = values.astype(bool) if fields[name].type is bool else grid.start.texts_of(name, values)
+            variables[name] = variable(dims, moved.reshape(shape), name)
+    axes = {name: grid.start.texts_of(name, values) if name in fields else values for name, values in axes.items()}
     coords = {name: (name, _coordinate(values), labels(name)) for name, values in axes.items()}
     return xr.Dataset(variables, coords | {"memory": ("memory", list(kernel.memories), {})}, {"accuracy": accuracy})
 

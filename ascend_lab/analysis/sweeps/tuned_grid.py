@@ -19,7 +19,7 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
-TuningPoint = tuple[Problem, Chip, Tiling, tuple[tuple[str, int], ...]]  # with the start, and the axes' values
+TuningPoint = tuple[Problem, Chip, Tiling, tuple[tuple[str, int], ...]]  # with the start, and the axes' codes
 
 
 def tune_grid(
@@ -55,5 +55,6 @@ def _best_at(point: TuningPoint) -> tuple[Tiling, float] | None:
     kernel = kernel_for(problem, chip)
     if any(value < kernel.tuner.least_pin for _, value in pins):
         return None
-    tiling = confirmed_best(kernel, limits_of(kernel, start, dict(pins))).tiling
+    pinned = {name: start.value_of(name, code) for name, code in pins}
+    tiling = confirmed_best(kernel, limits_of(kernel, start, pinned)).tiling
     return None if tiling is None else (tiling, rated_time(kernel, tiling).time_us)

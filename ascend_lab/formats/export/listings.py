@@ -105,7 +105,7 @@ def as_json(items: Sequence[ExportItem]) -> str:
 def as_csv(items: Sequence[ExportItem]) -> str:
     rows = [
         {"name": item.name, "description": item.kernel.problem.describe(), **item.prediction}
-        | {name: int(getattr(item.tiling, name)) for name in item.kernel.fields}
+        | {name: item.tiling.text_of(name) for name in item.kernel.fields}
         for item in items
     ]
     return csv_text(pd.DataFrame(rows, dtype=object))

@@ -101,6 +101,21 @@ class Tiling(Value):
         return names[code] if (names := cls.names_of(field)) else code
 
     @classmethod
+    def in_order(cls, field: str, values: Iterable[Any]) -> list[Any]:
+        """Each value once. Numbers rise, and named choices keep the order of their names."""
+        return sorted(set(values), key=functools.partial(cls.code_of, field))
+
+    @classmethod
+    def texts_of(cls, field: str, codes: Array) -> Array:
+        """For a table or an axis: a named choice's codes as text. Other fields stay as they are."""
+        return np.array(list(map(str, names)))[codes] if (names := cls.names_of(field)) else codes
+
+    def text_of(self, field: str) -> str:
+        """A flag is 0 or 1."""
+        value = getattr(self, field)
+        return str(value if self.names_of(field) else int(value))
+
+    @classmethod
     @functools.cache
     def record_type(cls) -> np.dtype[np.void]:
         """The fields as compiled code sees them."""

@@ -13,6 +13,7 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.kernels.conv3d.reference import reference
 from ascend_lab.kernels.conv3d.shape import Conv3dShape
+from ascend_lab.kernels.matmul import Matmul
 from ascend_lab.kernels.tensors.spec import Region, Source
 
 ELEMENT_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "int8": 1}
@@ -75,6 +76,19 @@ class Conv3d(Conv3dShape):
         """In a study, no layout means NDC1HWC0. A layout that is PyTorch's own goes on following `replace`."""
         problem = super().from_table({"layout": "NDC1HWC0"} | table)
         return problem.replace(layout=None) if problem.layout == problem.pytorch_layout else problem
+
+    def as_matmul(self) -> Matmul:
+        """The same sums as a `Matmul`, for a layer whose kernel covers its whole input.
+
+        Its `a` is `x.reshape(N, -1)`, and its `b` is `weight.reshape(out_channels, -1).T`.
+        """
+        if not self.is_matmul:
+            raise ProblemError(
+                f"This {self.describe()} is no matmul. That needs a float dtype, a kernel as large as the input's "
+                f"{_by(self.input_shape[2:])}, and no padding, dilation or groups."
+            )
+        m, k = self.input_shape[0], math.prod(self.weight_shape[1:])
+        return Matmul(m, self.out_channels, k, self.dtype, b_layout="column", hf32=self.hf32, bias=self.bias)
 
     def phrases(self, in_full: bool) -> list[str]:
         return [words for words, is_telling in self._phrases() if is_telling or in_full]

@@ -5,6 +5,7 @@ from ascend_lab.kernels.matmul.counts.counts import MatmulCounts
 from ascend_lab.kernels.matmul.kernel import MatmulKernel
 from ascend_lab.kernels.matmul.problem import Matmul
 from ascend_lab.kernels.matmul.tuning.planner import MatmulPlanner
+from ascend_lab.kernels.matmul.tuning.tuner import MatmulTuner
 from ascend_lab.kernels.registration import Registration
 
 REGISTRATIONS = [
@@ -15,5 +16,6 @@ REGISTRATIONS = [
         counts=MatmulCounts,
         compute=MatmulCompute,
         planner=MatmulPlanner,
+        tuner=MatmulTuner,
     )
 ]

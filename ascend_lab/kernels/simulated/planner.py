@@ -22,6 +22,7 @@ class SimulatedPlanner(Planner[Kernel[Any, Any], Tiling]):
     def follow(self, start: Tiling, pinned: Collection[str], tilings: Array) -> None:
         """Fixes an overflow by lowering the one unpinned field that needs to fall least, if any can."""
         free = [name for name in self.kernel.fields if name not in pinned and name != "block_dim"]
+        free = [name for name in free if not start.names_of(name)]  # a named choice has no lower value
         for index, row in enumerate(tilings.tolist()):
             tiling = start.from_row(row)
             if not self._overflows(tiling):
@@ -45,12 +46,14 @@ class SimulatedPlanner(Planner[Kernel[Any, Any], Tiling]):
         fitting = bisect.bisect_left(lower, True, key=lambda value: self._overflows(tiling.replace(**{name: value})))
         return lower[fitting - 1] if fitting else None
 
-    def useful_values(self, field: str, around: Tiling) -> Sequence[int]:
+    def useful_values(self, field: str, around: Tiling) -> Sequence[Any]:
+        if names := around.names_of(field):
+            return names
         declared = around.fields()[field]
         return sorted(declared.metadata["values"] or ((False, True) if declared.type is bool else [declared.default]))
 
     def sweep_axes(self, around: Tiling) -> dict[str, Sequence[int]]:
         """The two fields with the most values, each at a few that are evenly spread on a log scale."""
-        values = {name: self.useful_values(name, around) for name in self.kernel.fields}
+        values = {name: self.useful_values(name, around) for name in self.kernel.fields if not around.names_of(name)}
         names = sorted(values, key=lambda name: -len(values[name]))[:2]
         return {name: spread(values[name], SimulatedCounts.pace.axis_values) for name in names}

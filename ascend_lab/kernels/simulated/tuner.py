@@ -30,9 +30,8 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         space = self._space(limits, default)
         if not all(space.values()):
             return self.quest(limits).found(kernel.tiling_type)
-        start = tuple(
-            min(values, key=lambda value: abs(value - getattr(default, name))) for name, values in space.items()
-        )
+        usual = default.codes()
+        start = tuple(min(codes, key=lambda code: abs(code - usual[name])) for name, codes in space.items())
         usual_warnings = {identity_of(each) for each in kernel.counts.findings(default) if each.severity == "warning"}
         times_us: dict[tuple[int, ...], float] = {}
         points = proposals(list(space.values()), start, times_us, limits.simulations)
@@ -55,11 +54,12 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         return Found(tilings[0] if tilings else None, best_us, lower_bound_us, len(times_us), tilings)
 
     def _space(self, limits: Limits, default: Tiling) -> dict[str, Sequence[int]]:
-        """The values to try, for every field of the tiling in its order."""
+        """The codes to try, for every field of the tiling in its order."""
         kernel = self.kernel
         space: dict[str, Sequence[int]] = {name: [value] for name, value in default.as_dict().items()}
         space |= {name: kernel.planner.useful_values(name, default) for name in kernel.fields}
         space |= {name: [value] for name, value in limits.pinned.items()}
+        space = {name: [default.code_of(name, value) for value in values] for name, values in space.items()}
         if "block_dim" in kernel.fields:
             counts = space["block_dim"]
             space["block_dim"] = [

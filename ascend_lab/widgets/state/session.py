@@ -130,16 +130,17 @@ class Session:
         return self.work if tiling == self.tiling else self.with_sliders(Sliders.at(tiling))
 
     @cached_property
-    def steps(self) -> dict[str, list[int]]:
+    def steps(self) -> dict[str, list[Any]]:
         """Each field's value and its useful ones; while fields follow, only those that can end up legal."""
         steps = {}
         for name in self.kernel.fields:
             known = (getattr(tiling, name) for tiling in (self.sliders.start, self.subject.vendor_tiling))
             values = list({*self.kernel.planner.useful_values(name, self.tiling), *known})
             if self.follow and len(values) <= self.kernel.counts.pace.preview_points:
-                legal = legality(self.kernel, self.tiling, {name: np.array(values, np.int64)}, follow=True)
+                codes = np.array([self.tiling.code_of(name, value) for value in values], np.int64)
+                legal = legality(self.kernel, self.tiling, {name: codes}, follow=True)
                 values = [value for value, ok in zip(values, legal, strict=True) if ok]
-            steps[name] = sorted({getattr(self.tiling, name), *values})
+            steps[name] = self.tiling.in_order(name, [getattr(self.tiling, name), *values])
         return steps
 
     @cached_property

@@ -1,7 +1,6 @@
 """Findings for conv3d: each broken rule with its fix, then the vendor's known hazards."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator
 
 from ascend_lab._util.integers import ceil_div, divisors, round_up
@@ -31,13 +30,16 @@ def findings(layer: Layer, tiling: Conv3dTiling, nearest_legal: Callable[[], Con
 def call_findings(problem: Conv3d) -> Iterator[Finding]:
     """What no tiling changes: how a call from PyTorch reaches the chip."""
     if problem.is_matmul:
-        m, k, n = problem.input_shape[0], math.prod(problem.weight_shape[1:]), problem.out_channels
+        matmul = problem.as_matmul()
+        m, k, n = matmul.m, matmul.k, matmul.n
+        arguments = ", ".join(f"{name}={value!r}" for name, value in matmul.python_call()[1].items())
         yield Finding(
             "warning",
             "runs_as_matmul",
             f"The kernel covers the whole input, so this layer is a matmul with m×k×n = {m}×{k}×{n}. "
             "From PyTorch, CANN runs it as BatchMatMul and never calls Conv3D. "
-            "A tiling matters only if you launch Conv3D yourself.",
+            "A tiling matters only if you launch Conv3D yourself. "
+            f"To study what runs, use al.Matmul({arguments}), which this layer's as_matmul() returns.",
         )
 
 

@@ -13,7 +13,7 @@ from ascend_lab.kernels.matmul.counts.pipeline import time_run
 from ascend_lab.kernels.matmul.counts.reuse import reloaded_bytes, sharers_of
 from ascend_lab.kernels.matmul.counts.work import FLOW, PIPES, RESULT, TILE_WORK, Links, S, describe_flows, time_flows
 from ascend_lab.kernels.matmul.model.buffers import memory_used_bytes
-from ascend_lab.kernels.matmul.model.operands import BIAS, A, B, scalar_cycles
+from ascend_lab.kernels.matmul.model.operands import BIAS, NEITHER, A, B, scalar_cycles
 from ascend_lab.kernels.matmul.model.order import deal_of
 from ascend_lab.kernels.matmul.model.rules import UNCOUNTABLE, broken_rules
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
@@ -116,19 +116,19 @@ def _time(
     start_ns = scalar_cycles(costs, tiling, machine.cycle_ns)[0] * machine.cycle_ns
     time_ns[:], pipe_ns[:], slowest, total_ns = 0.0, 0.0, 0, 0.0
     for block in range(tiling.block_dim):
-        tiles, periods_ns, ends_ns, pipe_ns[block, S] = 0, 0.0, 0.0, start_ns
+        openers, periods_ns, ends_ns, pipe_ns[block, S] = 0, 0.0, 0.0, start_ns
         for kind in range(KINDS):
             count = ledger.tiles[block, kind]
             if count:
                 work = ledger.work[kind]
-                tiles += count
                 periods_ns += count * work.period_ns
-                ends_ns += count * work.ends_ns
+                if work.staying == NEITHER:  # only such a tile can be a core's first
+                    openers, ends_ns = openers + count, ends_ns + count * work.ends_ns
                 for pipe in range(len(work.pipe_ns)):
                     pipe_ns[block, pipe] += count * work.pipe_ns[pipe]
-        time_ns[block] = max(start_ns + periods_ns, pipe_ns[block, S]) + ends_ns / max(tiles, 1)
+        time_ns[block] = max(start_ns + periods_ns, pipe_ns[block, S]) + ends_ns / max(openers, 1)
         total_ns += time_ns[block]
-        score.active_cores += tiles > 0
+        score.active_cores += openers > 0
         if time_ns[block] > time_ns[slowest]:
             slowest = block
     mean_ns, bandwidth_ns = total_ns / sizes.cores, ledger.charged_bytes[slowest] * ns_per_byte

@@ -4,9 +4,13 @@
 """
 
 import math
+from collections.abc import Collection
+
+import numpy as np
 
 from ascend_lab._util.integers import ceil_div, clamp, round_up
 from ascend_lab._util.jit import Array, ArrayRecord, compiled, jitable, outlined
+from ascend_lab.kernels.matmul.model.buffers import L0_BUFFERS
 from ascend_lab.kernels.matmul.model.order import deal_of
 from ascend_lab.kernels.matmul.model.rules import (
     MOST_BASE,
@@ -18,12 +22,46 @@ from ascend_lab.kernels.matmul.model.rules import (
     overflows,
 )
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
-from ascend_lab.kernels.matmul.tiling import NO_SWIZZLE, NORM, RECTANGLES, ROUND_ROBIN
+from ascend_lab.kernels.matmul.tiling import NO_SWIZZLE, NORM, RECTANGLES, ROUND_ROBIN, MatmulTiling
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
+
+_LONGEST_PLAIN_STEP = 256  # our choice
+
+
+def follow_pins(sizes: ArrayRecord, start: MatmulTiling, pinned: Collection[str], tilings: Array) -> None:
+    _follow_all(sizes, start.as_array()[0], pin_record(pinned), tilings)
+
+
+def pin_record(pinned: Collection[str]) -> ArrayRecord:
+    return np.array([tuple(name in pinned for name in MatmulTiling.fields())], MatmulTiling.record_type())[0]
 
 
 @compiled
-def follow_all(sizes: ArrayRecord, start: ArrayRecord, pins: ArrayRecord, tilings: Array) -> None:
+def fill_depths(sizes: ArrayRecord, pins: ArrayRecord, tilings: Array) -> None:
+    """For each tile: the longest step that fits L0, and two buffers for each operand that fill half of L1."""
+    for point in range(len(tilings)):
+        t = tilings[point]
+        m_bytes, n_bytes = max(t.base_m, 1) * sizes.in_bytes, max(t.base_n, 1) * sizes.in_bytes
+        if not pins.base_k:
+            fitting = min(sizes.l0a_bytes // m_bytes, sizes.l0b_bytes // n_bytes) // L0_BUFFERS
+            t.base_k = _doubled_within(FRACTAL_ROWS, min(fitting, _LONGEST_PLAIN_STEP), sizes.k)
+        if not pins.l1_k_a:
+            t.l1_k_a = _doubled_within(max(t.base_k, 1), sizes.l1_bytes // 4 // m_bytes, sizes.k)
+        if not pins.l1_k_b:
+            t.l1_k_b = _doubled_within(max(t.base_k, 1), sizes.l1_bytes // 4 // n_bytes, sizes.k)
+
+
+@jitable
+def _doubled_within(unit: int, most: int, k: int) -> int:
+    """`unit` times a power of two, or just enough units to cover K."""
+    length = unit
+    while length <= most // 2:
+        length *= 2
+    return min(length, round_up(k, unit))
+
+
+@compiled
+def _follow_all(sizes: ArrayRecord, start: ArrayRecord, pins: ArrayRecord, tilings: Array) -> None:
     for point in range(len(tilings)):
         tiling = tilings[point]
         _fit_l0(sizes, pins, tiling)

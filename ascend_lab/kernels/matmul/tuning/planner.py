@@ -3,16 +3,14 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
-
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.matmul.kernel import MatmulKernel
-from ascend_lab.kernels.matmul.model.buffers import L0_BUFFERS, SUM_BYTES
+from ascend_lab.kernels.matmul.model.buffers import SUM_BYTES
 from ascend_lab.kernels.matmul.model.rules import MOST_L1_BUFFERS
 from ascend_lab.kernels.matmul.tiling import MatmulTiling
-from ascend_lab.kernels.matmul.tuning.follow import follow_all
+from ascend_lab.kernels.matmul.tuning.follow import fill_depths, follow_pins, pin_record
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 
 # Our choices for the default tiling, the sliders and the default sweep. Other values are legal too.
@@ -38,25 +36,14 @@ class MatmulPlanner(Planner[MatmulKernel, MatmulTiling]):
                 base_m = round_up(base_m // 2, FRACTAL_ROWS)
             else:
                 base_n = round_up(base_n // 2, FRACTAL_ROWS)
-        fields = {"block_dim": min(tiles(), cores), "base_m": base_m, "base_n": base_n, **self.depths(base_m, base_n)}
-        return self.plan(MatmulTiling(**fields, unit_flag=True), {})
-
-    def depths(self, base_m: int, base_n: int) -> dict[str, Any]:
-        """For a tile: the longest step that fits L0, and copies that fill half of L1 each."""
-        sizes = self.kernel.sizes
-        most_k = min(sizes.l0a_bytes // base_m, sizes.l0b_bytes // base_n) // (L0_BUFFERS * sizes.in_bytes)
-        base_k = min(_power_below(max(most_k, FRACTAL_ROWS)), _LARGEST_DEFAULT_BASE, round_up(sizes.k, FRACTAL_ROWS))
-        l1_k_a, l1_k_b = (
-            min(
-                _power_below(sizes.l1_bytes // (4 * base * base_k * sizes.in_bytes)) * base_k, round_up(sizes.k, base_k)
-            )
-            for base in (base_m, base_n)
-        )
-        return {"base_k": base_k, "l1_k_a": l1_k_a, "l1_k_b": l1_k_b}
+        tilings = MatmulTiling(
+            block_dim=min(tiles(), cores), base_m=base_m, base_n=base_n, base_k=0, l1_k_a=0, l1_k_b=0, unit_flag=True
+        ).as_array()
+        fill_depths(self.kernel.sizes_record, pin_record(()), tilings)
+        return self.plan(MatmulTiling.from_row(tilings[0].tolist()), {})
 
     def follow(self, start: MatmulTiling, pinned: Collection[str], tilings: Array) -> None:
-        pins = np.array([tuple(name in pinned for name in start.fields())], start.record_type())
-        follow_all(self.kernel.sizes_record, start.as_array()[0], pins[0], tilings)
+        follow_pins(self.kernel.sizes_record, start, pinned, tilings)
 
     def useful_values(self, field: str, around: MatmulTiling) -> Sequence[Any]:
         sizes, cores = self.kernel.sizes, self.kernel.cores
@@ -84,11 +71,6 @@ class MatmulPlanner(Planner[MatmulKernel, MatmulTiling]):
             return [side for side in self.useful_values(field, around) if side <= _LARGEST_DEFAULT_BASE]
 
         return {"base_n": tile_sides("base_n"), "base_m": tile_sides("base_m")}
-
-
-def _power_below(value: int) -> int:
-    """Of two, and at least 1."""
-    return 1 << max(value.bit_length() - 1, 0)
 
 
 def _up_to(values: Sequence[int], whole: int) -> list[int]:
