@@ -154,7 +154,7 @@ class Sections:
     def _reasons(self, other: Tiling) -> tuple[str, float, str]:
         case, kernel = self._case, self._kernel
         moved = [name for name in kernel.fields if getattr(other, name) != getattr(case.candidate, name)]
-        differs = ", ".join(f"{other.vendor_name(name)}={getattr(other, name):d}" for name in moved[:5])
+        differs = ", ".join(f"{other.vendor_name(name)}={other.text_of(name)}" for name in moved[:5])
         time_us, known = rated_time(kernel, other).time_us, {finding.rule for finding in case.findings}
         faults = [f"{each.severity} {each.rule}" for each in kernel.counts.findings(other) if each.rule not in known]
         is_faulty = case.after["faulty"] or kernel.counts.load(other).faulty_score is not None

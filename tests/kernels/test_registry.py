@@ -51,6 +51,30 @@ def test_the_counts_are_those_of_the_new_programs():
     assert al.analyze(CONV, CHIP, one_block)["gm_read_bytes"].sum() == (14 + 3 * 4) * 256 * 2
 
 
+@pytest.mark.usefixtures("_own_registry")
+def test_a_named_choice_is_swept_and_tuned():
+    @dataclass(frozen=True, kw_only=True)
+    class Paced(RowSumTiling):
+        pace: str = choice(names=("slow", "fast"), default="slow")
+
+    class PacedSum(RowSumKernel):
+        tiling_type = Paced
+
+        def program(self, tiling, inputs):
+            plain = super().program(tiling, inputs)
+
+            def paced(core, **tensors):
+                core.spend_scalar({"slow": 90000, "fast": 0}[tiling.pace])
+                plain.function(core, **tensors)
+
+            return self.program_of(paced, plain.blocks, inputs)
+
+    register(RowSum, PacedSum, "paced")
+    times = al.sweep(SUMS.using("paced"), CHIP, pace=["slow", "fast"])["time_us"]
+    assert (times.sel(pace="slow") - times.sel(pace="fast")).item() == pytest.approx(90000 / CHIP.clock_mhz)
+    assert al.tune(SUMS.using("paced"), CHIP, budget=12).tiling.pace == "fast"
+
+
 def test_the_values_are_those_of_the_mathematics():
     x = np.arange(32 * 512, dtype=np.float32).reshape(32, 512) % 7
     assert (al.run(SUMS, CHIP, inputs={"x": x})["sums"] == x.sum(axis=1)).all()

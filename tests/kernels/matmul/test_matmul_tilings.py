@@ -1,0 +1,79 @@
+"""Choosing a matmul's tiling, and how its named choices pass through sweeps and files."""
+
+import json
+
+import numpy as np
+import pytest
+
+import ascend_lab as al
+
+PROBLEM, CHIP = al.Matmul(512, 576, 1024, b_layout="column"), "910B3"
+NAMED = al.plan(PROBLEM, CHIP, swizzle=[3, 1], template="catlass")
+
+
+def test_a_named_choice_keeps_its_name():
+    assert (NAMED.split, NAMED.swizzle, NAMED.template) == ("round_robin", (3, 1), "catlass")
+    assert NAMED.replace(swizzle="[3,1]") == NAMED
+    for wrong in (3, (0, 0), "diagonal"):
+        with pytest.raises(al.ArgumentError, match=r"Unknown swizzle .* Choose from: 'none', \(1, 0\)"):
+            NAMED.replace(swizzle=wrong)
+
+
+def test_a_named_choice_survives_records_studies_and_exports(tmp_path):
+    record = al.to_record(PROBLEM, CHIP, NAMED)
+    assert (record["swizzle"], record["template"]) == (6, 2)
+    assert al.from_record(PROBLEM, record) == NAMED
+    with pytest.raises(al.FormatError, match="'split' is 2, outside 0 to 1"):
+        al.from_record(PROBLEM, record | {"split": 2})
+
+    al.Study({"mine": PROBLEM}, CHIP, {"mine": {"banded": NAMED}}).save(tmp_path / "study.toml")
+    study = al.Study.load(tmp_path / "study.toml")
+    assert (study.problems["mine"], study.tilings["mine"]["banded"]) == (PROBLEM, NAMED)
+
+    for name in ("tiling.json", "tiling.csv"):
+        al.export(PROBLEM, CHIP, NAMED, to=tmp_path / name)
+    (exported,) = json.loads((tmp_path / "tiling.json").read_text("utf-8"))["tilings"]
+    assert al.MatmulTiling(**exported["tiling"]) == NAMED
+    assert 'round_robin,"(3, 1)"' in (tmp_path / "tiling.csv").read_text("utf-8")
+
+
+def test_a_report_shows_named_choices(tmp_path):
+    al.report(PROBLEM, CHIP, tilings={"banded": NAMED}).save(tmp_path / "review.html")
+    assert "template=mdl" in (tmp_path / "review.html").read_text("utf-8")
+
+
+def test_a_sweep_labels_named_choices_and_agrees_with_analyze():
+    result = al.sweep(PROBLEM, CHIP, swizzle=["none", (3, 1)], template=["mdl", "catlass"])
+    point = result.sel(swizzle="(3, 1)", template="catlass")
+    assert point["time_us"].item() == al.analyze(PROBLEM, CHIP, NAMED)["time_us"].item()
+    assert al.sweep(PROBLEM, CHIP, rounds=[1, 2])["split"].values.tolist() == ["round_robin", "rectangles"]
+    legend = al.plots.sweep(result, current=NAMED.as_dict()).figure.findobj(lambda artist: hasattr(artist, "get_text"))
+    assert {"current", "default point"} <= {each.get_text() for each in legend}
+
+
+def test_tune_beats_a_sweep_and_keeps_its_limits():
+    best = al.tune(PROBLEM, CHIP)
+    swept = al.sweep(PROBLEM, CHIP, base_m=range(16, 257, 16), base_n=range(16, 257, 16), k_rotation=[False, True])
+    assert best.lower_bound_us <= al.analyze(PROBLEM, CHIP, best.tiling)["time_us"] <= np.nanmin(swept["time_us"])
+    assert al.check(PROBLEM, CHIP, best.tiling) == []
+    assert "default tiling" in best.explanation
+    assert "does not try every tiling" in best.explanation
+
+    limited = al.tune(PROBLEM, CHIP, max_cores=6, max_memory_bytes=100_000, order="m_outer", template="norm").tiling
+    assert (limited.split, limited.order, limited.template) == ("rectangles", "m_outer", "norm")
+    assert limited.block_dim <= 6
+    assert al.analyze(PROBLEM, CHIP, limited)["memory_used_bytes"].sel(memory="L1") <= 100_000
+    assert al.check(PROBLEM, CHIP, limited) == []
+
+
+def test_tune_keeps_a_small_operand_in_l1():
+    problem = al.Matmul(128, 49152, 256)
+    result = al.analyze(problem, "910B2", al.tune(problem, "910B2", base_m=128, base_n=128).tiling)
+    assert result["gm_a_bytes"].max() == 128 * 256 * 2
+
+
+def test_the_default_tiling_is_legal_for_any_size():
+    for sizes in ((1, 1, 1), (1, 4095, 17), (20, 6144, 16384), (16384, 16384, 16384), (3_000_000, 7, 100)):
+        for dtype, chip in (("float16", "910B4"), ("float32", "950PR_9589")):
+            findings = al.check(al.Matmul(*sizes, dtype, bias=True), chip)
+            assert findings == [], (sizes, chip)
