@@ -161,7 +161,7 @@ def _buffer_variables(kernel: Kernel[Any, Any], buffers: list[BufferUse]) -> dic
     def sizes(values: Any, long_name: str) -> xr.Variable:
         return variable(("buffer",), [min(max(value, 0), 2**62) for value in values], long_name, "B")
 
-    capacities = [kernel.chip.capacity_bytes(memory) for memory in kernel.memories]
+    capacities = [kernel.capacity_bytes(memory) for memory in kernel.memories]
     return {
         "buffer_count": variable(("buffer",), copies, "copies of the buffer"),
         "buffer_bytes": sizes(allocated, "allocated, one copy"),

@@ -13,14 +13,14 @@ from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.base.tiling import Tiling, value_text
 
 Line = tuple[str, str, str]  # what, its basis, and its value
 
 
 def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
     def rows(tiling: Tiling) -> Iterator[Line]:
-        yield from ((tiling.vendor_name(name), "exact", tiling.text_of(name)) for name in kernel.fields)
+        yield from ((tiling.vendor_name(name), "exact", value_text(getattr(tiling, name))) for name in kernel.fields)
         quantities, defined = kernel.counts.load(tiling).quantities, kernel.counts.is_defined(tiling)
         record = kernel.planner.to_record(tiling) if defined else {}
         packed = {field.metadata["packed_into"] for field in tiling.fields().values()}

@@ -18,7 +18,7 @@ from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
 from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
 from ascend_lab.errors import AscendLabError
-from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.base.tiling import Tiling, value_text
 from ascend_lab.plots import svg
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
@@ -154,8 +154,8 @@ class Sections:
     def _reasons(self, other: Tiling) -> tuple[str, float, str]:
         case, kernel = self._case, self._kernel
         moved = [name for name in kernel.fields if getattr(other, name) != getattr(case.candidate, name)]
-        differs = ", ".join(f"{other.vendor_name(name)}={other.text_of(name)}" for name in moved[:5])
         time_us, known = rated_time(kernel, other).time_us, {finding.rule for finding in case.findings}
+        differs = ", ".join(f"{other.vendor_name(name)}={value_text(getattr(other, name))}" for name in moved[:5])
         faults = [f"{each.severity} {each.rule}" for each in kernel.counts.findings(other) if each.rule not in known]
         is_faulty = case.after["faulty"] or kernel.counts.load(other).faulty_score is not None
         measured = [] if is_faulty else case.measured.changes(kernel.problem, other, case.candidate)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.side_by_side import fullest_memory, time_words
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
-from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.base.tiling import Tiling, value_text
 from ascend_lab.widgets.notices import in_page_words
 from ascend_lab.widgets.page import render
 from ascend_lab.widgets.state.session import Session
@@ -36,8 +36,8 @@ def headline(entry: Entry, session: Session) -> str:
     figures["fullest memory"] = fullest_memory(result)
     heading = entry.problem.describe(in_full=True)
     moves = ", ".join(
-        f"{session.tiling.vendor_name(name)} {before:d} → {after:d}"
-        for name, (before, after) in session.sliders.followed.items()
+        f"{session.tiling.vendor_name(name)} {' → '.join(map(value_text, values))}"
+        for name, values in session.sliders.followed.items()
     )
     return render(
         "regions.headline",
@@ -91,4 +91,4 @@ def _change(time_us: float, other_us: float) -> str:
 
 def _changes(old: Tiling, new: Tiling) -> str:
     moved = [name for name, value in new.as_dict().items() if value != getattr(old, name)]
-    return "Sets " + ", ".join(f"{new.vendor_name(name)} to {new.text_of(name)}" for name in moved)
+    return "Sets " + ", ".join(f"{new.vendor_name(name)} to {value_text(getattr(new, name))}" for name in moved)

@@ -12,7 +12,7 @@ from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.gains import rated_time
 from ascend_lab.formats.sheets.tables import csv_text
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.base.tiling import Tiling, value_text
 
 _LAUNCH = ("blockDim", "tilingKey", "workspaceBytes")
 
@@ -105,7 +105,7 @@ def as_json(items: Sequence[ExportItem]) -> str:
 def as_csv(items: Sequence[ExportItem]) -> str:
     rows = [
         {"name": item.name, "description": item.kernel.problem.describe(), **item.prediction}
-        | {name: item.tiling.text_of(name) for name in item.kernel.fields}
+        | {name: value_text(getattr(item.tiling, name)) for name in item.kernel.fields}
         for item in items
     ]
     return csv_text(pd.DataFrame(rows, dtype=object))

@@ -186,6 +186,10 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def memories(self) -> tuple[str, ...]:
         return CORE_MEMORIES[self.core_kind]
 
+    def capacity_bytes(self, memory: str) -> int:
+        """How much of a memory its buffers may take."""
+        return self.chip.capacity_bytes(memory)
+
     @property
     def repeats_per_cycle(self) -> int:
         """Of one vector unit, at best. The 950 issues two in a register loop."""

@@ -110,11 +110,6 @@ class Tiling(Value):
         """For a table or an axis: a named choice's codes as text. Other fields stay as they are."""
         return np.array(list(map(str, names)))[codes] if (names := cls.names_of(field)) else codes
 
-    def text_of(self, field: str) -> str:
-        """A flag is 0 or 1."""
-        value = getattr(self, field)
-        return str(value if self.names_of(field) else int(value))
-
     @classmethod
     @functools.cache
     def record_type(cls) -> np.dtype[np.void]:
@@ -147,6 +142,11 @@ class Tiling(Value):
             (name, getattr(self, name), ": ".join(filter(None, map(field.metadata.get, ("vendor_name", "meaning")))))
             for name, field in self.fields().items()
         ]
+
+
+def value_text(value: object) -> str:
+    """A field's value for a table. A flag is 0 or 1."""
+    return str(int(value) if isinstance(value, bool) else value)
 
 
 def _spelling(name: object) -> str:

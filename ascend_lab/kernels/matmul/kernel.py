@@ -42,6 +42,9 @@ class MatmulKernel(Kernel[Matmul, MatmulTiling]):
         """With more buffers in L1 than event ids, the program lets an operand's buffers share one."""
         return ("flag_set_twice",)
 
+    def capacity_bytes(self, memory: str) -> int:
+        return self.sizes.l1_bytes if memory == "L1" else super().capacity_bytes(memory)
+
     @cached_property
     def sizes_record(self) -> ArrayRecord:
         return as_record(self.sizes)

@@ -49,7 +49,7 @@ def tiles_of(problem, chip="910B2", **pins):
 def test_the_views_agree_on_values_and_counts():
     rng = random.Random(0)
     for _ in range(16):
-        problem, chip, tiling = launch = draw(rng, 160)
+        problem, *_ = launch = draw(rng, 160)
         inputs = al.example_inputs(problem)
         trace, counted = al.simulate(*launch, inputs=inputs), al.analyze(*launch)
         assert trace.findings == [], launch

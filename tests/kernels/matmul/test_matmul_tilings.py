@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from gestures import send, words_in
 
 import ascend_lab as al
 
@@ -42,6 +43,15 @@ def test_a_report_shows_named_choices(tmp_path):
     assert "template=mdl" in (tmp_path / "review.html").read_text("utf-8")
 
 
+def test_the_explorer_has_a_menu_for_a_named_choice():
+    explorer = al.explore(PROBLEM, CHIP)
+    send(explorer, "move", "(3, 1)", field="swizzle")
+    assert explorer.tiling.swizzle == (3, 1)
+    send(explorer, "move", 2, field="rounds")
+    assert "split round_robin → rectangles" in words_in(explorer, "headline")
+    explorer.close()
+
+
 def test_a_sweep_labels_named_choices_and_agrees_with_analyze():
     result = al.sweep(PROBLEM, CHIP, swizzle=["none", (3, 1)], template=["mdl", "catlass"])
     point = result.sel(swizzle="(3, 1)", template="catlass")
@@ -75,5 +85,10 @@ def test_tune_keeps_a_small_operand_in_l1():
 def test_the_default_tiling_is_legal_for_any_size():
     for sizes in ((1, 1, 1), (1, 4095, 17), (20, 6144, 16384), (16384, 16384, 16384), (3_000_000, 7, 100)):
         for dtype, chip in (("float16", "910B4"), ("float32", "950PR_9589")):
-            findings = al.check(al.Matmul(*sizes, dtype, bias=True), chip)
-            assert findings == [], (sizes, chip)
+            assert al.check(al.Matmul(*sizes, dtype, bias=True), chip) == [], (sizes, chip)
+
+
+def test_the_default_tiling_fills_l1_and_avoids_a_second_wave():
+    result = al.analyze(al.Matmul(4096, 4096, 4096), CHIP).sel(memory="L1")
+    assert result["memory_used_bytes"] == result["memory_capacity_bytes"] == 512 * 1024
+    assert al.analyze(al.Matmul(1024, 576, 6144), CHIP)["fixpipe_calls"].values.tolist() == [1] * 20

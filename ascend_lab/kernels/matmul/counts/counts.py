@@ -8,7 +8,7 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.counts import Counts, Pace, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Contention, Load, Quantity, Shares, score_type
-from ascend_lab.kernels.matmul.counts.scoring import Ledger, Sharing, score_tilings
+from ascend_lab.kernels.matmul.counts.scoring import Ledger, SharedReads, score_tilings
 from ascend_lab.kernels.matmul.counts.work import PIPES, RESULT, step_fractals
 from ascend_lab.kernels.matmul.kernel import MatmulKernel
 from ascend_lab.kernels.matmul.model.buffers import buffers
@@ -29,7 +29,7 @@ class MatmulCounts(Counts[MatmulKernel, MatmulTiling]):
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores, Ledger.allocate(self.kernel.cores))
 
-    def _score(self, tilings: Array, scores: Array, ledger: Ledger) -> Sharing:
+    def _score(self, tilings: Array, scores: Array, ledger: Ledger) -> SharedReads:
         sharing = score_tilings(self.kernel.sizes_record, self.kernel.machine, tilings, scores, ledger)
         self.mark_gm_overflow(scores)
         return sharing

@@ -19,7 +19,7 @@ from ascend_lab.kernels.matmul.model.rules import UNCOUNTABLE, broken_rules
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
 
 
-class Sharing(NamedTuple):
+class SharedReads(NamedTuple):
     """How the cores share their reads."""
 
     a_sharers: float
@@ -53,9 +53,9 @@ class Ledger(NamedTuple):
 
 
 @compiled
-def score_tilings(sizes: ArrayRecord, machine: Machine, tilings: Array, scores: Array, ledger: Ledger) -> Sharing:
+def score_tilings(sizes: ArrayRecord, machine: Machine, tilings: Array, scores: Array, ledger: Ledger) -> SharedReads:
     """Returns the last counted tiling's."""
-    sharing = Sharing(1.0, 1.0, 0.0, 0.0)
+    sharing = SharedReads(1.0, 1.0, 0.0, 0.0)
     for point in range(len(tilings)):
         tiling, score = tilings[point], scores[point]
         broken = broken_rules(sizes, tiling)
@@ -69,7 +69,9 @@ def score_tilings(sizes: ArrayRecord, machine: Machine, tilings: Array, scores: 
 
 
 @outlined
-def _count(sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, ledger: Ledger, score: ArrayRecord) -> Sharing:
+def _count(
+    sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, ledger: Ledger, score: ArrayRecord
+) -> SharedReads:
     deal, tiles = deal_of(sizes, tiling), ledger.tiles
     take_census(sizes, tiling, deal, tiles)
     sharers = sharers_of(sizes, tiling, deal, ledger.addresses)
@@ -92,12 +94,12 @@ def _count(sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, ledger: Le
         for block in range(tiling.block_dim):
             ledger.charged_bytes[block] += tiles[block, kind] * work.charged_bytes
     a_reads, b_reads = a_bytes / sharers[A], b_bytes / sharers[B]
-    return Sharing(sharers[A], sharers[B], a_reads + b_reads, reloaded_bytes(sizes, tiling, deal, a_reads, b_reads))
+    return SharedReads(sharers[A], sharers[B], a_reads + b_reads, reloaded_bytes(sizes, tiling, deal, a_reads, b_reads))
 
 
 @outlined
 def _time(
-    sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, sharing: Sharing, ledger: Ledger, score: ArrayRecord
+    sizes: MatmulSizes, tiling: ArrayRecord, machine: Machine, sharing: SharedReads, ledger: Ledger, score: ArrayRecord
 ) -> None:
     """All cores' traffic sets the cost of a byte. That sets the time of each kind of tile, and so of each core."""
     costs, time_ns, pipe_ns = machine.costs, ledger.time_ns, ledger.pipe_ns

@@ -144,7 +144,7 @@ def _fit_cores(sizes: MatmulSizes, start: ArrayRecord, pins: ArrayRecord, t: Arr
         has_sides = (pins.single_m and t.single_m != 0) or (pins.single_n and t.single_n != 0)
         if has_sides or (pins.rounds and t.rounds != 1) or (pins.order and t.order != start.order):
             t.split = RECTANGLES
-        elif pins.swizzle and t.swizzle != NO_SWIZZLE:
+        elif pins.swizzle and t.swizzle != NO_SWIZZLE and t.swizzle != start.swizzle:
             t.split = ROUND_ROBIN
     if not pins.block_dim:
         t.block_dim = clamp(t.block_dim, 1, sizes.cores)
@@ -191,11 +191,12 @@ def _parts_in_a_round(sizes: MatmulSizes, t: ArrayRecord) -> int:
 def _choose_parts(sizes: MatmulSizes, pins: ArrayRecord, t: ArrayRecord, blocks: int) -> None:
     """Parts of whole tiles: those with the least area, and of these the most square."""
     best, best_m, best_n = (math.inf, math.inf), t.single_m, sizes.n
+    whole_m, whole_n = round_up(sizes.m, t.base_m), round_up(sizes.n, t.base_n)
     for across in range(1, blocks + 1):
         single_n = t.single_n if pins.single_n else round_up(ceil_div(sizes.n, across), t.base_n)
         down = max(blocks // ceil_div(sizes.n, single_n), 1) * t.rounds
         single_m = t.single_m if pins.single_m else round_up(ceil_div(sizes.m, down), t.base_m)
-        rows, columns = float(min(single_m, sizes.m)), float(min(single_n, sizes.n))
+        rows, columns = float(min(single_m, whole_m)), float(min(single_n, whole_n))
         if across == 1 or (ceil_div(sizes.m, single_m) <= down and (rows * columns, rows + columns) < best):
             best, best_m, best_n = (rows * columns, rows + columns), single_m, single_n
     t.single_m, t.single_n = best_m, best_n

@@ -1,5 +1,6 @@
 """The matmul's planner. Its default tiling is our own plain rule, and follows no vendor's host code."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -14,7 +15,8 @@ from ascend_lab.kernels.matmul.tuning.follow import fill_depths, follow_pins, pi
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 
 # Our choices for the default tiling, the sliders and the default sweep. Other values are legal too.
-_LARGEST_DEFAULT_BASE = 256
+_DEFAULT_BASES = (16, 32, 64, 128, 256)
+_CLEARLY_LESS = 1.25  # a factor
 _ROUND_SIZES = (16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 512, 768, 1024)
 _ROUND_STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 _ROUND_COUNTS = (1, 2, 3, 4, 6, 8)
@@ -22,22 +24,28 @@ _ROUND_COUNTS = (1, 2, 3, 4, 6, 8)
 
 class MatmulPlanner(Planner[MatmulKernel, MatmulTiling]):
     def vendor_tiling(self, bank: bool = True) -> MatmulTiling:
-        """The largest tile that fits L0C, halved until at least half of the cores have one."""
+        """The largest tile that fits L0C, unless another lets the busiest core read clearly less."""
         sizes, cores = self.kernel.sizes, self.kernel.cores
-        base_m, base_n = (min(round_up(side, FRACTAL_ROWS), _LARGEST_DEFAULT_BASE) for side in (sizes.m, sizes.n))
 
-        def tiles() -> int:
-            return ceil_div(sizes.m, base_m) * ceil_div(sizes.n, base_n)
+        def count(tile: tuple[int, int]) -> int:
+            return ceil_div(sizes.m, tile[0]) * ceil_div(sizes.n, tile[1])
 
-        while max(base_m, base_n) > FRACTAL_ROWS and (
-            base_m * base_n * SUM_BYTES > sizes.l0c_bytes or 2 * tiles() < cores
-        ):
-            if base_m >= base_n:
-                base_m = round_up(base_m // 2, FRACTAL_ROWS)
-            else:
-                base_n = round_up(base_n // 2, FRACTAL_ROWS)
+        def lines_read(tile: tuple[int, int]) -> int:
+            return ceil_div(count(tile), cores) * sum(tile)
+
+        heights, widths = (_up_to(_DEFAULT_BASES, round_up(side, FRACTAL_ROWS))[::-1] for side in (sizes.m, sizes.n))
+        fitting = [(m, n) for n in widths for m in heights if m * n * SUM_BYTES <= sizes.l0c_bytes]
+        tiles = sorted(fitting, key=math.prod, reverse=True) or [(FRACTAL_ROWS, FRACTAL_ROWS)]
+        enough = _CLEARLY_LESS * min(map(lines_read, tiles))
+        base_m, base_n = tile = next(tile for tile in tiles if lines_read(tile) <= enough)
         tilings = MatmulTiling(
-            block_dim=min(tiles(), cores), base_m=base_m, base_n=base_n, base_k=0, l1_k_a=0, l1_k_b=0, unit_flag=True
+            block_dim=min(count(tile), cores),
+            base_m=base_m,
+            base_n=base_n,
+            base_k=0,
+            l1_k_a=0,
+            l1_k_b=0,
+            unit_flag=True,
         ).as_array()
         fill_depths(self.kernel.sizes_record, pin_record(()), tilings)
         return self.plan(MatmulTiling.from_row(tilings[0].tolist()), {})
@@ -68,7 +76,7 @@ class MatmulPlanner(Planner[MatmulKernel, MatmulTiling]):
 
     def sweep_axes(self, around: MatmulTiling) -> dict[str, Sequence[int]]:
         def tile_sides(field: str) -> list[int]:
-            return [side for side in self.useful_values(field, around) if side <= _LARGEST_DEFAULT_BASE]
+            return [side for side in self.useful_values(field, around) if side <= max(_DEFAULT_BASES)]
 
         return {"base_n": tile_sides("base_n"), "base_m": tile_sides("base_m")}
 

@@ -21,7 +21,7 @@ _NOTABLE_CHANGE = 0.05
 class MatmulTuner(Tuner[MatmulKernel, MatmulTiling]):
     @property
     def telling_fields(self) -> tuple[str, ...]:
-        return ("block_dim", "split", "base_m", "base_n")
+        return ("block_dim", "base_m", "base_n")
 
     def search(self, limits: Limits) -> Found:
         """The lower bound is the roofline: the cube's work spread evenly, or each tensor moved once."""
