@@ -45,7 +45,7 @@ def tune(
 ) -> "Tuning":
     """The legal tiling with the least predicted time, found by bounds over the whole space, and the same every time.
 
-    A conv3d's best is then confirmed by simulation. The vendor's tiling stays unless another simulates faster.
+    For conv3d and matmul, simulation then confirms it. The vendor's tiling stays unless another simulates faster.
     Pinned fields keep their values. What-if fields move only if pinned, and no tiling with a known defect is chosen.
     `max_memory_bytes` caps UB or L1, or is a dict by memory. `target="knowledge_base"` keeps to what a conv3d record
     can deliver. Your own kernel is searched within `budget` simulations instead, with no claim to the best.

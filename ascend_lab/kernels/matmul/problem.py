@@ -24,6 +24,8 @@ _HF32_PRODUCT_ERROR = 2.0**-10  # two operands, each rounded to 10 bits of manti
 class Matmul(Problem):
     """`y[m, n] = a[m, k] @ b[k, n] + bias[n]`, summed in float32. y is stored by rows.
 
+    Its default tiling is our own plain rule, and not CANN's.
+
     Args:
         m: The rows of a and y.
         n: The columns of b and y.

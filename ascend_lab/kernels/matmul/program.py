@@ -1,14 +1,15 @@
 """The program view of the matmul: its loop on the core runtime, ordered by flags."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ascend_lab import runtime as rt
 from ascend_lab._util.integers import ceil_div, round_up
-from ascend_lab._util.jit import Array
+from ascend_lab._util.jit import Array, ArrayRecord
 from ascend_lab.hardware.costs import Machine
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
+from ascend_lab.kernels.base.outline import ChosenPieces
 from ascend_lab.kernels.matmul.model import operands
 from ascend_lab.kernels.matmul.model.buffers import buffers
 from ascend_lab.kernels.matmul.model.operands import BIAS, A, B, as_stored, operand_of
@@ -39,14 +40,30 @@ _ROUTES = {
 
 
 def program(
-    problem: Matmul, sizes: MatmulSizes, tiling: MatmulTiling, machine: Machine, inputs: Mapping[str, Array] | None
+    problem: Matmul,
+    sizes: MatmulSizes,
+    tiling: MatmulTiling,
+    machine: Machine,
+    inputs: Mapping[str, Array] | None,
+    chosen: ChosenPieces | None = None,
 ) -> Program:
-    """Its tensors are as the chip stores them."""
+    """Its tensors are as the chip stores them. With `chosen`, a core runs only those of its tiles."""
+    coded = tiling.coded()
+    deal = deal_of(sizes, coded)
+    start_cycles, step_cycles = operands.scalar_cycles(machine.costs, coded, machine.cycle_ns)
+
+    def turns(core: rt.Core) -> Iterable[int]:
+        return chosen(core) if chosen else range(tile_count(sizes, coded, deal, core.block_idx))
 
     def run(core: rt.Core, **gm: rt.GlobalTensor) -> None:
         core.held_back_bytes = 0  # with no vector part, the kernel gets no messages at the end of L1
         rt.set_hf32_mode(problem.hf32)
-        _BlockRun(sizes, tiling, core, gm).run(*operands.scalar_cycles(machine.costs, tiling.coded(), machine.cycle_ns))
+        tiles = [tile_at(sizes, coded, deal, core.block_idx, turn) for turn in turns(core)]  # copies look ahead in it
+        block = _BlockRun(sizes, coded, core, gm, tiles)
+        core.spend_scalar(start_cycles)
+        for turn, _ in enumerate(turns(core)):
+            block.run_tile(turn, step_cycles)
+        block.close()
         rt.set_hf32_mode(False)
 
     values = None if inputs is None else stored_values(problem, inputs)
@@ -106,16 +123,14 @@ class _Chunk(NamedTuple):
 
 
 class _BlockRun:
-    def __init__(self, sizes: MatmulSizes, tiling: MatmulTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor]) -> None:
-        self.sizes, self.tiling, self.core, self.gm = sizes, tiling.coded(), core, gm
-        deal, block = deal_of(sizes, self.tiling), core.block_idx
-        turns = range(tile_count(sizes, self.tiling, deal, block))
-        self.tiles = [tile_at(sizes, self.tiling, deal, block, turn) for turn in turns]
-        self.operands = [operand_of(sizes, self.tiling, which) for which in (A, B)]
-        self.staying, self.first_k = (
-            operands.staying_operand(sizes, self.tiling),
-            operands.first_k(sizes, self.tiling, block),
-        )
+    def __init__(
+        self, sizes: MatmulSizes, tiling: ArrayRecord, core: rt.Core, gm: dict[str, rt.GlobalTensor], tiles: list[Patch]
+    ) -> None:
+        self.sizes, self.tiling, self.core, self.gm, self.tiles = sizes, tiling, core, gm, tiles
+        self.operands = [operand_of(sizes, tiling, which) for which in (A, B)]
+        self.staying = operands.staying_operand(sizes, tiling)
+        self.first_k = operands.first_k(sizes, tiling, core.block_idx)
+        self.steps = self._walk(tiling.base_k)
 
         pipe, self.rings = rt.TPipe(core), {}
         dtypes = {"l0c": "float32", "biasBT": "float32", "biasL1": gm.get("bias", gm["a"]).dtype}
@@ -138,8 +153,9 @@ class _BlockRun:
     def _finds_in_l1(self, which: int, turn: int) -> bool:
         if which != self.staying or not 0 < turn < len(self.tiles):
             return False
-        tile = self.tiles[turn]
-        return bool(tile.left % self.tiling.single_n if which == A else tile.top % self.tiling.single_m)
+        before, tile = self.tiles[turn - 1 : turn + 1]
+        fits = before.rows == tile.rows if which == A else before.columns == tile.columns  # a sample has gaps
+        return fits and operands.finds_in_l1(self.tiling, which, tile)
 
     def _chunks(self, which: int) -> Iterator[_Chunk]:
         walk = [(0, 1)] if which == BIAS else self._walk(self.operands[which].l1_k)
@@ -148,20 +164,20 @@ class _BlockRun:
                 side = (tile.top, tile.rows) if which == A else (tile.left, tile.columns)
                 yield from (_Chunk(turn, *side, *piece) for piece in walk)
 
-    def run(self, start_cycles: float, step_cycles: float) -> None:
-        self.core.spend_scalar(start_cycles)
-        steps, l0c = self._walk(self.tiling.base_k), self.rings["l0c"]
-        for turn, tile in enumerate(self.tiles):
-            result = l0c.to_fill()
-            for step, (k_start, k) in enumerate(steps):
-                self._issue_copies(turn)
-                self.core.spend_scalar(step_cycles)
-                for which in (A, B):
-                    self._load(which, turn, k_start, k)
-                self._multiply(result, tile, k, step == 0, step == len(steps) - 1)
-            l0c.hand_over()
-            self._write(l0c.to_use(), tile)
-            l0c.free()
+    def run_tile(self, turn: int, step_cycles: float) -> None:
+        tile, l0c = self.tiles[turn], self.rings["l0c"]
+        result = l0c.to_fill()
+        for step, (k_start, k) in enumerate(self.steps):
+            self._issue_copies(turn)
+            self.core.spend_scalar(step_cycles)
+            for which in (A, B):
+                self._load(which, turn, k_start, k)
+            self._multiply(result, tile, k, step == 0, step == len(self.steps) - 1)
+        l0c.hand_over()
+        self._write(l0c.to_use(), tile)
+        l0c.free()
+
+    def close(self) -> None:
         for ring in self.rings.values():
             ring.close()
 

@@ -76,6 +76,13 @@ def test_tune_beats_a_sweep_and_keeps_its_limits():
     assert al.check(PROBLEM, CHIP, limited) == []
 
 
+@pytest.mark.parametrize("pins", [{}, {"single_m": 512, "l1_k_b": 256, "l1_buffers_b": 1}])
+def test_the_time_that_tune_states_is_that_of_a_whole_simulation(pins):
+    problem = al.Matmul(1000, 900, 256)
+    best = al.tune(problem, CHIP, block_dim=2, base_m=64, base_n=64, base_k=128, **pins)
+    assert best.time_us == pytest.approx(al.simulate(problem, CHIP, best.tiling).summary["time_us"].item(), rel=0.02)
+
+
 def test_tune_keeps_a_small_operand_in_l1():
     problem = al.Matmul(128, 49152, 256)
     result = al.analyze(problem, "910B2", al.tune(problem, "910B2", base_m=128, base_n=128).tiling)

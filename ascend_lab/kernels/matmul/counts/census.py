@@ -3,10 +3,21 @@
 Along each side a tile is whole, or ends a whole part, or ends y. It may also find one operand already in L1.
 """
 
+import numpy as np
+
 from ascend_lab._util.integers import ceil_div, tail
-from ascend_lab._util.jit import Array, ArrayRecord, jitable, outlined
-from ascend_lab.kernels.matmul.model.operands import NEITHER, A, staying_operand
-from ascend_lab.kernels.matmul.model.order import Deal, Patch, part_count, part_of, place_of, tile_count
+from ascend_lab._util.jit import Array, ArrayRecord, compiled, jitable, outlined
+from ascend_lab.kernels.matmul.model.operands import NEITHER, A, finds_in_l1, staying_operand
+from ascend_lab.kernels.matmul.model.order import (
+    Deal,
+    Patch,
+    deal_of,
+    part_count,
+    part_of,
+    place_of,
+    tile_at,
+    tile_count,
+)
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
 from ascend_lab.kernels.matmul.tiling import RECTANGLES
 
@@ -39,6 +50,16 @@ def shape_of(sizes: MatmulSizes, tiling: ArrayRecord, kind: int) -> tuple[int, i
     rows = _lengths(tiling, sizes.m, tiling.single_m, tiling.base_m)[down]
     columns = _lengths(tiling, sizes.n, tiling.single_n, tiling.base_n)[across]
     return rows, columns, staying_operand(sizes, tiling) if kind >= _SHAPES else NEITHER
+
+
+@compiled
+def kinds_in_turn(sizes: ArrayRecord, tiling: ArrayRecord, block: int) -> Array:
+    deal, staying = deal_of(sizes, tiling), staying_operand(sizes, tiling)
+    kinds = np.empty(tile_count(sizes, tiling, deal, block), np.int64)
+    for turn in range(len(kinds)):
+        tile = tile_at(sizes, tiling, deal, block, turn)
+        kinds[turn] = kind_of(sizes, tiling, tile.rows, tile.columns) + _SHAPES * finds_in_l1(tiling, staying, tile)
+    return kinds
 
 
 @outlined
@@ -91,7 +112,7 @@ def _count_part(sizes: MatmulSizes, tiling: ArrayRecord, part: Patch, times: int
             tiles[kind if staying == NEITHER else kind + _SHAPES] += times * high * wide
     if staying == NEITHER:
         return
-    # The first tile of each row copies a staying A, and the first of each column a staying B.
+    # These are the tiles that do not find it in L1.
     rows, columns = min(part.rows, tiling.base_m), min(part.columns, tiling.base_n)
     if staying == A:
         last, lines = kind_of(sizes, tiling, tail(part.rows, tiling.base_m), columns), down

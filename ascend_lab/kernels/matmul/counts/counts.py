@@ -8,13 +8,14 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.counts import Counts, Pace, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Contention, Load, Quantity, Shares, score_type
+from ascend_lab.kernels.matmul.counts.outline import MatmulOutline
 from ascend_lab.kernels.matmul.counts.scoring import Ledger, SharedReads, score_tilings
 from ascend_lab.kernels.matmul.counts.work import PIPES, RESULT, step_fractals
 from ascend_lab.kernels.matmul.kernel import MatmulKernel
 from ascend_lab.kernels.matmul.model.buffers import buffers
 from ascend_lab.kernels.matmul.model.operands import BIAS, A, B
 from ascend_lab.kernels.matmul.model.order import share_rows
-from ascend_lab.kernels.matmul.model.rules import Rule
+from ascend_lab.kernels.matmul.model.rules import MOST_CELLS, Rule
 from ascend_lab.kernels.matmul.tiling import MatmulTiling
 
 
@@ -69,6 +70,10 @@ class MatmulCounts(Counts[MatmulKernel, MatmulTiling]):
     def shares(self, tiling: MatmulTiling) -> Shares:
         rows = share_rows(self.kernel.sizes_record, tiling.as_array()[0])
         return Shares.from_rows({"column": self.kernel.sizes.n, "row": self.kernel.sizes.m}, rows)
+
+    def outline(self, tiling: MatmulTiling) -> MatmulOutline | None:
+        has_too_many = np.max(self.load(tiling).quantities["fixpipe_calls"].values) > MOST_CELLS
+        return None if has_too_many else MatmulOutline(self.kernel, tiling)
 
     def instruction_counts(self, tiling: MatmulTiling) -> Array:
         exact = {name: quantity.values for name, quantity in self.load(tiling).quantities.items()}

@@ -7,6 +7,7 @@ from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import ArrayRecord, jitable
 from ascend_lab.hardware.costs import Costs
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
+from ascend_lab.kernels.matmul.model.order import Patch
 from ascend_lab.kernels.matmul.model.sizes import COLUMN, NZ, MatmulSizes
 from ascend_lab.kernels.matmul.tiling import M_OUTER, MDL, NORM, RECTANGLES
 from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_FRACTALS
@@ -72,6 +73,14 @@ def staying_operand(sizes: MatmulSizes, tiling: ArrayRecord) -> int:
     which = A if has_one_row or (tiling.order == M_OUTER and not has_one_column) else B
     operand = operand_of(sizes, tiling, which)
     return which if operand.buffers == 1 and operand.l1_k >= sizes.k else NEITHER
+
+
+@jitable
+def finds_in_l1(tiling: ArrayRecord, staying: int, tile: Patch) -> bool:
+    """The first tile of a part's row copies a staying A, and the first of a column a staying B. The others find it."""
+    if staying == NEITHER:
+        return False
+    return bool(tile.left % tiling.single_n if staying == A else tile.top % tiling.single_m)
 
 
 @jitable
