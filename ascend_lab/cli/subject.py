@@ -132,7 +132,7 @@ def axis(text: str) -> Sequence[Any]:
     if re.search(r"\d,0\d", text):
         raise ArgumentError(f"{text!r} has a thousands mark. A comma separates values, so write 1024, not 1,024.")
     if ":" not in text:
-        return [scalar(each) for each in text.split(",")]
+        return [scalar(each) for each in re.split(r",(?![^([]*[)\]])", text)]  # not inside brackets
     try:
         first, last, step = [*map(int, text.split(":")), 1][:3]
         return range(first, last + (1 if step > 0 else -1), step)

@@ -65,9 +65,11 @@ def read_times(path: TableSource, chip: Chip | str, problems: Any = None) -> lis
     for row in rows(table):
         with reading(row.place):
             problem, l2, host_timed = row.build(lambda each: _what_was_timed(each, own))
-            columns = _tiling_columns(problem, chip)
+            columns, names_of = _tiling_columns(problem, chip), kernel_for(problem, chip).tiling_type.names_of
             pins: dict[str, Any] = {
-                name: row.whole_or_flag(*spellings) for name, spellings in columns.items() if row.text(*spellings)
+                name: row.text(*spellings) if names_of(name) else row.whole_or_flag(*spellings)
+                for name, spellings in columns.items()
+                if row.text(*spellings)
             }
             known.update(*columns.values())
             fields = {bare(key) for spellings in columns.values() for key in spellings}

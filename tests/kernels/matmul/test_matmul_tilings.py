@@ -7,6 +7,7 @@ import pytest
 from gestures import send, words_in
 
 import ascend_lab as al
+from ascend_lab.cli.subject import axis
 
 PROBLEM, CHIP = al.Matmul(512, 576, 1024, b_layout="column"), "910B3"
 NAMED = al.plan(PROBLEM, CHIP, swizzle=[3, 1], template="catlass")
@@ -36,6 +37,13 @@ def test_a_named_choice_survives_records_studies_and_exports(tmp_path):
     (exported,) = json.loads((tmp_path / "tiling.json").read_text("utf-8"))["tilings"]
     assert al.MatmulTiling(**exported["tiling"]) == NAMED
     assert 'round_robin,"(3, 1)"' in (tmp_path / "tiling.csv").read_text("utf-8")
+
+
+def test_named_choices_are_read_from_a_table_and_a_command(tmp_path):
+    (tmp_path / "times.csv").write_text('name,swizzle,template,time_us\nmine,"[3, 1]",catlass,20\n', "utf-8")
+    (measurement,) = al.read_times(tmp_path / "times.csv", CHIP, problems={"mine": PROBLEM})
+    assert measurement.tiling == NAMED
+    assert axis("none,[1,0],(3, 1)") == ["none", "[1,0]", "(3, 1)"]
 
 
 def test_a_report_shows_named_choices(tmp_path):
