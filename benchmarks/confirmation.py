@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 import draws
 import numpy as np
 import pandas as pd
+from timing import row, table
 
 import ascend_lab as al
 from ascend_lab.analysis.tilings import kernel_for
@@ -21,6 +22,7 @@ from ascend_lab.analysis.tuning.limits import best_within, limits_of
 
 CHIP = al.Chip.load("910B2")
 TOO_HIGH = 1.03
+HEADER = "On seeded layers, two in three of them thin|The best by `analyze` alone|`tune`"
 
 
 def simulated_us(problem, tiling):
@@ -29,7 +31,7 @@ def simulated_us(problem, tiling):
     return np.nan if trace.window_us else trace.summary.time_us.item()
 
 
-def row(problem):
+def outcome(problem):
     start = time.process_time()
     best = al.tune(problem, CHIP)
     tune_ms = 1000 * (time.process_time() - start)
@@ -48,30 +50,29 @@ def row(problem):
     }
 
 
-def main(layers, seed):
+def figures(layers=200, seed=5000):
+    """The rows under `HEADER`."""
     al.tune(al.Conv3d((1, 16, 4, 28, 28), 16, 3), CHIP)  # loads the compiled code
-    every = pd.DataFrame(row(draws.real_layer(random.Random(seed + index))) for index in range(layers))
-    table = every.dropna()
-    print(f"{len(table)} of {layers} layers fit a full simulation.\n")
-    print("| Tiling | Slower than the vendor's | Gain over 3 % too high | Most too high | Mean gain |")
-    print("|---|---|---|---|---|")
-    for name, prefix in (("The best by `analyze`", "unconfirmed_"), ("`tune`", "")):
-        real = table[f"{prefix}simulated"]
-        excess = table[f"{prefix}stated"] / real
-        cells = (
-            (real < 1).sum(),
-            (excess > TOO_HIGH).sum(),
-            f"{excess.max() - 1:.1%}",
-            f"{np.exp(np.log(real).mean()):.3f}",
-        )
-        print(f"| {name} | {' | '.join(map(str, cells))} |")
-    print(f"\nThe largest error of a stated time is {table['time_error'].max():.2%}.")
-    median, high, most = np.percentile(every["tune_ms"], [50, 90, 100])
-    print(f"`tune` takes {median:.0f} ms of CPU at the median, {high:.0f} at the 90th percentile, {most:.0f} at most.")
+    every = pd.DataFrame(outcome(draws.real_layer(random.Random(seed + index))) for index in range(layers))
+    fits = every.dropna()
+    real = fits[["unconfirmed_simulated", "simulated"]].to_numpy()
+    excess = fits[["unconfirmed_stated", "stated"]].to_numpy() / real
+    median_ms, high_ms = np.percentile(every["tune_ms"], [50, 90])
+    return [
+        (f"Layers of {layers} that fit a full `simulate`", len(fits), len(fits)),
+        ("Slower than the vendor's tiling in it", *(real < 1).sum(axis=0)),
+        ("Stated gain over 3 % too high", *(excess > TOO_HIGH).sum(axis=0)),
+        ("Stated gain most too high by", *(f"{100 * (each - 1):.1f} %" for each in excess.max(axis=0))),
+        ("Simulated speed-up, geometric mean", *(f"{each:.3f}" for each in np.exp(np.log(real).mean(axis=0)))),
+        ("Largest error of a sampled time", "", f"{100 * fits['time_error'].max():.1f} %"),
+        ("CPU time, median and 90th percentile", "", f"{median_ms:.0f} ms, {high_ms:.0f} ms"),
+    ]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--layers", type=int, default=200)
     parser.add_argument("--seed", type=int, default=5000)
-    main(**vars(parser.parse_args()))
+    table(*HEADER.split("|"))
+    for cells in figures(**vars(parser.parse_args())):
+        row(*cells)

@@ -1,10 +1,13 @@
-"""Prints the tables of docs/tuning.md.
+"""Prints the tables of docs/tuning.md. With --write, it also puts them in that page.
 
-python benchmarks/tuning.py [gains] [planner] [random]
+python benchmarks/tuning.py [--write] [gains] [planner] [confirmation] [random]
 """
 
 import argparse
+import re
+from pathlib import Path
 
+import confirmation
 import numpy as np
 
 import ascend_lab as al
@@ -17,13 +20,22 @@ CHIP = al.Chip.load("910B2")
 PRESETS = {name: al.workloads.get(name) for name in al.workloads.names()}
 LAYERS = {name: problem for name, problem in PRESETS.items() if isinstance(problem, al.Conv3d)}
 RANDOM_TILINGS = 100_000
+PAGE = Path(__file__).parents[1] / "docs/tuning.md"
 
 
 def table(header, rows):
-    print(f"| {header.replace('|', ' | ')} |\n" + "|---" * (header.count("|") + 1) + "|")
-    for row in rows:
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-    print()
+    lines = [f"| {header.replace('|', ' | ')} |", "|---" * (header.count("|") + 1) + "|"]
+    lines += [f"| {' | '.join(map(str, row))} |" for row in rows]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def write(text):
+    """In place of the page's table that has the same heading."""
+    heading = text.partition("\n")[0]
+    page, count = re.subn(rf"(?m)^{re.escape(heading)}\n(\|.*\n)+", lambda _: text, PAGE.read_text("utf-8"))
+    if count != 1:
+        raise SystemExit(f"{PAGE} must have one table that starts with {heading}")
+    PAGE.write_text(page, "utf-8")
 
 
 def gain_row(name, problem):
@@ -35,23 +47,20 @@ def gain_row(name, problem):
     row += [f"{ratio:.2f}" for ratio in ratios] + [f"{old.active_cores.item()} → {new.active_cores.item()}"]
     if name not in LAYERS:
         return row
-    simulated = [
-        al.simulate(problem, CHIP, tiling, cores=[result.core_time_us.argmax("core").item()]).summary.time_us.item()
-        for tiling, result in ((None, old), (best.tiling, new))
-    ]
-    return [*row, f"{simulated[0] / simulated[1]:.2f}", f"{1 - best.lower_bound_us / best.time_us:.1%}"]
+    by_analyze = old.time_us.item() / new.time_us.item()
+    return [*row, f"{by_analyze:.2f}", f"{100 * (1 - best.lower_bound_us / best.time_us):.1f} %"]
 
 
 def gains():
     header = "Preset|Vendor's, µs|Tuned, µs|Predicted speed-up|Work|Calls|Traffic|Busy cores"
-    table(f"{header}|By `simulate`|Gap to the bound", (gain_row(*preset) for preset in LAYERS.items()))
-    table(header, (gain_row(name, each) for name, each in PRESETS.items() if isinstance(each, al.CausalConv1d)))
+    yield table(f"{header}|By `analyze`|Gap to the bound", (gain_row(*preset) for preset in LAYERS.items()))
+    yield table(header, (gain_row(name, each) for name, each in PRESETS.items() if isinstance(each, al.CausalConv1d)))
     results = {name: al.compare(al.workloads.network(name), CHIP) for name in al.workloads.networks().index}
     rows = [
         (f"`{name}`", len(each), each["calls"].sum(), f"{each.attrs['speedup']:.2f}", each.attrs["failures"])
         for name, each in results.items()
     ]
-    table("Network|Distinct layers|Calls|Predicted speed-up|Layers without both times", rows)
+    yield table("Network|Distinct layers|Calls|Predicted speed-up|Layers without both times", rows)
 
 
 def planner():
@@ -60,11 +69,15 @@ def planner():
         rule, tuner = al.compare(steps, CHIP, al.even_tiling), al.compare(steps, CHIP)
         speedups = (f"{each.attrs['speedup']:.4f}" for each in (tuner, rule))
         share = rule["saved_us"].sum() / tuner["saved_us"].sum()
-        return f"`{model}`", mode, *speedups, f"{share:.1%}", f"{1 / rule['speedup'].min() - 1:+.1%}"
+        return f"`{model}`", mode, *speedups, f"{100 * share:.1f} %", f"{100 / rule['speedup'].min() - 100:+.1f} %"
 
     models = ("qwen3.5-27b", "qwen3.5-122b", "qwen3.5-35b")
     rows = (row(model, mode) for model in models for mode in ("prefill", "decode", "mixed"))
-    table("Model|Steps|Tuner's speed-up|Rule's|Rule's share of the gain|Rule's worst step", rows)
+    yield table("Model|Steps|Tuner's speed-up|Rule's|Rule's share of the gain|Rule's worst step", rows)
+
+
+def confirmed():
+    yield table(confirmation.HEADER, confirmation.figures())
 
 
 def drawn_fields(problem, rng, count):
@@ -112,17 +125,19 @@ def random_rivals():
                 tilings[field] = values
             kernel.counts.score(tilings, scores := np.empty(RANDOM_TILINGS, score_type(len(kernel.memories))))
             times.append(scores["time_us"][scores["reason"] == 0])
-        closest[name] = np.concatenate(times).min() / al.tune(problem, CHIP).time_us
+        closest[name] = np.concatenate(times).min() / al.tune(problem, CHIP).lower_bound_us
     name = min(closest, key=closest.get)
-    print(
-        f"Best of {RANDOM_TILINGS:,} random legal tilings over the tuned time: {closest[name]:.4f} at least ({name}).\n"
-    )
+    yield f"Best of {RANDOM_TILINGS:,} random legal tilings over the bound: {closest[name]:.4f} at least ({name}).\n"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*")
+    parser.add_argument("--write", action="store_true")
     given = parser.parse_args()
-    parts = {"gains": gains, "planner": planner, "random": random_rivals}
+    parts = {"gains": gains, "planner": planner, "confirmation": confirmed, "random": random_rivals}
     for part in given.parts or parts:
-        parts[part]()
+        for text in parts[part]():
+            print(text, flush=True)
+            if given.write and text.startswith("|"):
+                write(text)
