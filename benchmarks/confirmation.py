@@ -1,6 +1,6 @@
 """Checks the gains that `tune` states against a full `simulate`, on seeded conv3d layers. Two in three are thin.
 
-python benchmarks/confirmation.py [--layers 200] [--seed 5000]
+python benchmarks/confirmation.py [--layers 200] [--seed 7000]
 """
 
 import argparse
@@ -50,7 +50,7 @@ def outcome(problem):
     }
 
 
-def figures(layers=200, seed=5000):
+def figures(layers=200, seed=7000):
     """The rows under `HEADER`."""
     al.tune(al.Conv3d((1, 16, 4, 28, 28), 16, 3), CHIP)  # loads the compiled code
     every = pd.DataFrame(outcome(draws.real_layer(random.Random(seed + index))) for index in range(layers))
@@ -72,7 +72,7 @@ def figures(layers=200, seed=5000):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--layers", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=5000)
+    parser.add_argument("--seed", type=int, default=7000)
     table(*HEADER.split("|"))
     for cells in figures(**vars(parser.parse_args())):
         row(*cells)

@@ -49,13 +49,14 @@ def timeline(
         )
     used, finish_us = set(events[["core", "pipe"]].drop_duplicates().itertuples(False, None)), events["end_us"].max()
     if trace.window_us:
-        finish_us = trace.summary["core_time_us"].sel(core=core).item()
+        busy_us = trace.summary["pipe_time_us"].sel(core=core).drop_sel(pipe="S")
+        used |= {(core, pipe) for pipe in busy_us["pipe"].values[busy_us > 0]}  # the same rows in every window
     rows = [row for row in itertools.product(cores, style.PIPE_COLOURS) if row in used]
     events = events[events["end_us"] > start_us]
     if end_us is None:
         end_us = events["end_us"].nsmallest(_OPENING_INSTRUCTIONS).clip(upper=last_us).max()
     if not start_us < end_us:
-        raise ArgumentError(f"The window must lie within 0 to {finish_us:.3f} µs, and end after it starts.")
+        raise ArgumentError(f"The window must lie within {first_us:g} to {finish_us:.3f} µs, and end after it starts.")
     events = events[events["start_us"] < end_us]
 
     points_per_us = ax.bbox.width * 72 / ax.figure.dpi / (end_us - start_us)
@@ -82,7 +83,7 @@ def timeline(
     start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in (start_us, end_us, finish_us))
     part = "" if start_us <= 0 and end_us >= finish_us else f": {start} to {end} µs of {finish}"
     if trace.window_us:
-        part += " (simulated in part)"
+        part = f": {start} to {end} µs (simulated in part)"
     faulty = " of a FAULTY kernel" if trace.summary["faulty"] else ""
     which = f"cores {cores[0]} to {cores[-1]}" if len(cores) > 1 else f"core {core}"
     style.label(ax, f"Pipeline timeline of {which}{faulty}{part}", "predicted time [µs]", "pipe")

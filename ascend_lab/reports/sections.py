@@ -109,7 +109,7 @@ class Sections:
         count = self._kernel.counts.instruction_counts(case.candidate)[core]
         is_long = count > min(_MOST_INSTRUCTIONS * case.limit_factor, 1e6)
         if is_long and can_simulate_part(self._kernel, case.candidate):
-            title = f"The first of the slowest core's {count:,.0f} or so instructions (estimated; simulated in part)"
+            title = f"The slowest core's first instructions, of about {count:,.0f} (estimated)"
             trace = simulate_core(self._kernel, case.candidate, core, start_us=0.0)
             yield self._picture(title, 2.6, functools.partial(plots.timeline, trace))
         elif is_long:

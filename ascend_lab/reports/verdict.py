@@ -47,6 +47,8 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
     yield f"Predicted time of {name}: {predicted} for {theirs}{', by simulation' if case.is_simulated else ''}."
     yield _predicted_ratio(case.speedup)
     yield _on_the_whole(case)
+    if case.is_simulated and predicted != (analyzed := f"{time_words(case.after)}, against {time_words(case.before)}"):
+        yield f"Without simulation, `analyze` gives {analyzed}."
     if case.has_faulty_time:
         yield "The time of a faulty kernel is not rated, so there is no speed-up."
 

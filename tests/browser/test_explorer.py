@@ -214,6 +214,19 @@ def test_lists_follow_new_lengths_and_a_refusal_keeps_what_was_typed(explorer):
     assert "(True, False, False, False), cache_indices=(2, 0, 1, 3), num_cache_lines=4" in explorer.python
 
 
+def test_a_core_that_is_too_long_is_simulated_part_by_part(explorer):
+    explorer.start("al.Conv3d((1, 128, 131, 722, 1282), 128, 3)")
+    explorer.turn_to("Timeline")
+    explorer.labelled("from").fill("150000")
+    explorer.labelled("from").press("Enter")
+    explorer.rest()
+    title = next(words for words in explorer.picture_words if words.startswith("Pipeline"))
+    start, end = (float(each.replace(",", "")) for each in re.findall(r"[\d,.]+", title.partition(":")[2]))
+    assert start <= 150_000 <= end
+    assert title.endswith("(simulated in part)")
+    assert "FIX" in explorer.picture_words
+
+
 def test_the_parts_of_a_timeline_cover_all_of_it(explorer):
     def window():
         title = next(words for words in explorer.picture_words if words.startswith("Pipeline"))

@@ -52,7 +52,11 @@ def test_a_report_is_of_the_problem_on_the_page_and_opens_at_its_tiling(explorer
     fields, time = explorer.fields, explorer.figures["predicted time"]
     explorer.save("Export report")
     text = (explorer.folder / "r3d18_last.html").read_text("utf-8")
-    assert ("Tiling review: r3d18_last" in text, f"“chosen”: {time}" in text, "fill_1m" in text) == (True, True, False)
+    assert (
+        "Tiling review: r3d18_last" in text,
+        f"gives {time}" in text or f"“chosen”: {time}" in text,
+        "fill_1m" in text,
+    ) == (True, True, False)
     explorer.start("'hunyuan_dec_mid'")
     explorer.open("r3d18_last.html")
     assert (explorer.chosen("problem"), explorer.fields) == ("r3d18_last", fields)
@@ -164,12 +168,14 @@ def test_a_large_upload_arrives_whole(explorer):
 def test_a_network_tuned_for_the_knowledge_base_goes_into_it_whole(explorer):
     layers = al.workloads.network("hunyuan_vae_decoder")
     (file,) = al.export(
-        [layers[2], get("r3d18_last")], "910B2", to=explorer.folder / "bank", format="knowledge_base"
+        [layers[5], get("r3d18_last")], "910B2", to=explorer.folder / "bank", format="knowledge_base", small_gains=True
     ).paths
     explorer.start("'hunyuan_vae_decoder'")
     explorer.press("Tune all")
     explorer.select("delivery route", "for a knowledge base")
-    assert [row["state"] for row in explorer.layers.values()].count("not for this route") == 8
+    bypassing = [best for layer in layers if (best := al.tune(layer, "910B2")).tiling.bl1_bypass]
+    unfit = sum(best.tiling != best.baseline for best in bypassing)
+    assert [row["state"] for row in explorer.layers.values()].count("not for this route") == unfit > 0
     explorer.press("Tune all")
     explorer.save("Export all")
     assert (
@@ -178,9 +184,8 @@ def test_a_network_tuned_for_the_knowledge_base_goes_into_it_whole(explorer):
     )
     explorer.press("Merge")
     tunings = {layer: al.tune(layer, "910B2", "knowledge_base") for layer in (*layers, get("r3d18_last"))}
-    gaining = {
-        layer: best.tiling for layer, best in tunings.items() if best.speedup >= 1 and best.tiling != best.baseline
-    }
+    gaining = {layer: best.tiling for layer, best in tunings.items() if best.speedup > 1 and not best.within_error}
+    gaining[get("r3d18_last")] = tunings[get("r3d18_last")].tiling  # it was there before
     assert {call.problem: call.tiling for call in al.read_knowledge_base(file)} == gaining
     assert f"Exported {len(gaining) - 1} of 26 layers" in explorer.messages
 

@@ -28,7 +28,8 @@ STAGES = {
     (2201, "cube"): (
         "row_overhead_bytes",
         "bank_stride_bytes",
-        "shared_line_penalty", "row_request_ns",
+        "shared_line_penalty",
+        "row_request_ns",
         "gm_to_l1_nd2nz.sustained_gbps",
         "cube_memory_gbps",
         "library_start_us",

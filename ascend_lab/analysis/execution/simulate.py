@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,7 @@ def can_simulate_part(kernel: Kernel[Any, Any], tiling: Tiling) -> bool:
 
 def window_of(start_us: float | None, end_us: float | None) -> tuple[float, float | None]:
     """The two arguments, checked."""
-    is_zero = start_us is None or (isinstance(start_us, int | float) and start_us == 0)
+    is_zero = start_us is None or (isinstance(start_us, Real) and start_us == 0)
     start_us = 0.0 if is_zero else float(positive("start_us", start_us))
     end_us = None if end_us is None else float(positive("end_us", end_us))
     return start_us, end_us

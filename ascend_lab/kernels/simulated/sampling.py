@@ -27,11 +27,12 @@ _DEPTH = OVERLAP + 1  # kinds in a succession
 _KIND_BITS = 63 // _DEPTH
 
 # These figures are our own choices. benchmarks/confirmation.py shows their errors and their cost.
-_FIRST_INSTRUCTIONS, _FURTHER_INSTRUCTIONS = 2500, 600  # on the first core, and on each other that has new pieces
-_STRETCHES = 6  # about so many share those instructions
+_FIRST_INSTRUCTIONS, _FURTHER_INSTRUCTIONS = 2500, 1000  # on the first core, and on each other that has new pieces
+_RUN_OUT_INSTRUCTIONS = 600  # at most, after a sample
+_STRETCHES = 6  # about so many make up a sample
 _LONGEST_STRETCH = 24  # pieces
 _NEGLIGIBLE_SHARE = 0.01  # of a core's pieces
-_CLEARLY_SLOWER = 1.002
+_CLEARLY_SLOWER = 1.002  # than the slowest core so far
 _CONTENDER_SHARE = 0.9  # of the slowest core's time by the counts. A core below it is taken not to be the slowest
 
 
@@ -112,15 +113,17 @@ class Sampler:
     def _time(self, core: int, kinds: Array) -> CoreTime:
         successions = _successions(kinds)
         instructions = _FURTHER_INSTRUCTIONS if len(self._seen) else _FIRST_INSTRUCTIONS
-        most = max(int(instructions * len(kinds) / self.instructions[core]), _DEPTH)
-        if pieces := self._sample(kinds, successions, most):
-            run = self.run({core: pieces})
+        piece_instructions = self.instructions[core] / len(kinds)
+        if pieces := self._sample(kinds, successions, max(int(instructions / piece_instructions), _DEPTH)):
+            # The last pieces of a run have no later loads to compete with, so a few more run and are not counted.
+            run_out = range(pieces[-1] + 1, len(kinds))[: min(int(_RUN_OUT_INSTRUCTIONS / piece_instructions), OVERLAP)]
+            run = self.run({core: [*pieces, *run_out]})
             times_ns = run.times_ns(core)
             self._seen = np.concatenate([self._seen, _successions(kinds[pieces])])
-            self._seen_ns = np.concatenate([self._seen_ns, times_ns])
+            self._seen_ns = np.concatenate([self._seen_ns, times_ns[: len(pieces)]])
             # What the scalar unit costs besides: the wait for its first issue, or the work after its last.
             self._delay_ns = run.recording.timeline.core_ns[core] - self._ends_ns(times_ns)[-1]
-        if len(pieces) < len(kinds):
+        if not pieces or len(times_ns) < len(kinds):
             distinct, places = np.unique(successions, return_inverse=True)
             times_ns = self._expected_ns(distinct)[places]
         ends_ns, (_, bandwidth_ns, *pipe_ns) = self._ends_ns(times_ns), times_ns.sum(axis=0).tolist()
