@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.side_by_side import fullest_memory, time_words
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.tiling import Tiling, value_text
@@ -71,7 +70,7 @@ def _against_baseline(session: Session, time_us: float) -> str:
     baseline_us = session.time_us(session.baseline)
     if math.isnan(baseline_us):
         return "theirs is illegal"
-    if session.is_tuned and (tuned := rated_time(session.kernel, session.tiling)).is_simulated:
+    if session.is_tuned and (tuned := session.subject.rated_time(session.tiling)).is_simulated:
         return f"{_change(tuned.time_us, session.rated_time_us(session.baseline))}, simulated"
     return _change(time_us, baseline_us)
 

@@ -37,6 +37,7 @@ class Subject:
         self.tunings: dict[str | None, Tuning | str] = {}
         self.analysis = functools.lru_cache(4)(functools.partial(analysis_of, self.kernel))
         self.score = functools.lru_cache(4)(lambda tiling: self.kernel.counts.load(tiling).score)
+        self.rated_time = functools.lru_cache(4)(functools.partial(rated_time, self.kernel))
         self._tuning_lock = threading.Lock()
 
     def tune(self, target: str | None, retry: bool = False) -> Tuning | str:
@@ -91,7 +92,7 @@ class Session:
 
     def rated_time_us(self, tiling: Tiling) -> float:
         """As `tune` and a report state it. It may simulate, which is too slow for each move of a slider."""
-        return rated_time(self.kernel, tiling).time_us
+        return self.subject.rated_time(tiling).time_us
 
     @property
     def search_result(self) -> Tuning | str | None:

@@ -33,7 +33,7 @@ def test_conv3d_is_explained_by_its_counts_and_is_the_same_every_time():
         in best.explanation
     )
     assert "24 cores busy instead of 15" in best.explanation
-    assert best.explanation.endswith("not validated on a device.")
+    assert best.explanation.endswith(al.analyze(LAYER, CHIP, best.tiling).attrs["accuracy"] + ".")
     assert al.tune(LAYER, CHIP).tiling == best.tiling
 
 
