@@ -198,7 +198,7 @@ def test_modelled_launches_become_problems_ranked_by_their_share(write):
     assert table.lacks[[0, 7]].tolist() == ["", "Broadcasting is not modelled."]
     on_40_cores = al.plan(table.problem[0], "910B2", block_dim=40)
     assert table.predicted_us[0] == al.analyze(table.problem[0], "910B2", on_40_cores).time_us
-    assert table.accuracy[3] == "not validated on a device"
+    assert table.accuracy[3].endswith("not on single layers")
 
 
 def test_the_user_supplies_what_the_profile_lacks(write):

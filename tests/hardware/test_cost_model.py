@@ -22,7 +22,9 @@ def test_launching_grows_with_the_blocks_and_the_tiling_struct():
 
     assert launch_us(al.Fill(2**16), block_dim=1) == pytest.approx(0.5 + 0.12 + 64 * 0.002)
     assert launch_us(al.Fill(2**16), block_dim=40) == pytest.approx(0.5 + 40 * 0.12 + 64 * 0.002)
-    assert launch_us(al.CausalConv1d([480], 64)) == pytest.approx(0.5 + 48 * 0.12 + 2264 * 0.002)
+    assert launch_us(al.CausalConv1d([480], 64)) == pytest.approx(0.5 + 48 * 0.12 + 2 + 2264 * 0.002)
+    decode = al.CausalConv1d([1], 64, mode="decode")
+    assert launch_us(decode, block_dim=1) == pytest.approx(0.5 + 0.12 + 2 + 216 * 0.002)
 
 
 @pytest.mark.parametrize(

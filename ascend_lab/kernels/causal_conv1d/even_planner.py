@@ -16,7 +16,7 @@ TOKEN_OVERHEAD = 880  # a token's instruction heads and barriers
 CHUNK_OVERHEAD = 2000  # a chunk's waits; loading its weights and state also costs by the width
 BLOCK_OVERHEAD = 100  # launching one block
 MOST_PADS = 7  # graph sizes go up in eights
-PADDED_SLACK = 1000  # about 1 % of a small launch
+PADDED_SLACK = 600  # about 1 % of a small launch
 SPREAD_WEIGHT = 4  # our choice: the cost with the sequences spread out counts this many times that with them bunched
 
 

@@ -60,9 +60,10 @@ def test_without_second_buffers_the_pipes_take_turns():
     tiling = al.Conv3dTiling(m_l0=16, n_l0=16, k_l0=16, m_al1=16, n_bl1=16, k_al1=32, k_bl1=32)
     cycle_ns = 1 / 1.8
     loads_ns = 11 + 103 + 1024 / 310  # the weights are issued behind the input, and their latencies overlap
-    step_ns = (2 + 512 / 256 + 2 + 512 / 128 + 2 + 1) * cycle_ns
-    result = al.analyze(problem, UNFITTED.replace(costs=UNFITTED.costs._replace(buffer_trip_cycles=0)), tiling)
-    assert result.core_time_us[0] == pytest.approx((loads_ns + 2 * step_ns + 48) / 1000)
+    step_ns = (23 + 512 / 256 + 23 + 512 / 128 + 62 + 2 + 1) * cycle_ns
+    free_scalar = UNFITTED.costs._replace(buffer_trip_cycles=0, step_cycles_norm=0)
+    result = al.analyze(problem, UNFITTED.replace(costs=free_scalar), tiling)
+    assert result.core_time_us[0] == pytest.approx((loads_ns + 2 * step_ns + 165 + 512 / 380) / 1000)
     assert result.time_us == pytest.approx(0.5 + 0.12 + 608 * 2 / 1000 + float(result.core_time_us[0]))
     assert result.imbalance == pytest.approx(24)
     assert result.bottleneck == "launch"

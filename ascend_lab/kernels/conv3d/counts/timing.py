@@ -65,7 +65,7 @@ def core_ns(
     pipe_ns[S], pipe_ns[MTE2], pipe_ns[MTE1] = scalar_ns, mte2_ns, mte1_ns
     pipe_ns[M], pipe_ns[FIX] = cube_ns, tiles * results.busy_ns
     bandwidth_ns = charged_bytes(work) * shared
-    busiest_ns = max(mte2_ns, mte1_ns, cube_ns, bandwidth_ns)
+    busiest_ns = max(scalar_ns, mte2_ns, mte1_ns, cube_ns, bandwidth_ns)
 
     # Loads that share the bandwidth make a write arrive later, but do not keep Fixpipe busy.
     crowded_ns = _crowded_write_ns(tiling, work, shared, max(inputs.number, weights.number, 1.0), busiest_ns)
@@ -75,26 +75,32 @@ def core_ns(
     tile_ns = max(cube_ns, mte1_ns) / tiles
     # Before the first Mmad: three loads queue on MTE2 and wait together, then the first step moves to L0.
     start_ns = bias.busy_ns + inputs.busy_ns + weights.busy_ns + max(inputs.wait_ns, weights.wait_ns) + step_moves_ns
-    start_ns += issuing_ns(machine, 0.0, TRIPS_BEFORE_A_LOAD)
+    first_issue_ns = issuing_ns(machine, 0.0, TRIPS_BEFORE_A_LOAD)
+    start_ns += first_issue_ns
     first_tile_end_ns = start_ns + max(cube_ns / tiles, tile_ns - step_moves_ns + step_cube_ns)
 
     # The pipeline binds: every step at its pace, and every stall. A small last tile can be bound by its loads where a
     # full one is bound by the cube, so each kind of tile is timed apart.
-    steps_ns = 0.0
+    steps_ns, cube_head_ns, move_head_ns = 0.0, mmad_ns(machine, 1.0, 0.0, 1.0), l1_read_ns(machine, 1.0, 1.0, 0.0)
     for m_kind in range(_kind_count(work.last_m_tile, work.last_input_load)):
         m = _tile_kind(work.m_tiles, work.last_m_tile, work.last_input_load, m_kind == 1)
         for n_kind in range(_kind_count(work.last_n_tile, work.last_weight_load)):
             n = _tile_kind(work.n_tiles, work.last_n_tile, work.last_weight_load, n_kind == 1)
-            input_move_ns, weight_move_ns = moves.input_ns / steps * m.size, moves.weights_ns / steps * n.size
-            step = Step(step_cube_ns * m.size * n.size, input_move_ns, weight_move_ns, moves.bias_ns / tiles)
+            step = Step(
+                _resized_ns(step_cube_ns, cube_head_ns, m.size * n.size),
+                _resized_ns(moves.input_ns / steps, move_head_ns, m.size),
+                _resized_ns(moves.weights_ns / steps, move_head_ns, n.size),
+                moves.bias_ns / tiles,
+            )
             copies = _scaled(inputs, m.load), _scaled(weights, n.load), _scaled(results, m.size * n.size)
             steps_ns += m.share * n.share * steady_ns(layer, tiling, work, loaded_share, step, *copies)
     pipeline_ns = start_ns + steps_ns
 
     # The loads bind: they run back to back. Then the last one arrives, and its chunk is moved and multiplied.
     frequent = inputs if inputs.number > weights.number else weights
-    all_loads_ns = max(mte2_ns, bandwidth_ns - results.busy_ns)
+    all_loads_ns = max(mte2_ns, bandwidth_ns - results.busy_ns) + first_issue_ns
     last_chunk_ns = tile_ns * min(tiles / max(frequent.number, 1.0), 1.0)
+    all_loads_ns += _idle_behind_short_blocks_ns(layer, work, inputs, cube_ns)
     loading_ns = all_loads_ns + frequent.wait_ns + min(step_moves_ns, step_cube_ns) + last_chunk_ns
 
     # Fixpipe binds: from the first tile on, it writes without a pause.
@@ -172,6 +178,18 @@ def _crowded_write_ns(tiling: Conv3dTiling, work: ArrayRecord, shared: float, lo
 
 
 @jitable
+def _idle_behind_short_blocks_ns(layer: Layer, work: ArrayRecord, inputs: Copies, cube_ns: float) -> float:
+    """A block has whole rows, so some have one row fewer. Their loads can wait for the cube while the others' bind."""
+    short_rows = int(work.input_rows)
+    if not layer.packed or not short_rows or inputs.number <= 2 * work.fixpipe_calls:  # few loads even out in L1
+        return 0.0
+    loads_ns, short_share = inputs.number * inputs.busy_ns, 1 - (work.input_rows - short_rows)
+    if loads_ns < cube_ns:
+        return 0.0
+    return float(short_share * max(cube_ns - loads_ns * short_rows / work.input_rows, 0.0))
+
+
+@jitable
 def _early_bytes(tiling: Conv3dTiling, work: ArrayRecord) -> float:
     """Under bypass, the bytes that can arrive while the cube works: only those that are a step or two ahead."""
     if not tiling.double_l0b:
@@ -198,6 +216,12 @@ def _tile_kind(tiles: float, last_size: float, last_load: float, is_last: bool) 
     if tiles == 1:  # there are no others
         return TileKind(0.0, last_size, last_load)
     return TileKind(1 - 1 / tiles, (tiles - last_size) / (tiles - 1), (tiles - last_load) / (tiles - 1))
+
+
+@jitable
+def _resized_ns(mean_ns: float, head_ns: float, size: float) -> float:
+    """An instruction at `size` times the mean one's work. Its head stays."""
+    return mean_ns + max(mean_ns - head_ns, 0.0) * (size - 1)
 
 
 @jitable
