@@ -30,7 +30,7 @@ from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 class Split(NamedTuple):
     """What follows from the core split alone: the first core's share, which is the largest, and all cores' bytes.
 
-    The bytes read leave out a short group, whose shorter K may stay in L1 where the others' does not.
+    A short group is counted apart, since its shorter K may stay in L1 where the others' does not.
     """
 
     launch_ns: float
@@ -41,6 +41,7 @@ class Split(NamedTuple):
     cube_cycles: float
     uniform: bool  # no short group makes its tiles differ
     row_bytes: float  # one input row, for all channels, taps and items; one pixel if the input is not packed
+    short_row_bytes: float  # the same of a short group, for one core
     weight_bytes: float  # the weights once, for each item
     pixel_cores: int  # those with work
     depth_cores: int
@@ -74,6 +75,7 @@ def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
     else:
         row_bytes = float(layer.cin) * layer.do * layer.element_bytes * t.n_dim
         weights = float(layer.cin) * layer.cout
+    short_blocks = short_group_tap(layer) // layer.slab if layer.short_cout else 0
     stored_channels = round_up(layer.cout, layer.stored_channel_block)
     return Split(
         launch_ns=launch_ns(machine, block_count(t)),
@@ -84,6 +86,7 @@ def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
         cube_cycles=k_by_fractals * ceil_div(pixels, FRACTAL_SIDE) / layer.c0 * layer.fractal_cycles,
         uniform=not owns_short,
         row_bytes=row_bytes * layer.batch,
+        short_row_bytes=float(layer.wi) * BLOCK_BYTES * short_blocks * real_taps(layer, 0, layer.do) * layer.batch,
         weight_bytes=weights * layer.element_bytes * layer.batch,
         pixel_cores=pixel_cores,
         depth_cores=depth_cores,
@@ -100,7 +103,10 @@ def split_floor_us(layer: Layer, machine: Machine, split: Split) -> float:
     first_load_ns, last_write_ns = operand_link(layer, machine).latency_ns, machine.costs.l0c_to_gm.latency_ns
     computing_ns = mmad_ns(machine, split.planes, split.cube_cycles, split.planes) + first_load_ns + last_write_ns
     weight_bytes = split.weight_bytes * split.pixel_cores * split.depth_cores
-    return (split.launch_ns + max(computing_ns, _traffic_ns(layer, machine, split, 0.0, weight_bytes, 0.0))) / 1000
+    return (
+        split.launch_ns
+        + max(computing_ns, _traffic_ns(layer, machine, split, 0.0, weight_bytes, split.written_bytes, 0.0))
+    ) / 1000
 
 
 @jitable
@@ -167,6 +173,8 @@ def l1_floor_us(
     n_blocks = ceil_div(split.channels, t.n_bl1) if t.n_bl1 else 1
     input_loads = load_count(input_reload, float(n_blocks), float(ceil_div(split.channels, t.n_l0)))
     input_bytes = input_loads * _rows_of_all_cores(layer, t.m_dim, m_block, rows) * split.row_bytes
+    if split.short_row_bytes:
+        input_bytes += _rows_of_all_cores(layer, t.m_dim, t.m_al1, rows) * split.short_row_bytes
 
     # This is `load_count` summed over the cores along the pixels and the depth.
     if weight_reload == Reload.NEVER:
@@ -178,17 +186,30 @@ def l1_floor_us(
     weight_bytes = weight_loads * split.weight_bytes
 
     reloaded = reloaded_bytes(layer, t, machine.l2_bytes, input_bytes, weight_bytes)
-    traffic_ns = _traffic_ns(layer, machine, split, input_bytes, weight_bytes, reloaded)
+    written = split.written_bytes * _least_write_charge(layer, machine, t)
+    traffic_ns = _traffic_ns(layer, machine, split, input_bytes, weight_bytes, written, reloaded)
     return (split.launch_ns + traffic_ns) / 1000, input_bytes + weight_bytes + split.written_bytes
 
 
 @jitable
-def _traffic_ns(layer: Layer, machine: Machine, split: Split, inputs: float, weights: float, reloaded: float) -> float:
+def _traffic_ns(
+    layer: Layer, machine: Machine, split: Split, inputs: float, weights: float, written: float, reloaded: float
+) -> float:
     """The chip's bandwidth binds, or else the link of a core that reads no more than the mean."""
     read_bytes = max(inputs + weights, machine.first_read_bytes)
     charged_bytes = max(inputs * split.input_crowding + weights * split.weight_crowding, read_bytes)
-    chip_ns = least_chip_ns(machine, charged_bytes + split.written_bytes, reloaded)
+    chip_ns = least_chip_ns(machine, charged_bytes + written, reloaded)
     return max(chip_ns, read_bytes / split.active_cores / operand_link(layer, machine).sustained_gbps)
+
+
+@jitable
+def _least_write_charge(layer: Layer, machine: Machine, t: Conv3dTiling) -> float:
+    """For each byte of the result. In pointwise mode a tile's rows are short, and each takes at least a line."""
+    row_bytes, pitch_bytes = t.m_l0 * layer.element_bytes, layer.do * layer.pixels * layer.element_bytes
+    if layer.packed or layer.cout % FRACTAL_SIDE or pitch_bytes <= row_bytes:
+        return 1.0
+    line_bytes = min(max(row_bytes, machine.costs.l2_read_bytes), pitch_bytes)
+    return (line_bytes + machine.costs.row_overhead_bytes) / row_bytes
 
 
 @jitable
