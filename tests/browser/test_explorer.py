@@ -50,8 +50,9 @@ def test_the_page_moves_nothing_by_itself(explorer):
     explorer.start("'wan21_dec_mid'")
     explorer.choose("qwen2vl_patch")
     explorer.press("Tune")
-    assert explorer.shows(al.tune(get("qwen2vl_patch"), "910B2").tiling)
-    assert explorer.figures["predicted time"].startswith("11.3")
+    best = al.tune(get("qwen2vl_patch"), "910B2")
+    assert explorer.shows(best.tiling)
+    assert explorer.figures["predicted time"].startswith(f"{best.analyzed_time_us / 1000:.2f} ms")
     explorer.choose("chat_4k_a")
     explorer.switch_following()
     assert explorer.fields["token_block_size"] == 171

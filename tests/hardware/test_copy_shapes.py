@@ -7,7 +7,7 @@ from ascend_lab import runtime as rt
 from ascend_lab.hardware.copy_shapes import burden_of
 from ascend_lab.hardware.costs import image_extra_cycles
 
-CHIP = al.Chip.load("910B2").replace(l2_bandwidth_gbps=4000)  # so that no core's own link binds
+CHIP = al.Chip.load("910B2").replace(l2_bandwidth_gbps=3000)  # so that no core's own link binds
 COSTS = CHIP.costs._replace(
     row_request_ns=2, row_overhead_bytes=100, bank_stride_bytes=16384, unaligned_gbps=10, shared_line_penalty=0.1
 )

@@ -25,7 +25,7 @@ from ascend_lab.findings import Finding, errors_first
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
-from ascend_lab.kernels.base.scores import lay_out
+from ascend_lab.kernels.base.scores import BufferUse, lay_out
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording, require_few_instructions
 from ascend_lab.kernels.simulated.running import record, record_nothing
@@ -159,9 +159,7 @@ class Trace:
             # The kernel knows how much of a buffer is live, and lists those that this tiling leaves out.
             traced, known = {buffer.name: buffer for buffer in buffers}, kernel.counts.buffers(tiling)
             buffers = [
-                traced.get(buffer.name, buffer._replace(address=address))._replace(
-                    live_bytes_each=buffer.live_bytes_each
-                )
+                _as_known(traced.get(buffer.name, buffer._replace(address=address)), buffer)
                 for buffer, address in zip(known, lay_out(known), strict=True)
             ]
         load = recording.load(len(errors[:1]))
@@ -276,3 +274,10 @@ class Trace:
             lines += f"\n{advice}"
         size = f"{len(self.events):,} instructions on {counted(self.events['core'].nunique(), 'core')}"
         return f"Trace of {size}: {time}.{f' {self._part_words}'.rstrip()}{lines}"
+
+
+def _as_known(traced: BufferUse, known: BufferUse) -> BufferUse:
+    """A program may take all the copies of a buffer in one allocation."""
+    if traced.copies * traced.bytes_each == known.copies * known.bytes_each:
+        return known._replace(address=traced.address)
+    return traced._replace(live_bytes_each=known.live_bytes_each)

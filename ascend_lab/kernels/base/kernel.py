@@ -259,7 +259,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def memory_traffic_bytes(self, load: Load) -> float:
         """The part of a whole launch's traffic that is predicted to reach memory. L2 serves the rest."""
         total_bytes = float(load.score["gm_read_bytes"] + load.score["gm_write_bytes"])
-        return float(memory_bytes(self.machine, total_bytes, load.reloaded_bytes))
+        return float(memory_bytes(load.machine or self.machine, total_bytes, load.reloaded_bytes))
 
     @cached_property
     def fits_global_memory(self) -> bool:

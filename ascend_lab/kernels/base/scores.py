@@ -65,6 +65,7 @@ class Load:
     # Of an illegal launch that was simulated to its end, with its time. It is only for showing: `score` is for rating.
     faulty_score: ArrayRecord | None = None
     contention: Contention | None = None
+    machine: Machine | None = None  # if it follows from the bytes that a simulated launch touched
 
 
 @dataclass(frozen=True)

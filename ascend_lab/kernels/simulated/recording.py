@@ -159,7 +159,9 @@ class Recording:
                 counts[name] = count._replace(values=np.where(simulated, count.values, np.nan))
             core_ns, pipe_ns = np.where(simulated, core_ns, np.nan), np.where(simulated[:, None], pipe_ns, np.nan)
         counts["block_count"] = Quantity(self.launch.program.blocks, "blocks launched")
-        return Load(score, core_ns, pipe_ns, counts, self.traffic.reloaded_bytes, faulty_score)
+        return Load(
+            score, core_ns, pipe_ns, counts, self.traffic.reloaded_bytes, faulty_score, machine=self.traffic.machine
+        )
 
     def _score(
         self, reason: int, counts: Mapping[str, Quantity], core_ns: Array, pipe_ns: Array, simulated: Array

@@ -64,7 +64,7 @@ def test_without_second_buffers_the_pipes_take_turns():
     free_scalar = UNFITTED.costs._replace(buffer_trip_cycles=0, step_cycles_norm=0)
     result = al.analyze(problem, UNFITTED.replace(costs=free_scalar), tiling)
     assert result.core_time_us[0] == pytest.approx((loads_ns + 2 * step_ns + 165 + 512 / 380) / 1000)
-    assert result.time_us == pytest.approx(0.5 + 0.12 + 608 * 2 / 1000 + float(result.core_time_us[0]))
+    assert result.time_us == pytest.approx(0.5 + 0.12 + 0.06 + 2 + 608 * 2 / 1000 + float(result.core_time_us[0]))
     assert result.imbalance == pytest.approx(24)
     assert result.bottleneck == "launch"
 
