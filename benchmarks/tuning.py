@@ -118,6 +118,8 @@ def drawn_fields(problem, rng, count):
 def random_rivals():
     closest = {}
     for name, problem in PRESETS.items():
+        if isinstance(problem, al.Matmul):  # its search is a heuristic, and its bound is far below
+            continue
         kernel, rng, times = kernel_for(problem, CHIP), np.random.default_rng(0), []
         while sum(map(len, times)) < RANDOM_TILINGS:
             tilings = np.zeros(RANDOM_TILINGS, kernel.tiling_type.record_type())

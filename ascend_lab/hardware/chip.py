@@ -163,11 +163,11 @@ class Chip(Value):
         """Size of "UB", "L1", "L0A", "L0B", "L0C" or "BT" on one core."""
         return int(getattr(self, f"{memory.lower()}_bytes"))
 
-    def machine(self, input_bytes: int, output_bytes: int, tiling_bytes: int) -> Machine:
-        """The figures that time a launch with so many distinct bytes to read and to write."""
+    def machine(self, input_bytes: int, output_bytes: int, tiling_bytes: int, in_place_bytes: int = 0) -> Machine:
+        """The figures that time a launch with so many distinct bytes to read, to write, and among both."""
         if self.costs is None:
             raise ArgumentError(f"No instruction costs are published for the {self.name}.")
-        touched = input_bytes + output_bytes
+        touched = input_bytes + output_bytes - in_place_bytes
         cold_share = 1.0 if self.l2 == "cold" else missed_share(self.l2_bytes, touched)
         # The tensors take the place of earlier kernels' results, which L2 must first write back.
         displaced_bytes = cold_share * self.costs.l2_dirty_share * min(touched, self.l2_bytes)

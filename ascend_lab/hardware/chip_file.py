@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from ascend_lab.hardware.chip_schema import ChipSchema
 
 _UNKNOWN = "unknown"  # TOML has no null, and an absent key means the catalogue's
-_FIRST_COSTS = set(Costs._fields[: Costs._fields.index("zero_fill_bytes_per_cycle") + 1])  # of the first release
 
 
 def to_table(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,8 +58,6 @@ def from_table(table: "ChipSchema") -> dict[str, Any]:
     if table.costs is not None:
         usual = defaults["costs"] or catalogue.fitted_costs(int(table.arch or 0))  # a newer release has more costs
         costs = (usual._asdict() if usual else {}) | table.costs.given()
-        if table.costs.given().keys() == _FIRST_COSTS:  # their read of the tiling struct stands for all start-up
-            costs["operator_start_us"] = 0.0
         _require_all("chip.costs", costs, Costs._fields)
         fields["costs"] = Costs(**costs)
     if table.calibration is not None:

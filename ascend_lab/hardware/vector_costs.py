@@ -21,7 +21,7 @@ OwnCycles = tuple[tuple[str, float], ...]  # instructions, each with its cycles 
 
 def checked_cycles(given: object) -> OwnCycles:
     """From a dict, or from its items."""
-    if not isinstance(given, Mapping | tuple):
+    if not (isinstance(given, Mapping) or (isinstance(given, tuple) and all(type(each) is tuple for each in given))):
         raise ArgumentError(f'instruction_cycles must be a dict such as {{"Exp": 8}}, not {a_type(given)}.')
     timed = [key for key, row in INSTRUCTIONS.items() if row.cycles or row.steps]
     return tuple(
@@ -54,5 +54,7 @@ def _table(precise_tanh_cycles: float, loop_share: float, own_cycles: OwnCycles)
         alone = (1, cycles * loop_share) if loop_share and row.steps else (len(steps), cycles)
         alone = (alone[0], own.get(key, alone[1]))
         table[key, narrow, False] = alone
-        table[key, narrow, True] = (0, cycles * loop_share) if loop_share else alone
+        table[key, narrow, True] = (
+            (0, own.get(key, cycles * loop_share) if row.steps else cycles * loop_share) if loop_share else alone
+        )
     return table

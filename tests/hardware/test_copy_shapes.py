@@ -39,7 +39,7 @@ def test_load3d_has_the_rates_of_the_manuals_performance_appendix(stride, width,
     assert 512 / (2 + image_extra_cycles(stride, width)) == bytes_per_cycle
 
 
-@al.kernel(outputs=lambda x, unused: {"x": x}, space={"block_dim": (48,), "passes": (1, 4)}, tolerate="pipe_race")
+@al.kernel(outputs=lambda x, unused: {"x": x}, space={"block_dim": (48,), "passes": (1, 2, 5)}, tolerate="pipe_race")
 def reader(core, x, unused, *, block_dim=48, passes=1):
     tile, share = rt.local_tensor(rt.VECIN, 0, 2**17, "uint8"), x.size // block_dim
     for _ in range(passes):
@@ -58,7 +58,7 @@ def test_an_untouched_argument_costs_nothing():
 
 @pytest.mark.parametrize(("mebibytes", "gbps"), [(48, CHIP.l2_bandwidth_gbps), (288, CHIP.gm_bandwidth_gbps)])
 def test_a_re_read_hits_only_while_l2_holds_the_loop(mebibytes, gbps):
-    three_more_passes_us = reading_us(mebibytes * MIB, passes=4) - reading_us(mebibytes * MIB)
+    three_more_passes_us = reading_us(mebibytes * MIB, passes=5) - reading_us(mebibytes * MIB, passes=2)
     assert three_more_passes_us == pytest.approx(3 * mebibytes * MIB / gbps / 1000, rel=0.05)
 
 
@@ -73,3 +73,15 @@ def test_an_instructions_cycles_can_be_changed_and_saved(tmp_path):
         assert "costs set by you" in result.attrs["accuracy"]
     with pytest.raises(al.ArgumentError, match="Did you mean 'Exp'"):
         CHIP.replace(instruction_cycles={"Expp": 3})
+
+
+def test_a_tensor_that_is_changed_in_place_takes_its_room_in_l2_once():
+    @al.kernel(outputs=lambda x: {"x": x}, tolerate="pipe_race")
+    def in_place(core, x):
+        tile = rt.local_tensor(rt.VECIN, 0, 2**17, "uint8")
+        for start in range(0, x.size, tile.size):
+            rt.data_copy(tile, x[start], tile.size)
+            rt.data_copy(x[start], tile, tile.size)
+
+    problem = in_place.problem(x=al.TensorSpec(138 * MIB, "uint8"))
+    assert al.analyze(problem, CHIP.replace(l2="warm")).memory_traffic_bytes == 0

@@ -263,7 +263,8 @@ def test_the_counts_of_a_mixed_kernel_are_by_kind_of_core(matmul):
     assert result.memory_used_bytes.sel(memory=["L0C", "UB"]).values.tolist() == [65536, 65536]
     trace = al.simulate(matmul, CHIP, tiling, cores=[4])
     assert (set(trace.events.core), set(trace.events.block)) == ({3, 4, 5}, {1})
-    assert trace.summary.time_us == pytest.approx(result.time_us.item())
+    two_blocks = al.simulate(matmul, CHIP, tiling, cores=[1, 4])  # one alone cannot show that all read the same b
+    assert two_blocks.summary.time_us == pytest.approx(result.time_us.item())
     assert al.verify(matmul, CHIP, tiling, cores=[3]).passed
 
 

@@ -79,7 +79,7 @@ def _errors(checked: pd.DataFrame, by_source: pd.DataFrame) -> str:
             name,
             len(index),
             *map(_percent, checked.loc[index, "error"].quantile([0.5, 0.9, 1])),
-            ", ".join(map(_percent, by_source.loc[index, "error"].quantile([0.5, 0.9]))),
+            ", ".join(map(_percent, by_source.loc[index, "error"].quantile([0.5, 0.9]).dropna())) or "one source",
         )
         for name, index in groups.items()
     ]

@@ -109,6 +109,8 @@ def cross_validated(
         values = fitted[str(arch)]
         for _, held_out in group.groupby(folds(group) if stage else "kernel"):
             seen = group.drop(held_out.index)
-            refitted = _with_stage(seen, int(str(arch)), str(stage), values) if stage and len(seen) else values
+            if stage and seen.empty:
+                continue
+            refitted = _with_stage(seen, int(str(arch)), str(stage), values) if stage else values
             rows.loc[held_out.index, "predicted_us"] = times_us(held_out, refitted)
     return rows.assign(error=(rows["predicted_us"] / rows["time_us"] - 1).abs())

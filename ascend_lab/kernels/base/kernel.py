@@ -208,9 +208,9 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         """The chip's timing figures for this problem's working set."""
         return self.machine_for(*self.distinct_bytes)
 
-    def machine_for(self, read_bytes: int, written_bytes: int) -> Machine:
+    def machine_for(self, read_bytes: int, written_bytes: int, in_place_bytes: int = 0) -> Machine:
         """For a launch that touches so many distinct bytes."""
-        machine = self.chip.machine(read_bytes, written_bytes, self.tiling_struct_bytes)
+        machine = self.chip.machine(read_bytes, written_bytes, self.tiling_struct_bytes, in_place_bytes)
         return machine._replace(is_cube=self.core_kind == "cube", has_operator_start=self.has_operator_start)
 
     @property

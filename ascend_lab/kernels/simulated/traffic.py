@@ -50,16 +50,18 @@ class Traffic:
         return np.asarray(initialised[self._accesses["buffer"]] & (self._accesses["mode"] < WRITE))
 
     @cached_property
-    def _distinct_bytes(self) -> tuple[int, int]:
-        chosen = (self._inputs, self._accesses["mode"] >= WRITE)
-        read, written = (distinct_bytes(self._log, self._accesses[each], self._scale) for each in chosen)
-        return read, written
+    def _distinct_bytes(self) -> tuple[int, int, int]:
+        """Read from the inputs, written, and touched in either way."""
+        chosen = (self._inputs, self._accesses["mode"] >= WRITE, slice(None))
+        read, written, touched = (distinct_bytes(self._log, self._accesses[each], self._scale) for each in chosen)
+        return read, written, touched
 
     @cached_property
     def machine(self) -> Machine:
         if self._whole is not None:
             return self._kernel.machine
-        return self._kernel.machine_for(*self._distinct_bytes)
+        read, written, touched = self._distinct_bytes
+        return self._kernel.machine_for(read, written, max(read + written - touched, 0))
 
     @cached_property
     def reloaded_bytes(self) -> float:
@@ -67,7 +69,7 @@ class Traffic:
         if self._whole is not None:
             return self._whole.reloaded_bytes
         cores, l2_bytes = self._entries["block"][self._accesses["entry"]] % self._kernel.cores, self.machine.l2_bytes
-        return missed_rereads_bytes(self._accesses, cores, sum(self._distinct_bytes), l2_bytes, self._scale)
+        return missed_rereads_bytes(self._accesses, cores, self._distinct_bytes[2], l2_bytes, self._scale)
 
     @cached_property
     def _sharers(self) -> Array:

@@ -139,8 +139,9 @@ def test_each_preset_is_tuned_legally_and_no_neighbour_beats_the_bound(name):
     best = al.tune(problem, CHIP)
     found = {finding.rule for finding in al.check(problem, CHIP, best.tiling)} - {"pipe_race", "out_of_bounds_write"}
     assert found == ({"runs_as_matmul"} if name in ("qwen2vl_patch", "qwen3vl_patch") else set())
-    assert best.lower_bound_us <= best.time_us <= best.baseline_time_us
+    assert best.time_us <= best.baseline_time_us
     searched = searched_best(problem, CHIP)
+    assert searched.lower_bound_us <= searched.time_us
     if not isinstance(problem, al.Matmul):  # whose search is a heuristic, with only the cube's work as its bound
         # A known weakness: each bound takes one pipe alone, but there several pipes bind at once.
         assert searched.lower_bound_us > (0.7 if name == "x3dm_depthwise" else 0.8) * searched.time_us

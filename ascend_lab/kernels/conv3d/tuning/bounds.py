@@ -152,7 +152,7 @@ def l0_floor_us(layer: Layer, machine: Machine, split: Split, t: Conv3dTiling, h
         start_ns += pace.moves_ns / steps
         last_write_ns = write_trips_ns / tiles
 
-    trips_per_tile = 2 if layer.has_bias else 1  # the accumulator, and at least one buffer for the bias
+    trips_per_tile = 2 if layer.has_bias and layer.has_bias_table else 1  # the accumulator, and the bias table
     scalar_ns = issuing_ns(machine, steps, tiles * trips_per_tile)
     before_last_write_ns = max(start_ns + body_ns, scalar_ns, pace.moves_ns - last_write_ns)
     return float(split.launch_ns + before_last_write_ns + last_write_ns) / 1000
