@@ -24,7 +24,7 @@ def main() -> None:
     for row in rows.itertuples():
         try:
             time_us = predicted_us(row)
-        except (AscendLabError, KeyError) as refusal:
+        except (AscendLabError, KeyError, TypeError, ValueError) as refusal:
             cause = f"It does not give {refusal}." if isinstance(refusal, KeyError) else refusal
             print(f"{row.Index}: {cause}", file=sys.stderr)
             time_us = math.nan

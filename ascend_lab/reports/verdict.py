@@ -54,6 +54,8 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
 
 
 def _on_the_whole(case: Case) -> str:
+    if any(finding.rule == "runs_as_matmul" for finding in case.findings):
+        return "From PyTorch this layer runs as a matmul, so these times apply only if you launch the kernel yourself."
     return whole_gain_words(case.before_us, case.after_us, case.conversion_us)
 
 

@@ -85,3 +85,16 @@ def test_a_tensor_that_is_changed_in_place_takes_its_room_in_l2_once():
 
     problem = in_place.problem(x=al.TensorSpec(138 * MIB, "uint8"))
     assert al.analyze(problem, CHIP.replace(l2="warm")).memory_traffic_bytes == 0
+
+
+@pytest.mark.parametrize(("spacing", "cores"), [(1, [0, 1]), (32, None)])
+def test_misses_do_not_depend_on_gaps_or_on_the_cores_that_are_simulated(spacing, cores):
+    @al.kernel(outputs=lambda x: {"x": x}, space={"block_dim": (48,)}, tolerate="pipe_race")
+    def three_passes(core, x, *, block_dim=48):
+        tile = rt.local_tensor(rt.VECIN, 0, 2**17, "uint8")
+        for step in [*range(48)] * 3:
+            rt.data_copy(tile, x[(step * block_dim + core.block_idx) * spacing * tile.size], tile.size)
+
+    problem = three_passes.problem(x=al.TensorSpec(288 * MIB * spacing, "uint8"))
+    from_memory_us = 3 * 288 * MIB / CHIP.gm_bandwidth_gbps / 1000
+    assert al.simulate(problem, CHIP, cores=cores).summary.time_us == pytest.approx(from_memory_us, rel=0.05)

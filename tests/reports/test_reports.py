@@ -114,3 +114,9 @@ def test_a_layer_that_is_not_modelled_is_named_and_stops_no_other():
     assert "Left out wide: The operator runs this problem in HW-mode" in review.to_html()
     with pytest.raises(al.ProblemError, match="HW-mode"):
         al.report(wide, "910B2")
+
+
+def test_the_verdict_says_if_pytorch_runs_a_matmul_instead():
+    verdict = str(al.report(al.Conv3d((64, 3, 2, 14, 14), 32, (2, 14, 14), stride=(2, 14, 14)), "910B2"))
+    assert "runs as a matmul" in " ".join(verdict.split())
+    assert "the whole is" not in verdict

@@ -133,4 +133,7 @@ def probe_us(row: Any, chip: al.Chip) -> float:
     def timed(core: rt.Core, x: rt.GlobalTensor, y: rt.GlobalTensor, *, block_dim: int = blocks) -> None:
         body(core, x, y)
 
-    return float(al.analyze(timed.problem(x=al.TensorSpec((read,), row.dtype)), chip)["time_us"])
+    result = al.analyze(timed.problem(x=al.TensorSpec((read,), row.dtype)), chip)
+    if not result["legal"]:
+        raise ProblemError(f"Its kernel is illegal: {result['reason'].item()}.", "not_modelled")
+    return float(result["time_us"])

@@ -83,9 +83,7 @@ def predicted_us(row: Any, values: Mapping[str, float] | None = None) -> float:
 
 
 def chip_of(row: Any) -> Chip:
-    if row.chip_key not in _CHIPS:
-        raise ProblemError(f"The chip {row.chip_key} is not modelled.", "not_modelled")
-    name, changes = _CHIPS[row.chip_key]
+    name, changes = _CHIPS.get(row.chip_key, (row.chip_key, {}))
     is_warm = row.l2_state.startswith(("warm", "not flushed"))
     chip = Chip.load(name).replace(**changes, l2="warm" if is_warm else "cold")
     if row.kernel == "conv2d" and chip.costs:  # our conv3d stands in, with the scalar cost of the code that was timed

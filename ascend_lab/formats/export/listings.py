@@ -14,6 +14,23 @@ from ascend_lab.formats.sheets.tables import csv_text
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling, value_text
 
+# Those that Python allows as names, and that a field might have.
+_CPP_KEYWORDS = {
+    *("auto", "bool", "case", "char", "const", "default", "double", "float", "inline", "int", "long", "new"),
+    *(
+        "operator",
+        "register",
+        "short",
+        "signed",
+        "static",
+        "switch",
+        "template",
+        "union",
+        "unsigned",
+        "using",
+        "virtual",
+    ),
+}
 _LAUNCH = ("blockDim", "tilingKey", "workspaceBytes")
 
 
@@ -73,7 +90,10 @@ def as_cpp(items: Sequence[ExportItem], struct: str = "operator") -> str:
 
 def _cpp_body(item: ExportItem, struct: str) -> Iterator[str]:
     if (operator := item.kernel.operator) is None:
-        yield from (f"constexpr int64_t {name} = {value};" for name, value in item.fields.items())
+        for name, value in item.fields.items():
+            choice = getattr(item.tiling, name, value)
+            meaning = f"  // {json.dumps(choice)}" if isinstance(choice, str | tuple) else ""
+            yield f"constexpr int64_t {name}{'_' * (name in _CPP_KEYWORDS)} = {value};{meaning}"
         return
     layout = operator.structs[one_of("struct", struct, operator.structs)]
     fields = operator.packed_fields(item.kernel, item.tiling, struct)

@@ -1,6 +1,7 @@
 """The counts of a kernel that has none of its own: each tiling is simulated, without values."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -111,7 +112,8 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         broken = [finding.rule for finding in findings if finding.severity == "error"]
         reason = next((rule if rule in self.rules else _KERNEL_RULE for rule in broken), "")
         load = recording.load(self.rules.index(reason))
-        load.quantities["compulsory_bytes"] = Quantity(kernel.compulsory_bytes, "compulsory traffic", "B")
+        least_bytes = min(kernel.compulsory_bytes, recording.traffic.touched_bytes if is_complete else math.inf)
+        load.quantities["compulsory_bytes"] = Quantity(least_bytes, "compulsory traffic", "B")
         return _Simulation(findings, load, recording.buffers(), writes, is_complete)
 
     def _gaps(self, writes: Mapping[str, Writes]) -> Iterator[Finding]:

@@ -2,63 +2,80 @@
 
 import numpy as np
 
-from ascend_lab._util.jit import Array, compiled
+from ascend_lab._util.jit import Array, compiled, jitable
 from ascend_lab.hardware.memory import missed_share
 from ascend_lab.runtime.launch_log import WRITE, Log
 from ascend_lab.runtime.ordering.cells import Cells
 
 _PROBES = 509  # our choice. A prime, so that they do not line up with a tensor's rows
 _GOLDEN = (5**0.5 - 1) / 2
+_TENSOR_SHIFT = 42  # each tensor gets its own range of addresses
 
 
-def distinct_bytes(log: Log, accesses: Array, scale: float) -> int:
-    """Each simulated task stands for `scale` tasks, which touch other bytes as far as the tensor has any."""
+def distinct_bytes(log: Log, accesses: Array, tasks: Array, scale: float) -> int:
+    """`tasks` is by access, and each stands for `scale`. One that was not simulated adds what a later one did."""
     total = 0
     for index in np.unique(accesses["buffer"]).tolist():
-        own = accesses[accesses["buffer"] == index]
-        cells = Cells(np.ascontiguousarray(own["address"]), own)
-        total += min(round(cells.bytes_in(cells.depths() > 0) * scale), log.buffers[index].length)
+        is_own = accesses["buffer"] == index
+        own, users = accesses[is_own], tasks[is_own]
+        known_bytes, count = _covered_bytes(own), len(np.unique(users))
+        more_bytes = known_bytes * (scale - 1)
+        if scale > 1 and count > 1:
+            more_bytes = (known_bytes - _covered_bytes(own[users == users[0]])) / (count - 1) * count * (scale - 1)
+        total += min(round(known_bytes + more_bytes), log.buffers[index].length)
     return total
 
 
-def missed_rereads_bytes(accesses: Array, cores: Array, touched_bytes: int, l2_bytes: float, scale: float) -> float:
-    """Follows a few hundred evenly spread bytes through the launch. `cores` is by access.
+def _covered_bytes(accesses: Array) -> int:
+    cells = Cells(np.ascontiguousarray(accesses["address"]), accesses)
+    return cells.bytes_in(cells.depths() > 0)
+
+
+def missed_rereads_bytes(accesses: Array, cores: Array, touched_bytes: int, l2_bytes: float) -> float:
+    """Follows a few hundred of the touched bytes through the launch. `cores` is by access.
 
     The bytes that are touched between two uses of one say whether L2 still has it.
     """
     if not missed_share(l2_bytes, float(touched_bytes)):
         return 0.0
-    # The ranges that are used of each tensor, end to end.
-    tensor = np.unique(accesses["buffer"], return_inverse=True)[1]
-    ends = accesses["address"] + (accesses["repeats"] - 1) * accesses["stride"] + accesses["length"]
-    lows, highs = np.full(tensor.max() + 1, ends.max()), np.zeros(tensor.max() + 1, np.int64)
-    np.minimum.at(lows, tensor, accesses["address"])
-    np.maximum.at(highs, tensor, ends)
-    starts = accesses["address"] + (np.cumsum(highs - lows) - highs)[tensor]
-    bytes_each = (highs - lows).sum() / _PROBES
-    probes = ((np.arange(_PROBES) + np.arange(_PROBES) * _GOLDEN % 1) * bytes_each).astype(np.int64)
+    starts, sizes = (
+        (accesses["buffer"] << _TENSOR_SHIFT) + accesses["address"],
+        accesses["length"] * accesses["repeats"],
+    )
+    ends = np.cumsum(sizes)
+    # Evenly spread over all the bytes that are moved.
+    places = ((np.arange(_PROBES) + np.arange(_PROBES) * _GOLDEN % 1) * (ends[-1] / _PROBES)).astype(np.int64)
+    chosen = np.searchsorted(ends, places, "right")
+    row, within = np.divmod(places - (ends - sizes)[chosen], accesses["length"][chosen])
+    probes = np.sort(starts[chosen] + row * accesses["stride"][chosen] + within)
 
     # The cores move their bytes side by side.
     by_core = np.argsort(cores, kind="stable")
-    sizes = (accesses["length"] * accesses["repeats"])[by_core]
-    before = np.cumsum(sizes) - sizes
+    before = np.cumsum(sizes[by_core]) - sizes[by_core]
     in_time = by_core[np.argsort(before - before[np.searchsorted(cores[by_core], cores[by_core])], kind="stable")]
-    span_bytes_each, uses = bytes_each * scale, (accesses[in_time], starts[in_time])
-    return float(span_bytes_each * _missed_probes(*uses, probes, span_bytes_each, float(touched_bytes), l2_bytes))
+    return _missed_bytes(accesses[in_time], starts[in_time], probes, float(touched_bytes), l2_bytes)
 
 
 @compiled
-def _missed_probes(
-    accesses: Array, starts: Array, probes: Array, bytes_each: float, touched_bytes: float, l2_bytes: float
-) -> float:
+def _missed_bytes(accesses: Array, starts: Array, probes: Array, touched_bytes: float, l2_bytes: float) -> float:
+    uses = np.zeros(len(probes))
+    for index in range(len(accesses)):
+        uses[_probes_in(accesses, starts, index, probes)] += 1
+    bytes_each = touched_bytes / uses / np.sum(1 / uses)  # a byte that is moved often is chosen as often
     last_use, missed = np.full(len(probes), -1), 0.0
     for index in range(len(accesses)):
-        access, start = accesses[index], starts[index]
-        end = start + (access.repeats - 1) * access.stride + access.length
-        for probe in range(np.searchsorted(probes, start), np.searchsorted(probes, end)):
-            if access.repeats == 1 or (probes[probe] - start) % access.stride < access.length:
-                if last_use[probe] >= 0 and access.mode < WRITE:
-                    span_bytes = np.count_nonzero(last_use >= last_use[probe]) * bytes_each
-                    missed += missed_share(l2_bytes, min(span_bytes, touched_bytes))
-                last_use[probe] = index
+        met = _probes_in(accesses, starts, index, probes)
+        for probe in met:
+            if last_use[probe] >= 0 and accesses[index].mode < WRITE:
+                span_bytes = np.sum(bytes_each * (last_use >= last_use[probe]))
+                missed += bytes_each[probe] * missed_share(l2_bytes, span_bytes)
+        last_use[met] = index
     return missed
+
+
+@jitable
+def _probes_in(accesses: Array, starts: Array, index: int, probes: Array) -> Array:
+    access, start = accesses[index], starts[index]
+    end = start + (access.repeats - 1) * access.stride + access.length
+    near = np.arange(np.searchsorted(probes, start), np.searchsorted(probes, end))
+    return near if access.repeats == 1 else near[(probes[near] - start) % access.stride < access.length]

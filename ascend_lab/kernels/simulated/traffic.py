@@ -42,6 +42,7 @@ class Traffic:
         in_gm = np.array([buffer.space.memory == "GM" for buffer in log.buffers], bool)
         copied = np.flatnonzero(in_gm[accesses["buffer"]])
         self._accesses = accesses[copied[self.moves_gm[accesses["entry"][copied]]]]
+        self._tasks = entries["block"][self._accesses["entry"]]  # by access
 
     @cached_property
     def _inputs(self) -> Array:
@@ -53,8 +54,15 @@ class Traffic:
     def _distinct_bytes(self) -> tuple[int, int, int]:
         """Read from the inputs, written, and touched in either way."""
         chosen = (self._inputs, self._accesses["mode"] >= WRITE, slice(None))
-        read, written, touched = (distinct_bytes(self._log, self._accesses[each], self._scale) for each in chosen)
+        read, written, touched = (
+            distinct_bytes(self._log, self._accesses[each], self._tasks[each], self._scale) for each in chosen
+        )
         return read, written, touched
+
+    @property
+    def touched_bytes(self) -> int:
+        """The inputs' bytes that are read, and the bytes that are written, each once."""
+        return self._distinct_bytes[0] + self._distinct_bytes[1]
 
     @cached_property
     def machine(self) -> Machine:
@@ -68,8 +76,8 @@ class Traffic:
         """Re-reads that miss L2."""
         if self._whole is not None:
             return self._whole.reloaded_bytes
-        cores, l2_bytes = self._entries["block"][self._accesses["entry"]] % self._kernel.cores, self.machine.l2_bytes
-        return missed_rereads_bytes(self._accesses, cores, self._distinct_bytes[2], l2_bytes, self._scale)
+        cores, touched_bytes = self._tasks % self._kernel.cores, self._distinct_bytes[2]
+        return missed_rereads_bytes(self._accesses, cores, touched_bytes, self.machine.l2_bytes)
 
     @cached_property
     def _sharers(self) -> Array:
@@ -80,7 +88,7 @@ class Traffic:
             by_buffer = np.array([known.get(buffer.name, 1) for buffer in self._log.buffers], float)
             return np.where(accesses["mode"] < WRITE, by_buffer[accesses["buffer"]], 1.0)
         # Blocks that start together keep in step, so those share whose n-th copy is of the same address.
-        tasks = self._entries["block"][accesses["entry"]]
+        tasks = self._tasks
         order = np.argsort(tasks, kind="stable")
         turn = np.empty(len(order), np.int64)
         turn[order] = np.arange(len(order)) - np.searchsorted(tasks[order], tasks[order])

@@ -177,3 +177,9 @@ def test_a_conv3d_that_is_a_matmul_offers_it():
     np.testing.assert_allclose(al.run(matmul, "910B2", inputs=inputs)["y"], expected, atol=1e-5)
     with pytest.raises(al.ProblemError, match="is no matmul"):
         conv.replace(kernel_size=1).as_matmul()
+
+
+def test_a_matmuls_header_has_no_keyword_as_a_name(tmp_path):
+    problem = al.Matmul(64, 64, 64)
+    al.export(problem, "910B2", al.vendor_tiling(problem, "910B2"), to=tmp_path / "tiling.h")
+    assert 'constexpr int64_t template_ = 0;  // "mdl"' in (tmp_path / "tiling.h").read_text("utf-8")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.kernels.base.counts import Counts, Pace, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Contention, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.matmul.counts.outline import MatmulOutline
@@ -82,4 +83,14 @@ class MatmulCounts(Counts[MatmulKernel, MatmulTiling]):
         return np.asarray(3 * exact["mmad_calls"] + exact["mte2_copies"] + for_tiles)
 
     def traits(self, tilings: Array) -> dict[str, Any]:
-        return {"multiply-adds": self.kernel.problem.macs}
+        problem, sizes = self.kernel.problem, self.kernel.sizes
+        widths = (sizes.k * sizes.in_bytes, sizes.n * min(sizes.in_bytes, sizes.out_bytes))
+        return {
+            "multiply-adds": problem.macs,
+            "elements of K": sizes.k,
+            "A": f"A in the {problem.a_layout} layout",
+            "B": f"B in the {problem.b_layout} layout",
+            "bias": "a bias" if problem.bias else "no bias",
+            "mode": "HF32" if problem.hf32 else "full precision",
+            "rows": "unaligned rows" if any(width % BLOCK_BYTES for width in widths) else "aligned rows",
+        }
