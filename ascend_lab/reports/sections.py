@@ -54,7 +54,8 @@ class Sections:
 
     def _tilings(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
-        yield Table.of_tilings("Fields, under the vendor's names", side_by_side.fields(kernel, case.tilings))
+        title = "Fields, under the vendor's names" if kernel.operator else "Fields"
+        yield Table.of_tilings(title, side_by_side.fields(kernel, case.tilings))
         if case.candidate != case.baseline and not math.isnan(case.speedup):
             loads = (kernel.counts.load(tiling) for tiling in (case.baseline, case.candidate))
             yield Text(
