@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ascend_lab._util.integers import round_up
 from ascend_lab._util.jit import jitable
 from ascend_lab.hardware.costs import Costs, Link, Machine, copy_ns
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 
-_BLOCK_BYTES = 32
 _WORST_PITCH_BYTES = 65536  # rows at a multiple of this were the slowest on a device, and equally so
 _TIMED_ROW_BYTES = 1024  # of those rows. A longer one reaches more banks
 
@@ -32,7 +32,7 @@ def burden_of(costs: Costs, rows: float, row_bytes: int, pitch_bytes: int, share
     A copy that `converts` changes between ND and NZ. It is slow on rows that do not start on a 32-byte block.
     """
     moved_bytes, crowding = float(rows) * row_bytes, crowding_of(costs, sharers)
-    is_unaligned = converts and rows > 1 and pitch_bytes % _BLOCK_BYTES != 0
+    is_unaligned = converts and rows > 1 and pitch_bytes % BLOCK_BYTES != 0
     unaligned_ns = moved_bytes / costs.unaligned_gbps if is_unaligned else 0.0
     if rows <= 1 or pitch_bytes <= row_bytes:
         return Burden(moved_bytes, unaligned_ns, moved_bytes * crowding)

@@ -13,11 +13,11 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.hardware.chip import Chip
 from ascend_lab.hardware.costs import launch_ns
 from ascend_lab.hardware.memory import shared_ns_per_byte
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 
 CHANNELS_FIRST = ("NCHW", "NCDHW")
 PLAIN_FORMATS = (*CHANNELS_FIRST, "ND", "NHWC", "NDHWC")
 PACKED_FORMATS = ("NC1HWC0", "NDC1HWC0", "FRACTAL_Z", "FRACTAL_Z_3D", "FRACTAL_NZ")
-_BLOCK_BYTES = 32
 
 
 class Conversion(NamedTuple):
@@ -58,4 +58,4 @@ def _pieces(conversion: Conversion) -> int:
     else:
         raise ProblemError(f"A conversion from {source} to {target} is not modelled.", "not_modelled")
     runs = math.prod(shape[:2] if plain_format in CHANNELS_FIRST else shape[:-1])
-    return min(runs, ceil_div(math.prod(shape) * itemsize, _BLOCK_BYTES))
+    return min(runs, ceil_div(math.prod(shape) * itemsize, BLOCK_BYTES))

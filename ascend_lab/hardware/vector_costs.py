@@ -11,6 +11,7 @@ from ascend_lab.hardware.instructions.table import INSTRUCTIONS
 
 BLOCK_BYTES = 32  # the unit of the on-chip memories, and the least that DataCopy moves
 REPEAT_BYTES = 256
+_TIMED = [key for key, row in INSTRUCTIONS.items() if row.cycles or row.steps]
 
 # Heads, and cycles a repeat. By the row's key, whether its operands have 16 bits, and whether it is in a register loop.
 VectorTable = Mapping[tuple[str, bool, bool], tuple[int, float]]
@@ -23,9 +24,10 @@ def checked_cycles(given: object) -> OwnCycles:
     """From a dict, or from its items."""
     if not (isinstance(given, Mapping) or (isinstance(given, tuple) and all(type(each) is tuple for each in given))):
         raise ArgumentError(f'instruction_cycles must be a dict such as {{"Exp": 8}}, not {a_type(given)}.')
-    timed = [key for key, row in INSTRUCTIONS.items() if row.cycles or row.steps]
     return tuple(
-        sorted((one_of("vector instruction", key, timed), positive(key, cycles)) for key, cycles in dict(given).items())
+        sorted(
+            (one_of("vector instruction", key, _TIMED), positive(key, cycles)) for key, cycles in dict(given).items()
+        )
     )
 
 
@@ -51,10 +53,10 @@ def _table(precise_tanh_cycles: float, loop_share: float, own_cycles: OwnCycles)
             cycles = 2 * sum(wide_cycles[step] for step in steps)
         else:
             cycles = sum((narrow_cycles if narrow else wide_cycles)[step] for step in steps)
-        alone = (1, cycles * loop_share) if loop_share and row.steps else (len(steps), cycles)
-        alone = (alone[0], own.get(key, alone[1]))
-        table[key, narrow, False] = alone
-        table[key, narrow, True] = (
-            (0, own.get(key, cycles * loop_share) if row.steps else cycles * loop_share) if loop_share else alone
-        )
+        heads, looped_cycles = len(steps), cycles * loop_share
+        if loop_share and row.steps:
+            heads, cycles = 1, own.get(key, looped_cycles)
+            looped_cycles = cycles
+        table[key, narrow, False] = alone = (heads, own.get(key, cycles))
+        table[key, narrow, True] = (0, looped_cycles) if loop_share else alone
     return table

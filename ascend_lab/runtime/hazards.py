@@ -11,7 +11,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.runtime.architecture import SELF_ORDERING_MMAD_BYTES, S
 from ascend_lab.runtime.launch_log import WRITE, Kind, Log
-from ascend_lab.runtime.ordering.cells import Cells
+from ascend_lab.runtime.ordering.cells import SPACE_SHIFT, Cells
 from ascend_lab.runtime.ordering.clocks import new_clocks
 from ascend_lab.runtime.ordering.data_cache import cache_doubts
 from ascend_lab.runtime.ordering.messages import Explainer
@@ -28,7 +28,6 @@ from ascend_lab.runtime.ordering.scan import (
 )
 
 _MOST_HAZARDS = 256  # our choice: one for each line, with room for those that turn out to be harmless padding
-_SPACE_SHIFT = 42  # each space gets its own range of addresses
 
 
 def report_hazards(
@@ -48,8 +47,8 @@ def report_hazards(
     watched[space[accesses["mode"] >= WRITE]] = True  # an input that nobody writes cannot be raced for
     accesses, space = _chosen(accesses, watched[space]), space[watched[space]]
 
-    bases = space_of_buffer << _SPACE_SHIFT
-    addresses = (space << _SPACE_SHIFT) + accesses["address"]
+    bases = space_of_buffer << SPACE_SHIFT
+    addresses = (space << SPACE_SHIFT) + accesses["address"]
     cells = Cells(addresses, accesses)
     doubts = cache_doubts(log, entries, kinds, accesses, addresses, bases)
     task_of = entries["block"]
@@ -70,7 +69,9 @@ def report_hazards(
         site = int(entries["site"][accesses["entry"][later]])
         if kind == UNWRITTEN_PADDING or (kind == UNWRITTEN and _may_be_padding(log, accesses, later)):
             log.may_read_padding = True
-            if kind == UNWRITTEN_PADDING if harmless_sites is None else site in harmless_sites:
+            # Until padding has been followed, it passes only where the instruction had to read it.
+            is_excused = kind == UNWRITTEN_PADDING if harmless_sites is None else site in harmless_sites
+            if is_excused:
                 continue
             kind = UNWRITTEN
         explainer.report_hazard(kind, earlier, later, cells.address(first_edge), cells.address(last_edge))

@@ -125,7 +125,7 @@ def sweep(
 
 
 def _warn_if_all_faulty(kernel: Kernel[Any, Any], scores: Array, reasons: list[str]) -> None:
-    """Of the points that run to their end. No tiling may be able to mend what they break."""
+    """Looks at the points that run to their end. Their fault may lie in the kernel, and not in any tiling."""
     if scores["reason"].all():
         rules = [reasons[code] for code in np.unique(scores["reason"][scores["counted"]])]
         broken = [rule for rule in rules if kernel.counts.advice_to_tolerate([rule])]

@@ -18,9 +18,9 @@ _MOST_RUNNERS_UP = 4
 def confirmed_best(kernel: Kernel[Any, Any], limits: Limits) -> Found:
     """The search's result, with the tiling that simulates fastest. `time_us` stays the least time by the counts."""
     found = best_within(kernel, limits)
-    if found.tiling is None or not rated_time(kernel, found.tiling).is_simulated:
+    if found.tiling is None or not (first := rated_time(kernel, found.tiling)).is_simulated:
         return found
-    times_us = {found.tiling: rated_time(kernel, found.tiling).time_us}
+    times_us = {found.tiling: first.time_us}
     vendor, to_beat_us = kernel.planner.vendor_tiling(), math.inf
     if kernel.tuner.is_within(limits, vendor):
         has_more_warnings = len(list(kernel.counts.findings(vendor))) > len(list(kernel.counts.findings(found.tiling)))

@@ -5,11 +5,10 @@ import numpy as np
 from ascend_lab._util.jit import Array, compiled, jitable
 from ascend_lab.hardware.memory import missed_share
 from ascend_lab.runtime.launch_log import WRITE, Log
-from ascend_lab.runtime.ordering.cells import Cells
+from ascend_lab.runtime.ordering.cells import SPACE_SHIFT, Cells
 
 _PROBES = 509  # our choice. A prime, so that they do not line up with a tensor's rows
 _GOLDEN = (5**0.5 - 1) / 2
-_TENSOR_SHIFT = 42  # each tensor gets its own range of addresses
 
 
 def distinct_bytes(log: Log, accesses: Array, tasks: Array, scale: float) -> int:
@@ -39,7 +38,7 @@ def missed_rereads_bytes(accesses: Array, cores: Array, touched_bytes: int, l2_b
     if not missed_share(l2_bytes, float(touched_bytes)):
         return 0.0
     starts, sizes = (
-        (accesses["buffer"] << _TENSOR_SHIFT) + accesses["address"],
+        (accesses["buffer"] << SPACE_SHIFT) + accesses["address"],
         accesses["length"] * accesses["repeats"],
     )
     ends = np.cumsum(sizes)

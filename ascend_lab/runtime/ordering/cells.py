@@ -2,7 +2,7 @@
 
 A copy of many rows would make cells for each row. So memory is folded first. Between one end of an access and the
 next, the pattern of accesses only repeats, and all but the first repeats are cut out. What holds for the bytes that
-are left holds for those that were cut.
+are left holds for those that were cut. Folding keeps each byte's place in its 32-byte block.
 """
 
 import itertools
@@ -11,8 +11,9 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 
-BLOCK_BYTES = 32  # the least that DataCopy moves. Folding keeps each byte's place in its block
+SPACE_SHIFT = 42  # each memory and each tensor gets its own range of addresses
 _KEPT_PERIODS = 2  # so that a run, or a block, that starts in the first is whole
 _RUNS_AT_ONCE = 2**20
 _MOST_CELLS = 2**25  # our choice: they take about a gigabyte

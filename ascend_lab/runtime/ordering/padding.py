@@ -6,14 +6,15 @@ instruction that does not say how it moves them is taken to let them out.
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ascend_lab._util.jit import Array
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.launch_log import ENTRY, PEEK, WRITE, Log, Space, ValuesNeeded
-from ascend_lab.runtime.ordering.cells import BLOCK_BYTES
 
 _ENTRY_FIELDS = ENTRY.names or ()
 _MOST_MARKS = 255
@@ -81,7 +82,7 @@ class Padding:
 
     def __init__(self, log: Log, may_ask_for_values: bool) -> None:
         self._log, self._accesses_read, self._may_ask_for_values = log, 0, may_ask_for_values
-        self._shadows: dict[Space, _Shadow] = {}
+        self._shadows: dict[Space, _Shadow] = defaultdict(_Shadow)
         self._mark_of_site: dict[int, int] = {}
         self._escaped_marks: set[int] = set()
 
@@ -135,7 +136,7 @@ class Padding:
 
     def _apply(self, accesses: list[_Access], move: Callable[[], None] | None, must_move: bool = False) -> None:
         space = self._log.buffers[accesses[0].buffer].space
-        shadow = self._shadows.get(space) or self._shadows.setdefault(space, _Shadow())
+        shadow = self._shadows[space]
         shadow.reach(max(access.end for access in accesses))
         reads, newly_marked = [access for access in accesses if access.mode < WRITE], []
         for access in reads:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array, compiled, int_fields, jitable
+from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.runtime.architecture import M, S, V
 from ascend_lab.runtime.launch_log import ATOMIC, PADDED, PEEK, READ, SCRATCH, WRITE, Kind
-from ascend_lab.runtime.ordering.cells import BLOCK_BYTES
 from ascend_lab.runtime.ordering.clocks import Clocks, advance, drain_before_scalar, is_done
 
 UNWRITTEN, UNWRITTEN_PADDING, PIPE_RACE, CORE_RACE = range(4)

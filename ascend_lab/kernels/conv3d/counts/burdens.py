@@ -21,9 +21,9 @@ def weight_sharers(layer: Layer, tiling: Conv3dTiling) -> int:
 
 
 @jitable
-def unshared_read_bytes(layer: Layer, tiling: Conv3dTiling, inputs: float, weights: float) -> float:
-    """From all cores' reads of each, in bytes."""
-    return inputs / tiling.n_dim + weights / weight_sharers(layer, tiling)
+def unshared_read_bytes(tiling: Conv3dTiling, sharers: float, inputs: float, weights: float) -> float:
+    """From all cores' reads of each, in bytes. `sharers` are those of the weights."""
+    return inputs / tiling.n_dim + weights / sharers
 
 
 @jitable

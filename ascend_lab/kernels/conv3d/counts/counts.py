@@ -55,7 +55,7 @@ class Conv3dCounts(Counts[Conv3dKernel, Conv3dTiling]):
         loads = cores["gm_input_bytes"].sum(), cores["gm_weight_bytes"].sum()
         reloaded = reuse.reloaded_bytes(layer, tiling, l2_bytes, *loads) if any(loads) else 0.0
         sharers = {"x": tiling.n_dim, "weight": burdens.weight_sharers(layer, tiling)} if any(loads) else {}
-        unshared_bytes = burdens.unshared_read_bytes(layer, tiling, *loads) if any(loads) else 0.0
+        unshared_bytes = burdens.unshared_read_bytes(tiling, sharers["weight"], *loads) if any(loads) else 0.0
         contention = Contention(burdens.charged_bytes(cores.view(np.recarray)), sharers, unshared_bytes)
         return Load(scores[0], classes.time_ns[entries], classes.pipe_ns[entries], exact, reloaded, None, contention)
 

@@ -133,7 +133,7 @@ def _time(
         busiest_bytes = max(busiest_bytes, charged_bytes(work))
     reloaded = reloaded_bytes(layer, tiling, machine.l2_bytes, input_bytes, weight_bytes)
     shared = shared_ns_per_byte(machine, all_charged_bytes, busiest_bytes, reloaded)
-    unshared_bytes = unshared_read_bytes(layer, tiling, input_bytes, weight_bytes)
+    unshared_bytes = unshared_read_bytes(tiling, sharers, input_bytes, weight_bytes)
     link = load_link(machine, operand_link(layer, machine), unshared_bytes, reloaded)
 
     slowest, total_ns, time_ns = 0, 0.0, classes.time_ns

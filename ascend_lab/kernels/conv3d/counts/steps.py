@@ -7,8 +7,8 @@ from ascend_lab.hardware.costs import Link, Machine, bookkeeping_ns, image_extra
 from ascend_lab.kernels.conv3d.model.buffers import buffer_count
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
+from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES
 
-_FRACTAL_BYTES = 512
 TRIPS_BEFORE_A_LOAD = 2.0  # a tile first takes its accumulator and a buffer in L1
 
 
@@ -51,13 +51,19 @@ def l0_bytes_per_cycle(layer: Layer, machine: Machine) -> tuple[float, float]:
     l0a, l0b = machine.costs.l0a_bytes_per_cycle, machine.costs.l0b_bytes_per_cycle
     if layer.transposed:
         return l0b, l0a
-    return _FRACTAL_BYTES / (_FRACTAL_BYTES / l0a + image_extra_cycles(layer.stride_w, layer.wo)), l0b
+    return FRACTAL_BYTES / (FRACTAL_BYTES / l0a + image_extra_cycles(layer.stride_w, layer.wo)), l0b
 
 
 @jitable
 def operand_link(layer: Layer, machine: Machine) -> Link:
     """The path from global memory. A tensor that is not packed is converted to fractals on the way."""
     return machine.costs.gm_to_l1 if layer.packed else machine.costs.gm_to_l1_nd2nz
+
+
+@jitable
+def trips_per_tile(layer: Layer) -> int:
+    """The buffers that each tile takes from a queue: its accumulator, and the bias table."""
+    return 2 if layer.has_bias and layer.has_bias_table else 1
 
 
 @jitable

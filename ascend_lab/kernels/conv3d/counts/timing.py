@@ -10,7 +10,7 @@ from ascend_lab.hardware.copy_shapes import Burden, shaped_copy_ns
 from ascend_lab.hardware.costs import Link, Machine, l1_read_ns, mmad_ns, zero_fill_ns
 from ascend_lab.kernels.conv3d.counts.burdens import charged_bytes
 from ascend_lab.kernels.conv3d.counts.stalls import Copies, Step, steady_ns
-from ascend_lab.kernels.conv3d.counts.steps import TRIPS_BEFORE_A_LOAD, issuing_ns, l0_bytes_per_cycle
+from ascend_lab.kernels.conv3d.counts.steps import TRIPS_BEFORE_A_LOAD, issuing_ns, l0_bytes_per_cycle, trips_per_tile
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
 
@@ -162,8 +162,7 @@ def _moves(layer: Layer, tiling: Conv3dTiling, machine: Machine, work: ArrayReco
 def _buffer_trips(layer: Layer, tiling: Conv3dTiling, work: ArrayRecord) -> float:
     """How often the scalar unit takes a buffer from a queue and frees it."""
     l1_trips = work.input_loads + (0.0 if tiling.bl1_bypass else work.weight_loads) + work.bias_loads
-    trips_per_tile = 2 if layer.has_bias and layer.has_bias_table else 1  # the accumulator, and the bias table
-    return float(l1_trips + work.fixpipe_calls * trips_per_tile)
+    return float(l1_trips + work.fixpipe_calls * trips_per_tile(layer))
 
 
 @jitable

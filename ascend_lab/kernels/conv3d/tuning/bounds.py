@@ -19,6 +19,7 @@ from ascend_lab.kernels.conv3d.counts.steps import (
     l0_bytes_per_cycle,
     operand_link,
     pace_of,
+    trips_per_tile,
 )
 from ascend_lab.kernels.conv3d.model.constants import BLOCK_BYTES, FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.l1_loads import Reload, load_count, reloads
@@ -56,7 +57,7 @@ def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
     pixels, channels = pixel_share(layer, t.m_dim), min(channel_share(layer, t.n_dim), layer.cout_opt)
     items, depths = ceil_div(layer.batch, t.batch_dim), ceil_div(layer.do, t.do_dim)
     pixel_cores, depth_cores = ceil_div(layer.pixels, pixels), ceil_div(layer.do, depths)
-    k = round_up(layer.k, layer.k_unit)
+    k, sharers = round_up(layer.k, layer.k_unit), weight_sharers(layer, t)
 
     # The short group is the last one, so the first core has it only if it has all groups.
     owns_short = layer.short_cout > 0 and t.group_dim == 1
@@ -90,10 +91,10 @@ def split_of(layer: Layer, machine: Machine, t: Conv3dTiling) -> Split:
         weight_bytes=weights * layer.element_bytes * layer.batch,
         pixel_cores=pixel_cores,
         depth_cores=depth_cores,
-        active_cores=ceil_div(layer.batch, items) * t.group_dim * depth_cores * t.n_dim * pixel_cores,
+        active_cores=sharers * t.group_dim * t.n_dim,
         written_bytes=float(layer.batch) * layer.do * layer.pixels * stored_channels * layer.element_bytes,
         input_crowding=crowding_of(machine.costs, t.n_dim),
-        weight_crowding=crowding_of(machine.costs, weight_sharers(layer, t)),
+        weight_crowding=crowding_of(machine.costs, sharers),
     )
 
 
@@ -152,8 +153,7 @@ def l0_floor_us(layer: Layer, machine: Machine, split: Split, t: Conv3dTiling, h
         start_ns += pace.moves_ns / steps
         last_write_ns = write_trips_ns / tiles
 
-    trips_per_tile = 2 if layer.has_bias and layer.has_bias_table else 1  # the accumulator, and the bias table
-    scalar_ns = issuing_ns(machine, steps, tiles * trips_per_tile)
+    scalar_ns = issuing_ns(machine, steps, tiles * trips_per_tile(layer))
     before_last_write_ns = max(start_ns + body_ns, scalar_ns, pace.moves_ns - last_write_ns)
     return float(split.launch_ns + before_last_write_ns + last_write_ns) / 1000
 

@@ -12,13 +12,13 @@ from ascend_lab.hardware.vector_costs import BLOCK_BYTES
 from ascend_lab.kernels.matmul.model.operands import BIAS, A, B, copy_shape, load_fractals, needs_barrier, operand_of
 from ascend_lab.kernels.matmul.model.rules import MOST_L1_BUFFERS
 from ascend_lab.kernels.matmul.model.sizes import MatmulSizes
+from ascend_lab.runtime.instructions.copies.matrix_copies import BIAS_LINE_BYTES
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_BYTES, FRACTAL_ROWS
 
 PIPES = ("S", "MTE2", "MTE1", "M", "FIX")
 S, MTE2, MTE1, M, FIX = range(len(PIPES))
 WHOLE, LAST = range(2)  # the last copy, and the last step, along K may be short
 RESULT = BIAS + 1
-_BIAS_LINE_BYTES = 64  # the bias table is filled in these
 
 # One kind of tile.
 TILE_WORK = np.dtype(
@@ -137,7 +137,7 @@ def time_flows(
     bias, result = flows[BIAS], flows[RESULT]
     _time_copy(machine, links.converting, links.ns_per_byte, bias, LAST)
     _time_copy(machine, costs.l0c_to_gm, links.ns_per_byte, result, LAST)
-    table_bytes = round_up(round_up(work.columns, FRACTAL_ROWS) * sizes.bias_bytes, _BIAS_LINE_BYTES)
+    table_bytes = round_up(round_up(work.columns, FRACTAL_ROWS) * sizes.bias_bytes, BIAS_LINE_BYTES)
     bias.load_ns[LAST] = l1_read_ns(machine, costs.bt_bytes_per_cycle, 0.0, float(table_bytes))
 
     work.pipe_ns[MTE2] = 0.0

@@ -18,7 +18,7 @@ from ascend_lab.runtime.tensor import Tensor
 
 _MATRICES, _BIAS = Operation("DataCopy with Nd2NzParams"), Operation("DataCopy to the bias table")
 _ND2NZ, _TO_BT = define("DataCopy", Kind.GM_TO_L1_ND2NZ), define("DataCopy", Kind.TO_BT)
-_BIAS_LINE_BYTES, _BIAS_LINE_VALUES = 64, 16
+BIAS_LINE_BYTES, _BIAS_LINE_VALUES = 64, 16
 
 
 def copy_matrices(dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
@@ -67,7 +67,7 @@ def move_matrices(dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
 def copy_bias(dst: Tensor, src: Tensor, size: int | tuple[int, ...]) -> None:
     core = dst.core
     _BIAS.check_dtypes(core, dst.dtype, src.dtype)
-    unit_bytes = BLOCK_BYTES if core.instruction_set == "950" else _BIAS_LINE_BYTES
+    unit_bytes = BLOCK_BYTES if core.instruction_set == "950" else BIAS_LINE_BYTES
     if not isinstance(size, tuple):
         # AscendC has the count only for equal dtypes. It rounds down to the unit.
         count, block_bytes = operator.index(size), unit_bytes if dst.dtype == src.dtype else BLOCK_BYTES
@@ -100,4 +100,4 @@ def move_bias(dst: Tensor, src: Tensor, count: int) -> None:
 
     reads = (round_up(count * src.itemsize, BLOCK_BYTES), 1, 0, 0)
     load("DataCopy", dst, src, (padded * dst.itemsize, 1, 0, 0), reads, move)
-    dst.core.issue(_TO_BT, MTE1, round_up(padded * src.itemsize, _BIAS_LINE_BYTES))
+    dst.core.issue(_TO_BT, MTE1, round_up(padded * src.itemsize, BIAS_LINE_BYTES))

@@ -90,10 +90,6 @@ def widened(values: Array) -> Array:
     return values.astype(np.float32) if values.itemsize == 2 and values.dtype.kind not in "iu" else values
 
 
-def tensor_operand(tensor: Tensor, count: int) -> Array:
-    return widened(tensor.array(count))
-
-
 def scalar_operand(value: float, like: Tensor) -> Any:
     rounded = np.array(value).astype(like.dtype)
     return rounded if like.dtype.kind in "iub" else np.float32(rounded)
