@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ascend_lab.analysis.accuracy import accuracy_of, format_band
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware import Chip
@@ -64,8 +65,8 @@ class Trust(NamedTuple):
     words: str
 
 
-def trust_in_change(kernel: Kernel[Any, Any], old: Tiling, new: Tiling, speedup: float) -> Trust:
-    (old_band, old_words, _), (new_band, new_words, _) = accuracy_of(kernel, old), accuracy_of(kernel, new)
+def trust_in_change(old: Side, new: Side, speedup: float) -> Trust:
+    (old_band, old_words, _), (new_band, new_words, _) = accuracy_of(*old), accuracy_of(*new)
     if math.isnan(old_band) or math.isnan(new_band):
         band, basis = UNVALIDATED_NOISE, f"These times are {new_words if math.isnan(new_band) else old_words}"
         doubt = f". A change under {100 * band:.0f} % may then not be real"
@@ -73,4 +74,4 @@ def trust_in_change(kernel: Kernel[Any, Any], old: Tiling, new: Tiling, speedup:
         band, basis = max(old_band, new_band), f"The model's error here is {new_words}"
         doubt = f". The change is inside that {format_band(band)}"
     within = abs(math.log(speedup)) <= math.log1p(band)
-    return Trust(within, basis + (f"{doubt}, so time both on a device." if within and old != new else "."))
+    return Trust(within, basis + (f"{doubt}, so time both on a device." if within and not old.is_same(new) else "."))

@@ -11,6 +11,7 @@ from ascend_lab._util.units import format_bytes, format_time
 from ascend_lab.analysis.accuracy import format_band
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.gains import rated_time
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling, value_text
@@ -18,8 +19,8 @@ from ascend_lab.kernels.base.tiling import Tiling, value_text
 Line = tuple[str, str, str]  # what, its basis, and its value
 
 
-def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFrame:
-    def rows(tiling: Tiling) -> Iterator[Line]:
+def fields(sides: Mapping[str, Side]) -> pd.DataFrame:
+    def rows(kernel: Kernel[Any, Any], tiling: Tiling) -> Iterator[Line]:
         yield from ((tiling.vendor_name(name), "exact", value_text(getattr(tiling, name))) for name in kernel.fields)
         quantities, defined = kernel.counts.load(tiling).quantities, kernel.counts.is_defined(tiling)
         record = kernel.planner.to_record(tiling) if defined else {}
@@ -30,11 +31,11 @@ def fields(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling]) -> pd.DataFr
                 values, long_name, units = quantities[name]
                 yield long_name, "exact", f"{int(values):,} {units}".strip()
 
-    return _table({name: list(rows(tiling)) for name, tiling in tilings.items()})
+    return _table({name: list(rows(*side)) for name, side in sides.items()})
 
 
-def outcomes(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling], simulates: bool = False) -> pd.DataFrame:
-    def rows(tiling: Tiling) -> Iterator[Line]:
+def outcomes(sides: Mapping[str, Side], simulates: bool = False) -> pd.DataFrame:
+    def rows(kernel: Kernel[Any, Any], tiling: Tiling) -> Iterator[Line]:
         result = analysis_of(kernel, tiling)
         time_us, how = result["time_us"].item(), ""
         yield "predicted time", "estimated", time_words(result)
@@ -46,7 +47,7 @@ def outcomes(kernel: Kernel[Any, Any], tilings: Mapping[str, Tiling], simulates:
             yield f"time{how} with the conversions", "estimated", format_time(time_us + conversion_us)
         yield from _outcome(result)
 
-    return _table({name: list(rows(tiling)) for name, tiling in tilings.items()})
+    return _table({name: list(rows(*side)) for name, side in sides.items()})
 
 
 def time_words(result: xr.Dataset, rated_us: float = math.nan) -> str:

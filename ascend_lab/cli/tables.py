@@ -13,6 +13,7 @@ from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.calibration.measured import Measured
 from ascend_lab.analysis.execution.spot_check import spot_check
 from ascend_lab.analysis.gains import rated_time, totals
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.sweeps.sweep import sweep
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning.tune import tune
@@ -97,7 +98,8 @@ def show_analysis(subject: CommandInput, as_json: bool) -> None:
     columns |= {BASELINE: baseline} if (baseline := subject.study.baseline(name)) else {}
     columns |= {} if tilings[name] in columns.values() else {"chosen": tilings[name]}
     print(f"{problem.describe()}, on the {kernel.chip.name}\nTime: {result.attrs['accuracy']}\n")
-    show(pd.concat([side_by_side.outcomes(kernel, columns), side_by_side.fields(kernel, columns)]).reset_index(), False)
+    sides = {title: Side(kernel, tiling) for title, tiling in columns.items()}
+    show(pd.concat([side_by_side.outcomes(sides), side_by_side.fields(sides)]).reset_index(), False)
     for finding in kernel.counts.findings(tilings[name]):
         print(f"\n{finding!r}")
 
@@ -166,8 +168,9 @@ def show_tuning(subject: CommandInput, target: str | None, as_json: bool) -> Stu
     if len(found) == 1 and not as_json:
         (best,) = found.values()
         print(textwrap.fill(best.explanation, 100), end="\n\n")
-        columns = {"baseline": best.baseline, "tuned": best.tiling}
-        show(side_by_side.fields(kernel_for(best.problem, best.chip), columns).reset_index(), False)
+        kernel = kernel_for(best.problem, best.chip)
+        sides = {"baseline": Side(kernel, best.baseline), "tuned": Side(kernel, best.tiling)}
+        show(side_by_side.fields(sides).reset_index(), False)
     else:
         show(table, as_json, ["name", "calls", *names[:3], "within_error"])
         overall = totals(table["calls"], table["baseline_time_us"], table["time_us"]).speedup

@@ -12,6 +12,7 @@ from ascend_lab.analysis.calibration.measured import Measured, Setting
 from ascend_lab.analysis.execution import spot_check
 from ascend_lab.analysis.execution.verify import Verification
 from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, rated_time, trust_in_change
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
@@ -111,12 +112,16 @@ class Case:
         return [format_time(repeats.time_us) + self.setting_words(setting) for setting, repeats in found.items()]
 
     @property
+    def sides(self) -> dict[str, Side]:
+        return {name: Side(self.kernel, tiling) for name, tiling in self.tilings.items()}
+
+    @property
     def both(self) -> dict[str, xr.Dataset]:
         return {self.baseline_name: self.before, self.candidate_name: self.after}
 
     @cached_property
     def trust(self) -> Trust:
-        return trust_in_change(self.kernel, self.baseline, self.candidate, self.speedup)
+        return trust_in_change(Side(self.kernel, self.baseline), Side(self.kernel, self.candidate), self.speedup)
 
     @cached_property
     def findings(self) -> list[Finding]:

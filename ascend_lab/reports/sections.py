@@ -55,7 +55,7 @@ class Sections:
     def _tilings(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
         title = "Fields, under the vendor's names" if kernel.operator else "Fields"
-        yield Table.of_tilings(title, side_by_side.fields(kernel, case.tilings))
+        yield Table.of_tilings(title, side_by_side.fields(case.sides))
         if case.candidate != case.baseline and not math.isnan(case.speedup):
             loads = (kernel.counts.load(tiling) for tiling in (case.baseline, case.candidate))
             yield Text(
@@ -97,7 +97,7 @@ class Sections:
 
     def _traffic(self) -> Iterator[ReportPart]:
         case = self._case
-        yield Table.of_tilings("Outcomes", side_by_side.outcomes(self._kernel, case.tilings, simulates=True))
+        yield Table.of_tilings("Outcomes", side_by_side.outcomes(case.sides, simulates=True))
         if math.isnan(case.after["time_us"].item()):
             return
         if case.conversion_us > 0:

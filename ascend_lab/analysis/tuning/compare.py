@@ -13,6 +13,7 @@ from ascend_lab._util.arguments import a_type
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.batches import finished_results
 from ascend_lab.analysis.gains import SLOWER_BELOW, rated_time, totals, trust_in_change
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.tilings import kernel_for, resolve, vendor_tiling
 from ascend_lab.analysis.tuning.tune import Tuning, tiling_of, tune
 from ascend_lab.analysis.whole_call import conversion_time_us, total_conversion_us, whole_speedup
@@ -122,7 +123,7 @@ def _compare_one(problem: Problem, chip: Chip, candidate: TilingRule, baseline: 
     assert old.tiling is not None
     assert new.tiling is not None
     speedup = old.time_us / new.time_us
-    within_error = trust_in_change(kernel, old.tiling, new.tiling, speedup).within_error
+    within_error = trust_in_change(Side(kernel, old.tiling), Side(kernel, new.tiling), speedup).within_error
     return row._replace(speedup=speedup, within_error=within_error, accuracy=accuracy_of(kernel, new.tiling).words)
 
 

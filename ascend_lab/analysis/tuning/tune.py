@@ -17,6 +17,7 @@ from ascend_lab._util.units import format_time
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.execution.simulate import simulate
 from ascend_lab.analysis.gains import rated_time, trust_in_change
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuning import limits as tuning_limits
 from ascend_lab.analysis.tuning.confirmation import LEAST_GAIN, confirmed_best
@@ -134,7 +135,9 @@ class Tuning:
         self._baseline_words = "baseline" if baseline else kernel.planner.baseline_words
         self.baseline_time_us = rated_time(kernel, self.baseline).time_us
         self.speedup = self.baseline_time_us / self.time_us
-        self.within_error, self._trust = trust_in_change(kernel, self.baseline, self.tiling, self.speedup)
+        self.within_error, self._trust = trust_in_change(
+            Side(kernel, self.baseline), Side(kernel, self.tiling), self.speedup
+        )
 
     def against(self, baseline: Tiling | None) -> "Tuning":
         """This result with another tiling as its baseline. None is the vendor's."""

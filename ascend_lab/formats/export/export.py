@@ -15,6 +15,7 @@ from ascend_lab._util.progress import with_progress
 from ascend_lab._util.warning import warn
 from ascend_lab._util.writing import make_folder, require_new, writing_together
 from ascend_lab.analysis.gains import SLOWER_BELOW, rated_speedup, trust_in_change
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuning.compare import require_made_on
 from ascend_lab.analysis.tuning.tune import tiling_of, tune
@@ -132,7 +133,7 @@ def without_sure_gain(items: Iterable[ExportItem], how_to_ask: str) -> dict[str,
         vendor = item.kernel.planner.vendor_tiling()
         if item.tiling == vendor:
             reasons[item.name] = knowledge_base.NEEDS_NO_RECORD
-        elif trust_in_change(item.kernel, vendor, item.tiling, _speedup(item)).within_error:
+        elif trust_in_change(Side(item.kernel, vendor), Side(item.kernel, item.tiling), _speedup(item)).within_error:
             reasons[item.name] = (
                 f"the predicted change is inside the model's error. To write it anyway, use {how_to_ask}."
             )

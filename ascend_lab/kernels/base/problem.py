@@ -46,6 +46,11 @@ class Problem(Value, ABC):
         return {}
 
     @property
+    def index_tensors(self) -> dict[str, Array | None]:
+        """The metadata as the operator gets it in global memory. A tensor that the call leaves out is None."""
+        return {}
+
+    @property
     def tensor_lists(self) -> dict[str, int]:
         """The length of each argument that is a list. The members of `xs` are the tensors `xs_0`, `xs_1` and so on."""
         return {}
@@ -65,6 +70,11 @@ class Problem(Value, ABC):
         other = copy.copy(self)
         other._assign(kernel_name=kernel_name)
         return other
+
+    @property
+    def is_variant(self) -> bool:
+        """Whether it is on another kernel than the default one."""
+        return self.kernel_name != DEFAULT_KERNEL
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these arguments changed, on the same kernel."""

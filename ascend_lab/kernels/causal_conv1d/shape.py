@@ -4,6 +4,9 @@ import functools
 import itertools
 from dataclasses import dataclass
 
+import numpy as np
+
+from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.causal_conv1d.arguments.operator_call import IndexFormat
 from ascend_lab.kernels.causal_conv1d.arguments.validation import NULL_BLOCK, Operand, OperatorCall
@@ -72,6 +75,22 @@ class CausalConv1dShape(Problem):
         return {
             "y": TensorSpec((*rows, self.dim), self.dtype, ("sequence", "token", "channel")[-1 - len(rows) :]),
             "state": TensorSpec((*lines, self.dim), self.dtype, ("slot", "history", "channel")),
+        }
+
+    @property
+    def index_tensors(self) -> dict[str, Array | None]:
+        def index(values: tuple[int, ...] | None, dtype: str | None) -> Array | None:
+            return None if values is None or dtype is None else np.array(values).astype(dtype)
+
+        stored = self.index_format
+        slots = index(self.cache_indices, stored.cache_indices)
+        if slots is not None and stored.cache_columns > 1:
+            slots = slots[:, None].repeat(stored.cache_columns, axis=1)
+        return {
+            "query_start_loc": index(self.query_start_loc, stored.query_start_loc),
+            "cache_indices": slots,
+            "has_initial_state": index(self.has_initial_state, stored.initial_state_mode),
+            "num_accepted_tokens": index(self.num_accepted_tokens, stored.num_accepted_tokens),
         }
 
     def _call(self) -> OperatorCall:

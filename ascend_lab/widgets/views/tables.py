@@ -8,6 +8,7 @@ import pandas as pd
 from ascend_lab._util.units import format_time
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.gains import totals
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.reports.document import Table
 from ascend_lab.reports.html_page import table_html
@@ -31,7 +32,8 @@ class PinnedView(View):
         columns = {session.baseline_name: session.baseline}
         for name, tiling in [*pins.items(), ("on the sliders", session.tiling)]:
             columns[name if columns.get(name) == tiling else free_name(name, columns)] = tiling
-        rows = pd.concat([side_by_side.outcomes(kernel, columns), side_by_side.fields(kernel, columns)])
+        sides = {name: Side(kernel, tiling) for name, tiling in columns.items()}
+        rows = pd.concat([side_by_side.outcomes(sides), side_by_side.fields(sides)])
         table = table_html(Table.of_tilings("", rows))
         return render("views.pinned", about=self.controller.subject_id, names=pins, table=table)
 
