@@ -7,6 +7,7 @@ from .analysis.execution.run import run
 from .analysis.execution.simulate import Trace, simulate
 from .analysis.execution.verify import Verification, verify
 from .analysis.sweeps.sweep import sweep
+from .analysis.sweeps.switches import switch_worth
 from .analysis.tilings import check, from_record, plan, to_record, vendor_tiling
 from .analysis.tuning.compare import compare
 from .analysis.tuning.tune import Tuning, tune
@@ -91,6 +92,7 @@ __all__ = [
     "runtime",
     "simulate",
     "sweep",
+    "switch_worth",
     "to_bytes",
     "to_record",
     "tune",

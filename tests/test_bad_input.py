@@ -66,6 +66,7 @@ def calls():
         al.simulate: "tiling inputs cores",
         al.to_bytes: "tiling struct",
         al.even_tiling: "",
+        al.switch_worth: "tiling",
     }.items():
         yield call(verb, names, **on)
     yield call(al.example_inputs, "seed", problem=CONV)

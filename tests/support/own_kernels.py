@@ -56,3 +56,22 @@ def _held_reference(x):
 def held(core, x, y, *, block_dim=1, length=256):
     """Execute waits while a file "executing" exists."""
     _clear(core, y, block_dim, length)
+
+
+_FLAG = (False, True)
+
+
+@al.kernel(
+    space={"length": (512, 1024), "fill_once": _FLAG, "padded": _FLAG, "checked": _FLAG}, outputs=lambda x: {"y": x}
+)
+def switched(core, x, y, *, length=1024, fill_once=True, padded=False, checked=False):
+    """Of its switches, the first saves time, the second takes room, and the third fails."""
+    assert not checked
+    pipe, buffer = rt.TPipe(core), rt.TBuf(rt.VECCALC)
+    pipe.init_buffer(buffer, 2 * length * (128 if padded else 1))
+    for start in range(0, y.size, length):
+        if not (fill_once and start):
+            pipe.fence("MTE3_V")
+            rt.duplicate(buffer.get(y.dtype), 0, length)
+            pipe.fence("V_MTE3")
+        rt.data_copy(y[start:], buffer.get(y.dtype), length)

@@ -1,1 +1,1 @@
-"""`sweep`, and the grids behind it."""
+"""`sweep` with the grids behind it, and `switch_worth`."""
