@@ -11,6 +11,7 @@ from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.entries import is_same_class
 
 
 def require_problem(problem: object) -> Problem:
@@ -32,7 +33,7 @@ def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[
     if tiling is None:
         return kernel, kernel.planner.vendor_tiling()
     if not isinstance(tiling, kernel.tiling_type):
-        if registry.is_same_class(type(tiling), kernel.tiling_type):
+        if is_same_class(type(tiling), kernel.tiling_type):
             return kernel, _of_new_class(tiling, kernel.tiling_type)
         raise ArgumentError(
             f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not {a_type(tiling)}. "

@@ -3,13 +3,12 @@
 import dataclasses
 import inspect
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.base.compute import Compute
 from ascend_lab.kernels.base.counts import Counts
-from ascend_lab.kernels.base.kernel import Kernel, Parts
+from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
 from ascend_lab.kernels.base.scores import CORE_MEMORIES
@@ -57,10 +56,6 @@ class Registration:
     profile: ProfileReader | None = None
     sheet: SheetReader | None = None
     model: ModelReader | None = None
-
-    @cached_property
-    def parts(self) -> Parts:
-        return Parts(self.counts, self.compute, self.planner, self.tuner, self.operator, self.source)
 
     def require_complete(self) -> None:
         """Names a mistake now, which would otherwise show deep inside a verb."""

@@ -1,24 +1,18 @@
 """Every kernel, by the kind of its problem, its architecture and its name."""
 
 import dataclasses
-import functools
-import importlib
-from pathlib import Path
 from typing import Any
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
+from ascend_lab.kernels import entries
+from ascend_lab.kernels.base.kernel import Kernel, Parts
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Decorated, Problem
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.entries import is_same_class
 from ascend_lab.kernels.readers.profiles import ProfileReader
 from ascend_lab.kernels.registration import CHIP_FAMILIES, Registration, require_subclass
-
-# A built-in kind is a folder of that name with a registration.py. Each is imported only when it is needed.
-_BUILT_IN_KINDS = sorted(path.parent.name for path in Path(__file__).parent.glob("*/registration.py"))
-
-_registered: list[Registration] = []
 
 
 def register(
@@ -54,13 +48,13 @@ def register(
                 f"Give {problem.__name__} its own kind, or register the kernel for {other.problem.__name__}."
             )
     replaced = [other for other in relatives if other.name == name and set(other.archs) & set(new.archs)]
-    if any(other in _built_in(problem.kind) for other in replaced):
+    if any(other in entries.built_in(problem.kind) for other in replaced):
         raise ArgumentError(f"The built-in kernel for {problem.__name__} is named {name!r}. Give yours another name.")
     for other in replaced:  # it stays for any architecture that the new one is not for
         kept_archs = tuple(arch for arch in other.archs if arch not in new.archs)
-        place = _registered.index(other)
-        _registered[place : place + 1] = [dataclasses.replace(other, archs=kept_archs)] if kept_archs else []
-    _registered.append(new)
+        place = entries.registered.index(other)
+        entries.registered[place : place + 1] = [dataclasses.replace(other, archs=kept_archs)] if kept_archs else []
+    entries.registered.append(new)
 
 
 def _kept_from_default(kernel: type[Kernel[Any, Any]], relatives: list[Registration]) -> dict[str, Any]:
@@ -74,8 +68,9 @@ def _kept_from_default(kernel: type[Kernel[Any, Any]], relatives: list[Registrat
 
 def registrations(kind: str | None = None) -> list[Registration]:
     """Those of one kind, or all. The built-in ones come first."""
-    built_in = [each for name in (_BUILT_IN_KINDS if kind is None else [kind]) for each in _built_in(name)]
-    return built_in + [each for each in _registered if kind in (None, each.problem.kind)]
+    if kind is not None:
+        return entries.of_kind(kind)
+    return [each for name in entries.BUILT_IN_KINDS for each in entries.built_in(name)] + entries.registered
 
 
 def profile_readers() -> dict[str, ProfileReader]:
@@ -86,28 +81,36 @@ def profile_readers() -> dict[str, ProfileReader]:
 
 def problem_type(kind: object) -> type[Problem]:
     """The class that a study's `kind` stands for."""
-    kinds = dict.fromkeys([*_BUILT_IN_KINDS, *(each.problem.kind for each in _registered)])
+    kinds = dict.fromkeys([*entries.BUILT_IN_KINDS, *(each.problem.kind for each in entries.registered)])
     try:
         return registrations(one_of("kind", kind, kinds))[-1].problem
     except ArgumentError as error:
         raise ArgumentError(f"{error} If it is your own, register it first.") from None
 
 
-def registrations_for(problem: Problem) -> list[Registration]:
-    """One for each group of architectures. There is at least one."""
-    relatives = registrations(getattr(problem, "kind", ""))
-    if not relatives or not is_same_class(type(problem), relatives[0].problem):
+def registrations_of_class(problem_class: type[Problem]) -> list[Registration]:
+    """Of all its registered kernels. There is at least one."""
+    relatives = registrations(getattr(problem_class, "kind", ""))
+    if not relatives or not is_same_class(problem_class, relatives[0].problem):
         raise ArgumentError(
-            f"No kernel is registered for {type(problem).__name__}. "
+            f"No kernel is registered for {problem_class.__name__}. "
             "Give the class its own kind, and pass it to ascend_lab.kernels.register."
         )
-    if not (named := [each for each in relatives if each.name == problem.kernel_name]):
-        names = ", ".join(dict.fromkeys(repr(each.name) for each in relatives))
-        raise ArgumentError(
-            f"No {problem.title} kernel is named {problem.kernel_name!r:.60}. The registered ones are {names}. "
-            "If it is your own, register it first."
-        )
-    return named
+    return relatives
+
+
+def kernel_names(problem: Problem) -> list[str]:
+    """The names that `problem.using` takes, with "default" first. A decorated kernel is not among them."""
+    return sorted(entries.names(problem.kind), key=lambda name: name != DEFAULT_KERNEL)
+
+
+def registrations_for(problem: Problem) -> list[Registration]:
+    """One for each group of architectures. There is at least one."""
+    relatives = registrations_of_class(type(problem))
+    problem.require_kernel()
+    if isinstance(problem.chosen_kernel, Decorated):
+        return list(problem.chosen_kernel.registrations)
+    return [each for each in relatives if each.name == problem.kernel_name]
 
 
 def registration_for(problem: Problem, chip: Chip) -> Registration:
@@ -133,25 +136,14 @@ def registration_of_tilings(problem: Problem, chip: Chip | None) -> Registration
 
 
 def is_built_in(problem: Problem) -> bool:
-    return registrations_for(problem)[0] in _built_in(problem.kind)
+    return registrations_for(problem)[0] in entries.built_in(problem.kind)
 
 
 def kernel_on(problem: Problem, chip: Chip) -> Kernel[Any, Any]:
-    registration = registration_for(problem, chip)
-    return registration.kernel(problem, chip, registration.parts)
+    entry = registration_for(problem, chip)
+    parts = Parts(entry.counts, entry.compute, entry.planner, entry.tuner, entry.operator, entry.source, kernel_on)
+    return entry.kernel(problem, chip, parts)
 
 
 def tiling_type(problem: Problem, chip: Chip) -> type[Tiling]:
     return registration_of_tilings(problem, chip).kernel.tiling_type_for(problem)
-
-
-@functools.cache
-def _built_in(kind: str) -> tuple[Registration, ...]:
-    if kind not in _BUILT_IN_KINDS:
-        return ()
-    return tuple(importlib.import_module(f"{__package__}.{kind}.registration").REGISTRATIONS)
-
-
-def is_same_class(one: type, other: type) -> bool:
-    """A notebook's cell that is run again makes a new class under the old name."""
-    return (one.__module__, one.__qualname__) == (other.__module__, other.__qualname__)

@@ -19,7 +19,16 @@ from row_sum import RowSum, RowSumKernel, RowSumTiling
 
 import ascend_lab as al
 from ascend_lab._util.units import format_time
-from ascend_lab.kernels import CausalConv1dKernel, Conv3dKernel, FillKernel, Kernel, Tiling, choice, register, registry
+from ascend_lab.kernels import (
+    CausalConv1dKernel,
+    Conv3dKernel,
+    FillKernel,
+    Kernel,
+    Tiling,
+    choice,
+    entries,
+    register,
+)
 from ascend_lab.kernels.causal_conv1d.counts.counts import CausalConv1dCounts
 
 CHIP = al.Chip.load("910B2").replace(vector_cores=8)
@@ -30,7 +39,7 @@ both = pytest.mark.parametrize("problem", [SUMS, REREADING], ids=["new kind", "v
 
 @pytest.fixture
 def _own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", list(registry._registered))
+    monkeypatch.setattr(entries, "registered", list(entries.registered))
 
 
 @pytest.mark.parametrize("module", [row_sum, rereading_conv])
@@ -150,6 +159,7 @@ def test_a_variant_is_another_problem_and_stays_one():
     assert REREADING.replace(dim=64) == CONV.replace(dim=64).using("rereading")
     assert REREADING.edited(seq_lens=[3]).kernel_name == "rereading"
     assert dataclasses.replace(REREADING, dim=64).kernel_name == "rereading"
+    register(RowSum, RowSumKernel, "other")
     assert "other" in repr(dataclasses.replace(SUMS.using("other"), shape=(8, 8)))
     assert pickle.loads(pickle.dumps(REREADING)) == REREADING
     assert repr(REREADING) == f"{CONV!r}.using('rereading')"

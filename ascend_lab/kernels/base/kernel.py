@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
 
+from ascend_lab._util.arguments import one_of
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import format_bytes
 from ascend_lab.errors import ArgumentError, ProblemError
@@ -22,14 +23,14 @@ from ascend_lab.kernels.base.compute import Compute
 from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
 from ascend_lab.kernels.base.part import TilingT
 from ascend_lab.kernels.base.planner import Planner
-from ascend_lab.kernels.base.problem import ProblemT
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, ProblemT
 from ascend_lab.kernels.base.scores import CORE_MEMORIES, Load, score_type
 from ascend_lab.kernels.base.tolerated import FATAL_RULES
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.base.vendor import VendorOperator
 from ascend_lab.kernels.tensors.lists import grouped
 from ascend_lab.kernels.tensors.spec import Source, TensorSpec, arguments_of
-from ascend_lab.runtime.launch import Launch, Program
+from ascend_lab.runtime.launch import Argument, Launch, Program
 from ascend_lab.runtime.ordering.tasks import TASK_RATIOS, Tasks
 from ascend_lab.runtime.tensor_list import ListTensorDesc
 
@@ -46,6 +47,7 @@ class Parts(NamedTuple):
     tuner: type[Tuner[Any, Any]]
     operator: VendorOperator[Any, Any, Any] | None  # the vendor's built operator, if there is one
     source: str  # of the code that is modelled
+    kernel_on: Callable[[Any, Chip], "Kernel[Any, Any]"]  # makes the kernel of another problem
 
 
 class Kernel(ABC, Generic[ProblemT, TilingT]):
@@ -53,9 +55,9 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     tiling_type: type[TilingT]
     core_kind = "vector"
-    has_operator_start = False  # whether it is a large operator of the vendor's, which takes time to start
     task_ratio = 2  # in a mixed kernel: how many vector cores work with each cube core
     auto_sync = True  # whether it is built with the compiler's automatic synchronisation
+    tolerance: float | None = None  # a relative error that `verify` allows it, if that is more than the problem's
     fatal_rules = FATAL_RULES  # they stay errors, whatever `tolerated_rules` names
     steering: Mapping[str, Source] | None = None  # inputs whose values may change the instructions
 
@@ -95,6 +97,19 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def prepare(self) -> None:
         """Works out what the program and the parts share, and refuses a problem that the kernel cannot run."""
 
+    @cached_property
+    def usual(self) -> "Kernel[Any, Any]":
+        """The default kernel for the same problem and chip. For a built-in problem, that is the vendor's."""
+        return self._parts.kernel_on(self.problem.using(DEFAULT_KERNEL), self.chip) if self.problem.is_variant else self
+
+    @property
+    def _has_usual(self) -> bool:
+        """Whether it is a variant, and the default kernel takes its problem and chip too."""
+        try:
+            return self.usual is not self
+        except ProblemError:
+            return False
+
     # The program
 
     @abstractmethod
@@ -108,21 +123,53 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         inputs: Mapping[str, Array] | None,
         workspace: Mapping[str, TensorSpec] | None = None,
     ) -> Program:
-        """`function(core, **tensors)` on so many blocks, with the problem's tensors and any `workspace` by name."""
-        arguments = arguments_of(self.problem.inputs, {**self.problem.outputs, **(workspace or {})}, inputs)
-        lists = self.problem.tensor_lists
-        taken = grouped(arguments, lists)
+        """`function(core, ...)` on so many blocks. It takes those of `tensor_names` that it needs, by name.
+
+        A tensor that this problem leaves out is None. An index tensor's values are known without computing any others.
+        """
+        problem, stored, lists = self.problem, self.stored_tensors, self.problem.tensor_lists
+        taken = self.tensors_taken(function, workspace or {})
+        values = None if inputs is None else self.stored_values(inputs)
+        read, written = ({name: stored[name] for name in names} for names in (problem.inputs, problem.outputs))
+        arguments = arguments_of(read, {**written, **(workspace or {})}, values)
+        for name, data in (values or {}).items():
+            arguments[name] = arguments[name]._replace(data=data.copy())  # a kernel may write to any tensor
+        for name, indices in problem.index_tensors.items():
+            if name in taken and indices is not None:
+                arguments[name] = Argument(indices.shape, indices.dtype, True, indices.copy())
+
+        def on_block(core: Any, /, **tensors: Any) -> None:
+            given = grouped(tensors, lists, ListTensorDesc) if lists else tensors
+            function(core, **{name: given.get(name) for name in taken})
+
+        return Program(on_block, blocks, arguments, is_users=True, auto_sync=self.auto_sync)
+
+    def tensor_names(self, workspace: Collection[str] = ()) -> list[str]:
+        """All that a program's function may take."""
+        problem = self.problem
+        tensors = grouped(problem.inputs | problem.outputs | dict.fromkeys(workspace), problem.tensor_lists)
+        return list(dict.fromkeys([*tensors, *problem.optional_inputs, *problem.index_tensors]))
+
+    def tensors_taken(
+        self, function: Callable[..., None], workspace: Collection[str], also: Collection[str] = ()
+    ) -> list[str]:
+        """Refuses a parameter that nothing fills. `also` has more names to offer in that message."""
+        names, signature = self.tensor_names(workspace), inspect.signature(function)
+        parameters, taken = list(signature.parameters.values()), []
+        for each in parameters[1:]:
+            if each.kind is each.VAR_KEYWORD:
+                taken = names
+            elif each.name in names or each.default is each.empty:
+                taken.append(one_of(f"parameter of {self.title}:", each.name, [*names, *also], _with_advice))
         try:
-            inspect.signature(function).bind("core", **taken)
+            if parameters and parameters[0].name in names:
+                raise TypeError
+            signature.bind("core", **dict.fromkeys(taken))
         except TypeError:
-            raise ArgumentError(f"The function of {self.title} must take (core, {', '.join(taken)}).") from None
-        for name, values in (inputs or {}).items():
-            arguments[name] = arguments[name]._replace(data=values.copy())  # a kernel may write to any tensor
-
-        def with_lists(core: Any, /, **tensors: Any) -> None:
-            function(core, **grouped(tensors, lists, ListTensorDesc))
-
-        return Program(with_lists if lists else function, blocks, arguments, is_users=True, auto_sync=self.auto_sync)
+            raise ArgumentError(
+                f"The function of {self.title} must take core first, and then by name any of: {', '.join(names)}."
+            ) from None
+        return taken
 
     def program_outputs(self, launch: Launch) -> dict[str, Array]:
         """What a program with inputs has computed, shaped like the problem's outputs."""
@@ -134,6 +181,10 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     def findings(self, tiling: TilingT) -> Iterator[Finding]:
         """The kernel's own rules and hazards, which its instructions may not show: a tile that is never launched."""
+        return iter(())
+
+    def problem_findings(self) -> Iterator[Finding]:
+        """Those of `findings` that are about the problem's metadata, and so hold for any kernel."""
         return iter(())
 
     def is_defined(self, tiling: TilingT) -> bool:
@@ -215,8 +266,13 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     @property
     def tiling_struct_bytes(self) -> int:
-        """Each core reads the struct before it starts."""
-        return _CACHE_LINE_BYTES
+        """Each core reads the struct before it starts. A variant pays the same unless it states its own size."""
+        return self.usual.tiling_struct_bytes if self._has_usual else _CACHE_LINE_BYTES
+
+    @property
+    def has_operator_start(self) -> bool:
+        """Whether it is a large operator of the vendor's, which takes time to start, or takes the place of one."""
+        return self._has_usual and self.usual.has_operator_start
 
     def retimed(self, chip: Chip) -> Self:
         """This kernel on a chip that differs only in its speeds, keeping all that it has worked out."""
@@ -230,6 +286,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
 
     def _copy(self, **changes: Any) -> Self:
         kernel = copy.copy(self)
+        vars(kernel).pop("usual", None)
         vars(kernel).update(changes)
         kernel._make_parts()
         return kernel
@@ -250,6 +307,10 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def stored_tensors(self) -> dict[str, TensorSpec]:
         """Each tensor once, as it lies in global memory."""
         return self.problem.inputs | self.problem.outputs
+
+    def stored_values(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        """The inputs in the layouts of `stored_tensors`."""
+        return inputs
 
     @property
     def conversions(self) -> dict[str, Conversion]:
@@ -280,3 +341,7 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
             f"stores it. No tiling changes this. Make the tensors at least {format_bytes(needed - capacity)} smaller, "
             "or cut the work into several launches.",
         )
+
+
+def _with_advice(message: str) -> ArgumentError:
+    return ArgumentError(f"{message} A tiling parameter needs a default, or values in space=.")

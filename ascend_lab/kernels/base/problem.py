@@ -3,7 +3,7 @@
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -13,11 +13,26 @@ from ascend_lab._util.jit import Array
 from ascend_lab._util.values import Value
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
+from ascend_lab.kernels import entries
 from ascend_lab.kernels.tensors.lists import flattened, grouped
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, users_expectation, widest
 
 DEFAULT_KERNEL = "default"
 _STORED_NONE = {"none": True}  # TOML has no null, and an absent key means the default
+
+
+class Decorated(ABC):
+    """A function under `ascend_lab.kernel`, as far as a problem and the registry know it."""
+
+    name: str
+    registrations: Sequence[Any] = ()  # its entries, which are in no registry
+
+    @abstractmethod
+    def require_runs(self, problem: "Problem") -> None:
+        """Refuses a problem of a class that it is not written for."""
+
+
+KernelChoice = str | Decorated
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +43,8 @@ class Problem(Value, ABC):
     """
 
     kind: ClassVar[str]  # its name in the registry and in studies
-    kernel_name: str = field(default=DEFAULT_KERNEL, kw_only=True)  # `using` sets it
+    optional_inputs: ClassVar[tuple[str, ...]] = ()  # where `inputs` lacks one, a program that takes it gets None
+    chosen_kernel: KernelChoice = field(default=DEFAULT_KERNEL, kw_only=True)  # `using` sets it
 
     @property
     @abstractmethod
@@ -61,15 +77,39 @@ class Problem(Value, ABC):
 
     # Copies
 
-    def using(self, kernel_name: str) -> Self:
-        """The same problem on another registered kernel of its kind. The usual one is named "default"."""
-        if not isinstance(kernel_name, str):
-            raise ArgumentError(f"using takes the name of a registered kernel, not {a_type(kernel_name)}.")
-        if kernel_name == self.kernel_name:
+    def using(self, kernel: KernelChoice) -> Self:
+        """The same problem on another kernel: a registered one by its name, or one from `ascend_lab.kernel`.
+
+        The usual one is named "default".
+        """
+        if not isinstance(kernel, KernelChoice):
+            raise ArgumentError(
+                "using takes the name of a registered kernel, or a function under @ascend_lab.kernel(implements=...), "
+                f"not {a_type(kernel)}."
+            )
+        if kernel == self.chosen_kernel:
             return self
         other = copy.copy(self)
-        other._assign(kernel_name=kernel_name)
+        other._assign(chosen_kernel=kernel)
+        if other.is_variant:
+            other.require_kernel()
         return other
+
+    def require_kernel(self) -> None:
+        """Refuses a chosen kernel that does not exist, or is for other problems."""
+        if isinstance(self.chosen_kernel, Decorated):
+            self.chosen_kernel.require_runs(self)
+        elif self.chosen_kernel not in (names := entries.names(getattr(self, "kind", ""))):
+            raise ArgumentError(
+                f"No {self.title} kernel is named {self.chosen_kernel!r:.60}. "
+                f"The registered ones are {', '.join(map(repr, names)) or 'none'}. "
+                "If it is your own, register it first. Give a decorated kernel itself, without quotes."
+            )
+
+    @property
+    def kernel_name(self) -> str:
+        """For titles and tables. Two decorated kernels can have one name, so compare `chosen_kernel`."""
+        return self.chosen_kernel.name if isinstance(self.chosen_kernel, Decorated) else self.chosen_kernel
 
     @property
     def is_variant(self) -> bool:
@@ -78,14 +118,14 @@ class Problem(Value, ABC):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these arguments changed, on the same kernel."""
-        return super().replace(**changes).using(self.kernel_name)
+        return super().replace(**changes).using(self.chosen_kernel)
 
     def edited(self, **changes: Any) -> Self:
         """As `replace`, but the arguments that depend on these follow them."""
         return self.replace(**changes)
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in super().as_dict().items() if name != "kernel_name"}
+        return {name: value for name, value in super().as_dict().items() if name != "chosen_kernel"}
 
     # Words
 
@@ -97,7 +137,7 @@ class Problem(Value, ABC):
     @property
     def kernel_title(self) -> str:
         """The kind, and the kernel's name if it is not the default."""
-        return self.title if self.kernel_name == DEFAULT_KERNEL else f"{self.title} using {self.kernel_name}"
+        return f"{self.title} using {self.kernel_name}" if self.is_variant else self.title
 
     def phrases(self, in_full: bool) -> list[str]:
         """The parts of `describe`. `in_full` adds the arguments that have their usual values."""
@@ -107,21 +147,23 @@ class Problem(Value, ABC):
     def describe(self, in_full: bool = False) -> str:
         """One line for titles."""
         phrases = self.phrases(in_full)
-        if self.kernel_name != DEFAULT_KERNEL:
+        if self.is_variant:
             phrases.append(f"using {self.kernel_name}")
         return ", ".join(phrases)
 
     @property
     def using_source(self) -> str:
         """The call that chooses its kernel, to go after the constructor's."""
-        return "" if self.kernel_name == DEFAULT_KERNEL else f".using({self.kernel_name!r})"
+        if isinstance(self.chosen_kernel, Decorated):
+            return f".using({self.kernel_name})"
+        return f".using({self.kernel_name!r})" if self.is_variant else ""
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.as_dict().items())
         return f"{type(self).__name__}({arguments}){self.using_source}"
 
     def _rows(self) -> list[tuple[str, object, str]]:
-        if self.kernel_name == DEFAULT_KERNEL:
+        if not self.is_variant:
             return super()._rows()
         return [*super()._rows(), ("using", self.kernel_name, "the kernel that computes it")]
 
@@ -178,7 +220,8 @@ class Problem(Value, ABC):
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
         """The inverse of `to_table`, for a table that the user may have typed."""
-        parameters = {name: each for name, each in inspect.signature(cls).parameters.items() if name != "kernel_name"}
+        parameters = dict(inspect.signature(cls).parameters)
+        parameters.pop("chosen_kernel", None)
         required = [name for name, each in parameters.items() if each.default is each.empty]
         given = table_of(cls.__name__, table, parameters, required)
         return cls(**{name: _frozen(value) for name, value in given.items()})

@@ -34,7 +34,10 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def findings(self, tiling: CausalConv1dTiling) -> Iterator[Finding]:
         yield from messages.tiling_findings(self.batch, self.sequences, tiling)
         yield from messages.oversized_tiles(self.problem, tiling, self.cores)
-        yield from messages.batch_findings(self.problem, self.sequences)
+        yield from self.problem_findings()
+
+    def problem_findings(self) -> Iterator[Finding]:
+        return messages.batch_findings(self.problem, self.sequences)
 
     @property
     def tolerated_rules(self) -> Collection[str]:

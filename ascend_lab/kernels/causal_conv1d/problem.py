@@ -14,7 +14,7 @@ from ascend_lab._util.files import FilePath
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
-from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice
 from ascend_lab.kernels.causal_conv1d.arguments import new_lengths
 from ascend_lab.kernels.causal_conv1d.arguments.config import conv_arguments
 from ascend_lab.kernels.causal_conv1d.arguments.operator_call import (
@@ -50,6 +50,7 @@ class CausalConv1d(CausalConv1dShape):
     """
 
     kind = "causal_conv1d"
+    optional_inputs = ("bias",)
 
     def __init__(
         self,
@@ -71,7 +72,7 @@ class CausalConv1d(CausalConv1dShape):
         first_token: int = 0,
         batched: bool = False,
         index_format: IndexFormat = IndexFormat(),  # noqa: B008 (immutable)
-        kernel_name: str = DEFAULT_KERNEL,
+        chosen_kernel: KernelChoice = DEFAULT_KERNEL,
     ) -> None:
         if not isinstance(index_format, IndexFormat):
             raise ProblemError(f"index_format must be an ascend_lab.IndexFormat, not {a_type(index_format)}.")
@@ -93,7 +94,7 @@ class CausalConv1d(CausalConv1dShape):
             first_token=whole("first_token", first_token, ProblemError),
             batched=flag("batched", batched, ProblemError),
             index_format=index_format,
-            kernel_name=kernel_name,
+            chosen_kernel=chosen_kernel,
         )
         sizes = {"num_cache_lines": num_cache_lines, "state_len": state_len, "num_tokens": num_tokens}
         for name, default in self._least_sizes().items():

@@ -14,7 +14,7 @@ from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.model import messages, rules
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.layer import layer_of, require_m_mode
-from ascend_lab.kernels.conv3d.model.stored import stored_tensors
+from ascend_lab.kernels.conv3d.model.stored import stored_tensors, stored_values
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.program import loop_nest
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
@@ -50,7 +50,10 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
 
     def findings(self, tiling: Conv3dTiling) -> Iterator[Finding]:
         yield from messages.findings(self.layer, tiling, lambda: self.planner.plan(tiling, {}))
-        yield from messages.call_findings(self.problem)
+        yield from self.problem_findings()
+
+    def problem_findings(self) -> Iterator[Finding]:
+        return messages.call_findings(self.problem)
 
     @property
     def tolerated_rules(self) -> Collection[str]:
@@ -76,6 +79,9 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
     @property
     def stored_tensors(self) -> dict[str, TensorSpec]:
         return stored_tensors(self.problem, self.layer)
+
+    def stored_values(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        return stored_values(self.problem, self.layer, inputs)
 
     @cached_property
     def conversions(self) -> dict[str, Conversion]:

@@ -10,7 +10,7 @@ from ascend_lab._util.arguments import dtype_name, flag, one_of, plain, whole, w
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice
 from ascend_lab.kernels.conv3d.reference import reference
 from ascend_lab.kernels.conv3d.shape import Conv3dShape
 from ascend_lab.kernels.matmul import Matmul
@@ -32,6 +32,7 @@ class Conv3d(Conv3dShape):
     """
 
     kind = "conv3d"
+    optional_inputs = ("bias",)
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Conv3d(Conv3dShape):
         hf32: bool = False,
         layout: str | None = None,
         *,
-        kernel_name: str = DEFAULT_KERNEL,
+        chosen_kernel: KernelChoice = DEFAULT_KERNEL,
     ) -> None:
         self._assign(
             input_shape=_numbers("input_shape", wholes("input_shape", input_shape, _reject), "N, C, D, H, W"),
@@ -59,7 +60,7 @@ class Conv3d(Conv3dShape):
             bias=flag("bias", bias, _reject),
             dtype=one_of("dtype", dtype_name(dtype), ELEMENT_BYTES, _reject),
             hf32=flag("hf32", hf32, _reject) and dtype_name(dtype) == "float32",
-            kernel_name=kernel_name,
+            chosen_kernel=chosen_kernel,
         )
         self._assign(padding=self._pad_pairs(plain(padding)))
         shorthand: dict[str, str | None] = {"padding": padding} if isinstance(padding, str) else {}

@@ -1,22 +1,18 @@
-"""The `kernel` decorator, and the problems that a decorated function makes."""
+"""A decorated function with tensors of its own, and the problems that it makes."""
 
 import dataclasses
-import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
-from ascend_lab._util.arguments import a_type, flag, one_of, plain, positive, whole, wholes
+from ascend_lab._util.arguments import a_type, one_of
 from ascend_lab._util.documents import table_of
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.kernels.base.problem import Problem
-from ascend_lab.kernels.base.scores import CORE_MEMORIES
-from ascend_lab.kernels.base.tiling import Tiling, choice
-from ascend_lab.kernels.base.tolerated import named_rules
 from ascend_lab.kernels.custom.arguments import (
     checked_spec,
     described,
@@ -25,89 +21,36 @@ from ascend_lab.kernels.custom.arguments import (
     tensor_from_table,
     with_own_dims,
 )
+from ascend_lab.kernels.custom.function import BuildOptions, DecoratedFunction, TilingSpace
 from ascend_lab.kernels.tensors.lists import flattened, grouped
 from ascend_lab.kernels.tensors.spec import TensorSpec, exact
-from ascend_lab.runtime.ordering.tasks import TASK_RATIOS
 
 Specs = Callable[..., Mapping[str, Any]]
 
 
-def kernel(
-    *,
-    outputs: Specs,
-    space: Mapping[str, Iterable[int]] | None = None,
-    reference: Callable[..., Mapping[str, Any]] | None = None,
-    workspace: Specs | None = None,
-    core_kind: str = "vector",
-    tolerance: float | None = None,
-    tolerate: str | Iterable[str] = (),
-    auto_sync: bool = True,
-    task_ratio: int = 2,
-) -> Callable[[Callable[..., None]], "KernelFunction"]:
-    """Decorates `function(core, *tensors, **tiling)`, which runs once for each block.
-
-    `space` gives the values worth trying for each tiling parameter; the function's defaults are the default tiling,
-    and `block_dim` is the number of blocks. `outputs` and `workspace` map the inputs' specs to specs by name.
-    `reference` maps the inputs, in float64 or int64, to what `verify` expects, within the relative `tolerance`.
-    For a tensor list, all three take and return Python lists.
-
-    `tolerate` names rules whose errors become warnings, such as "pipe_race". An overflow of a memory stays an error,
-    and so does a fault that stops the run. `auto_sync=False` is for a build without the compiler's automatic
-    synchronisation.
-
-    `core_kind` is "vector", "cube" or "mix". Each block of a mixed kernel runs once on a cube core, and once on each
-    of `task_ratio` vector cores. `core.kind` tells which.
-    """
-    options = core_kind, tolerance, named_rules(tolerate), flag("auto_sync", auto_sync), whole("task_ratio", task_ratio)
-    return lambda function: KernelFunction(function, outputs, space or {}, reference, workspace, *options)
-
-
-class KernelFunction:
+class KernelFunction(DecoratedFunction):
     """A decorated kernel. `problem` gives it inputs, and the verbs take it from there."""
 
     def __init__(
         self,
         function: Callable[..., None],
+        space: TilingSpace,
+        options: BuildOptions,
         outputs: Specs,
-        space: Mapping[str, Iterable[int]],
         reference: Callable[..., Mapping[str, Any]] | None,
         workspace: Specs | None,
-        core_kind: str,
-        tolerance: float | None,
-        tolerated_rules: tuple[str, ...],
-        auto_sync: bool,
-        task_ratio: int,
     ) -> None:
         if not callable(outputs) or not all(callable(make) for make in (reference, workspace) if make is not None):
             raise ArgumentError('outputs, workspace and reference are functions, such as lambda x: {"y": x}.')
-        if not inspect.isfunction(function):
-            raise ArgumentError(f"ascend_lab.kernel decorates a function, not {a_type(function)}.")
-        self.tolerance = None if tolerance is None else positive("tolerance", tolerance)
-        if task_ratio not in TASK_RATIOS:
-            raise ArgumentError(f"task_ratio must be 1 or 2, not {task_ratio}.")
-        self.tolerated_rules, self.auto_sync, self.task_ratio = tolerated_rules, auto_sync, task_ratio
-        self.__doc__, self.__name__ = function.__doc__, function.__name__
-        self.function, self.name, self.outputs, self.reference = function, function.__name__, outputs, reference
-        self.workspace, self.core_kind = workspace, one_of("core_kind", core_kind, CORE_MEMORIES)
-        self._parameters = dict(list(inspect.signature(function).parameters.items())[1:])
-        defaults = {name: p.default for name, p in self._parameters.items() if p.default is not p.empty}
-        self.space = {"block_dim": [defaults.get("block_dim", 1)]}
-        for name, given in space.items():
-            one_of(f"parameter of {self.name}:", name, {*self._parameters, "block_dim"})
-            given = list(given) if isinstance(given, Iterator) else given
-            if not wholes(f"space[{name!r}]", given):
-                raise ArgumentError(f"space[{name!r}] is empty.")
-            self.space[name] = list(plain(given))
-        self.tensors = [name for name in self._parameters if name not in self.space and name not in defaults]
-        fields = []
-        for name, values in self.space.items():
-            default = defaults.get(name, values[0])
-            kind = bool if all(isinstance(value, bool) for value in values) else int
-            fields.append(
-                (name, kind, choice(name, "parameters", f"a parameter of {self.name}", values=values, default=default))
-            )
-        self.tiling_type: Any = dataclasses.make_dataclass(
-            f"{self.name}_tiling", fields, bases=(Tiling,), frozen=True, kw_only=True
+        super().__init__(function, space, options)
+        self.outputs, self.reference, self.workspace = outputs, reference, workspace
+        self.tensors = [name for name in self._parameters if name not in self.space and name not in self._defaults]
+        self.tiling_type = self._tiling_type()
+
+    def require_runs(self, problem: Problem) -> None:
+        raise ArgumentError(
+            f"{self.name} has problems of its own, which {self.name}.problem(...) makes. To run it on this one, "
+            f"give its decorator implements={type(problem).__name__} in place of outputs=."
         )
 
     def problem(self, **inputs: Any) -> "CustomProblem":
@@ -116,14 +59,6 @@ class KernelFunction:
         A list of those is a tensor list. In results, the members of `xs` are named `xs_0`, `xs_1` and so on.
         """
         return CustomProblem(self, inputs)
-
-    def bound(self, tiling: Tiling) -> Callable[..., None]:
-        """The function with its tiling parameters filled in. It need not take `block_dim`."""
-        taken = {name: value for name, value in tiling.as_dict().items() if name in self._parameters}
-        return functools.partial(self.function, **taken)
-
-    def __repr__(self) -> str:
-        return f"<kernel {self.name}>"
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -166,7 +101,7 @@ class CustomProblem(Problem):
     def replace(self, **changes: Any) -> "CustomProblem":
         """A copy with these inputs changed."""
         inputs = grouped(dict(self.specs) | self.constants, self.tensor_lists)
-        return CustomProblem(self.function, inputs | changes).using(self.kernel_name)
+        return CustomProblem(self.function, inputs | changes).using(self.chosen_kernel)
 
     def as_dict(self) -> dict[str, Any]:
         return grouped(dict(self.specs), self.tensor_lists)
@@ -231,7 +166,7 @@ class CustomProblem(Problem):
 
     @property
     def relative_tolerance(self) -> float | None:
-        return self.function.tolerance
+        return self.function.options.tolerance
 
     def python_call(self) -> tuple[str, dict[str, Any]]:
         return f"{self.function.name}.problem", grouped(self._given_specs | self.constants, self.tensor_lists)

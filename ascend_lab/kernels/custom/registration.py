@@ -4,17 +4,17 @@ from collections.abc import Collection, Mapping
 
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.kernel import Kernel, Parts
+from ascend_lab.kernels.base.kernel import Parts
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.custom.kernel_base import DecoratedKernel
 from ascend_lab.kernels.custom.problem import CustomProblem
 from ascend_lab.kernels.registration import Registration
 from ascend_lab.runtime.launch import Program
 
 
-class CustomKernel(Kernel[CustomProblem, Tiling]):
+class CustomKernel(DecoratedKernel[CustomProblem]):
     def __init__(self, problem: CustomProblem, chip: Chip, parts: Parts) -> None:
-        self.core_kind, self.auto_sync = problem.function.core_kind, problem.function.auto_sync
-        self.task_ratio = problem.function.task_ratio
+        self.take_options(problem.function.options, "vector")
         super().__init__(problem, chip, parts)
 
     @classmethod
@@ -28,10 +28,7 @@ class CustomKernel(Kernel[CustomProblem, Tiling]):
 
     @property
     def tolerated_rules(self) -> Collection[str]:
-        return self.problem.function.tolerated_rules
-
-    def how_to_tolerate(self, rules: tuple[str, ...]) -> str:
-        return f"pass tolerate={rules} to ascend_lab.kernel"
+        return self.problem.function.options.tolerated_rules
 
 
 REGISTRATIONS = [Registration(CustomProblem, CustomKernel)]

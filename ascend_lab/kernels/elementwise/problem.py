@@ -10,7 +10,7 @@ import numpy as np
 from ascend_lab._util.arguments import numpy_dtype, one_of, positive, scalar_for, whole
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice, Problem
 from ascend_lab.kernels.elementwise.operators import OPERATORS, Callback, callback
 from ascend_lab.kernels.tensors.flat import flat_shape
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, exact, users_expectation
@@ -52,7 +52,7 @@ class Elementwise(Problem):
         scratch_rows: int = 0,
         expected: Callable[..., Array] | None = None,
         tolerance: float | None = None,
-        kernel_name: str = DEFAULT_KERNEL,
+        chosen_kernel: KernelChoice = DEFAULT_KERNEL,
     ) -> None:
         dtype = numpy_dtype(dtype, ProblemError).name
         operator = None if callable(op) else OPERATORS[one_of("op", op, OPERATORS, ProblemError)]
@@ -73,7 +73,7 @@ class Elementwise(Problem):
             num_inputs=usual_inputs if num_inputs is None else whole("num_inputs", num_inputs, ProblemError),
             scratch_rows=whole("scratch_rows", scratch_rows, ProblemError),
             expected=expected,
-            kernel_name=kernel_name,
+            chosen_kernel=chosen_kernel,
             tolerance=None if tolerance is None else positive("tolerance", tolerance),
             _shorthand={
                 name: None for name, given in (("out_dtype", out_dtype), ("num_inputs", num_inputs)) if given is None

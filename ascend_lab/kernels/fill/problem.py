@@ -10,7 +10,7 @@ import numpy as np
 from ascend_lab._util.arguments import dtype_name, one_of, scalar_for
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice, Problem
 from ascend_lab.kernels.tensors.flat import flat_shape
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, region_shape
 
@@ -28,11 +28,16 @@ class Fill(Problem):
     value: float
 
     def __init__(
-        self, shape: int | Iterable[int], dtype: Any = "float16", value: float = 0, *, kernel_name: str = DEFAULT_KERNEL
+        self,
+        shape: int | Iterable[int],
+        dtype: Any = "float16",
+        value: float = 0,
+        *,
+        chosen_kernel: KernelChoice = DEFAULT_KERNEL,
     ) -> None:
         dtype = one_of("dtype for FillV2:", dtype_name(dtype), _DTYPES, functools.partial(ProblemError, code="dtype"))
         self._assign(shape=flat_shape(shape), dtype=dtype, value=scalar_for("value", value, dtype, ProblemError))
-        self._assign(kernel_name=kernel_name)
+        self._assign(chosen_kernel=chosen_kernel)
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -47,6 +52,10 @@ class Fill(Problem):
         """The one-element tensor that the kernel reads."""
         with np.errstate(over="ignore"):
             return np.array([self.value]).astype(self.outputs["y"].numpy_dtype)
+
+    @property
+    def index_tensors(self) -> dict[str, Array | None]:
+        return {"fill_value": self.stored_value}
 
     def phrases(self, in_full: bool) -> list[str]:
         return [f"fill: {'×'.join(map(str, self.shape))} {self.dtype} with {self.value}"]

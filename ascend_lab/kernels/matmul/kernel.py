@@ -53,6 +53,9 @@ class MatmulKernel(Kernel[Matmul, MatmulTiling]):
     def stored_tensors(self) -> dict[str, TensorSpec]:
         return stored.stored_inputs(self.problem) | self.problem.outputs
 
+    def stored_values(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
+        return stored.stored_values(self.problem, inputs)
+
     @property
     def fractal_macs(self) -> int:
         """The multiply-adds in one product of fractals."""

@@ -11,7 +11,7 @@ import numpy as np
 from ascend_lab._util.arguments import dtype_name, flag, one_of, whole
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
-from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice, Problem
 from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec
 
 DTYPES = ("float16", "bfloat16", "float32")
@@ -43,6 +43,7 @@ class Matmul(Problem):
     """
 
     kind = "matmul"
+    optional_inputs = ("bias",)
 
     m: int
     n: int
@@ -66,7 +67,7 @@ class Matmul(Problem):
         hf32: bool = False,
         bias: bool = False,
         *,
-        kernel_name: str = DEFAULT_KERNEL,
+        chosen_kernel: KernelChoice = DEFAULT_KERNEL,
     ) -> None:
         dtype = one_of("dtype", dtype_name(dtype), DTYPES, ProblemError)
         result_dtype = dtype if output_dtype is None else dtype_name(output_dtype)
@@ -80,7 +81,7 @@ class Matmul(Problem):
             b_layout=one_of("b_layout", b_layout, LAYOUTS, ProblemError),
             hf32=flag("hf32", hf32, ProblemError) and dtype == "float32",
             bias=flag("bias", bias, ProblemError),
-            kernel_name=kernel_name,
+            chosen_kernel=chosen_kernel,
             _shorthand={"output_dtype": None} if output_dtype is None else {},
         )
 

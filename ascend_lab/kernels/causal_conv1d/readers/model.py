@@ -18,7 +18,7 @@ def _of_config(path: Path, tp: int, like: CausalConv1d | None) -> CausalConv1d:
 
 
 def _of_lengths(lengths: Sequence[int], like: CausalConv1d) -> CausalConv1d:
-    return CausalConv1d(lengths, **_model_of(like)).using(like.kernel_name)
+    return CausalConv1d(lengths, **_model_of(like)).using(like.chosen_kernel)
 
 
 MODEL = ModelReader(_of_config, _of_lengths)

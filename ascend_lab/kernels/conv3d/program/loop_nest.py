@@ -7,18 +7,17 @@ import numpy as np
 from ascend_lab import runtime as rt
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
-from ascend_lab.kernels.conv3d import layouts
 from ascend_lab.kernels.conv3d.model.buffers import buffers
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.model.split import block_count
-from ascend_lab.kernels.conv3d.model.stored import stored_tensors
+from ascend_lab.kernels.conv3d.model.stored import stored_tensors, stored_values
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.program.operands import NormalOperands, Span, StepOperands
 from ascend_lab.kernels.conv3d.program.pointwise_operands import PointwiseOperands
 from ascend_lab.kernels.conv3d.program.walk import Plane, Tile, cut, pieces_of, planes_of
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
-from ascend_lab.kernels.tensors.spec import arguments_of, as_array
+from ascend_lab.kernels.tensors.spec import arguments_of
 from ascend_lab.runtime.instructions.copies.matrix_copies import move_bias
 from ascend_lab.runtime.launch import Program
 
@@ -45,10 +44,7 @@ def program(
     def run(core: rt.Core, **gm: rt.GlobalTensor) -> None:
         _CoreRun(problem, layer, tiling, core, gm).run((pieces or all_pieces)(core))
 
-    specs, data = stored_tensors(problem, layer), inputs
-    if inputs is not None and layer.packed:
-        x, weight = layouts.pack_ndc1hwc0(inputs["x"]), layouts.pack_fractal_z_3d(inputs["weight"], problem.groups)
-        data = {**inputs, "x": as_array("x", x), "weight": as_array("weight", weight)}
+    specs, data = stored_tensors(problem, layer), None if inputs is None else stored_values(problem, layer, inputs)
     arguments = arguments_of({name: specs[name] for name in problem.inputs}, {"y": specs["y"]}, data)
     return Program(run, block_count(tiling), arguments)
 
