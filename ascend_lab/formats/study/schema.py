@@ -38,6 +38,7 @@ class ProblemSchema(Schema):
 class MeasurementSchema(Schema):
     problem: _NameOrTable
     time_us: Number
+    using: str | None = None
     tiling: _NameOrTable | None = None
     l2: str | None = None
     host_timed: Annotated[Number, described_as("true or false")] | None = None

@@ -1,0 +1,81 @@
+"""The user's kernels and callbacks, which a study knows only by their names."""
+
+import ast
+import hashlib
+import inspect
+import textwrap
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ascend_lab._util.warning import warn
+from ascend_lab.analysis.workload import free_name
+from ascend_lab.errors import ArgumentError
+
+
+def by_name(given: Any) -> dict[str, Any]:
+    """The user's decorated kernels and plain functions."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    code: dict[str, Any] = {}
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        if code.setdefault(name := _name(each), each) is not each:
+            raise ArgumentError(f"Two of the kernels are named {name!r}. Pass a dict, by the names in the study.")
+    return code
+
+
+def _name(code: Any) -> str:
+    if not isinstance(name := getattr(code, "__name__", None), str):
+        raise ArgumentError(f"A study knows your kernels and callbacks by their names, and {code!r:.60} has none.")
+    return name
+
+
+def collect(value: Any, code: dict[str, Any]) -> str:
+    """Adds it to `code` under a name of its own, and gives that name."""
+    name = next((name for name, known in code.items() if known == value), None) or free_name(_name(value), code)
+    code[name] = value
+    return name
+
+
+def find(name: str, code: Mapping[str, Any]) -> Any:
+    if name not in code:
+        raise ArgumentError(f"It uses your own {name!r}. Pass that: Study.load(path, kernels=[...]).")
+    return code[name]
+
+
+def _function_of(value: Any) -> Any:
+    return getattr(value, "function", value)
+
+
+def checksum(kernel: Any) -> str:
+    """Of the function's own source, without its comments and layout. Empty if Python has not kept the source."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(_function_of(kernel))))
+    except (OSError, TypeError, SyntaxError):
+        return ""
+    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:12]
+
+
+def warn_of_changes(stored_kernels: Iterable[object], code: Mapping[str, Any], path: Path) -> None:
+    """A changed kernel is no error, since trying a change is what a study is for."""
+    saved = {
+        str(each["function"]): each["checksum"]
+        for each in stored_kernels
+        if isinstance(each, dict) and "checksum" in each
+    }
+    for name, earlier in saved.items():
+        if checksum(code[name]) not in ("", earlier):
+            warn(
+                f"Your kernel {name!r} has changed since {path.name} was saved. Predicted times are of the new code, "
+                "and any measured ones are of the old. Pass the old kernel, or save the study again to keep the new.",
+                stacklevel=3,
+            )
+
+
+def file_of(value: Any) -> Path | None:
+    """The Python file that has it at its top level. A notebook's cell has no file."""
+    top_level = getattr(_function_of(value), "__globals__", {})
+    if not any(each is value for each in list(top_level.values())):
+        return None
+    path = Path(top_level.get("__file__") or "")
+    return path.resolve() if path.suffix == ".py" and path.is_file() else None
