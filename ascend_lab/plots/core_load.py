@@ -18,14 +18,20 @@ from ascend_lab.plots import style
 
 
 def core_load(
-    result: xr.Dataset, *, measured: "pd.DataFrame | pd.Series[Any] | None" = None, ax: Axes | None = None
+    result: xr.Dataset,
+    *,
+    measured: "pd.DataFrame | pd.Series[Any] | None" = None,
+    baseline: xr.Dataset | None = None,
+    baseline_name: str = "vendor",
+    ax: Axes | None = None,
 ) -> Axes:
     """Each core's predicted time as a bar, with a line at each pipe's busy time. Idle cores are hatched.
 
     `measured` is one kernel's rows of `read_profile`. Its times are drawn on top: as dots, or as dotted lines if
-    the profile has only the mean of the cores.
+    the profile has only the mean of the cores. `baseline` is another result of `analyze`, whose slowest core is a line.
     """
     style.require_analysis(result)
+    baseline_us = style.baseline_figure(baseline, "core_time_us")
     ax = style.prepare(ax)
     times = result["core_time_us"].values
     if np.isnan(times).all():
@@ -37,7 +43,7 @@ def core_load(
     seen = {} if measured is None else {kind: measured_load(measured, kind) for kind in cores_by_kind}
     for each in seen.values():
         highest = np.nanmax([highest, *each["core_time_us"].values.ravel(), *each["pipe_time_us"].values.ravel()])
-    top = 1.08 * highest or 1.0
+    top = 1.08 * np.fmax(highest, baseline_us) or 1.0
     busy, idle = cores[times > 0], cores[times == 0]
     handles: list[Artist] = []
     for kind, of_kind in cores_by_kind.items():
@@ -64,6 +70,9 @@ def core_load(
         handles.append(
             ax.axhline(times.mean(), color=style.GREY, linestyle="--", linewidth=0.9, label="mean of all cores")
         )
+    if not np.isnan(baseline_us):
+        label = f"{style.short(baseline_name)}'s slowest core"
+        handles.append(ax.axhline(baseline_us, color=style.VERMILION, linewidth=1.2, label=label))
     if len(idle):
         hatched = PolyCollection(
             _bars(idle, 1),
@@ -96,7 +105,7 @@ def core_load(
         predicted, actual = (format_time(each["time_us"].item()) for each in (result, seen[kinds[0]]))
         accuracy = f"{predicted} against {actual} measured; {accuracy}"
     style.note_accuracy(ax, accuracy)
-    style.legend_below(ax, handles, 5 if seen or is_mixed else 8)
+    style.legend_below(ax, handles, 5 if seen or is_mixed or baseline is not None else 8)
     return ax
 
 

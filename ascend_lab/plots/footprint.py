@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -16,44 +17,51 @@ _BAR_HEIGHT = 0.66
 _FARTHEST_PERCENT = 200  # an overflow is drawn this far, and its true size is written beside it
 
 
-def footprint(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """One core's buffers at their addresses in each memory: allocated, really used, and past capacity."""
+class _MemoryRow(NamedTuple):
+    label: str
+    capacity_bytes: int
+    used_bytes: float
+    live_bytes: int
+
+    @property
+    def percent_a_byte(self) -> float:
+        return 100 / max(self.capacity_bytes, 1)
+
+
+def footprint(
+    result: xr.Dataset, *, baseline: xr.Dataset | None = None, baseline_name: str = "vendor", ax: Axes | None = None
+) -> Axes:
+    """One core's buffers at their addresses in each memory: allocated, really used, and past capacity.
+
+    `baseline` is another result of `analyze`. Its memories are grey rows below, and need not be the same ones.
+    """
     style.require_analysis(result)
-    ax = style.prepare(ax, 1.9 + 0.3 * result.sizes["memory"])
-    memories = result["memory"].values.tolist()
-    capacity = dict(zip(memories, result["memory_capacity_bytes"].values.tolist(), strict=True))
-    percent = {memory: 100 / max(size, 1) for memory, size in capacity.items()}
-    fields = ("buffer", "buffer_memory", "buffer_count", "buffer_address", "buffer_bytes", "buffer_live_bytes")
-    boxes, handles, live_in = [], [], dict.fromkeys(memories, 0)
-    buffers = zip(*(result[field].values.tolist() for field in fields), strict=True)
-    for (name, memory, copies, address, size, live), colour in zip(buffers, itertools.cycle(style.SERIES)):
-        row, scale = memories.index(memory), percent[memory]
-        for start in (address + copy * size for copy in range(copies)):
-            boxes.append(_box(row, start * scale, size * scale, facecolor=style.tint(colour, 0.25), edgecolor="white"))
-            boxes.append(_box(row, start * scale, live * scale, facecolor=colour, edgecolor="none"))
-        live_in[memory] += copies * live
-        if copies:
-            handles.append(
-                Patch(color=colour, label=f"{name} {f'{copies} × ' if copies > 1 else ''}{format_bytes(size)}")
-            )
-    frames = [_box(row, 0, 100, fill=False, edgecolor=style.GREY, linewidth=0.6) for row in range(len(memories))]
+    rows, boxes, handles = _rows(result, 0, itertools.cycle(style.SERIES))
+    if baseline is not None:
+        style.require_analysis(baseline)
+        more_rows, more_boxes, _ = _rows(baseline, len(rows), itertools.repeat(style.GREY))
+        rows += [row._replace(label=f"{style.short(baseline_name, 9)} {row.label}") for row in more_rows]
+        boxes += more_boxes
+    ax = style.prepare(ax, 1.9 + 0.3 * len(rows))
+    frames = [_box(place, 0, 100, fill=False, edgecolor=style.GREY, linewidth=0.6) for place in range(len(rows))]
     ax.add_collection(PatchCollection(boxes + frames, match_original=True), autolim=False)
 
-    used = dict(zip(memories, result["memory_used_bytes"].values.tolist(), strict=True))
-    reach = min(max(100, *(used[memory] * percent[memory] for memory in memories)), _FARTHEST_PERCENT)
-    for row, memory in enumerate(memories):
-        excess = used[memory] - capacity[memory]
-        overflows = excess > 0 and live_in[memory] > 0
+    reach = min(max(100, *(row.used_bytes * row.percent_a_byte for row in rows)), _FARTHEST_PERCENT)
+    for place, row in enumerate(rows):
+        excess = row.used_bytes - row.capacity_bytes
+        overflows = excess > 0 and row.live_bytes > 0
         if overflows:
             ax.add_patch(
-                _box(row, 100, max(excess * percent[memory], 1), fill=False, hatch="////", edgecolor=style.VERMILION)
+                _box(
+                    place, 100, max(excess * row.percent_a_byte, 1), fill=False, hatch="////", edgecolor=style.VERMILION
+                )
             )
-        note = f"{format_bytes(excess)} too much" if overflows else f"{format_bytes(live_in[memory])} live"
-        text = "undefined" if math.isnan(excess) else f"{format_bytes(used[memory])} allocated\n{note}"
+        note = f"{format_bytes(excess)} too much" if overflows else f"{format_bytes(row.live_bytes)} live"
+        text = "undefined" if math.isnan(excess) else f"{format_bytes(row.used_bytes)} allocated\n{note}"
         colour, weight = (style.VERMILION, "bold") if overflows else (style.INK, "normal")
         ax.text(
             reach * 1.02,
-            row,
+            place,
             text,
             va="center",
             fontsize=style.SMALL,
@@ -63,9 +71,12 @@ def footprint(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         )
 
     handles.append(Patch(color=style.tint(style.GREY, 0.25), linewidth=0, label="pale: allocated but unused"))
-    ax.set(xlim=(0, reach * 1.3), ylim=(len(memories) - 0.5, -0.5))
+    ax.set(xlim=(0, reach * 1.3), ylim=(len(rows) - 0.5, -0.5))
     ax.set_yticks(
-        range(len(memories)), [f"{memory}\n{format_bytes(capacity[memory])}" for memory in memories], linespacing=1.1
+        range(len(rows)),
+        [f"{row.label}\n{format_bytes(row.capacity_bytes)}" for row in rows],
+        linespacing=1.1,
+        parse_math=False,
     )
     ax.set_xticks(range(0, int(reach) + 1, 25))
     ax.spines["bottom"].set_bounds(0, reach)
@@ -73,6 +84,30 @@ def footprint(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     style.label(ax, f"Footprint on {where}", "address, % of the memory's capacity")
     style.legend_below(ax, handles, 4)
     return ax
+
+
+def _rows(
+    result: xr.Dataset, first_place: int, colours: Iterator[str]
+) -> tuple[list[_MemoryRow], list[Rectangle], list[Patch]]:
+    """A row for each memory, the boxes of the buffers in them, and the buffers' entries in the legend."""
+    sizes = (result[field].values.tolist() for field in ("memory", "memory_capacity_bytes", "memory_used_bytes"))
+    rows = {memory: _MemoryRow(memory, capacity, used, 0) for memory, capacity, used in zip(*sizes, strict=True)}
+    fields = ("buffer", "buffer_memory", "buffer_count", "buffer_address", "buffer_bytes", "buffer_live_bytes")
+    boxes, handles = [], []
+    buffers = zip(*(result[field].values.tolist() for field in fields), strict=True)
+    for (name, memory, copies, address, size, live), colour in zip(buffers, colours, strict=False):
+        place, scale = first_place + list(rows).index(memory), rows[memory].percent_a_byte
+        for start in (address + copy * size for copy in range(copies)):
+            boxes.append(
+                _box(place, start * scale, size * scale, facecolor=style.tint(colour, 0.25), edgecolor="white")
+            )
+            boxes.append(_box(place, start * scale, live * scale, facecolor=colour, edgecolor="none"))
+        rows[memory] = rows[memory]._replace(live_bytes=rows[memory].live_bytes + copies * live)
+        if copies:
+            handles.append(
+                Patch(color=colour, label=f"{name} {f'{copies} × ' if copies > 1 else ''}{format_bytes(size)}")
+            )
+    return list(rows.values()), boxes, handles
 
 
 def _box(row: int, left: float, width: float, **look: Any) -> Rectangle:

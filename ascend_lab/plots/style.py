@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import to_rgba
 from matplotlib.image import AxesImage
+from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
@@ -56,6 +57,14 @@ def require_analysis(result: object) -> None:
         raise ArgumentError("This plot takes the whole result of ascend_lab.analyze.")
 
 
+def baseline_figure(baseline: xr.Dataset | None, variable: str) -> float:
+    """The largest value of a variable, or NaN if there is no legal baseline to draw."""
+    if baseline is None:
+        return np.nan
+    require_analysis(baseline)
+    return float(baseline[variable].values.max()) if baseline["legal"] and variable in baseline else np.nan
+
+
 def prepare(ax: Axes | None, height_inches: float = 3.4) -> Axes:
     if ax is None:
         import matplotlib.pyplot as plt  # widgets bring their own figure, and need no pyplot
@@ -72,6 +81,14 @@ def label(ax: Axes, title: str, x: str, y: str = "") -> None:
     ax.set_title(title, loc="left", fontsize=NORMAL + 1, y=1, parse_math=False)
     ax.set_xlabel(x, fontsize=NORMAL, parse_math=False)
     ax.set_ylabel(y, fontsize=NORMAL, parse_math=False)
+
+
+def retitle(ax: Axes, title: str) -> None:
+    """It keeps its place and its look, which `set_title` would reset."""
+    old = ax.get_title("left")
+    for text in ax.get_children():
+        if isinstance(text, Text) and text.get_text() == old:
+            text.set_text(title)
 
 
 def note_accuracy(ax: Axes, accuracy: str) -> None:

@@ -24,11 +24,18 @@ _COLOUR_RANGE = 4  # times the least value; past it all is one colour, to keep c
 
 
 def sweep(
-    result: xr.Dataset, variable: str = "time_us", *, current: Mapping[str, Any] | None = None, ax: Axes | None = None
+    result: xr.Dataset,
+    variable: str = "time_us",
+    *,
+    current: Mapping[str, Any] | None = None,
+    baseline: xr.Dataset | None = None,
+    baseline_name: str = "vendor",
+    ax: Axes | None = None,
 ) -> Axes:
     """One variable over one or two swept axes, with the vendor's point and the least value marked.
 
     Illegal points are hatched by their reason. `current` maps the axes to a further point to mark.
+    `baseline` is a result of `analyze` on another kernel. Its value is a line, in the plot or on the colour bar.
     """
     if not (isinstance(result, xr.Dataset) and "others" in result.attrs and "legal" in result and result["legal"].size):
         raise ArgumentError("This plot takes the result of ascend_lab.sweep, or some of its points.")
@@ -47,12 +54,18 @@ def sweep(
     values = shown.where(result["legal"]).values.astype(float)
     quantity = shown.attrs["long_name"] + (f" [{shown.attrs['units']}]" if shown.attrs["units"] else "")
 
+    level = style.baseline_figure(baseline, variable)
     if len(dims) == 1:
         ax.plot(values, color=style.BLUE, marker="o" if len(values) <= 64 else "", markersize=4)
-        ax.set_ylim(bottom=0, top=1.1 * np.nanmax(values, initial=0) or 1)
+        ax.set_ylim(bottom=0, top=1.1 * np.nanmax([*values, level, 0]) or 1)
+        scale = ax
     else:
-        _heat_map(ax, values, quantity)
+        scale = _heat_map(ax, values, quantity, level)
     handles = _hatch_illegal(ax, result["reason"].values)
+    if not np.isnan(level):
+        label = f"{style.short(baseline_name)}'s kernel, {level:,.4g}"
+        height = np.clip(level, *scale.get_ylim())
+        handles.append(scale.axhline(height, color=style.VERMILION, linewidth=2, clip_on=False, label=label))
 
     def mark(place: list[float], name: str, marker: str, colour: str, size: int) -> None:
         height = place[1] if len(dims) == 2 else np.interp(place[0], range(len(values)), np.nan_to_num(values))
@@ -94,8 +107,9 @@ def sweep(
     return ax
 
 
-def _heat_map(ax: Axes, values: Array, quantity: str) -> None:
-    finite = values[np.isfinite(values)]
+def _heat_map(ax: Axes, values: Array, quantity: str, level: float) -> Axes:
+    """Gives the colour bar. It reaches down to `level`, and up to it as far as the colours' range allows."""
+    finite = np.append(values[np.isfinite(values)], [] if np.isnan(level) else [level])
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
     wide = 0 < _COLOUR_RANGE * low < high
     norm = LogNorm(low, _COLOUR_RANGE * low) if wide else Normalize(low, high)
@@ -105,6 +119,7 @@ def _heat_map(ax: Axes, values: Array, quantity: str) -> None:
     bar.ax.yaxis.set_major_locator(MaxNLocator(6))
     bar.ax.yaxis.set_minor_locator(NullLocator())
     bar.ax.yaxis.set_major_formatter("{x:,g}")
+    return bar.ax
 
 
 def _hatch_illegal(ax: Axes, reasons: Array) -> list[Artist]:

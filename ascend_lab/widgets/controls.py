@@ -2,12 +2,15 @@
 
 from typing import Any, NamedTuple
 
+from ascend_lab.analysis.sweeps.switches import IDEAS
 from ascend_lab.analysis.tuning.limits import level_of
 from ascend_lab.errors import ArgumentError
 from ascend_lab.widgets.page import Actions, Gesture, render
 from ascend_lab.widgets.state.controller import Controller
+from ascend_lab.widgets.switches import ShownWorth, Switches
 
 _LEVELS = {
+    IDEAS: "Ideas, and their predicted worth",
     "cores": "Split over cores",
     "L0": "L0 tile",
     "L1": "L1 blocks",
@@ -27,28 +30,32 @@ class _Field(NamedTuple):
     steps: list[Any]
     is_flag: bool
     is_named: bool
+    worth: ShownWorth | None
 
 
 class Controls:
     def __init__(self, controller: Controller) -> None:
-        self._controller = controller
-        self.actions: Actions = {"move": self._move, "follow": self._switch_following}
+        self._controller, self.switches = controller, Switches(controller)
+        self.actions: Actions = {"move": self._move, "follow": self._switch_following} | self.switches.actions
 
     def html(self) -> str:
         controller, levels = self._controller, {heading: list[_Field]() for heading in _LEVELS.values()}
-        tiling, steps = controller.session.tiling, controller.session.steps
+        tiling, steps, worths = controller.session.tiling, controller.session.steps, self.switches.worths()
         for name, field in tiling.fields().items():
             if name in steps:
                 label, meaning = tiling.vendor_name(name), field.metadata["meaning"]
                 meaning = meaning if label == name else ": ".join(filter(None, [name, meaning]))
                 is_flag, is_named = field.type is bool, bool(tiling.names_of(name))
-                shown = _Field(name, label, meaning, getattr(tiling, name), steps[name], is_flag, is_named)
+                shown = _Field(
+                    name, label, meaning, getattr(tiling, name), steps[name], is_flag, is_named, worths.get(name)
+                )
                 level = level_of(controller.session.kernel, name)
                 levels.setdefault(_LEVELS.get(level, level), []).append(shown)
         return render(
             "regions.controls",
             about=controller.subject_id,
             follow=controller.follow,
+            switches=self.switches,
             levels={heading: fields for heading, fields in levels.items() if fields},
             has_room=len(steps) <= _MOST_WITH_MEANINGS,
         )
@@ -60,6 +67,7 @@ class Controls:
         except ValueError:
             label = tiling.vendor_name(name)
             raise ArgumentError(f"{label} must be a whole number in plain digits, not {gesture.value!r:.40}.") from None
+        self.switches.give_way()
         self._controller.move(name, tiling.parse(name, value), gesture.drag)
 
     def _switch_following(self, gesture: Gesture) -> None:

@@ -8,7 +8,7 @@ from ascend_lab._util.units import counted
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.catalogue import chip_names
-from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
 from ascend_lab.widgets.page import Actions
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.workspace import Entry
@@ -48,16 +48,18 @@ class Menus:
         }
 
     def choose_problem(self, problem: Problem, typed_name: str = "") -> None:
-        """From code, or typed in the page. One that is known keeps its name and its work."""
-        controller = self._controller
-        if known := [entry for entry in controller.workspace.entries.values() if entry.problem == problem]:
-            controller.visit(controller.workspace, controller.latest_first(known), _CHOOSING)
-        elif preset := presets.identify(problem):
-            controller.add([_preset_entry(*preset)], _CHOOSING)
+        """From code or typed in the page, and on its own kernel. One that is known keeps its name and its work."""
+        controller, plain, kernel = self._controller, problem.using(DEFAULT_KERNEL), problem.chosen_kernel
+        workspace = controller.workspace
+        if known := [entry for entry in workspace.entries.values() if entry.plain_problem == plain]:
+            key = controller.latest_first(known)[0]
+            controller.visit(workspace.at(key).using(kernel), [key], _CHOOSING, keeps_kernel=False)
+            return
+        if preset := presets.identify(plain):
+            entry = _preset_entry(*preset).using(kernel)
         else:
-            controller.add(
-                [Entry(typed_name or "your problem", problem, source="user" if typed_name else "code")], _CHOOSING
-            )
+            entry = Entry(typed_name or "your problem", problem, source="user" if typed_name else "code")
+        controller.add([entry], _CHOOSING, keeps_kernel=False)
 
     def choose_preset(self, name: str) -> None:
         """A problem or a network. A serving batch keeps the model that was chosen last."""
@@ -74,13 +76,15 @@ class Menus:
         if batch := self._batch():
             self._last_model = batch[1:]
         workspace = self._controller.workspace
-        for chip in dict.fromkeys([workspace.chip, *(on for entry in workspace.entries.values() for on in entry.work)]):
+        for chip in dict.fromkeys(
+            [workspace.chip, *(at.chip for entry in workspace.entries.values() for at in entry.work)]
+        ):
             if chip not in self._chips.values():
                 self._chips = {free_name(f"your {chip.name}", self._chips): chip} | self._chips
 
     @property
     def kind(self) -> str:
-        return self._controller.session.kernel.title
+        return _kind(self._controller.workspace.entry.problem)
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -133,7 +137,7 @@ class Menus:
                     "entry",
                     entry.key,
                     _full_name(*batch) if batch else entry.label,
-                    entry.problem.describe(),
+                    entry.plain_problem.describe(),
                     kinds,
                     is_chosen,
                 )
@@ -158,7 +162,7 @@ class Menus:
 
 
 def _kind(problem: Problem) -> str:
-    return problem.kernel_title
+    return problem.title
 
 
 def _full_name(name: str, model: str, tp: int) -> str:
@@ -172,7 +176,7 @@ def _batch_name(name: str, model: str, tp: int) -> str:
 def _batch_of(entry: Entry) -> tuple[str, str, int] | None:
     """Its preset, model and tensor-parallel size, if it is a serving batch."""
     batch = _batches().get(entry.key)
-    return batch if batch and _preset_entry(*batch).problem == entry.problem else None
+    return batch if batch and _preset_entry(*batch).problem == entry.plain_problem else None
 
 
 @functools.cache

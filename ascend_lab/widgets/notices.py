@@ -16,7 +16,7 @@ _IN_THE_PAGE = {
     r"Tune with target='knowledge_base', or export bytes\.": (
         "Choose “for a knowledge base” beside Tune, and tune again. Or export another format."
     ),
-    r"Pass that: Study\.load\(path, kernels=\[\.\.\.\]\)\.": "Open this file in an explorer that shows that kernel.",
+    r"Pass that: Study\.load\(path, kernels=\[\.\.\.\]\)\.": "Open this file in an explorer that offers that kernel.",
     r"Give those to ascend_lab\.read_log\.": "Use Edit problem instead, and type the tiling beside the sliders.",
     r"Say which holds the lengths with column=\.": "Remove or rename the one that does not hold the lengths.",
     r"To read it anyway, pass column=.*": "To read it anyway, name the column length.",

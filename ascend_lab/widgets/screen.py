@@ -6,6 +6,7 @@ from ascend_lab.hardware import Chip
 from ascend_lab.widgets import summary
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.controls import Controls
+from ascend_lab.widgets.kernel_menu import KernelMenu
 from ascend_lab.widgets.menus import Menus
 from ascend_lab.widgets.notices import cause_of
 from ascend_lab.widgets.page import Actions, Gesture, Page, render
@@ -32,11 +33,11 @@ class Screen:
     def __init__(self, chip: Chip) -> None:
         self.controller = controller = Controller(chip, self._show)
         self.menus, self._controls, self._tuner = Menus(controller), Controls(controller), TuningActions(controller)
-        self._writing = Lane(controller.changing_in_page, writes_files=True)
+        self._kernels, self._writing = KernelMenu(controller), Lane(controller.changing_in_page, writes_files=True)
         self._views: dict[str, View] = {kind.title: kind(controller) for kind in _VIEWS}
         self._view = self._views[LoadView.title]
         self._panel: Panel | None = None
-        self._actions = self._button_actions() | self.menus.actions | self._controls.actions
+        self._actions = self._button_actions() | self.menus.actions | self._kernels.actions | self._controls.actions
         self.page = Page(self._handle, controller.changing_in_page)
 
     @property
@@ -48,7 +49,7 @@ class Screen:
     @property
     def lanes(self) -> list[Lane]:
         of_views = (view.lane for view in self._views.values() if isinstance(view, SlowView))
-        return [self._tuner.lane, self._tuner.search_lane, self._writing, *of_views]
+        return [self._tuner.lane, self._tuner.search_lane, self._controls.switches.lane, self._writing, *of_views]
 
     def _button_actions(self) -> Actions:
         controller, tuner, writing = self.controller, self._tuner, self._writing
@@ -124,8 +125,8 @@ class Screen:
         self.menus.remember()
         self._tuner.search_for_page()
         regions: dict[str, Callable[[], str]] = {
-            "top": lambda: render("regions.top", menus=self.menus, tools=self._tools()),
-            "headline": lambda: summary.headline(controller.workspace.entry, controller.session),
+            "top": lambda: render("regions.top", menus=self.menus, kernels=self._kernels, tools=self._tools()),
+            "headline": lambda: summary.headline(controller.shown_entry, controller.session),
             "controls": self._controls.html,
             "panel": self._panel.html if self._panel else str,
             "tab_bar": lambda: render("regions.tab_bar", titles=offered, chosen=view.title),
@@ -152,7 +153,7 @@ class Screen:
             about=self.controller.subject_id,
             jobs={action: lane.jobs[0] for action, lane in lanes.items() if lane.jobs},
             messages=self.controller.notices,
-            findings=summary.findings(self.controller.session),
+            findings=summary.findings(self.controller),
             is_searching=bool(self._tuner.search_lane.jobs),
         )
 

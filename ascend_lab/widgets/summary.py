@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ascend_lab._util.units import format_time
 from ascend_lab.analysis.side_by_side import fullest_memory, time_words
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.tiling import Tiling, value_text
 from ascend_lab.widgets.notices import in_page_words
 from ascend_lab.widgets.page import render
+from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.state.workspace import Entry
 
@@ -26,8 +28,16 @@ def headline(entry: Entry, session: Session) -> str:
     figures, accuracy = {"predicted time": time_words(result)}, ""
     if not math.isnan(time_us := result["time_us"].item()):
         accuracy, is_rated = f"Time: {result.attrs['accuracy']}", not result["faulty"]
+        figures[f"against the {session.baseline_name}"] = (
+            _against_baseline(session, time_us) if is_rated else "not rated"
+        )
+        if (
+            session.has_baseline_on_another_kernel
+            and is_rated
+            and not math.isnan(before_us := session.baseline.time_us)
+        ):
+            figures["predicted speed-up"] = f"{before_us / time_us:.2f}× from {format_time(before_us)}"
         figures |= {
-            f"against the {session.baseline_name}": _against_baseline(session, time_us) if is_rated else "not rated",
             "against the tuner": _against_tuner(session, time_us) if is_rated else "not rated",
             "imbalance": f"{result['imbalance'].item():.2f}",
             "bottleneck": BOTTLENECK_WORDS.get(result["bottleneck"].item(), ""),
@@ -47,7 +57,13 @@ def headline(entry: Entry, session: Session) -> str:
     )
 
 
-def findings(session: Session) -> Iterator[ShownFinding]:
+def findings(controller: Controller) -> Iterator[ShownFinding]:
+    session = controller.session
+    if refusal := controller.kernel_refusal:
+        chosen, shown = controller.workspace.entry.problem.kernel_name, session.kernel.planner.baseline_words
+        yield ShownFinding(
+            "warning", f"The kernel {chosen} cannot run this, so the page shows the {shown} kernel. {refusal}"
+        )
     for finding, fixed in session.findings:
         text = f"{finding.severity} {finding.rule}: {_with_labels(in_page_words(finding.message), session.tiling)}"
         yield ShownFinding(finding.severity, text, finding.rule, _changes(session.tiling, fixed) if fixed else "")
@@ -65,13 +81,12 @@ def _with_labels(message: str, tiling: Tiling) -> str:
 
 
 def _against_baseline(session: Session, time_us: float) -> str:
-    if session.tiling == session.baseline:
+    if session.is_at_baseline:
         return "same tiling"
-    baseline_us = session.time_us(session.baseline)
-    if math.isnan(baseline_us):
+    if math.isnan(baseline_us := session.baseline.time_us):
         return "theirs is illegal"
     if session.is_tuned and (tuned := session.subject.rated_time(session.tiling)).is_simulated:
-        return f"{_change(tuned.time_us, session.rated_time_us(session.baseline))}, simulated"
+        return f"{_change(tuned.time_us, session.baseline.rated_time_us)}, simulated"
     return _change(time_us, baseline_us)
 
 
@@ -79,7 +94,7 @@ def _against_tuner(session: Session, time_us: float) -> str:
     if session.best is None:
         return "searching…" if session.search_result is None else "none found"
     best = session.best
-    if best.is_simulated and session.tiling == best.baseline != best.tiling:
+    if best.is_simulated and not best.problem.is_variant and session.tiling == best.baseline != best.tiling:
         return f"{_change(best.baseline_time_us, best.time_us)}, simulated"
     return "at the best" if math.isclose(time_us, best.analyzed_time_us) else _change(time_us, best.analyzed_time_us)
 

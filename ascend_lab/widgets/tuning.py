@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import counted
 from ascend_lab.analysis.tuning.tune import Tuning
-from ascend_lab.formats.study.study import BASELINE
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller, route_words
 from ascend_lab.widgets.state.session import Session
@@ -17,7 +17,7 @@ _COMPILING = ". The first search after installing compiles for about 20 s"
 
 
 class TuningActions:
-    """A result goes to the problem and chip that it was asked for, even if the page has moved on since."""
+    """A result goes to the problem, chip and kernel that it was asked for, even if the page has moved on since."""
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
@@ -28,7 +28,9 @@ class TuningActions:
         """Keeps the search on the problem on the page, and then on the layers in its table."""
         controller = self._controller
         network = controller.workspace.entry.network if controller.tab == LAYERS_TAB else ""
-        if (wanted := (controller.subject_id, controller.target, network)) == self._searched_for:
+        if (
+            wanted := (controller.subject_id, controller.target, network and controller.network_id)
+        ) == self._searched_for:
             return
         self._searched_for = wanted
         self.search_lane.cancel()
@@ -63,8 +65,9 @@ class TuningActions:
         elif entry := self._unmoved(key, asked):
             self._commit([self._tuned(entry, asked, found)], "Tune")
             is_shown = controller.workspace.key == key and controller.session.subject is asked.subject
-            explanation = found.against(asked.work.pins.get(BASELINE)).explanation
-            elsewhere = f"{entry.label} is now tuned on the {found.chip.name}."
+            explanation = found.against(asked.baseline_pin).explanation
+            using = f" using {found.problem.kernel_name}" if found.problem.is_variant else ""
+            elsewhere = f"{entry.label}{using} is now tuned on the {found.chip.name}."
             controller.notices.add("ok", explanation if is_shown else elsewhere)
         elif key in controller.workspace.entries:
             controller.notices.add("warning", f"You changed {key} while it was tuned, so your tiling stays.")
@@ -85,17 +88,17 @@ class TuningActions:
     def _unmoved(self, key: str, asked: Session) -> Entry | None:
         """The entry as it is now, unless the user has changed its tiling since asking: the later action wins."""
         entry = self._controller.workspace.entries.get(key)
-        if entry is None or entry.problem != asked.kernel.problem:
+        if entry is None or entry.plain_problem != asked.kernel.problem.using(DEFAULT_KERNEL):
             return None
-        now = self._controller.session_of(entry, asked.kernel.chip)
+        now = self._controller.session_of(entry.using(asked.place.kernel), asked.place.chip)
         return entry if now.tiling == asked.tiling or now.is_tuned else None  # an earlier Tune may have ended since
 
     def _tuned(self, entry: Entry, asked: Session, best: Tuning, pin_users_tiling: bool = False) -> Entry:
         """`pin_users_tiling` keeps work that is not on the page, where nobody would see it go."""
-        work = self._controller.session_of(entry, best.chip).at(best.tiling)
+        work = self._controller.session_of(entry.using(asked.place.kernel), best.chip).at(best.tiling)
         if pin_users_tiling and not asked.is_tuned and asked.tiling != asked.subject.vendor_tiling:
             work = work._replace(sliders=Sliders.at(best.tiling)).pinned("before tuning", asked.tiling)
-        return entry.with_work(best.chip, work)
+        return entry.with_work(asked.place, work)
 
     def _commit(self, entries: list[Entry], action: str) -> None:
         self._controller.commit(self._controller.workspace.updated(entries), action)

@@ -90,15 +90,17 @@ def _own_code(controller: Controller) -> dict[str, Any]:
 
     A lambda has no name to know it by, so only those of the problem on the page are offered.
     """
-    code: dict[str, Any] = {}
-    for key in reversed(controller.latest_first(controller.workspace.entries.values())):
-        of_entry: dict[str, Any] = {}
+    code, workspace = dict[str, Any](), controller.workspace
+    seen = [({kernel.name: kernel}, False) for kernel in controller.own_kernels]
+    for key in reversed(controller.latest_first(workspace.entries.values())):
+        seen.append((of_entry := dict[str, Any](), key == workspace.key))
         with contextlib.suppress(ArgumentError):  # a callback without a name is in no study
-            of_problem(controller.workspace.entries[key].problem, of_entry)
-        for name, function in of_entry.items():
+            of_problem(workspace.entries[key].problem, of_entry)
+    for functions, is_shown in seen:
+        for name, function in functions.items():
             if getattr(getattr(function, "function", function), "__qualname__", "") == name and name.isidentifier():
                 # Running its cell again makes a new function of this name, which a study numbers.
                 code |= {f"{name} ({version})": function for version in range(2, _MOST_VERSIONS)}
-            if name.isidentifier() or key == controller.workspace.key:
+            if name.isidentifier() or is_shown:
                 code[name] = function
-    return code
+    return code | controller.given_code

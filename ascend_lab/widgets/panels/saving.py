@@ -128,6 +128,8 @@ class ScopedPanel(SavePanel):
     ) -> None:
         entry, chip = controller.workspace.entry, controller.workspace.chip
         name = entry.network if is_all else entry.label
+        problem = (entry if is_all else controller.shown_entry).problem
+        name += f" using {problem.kernel_name}" if problem.is_variant else ""
         title = f"{verb} {'all the layers of ' if is_all else ''}{name} on the {chip.name}"
         super().__init__(
             controller, lane, title, name, formats, lambda: controller.network_id if is_all else controller.subject_id
@@ -137,7 +139,7 @@ class ScopedPanel(SavePanel):
     @property
     def entries(self) -> list[Entry]:
         workspace = self.controller.workspace
-        return workspace.layers(workspace.entry.network) if self.is_all else [workspace.entry]
+        return workspace.layers(workspace.entry.network) if self.is_all else [self.controller.shown_entry]
 
 
 def _activity(path: Path) -> str:

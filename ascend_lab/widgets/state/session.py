@@ -1,9 +1,9 @@
-"""All that is worked out for one problem on one chip: what the page shows, and what is saved and exported."""
+"""All that is worked out for one problem on one chip and kernel: what is shown, saved and exported."""
 
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ import xarray as xr
 
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.gains import SLOWER_BELOW, rated_time
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.sweeps.grid import legality
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning.tune import Tuning, tune
@@ -25,7 +26,7 @@ from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.notices import cause_of
 from ascend_lab.widgets.state.sliders import Sliders
-from ascend_lab.widgets.state.workspace import Work
+from ascend_lab.widgets.state.workspace import Place, Work
 
 
 class Subject:
@@ -53,14 +54,25 @@ class Subject:
 
 @dataclass(frozen=True, eq=False)
 class Session:
+    """On a variant, `on_default` is the session of the same problem on the default kernel, if that can run it."""
+
     subject: Subject
     work: Work
     follow: bool = True
     target: str | None = None
+    on_default: "Session | None" = None
 
     @property
     def kernel(self) -> Kernel[Any, Any]:
         return self.subject.kernel
+
+    @property
+    def place(self) -> Place:
+        return Place(self.kernel.chip, self.kernel.problem.chosen_kernel)
+
+    @property
+    def side(self) -> Side:
+        return Side(self.kernel, self.tiling)
 
     @property
     def sliders(self) -> Sliders:
@@ -75,24 +87,48 @@ class Session:
         return self.kernel.problem, self.kernel.chip, self.tiling
 
     @property
-    def baseline(self) -> Tiling:
-        """As in a report: the pin named "baseline", or else the vendor's tiling."""
-        return self.work.pins.get(BASELINE, self.subject.vendor_tiling)
+    def _holder_of_baseline(self) -> "Session":
+        return self if BASELINE in self.work.pins else self.on_default or self
+
+    @property
+    def baseline_pin(self) -> Tiling | None:
+        return self._holder_of_baseline.work.pins.get(BASELINE)
+
+    @cached_property
+    def baseline(self) -> "Session":
+        """As in a report: at the pin named "baseline", or else on the vendor's kernel with the vendor's tiling."""
+        pin = self.baseline_pin
+        return Session(self._holder_of_baseline.subject, Work(Sliders.at(pin) if pin else None))
 
     @property
     def baseline_name(self) -> str:
-        return BASELINE if BASELINE in self.work.pins else self.kernel.planner.baseline_name
+        return BASELINE if self.baseline_pin else self.baseline.kernel.planner.baseline_name
+
+    @property
+    def compared(self) -> Hashable:
+        """All that a picture of both sides depends on."""
+        return self.subject, self.tiling, self.baseline.subject, self.baseline.tiling, self.baseline_name
+
+    @property
+    def is_at_baseline(self) -> bool:
+        return self.side.is_same(self.baseline.side)
+
+    @property
+    def has_baseline_on_another_kernel(self) -> bool:
+        return self.baseline.subject is not self.subject
 
     @property
     def analysis(self) -> xr.Dataset:
         return self.subject.analysis(self.tiling)
 
-    def time_us(self, tiling: Tiling) -> float:
-        return float(self.subject.score(tiling)["time_us"])
+    @property
+    def time_us(self) -> float:
+        return float(self.subject.score(self.tiling)["time_us"])
 
-    def rated_time_us(self, tiling: Tiling) -> float:
+    @property
+    def rated_time_us(self) -> float:
         """As `tune` and a report state it. It may simulate, which is too slow for each move of a slider."""
-        return self.subject.rated_time(tiling).time_us
+        return self.subject.rated_time(self.tiling).time_us
 
     @property
     def search_result(self) -> Tuning | str | None:
@@ -105,8 +141,9 @@ class Session:
 
     @property
     def is_best_slower(self) -> bool:
-        """Whether the vendor's tiling beats all that the target can deliver."""
-        return self.best is not None and self.best.speedup < SLOWER_BELOW
+        """Whether the kernel's own host rule beats all that the target can deliver."""
+        subject, best = self.subject, self.best
+        return best is not None and subject.rated_time(subject.vendor_tiling).time_us / best.time_us < SLOWER_BELOW
 
     @property
     def fits_target(self) -> bool:
@@ -129,6 +166,9 @@ class Session:
 
     def at(self, tiling: Tiling) -> Work:
         return self.work if tiling == self.tiling else self.with_sliders(Sliders.at(tiling))
+
+    def moved(self, field: str, value: Any) -> Sliders:
+        return self.sliders.moved(self.kernel, field, value, self.follow)
 
     @cached_property
     def steps(self) -> dict[str, list[Any]]:

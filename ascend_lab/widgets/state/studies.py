@@ -1,5 +1,6 @@
 """From a study to the workspace and back."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,12 +8,17 @@ from dataclasses import replace
 from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.workload import Workload, free_name
 from ascend_lab.formats.study.bookmark import Bookmark
+from ascend_lab.formats.study.problem_tables import baseline_problem
 from ascend_lab.formats.study.study import BASELINE, Study, Tilings
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.state.sliders import Sliders
-from ascend_lab.widgets.state.workspace import Entry, Remarks, Work, Workspace
+from ascend_lab.widgets.state.workspace import Entry, Place, Remarks, Work, Workspace, merged
+
+# A study's problem has one kernel, so an entry's work on each other kernel is a problem with a name like this.
+_ON_OTHER_KERNEL = re.compile(r"(.+), on the kernel .+", re.DOTALL)
 
 
 def with_study(workspace: Workspace, study: Study, name: str, keep_names: bool) -> tuple[Workspace, list[str]]:
@@ -24,33 +30,45 @@ def with_study(workspace: Workspace, study: Study, name: str, keep_names: bool) 
     bookmark = study.bookmark or Bookmark(workload.names[0], {name: workload.names} if len(workload) > 1 else {})
     network_of = {layer: network for network, layers in bookmark.networks.items() for layer in layers}
     remarks = Remarks(study.title, study.notes, study.measurements, study.chip.name)
-    on_chips, entries = {study.chip: study.tilings, **study.other_chips}, {}
+    on_chips, entries = {study.chip: study.tilings, **study.other_chips}, dict[str, Entry]()
     for stored, problem, calls in zip(workload.names, workload, workload.calls, strict=True):
         network = network_of.get(stored, "")
         short = stored.removeprefix(f"{network}: ")
-        work = {chip: _work(each[stored], bookmark.unpinned) for chip, each in on_chips.items() if stored in each}
         entry_name = short if network and network_of.get(short) != network else stored
-        entries[stored] = Entry(entry_name, problem, calls, network, remarks=remarks, work=work)
+        entry = Entry(entry_name, problem, calls, network, remarks=remarks)
+        for chip, tilings in on_chips.items():
+            entry = _with_tilings(entry, chip, tilings.get(stored, {}), bookmark.unpinned)
+        owner = found[1] if (found := _ON_OTHER_KERNEL.fullmatch(stored)) and stored != bookmark.problem else ""
+        if not network and owner in entries and entries[owner].plain_problem == entry.plain_problem:
+            entries[owner] = merged(entry, entries[owner])
+        else:
+            entries[stored] = entry
     if keep_names:
         workspace = workspace.with_room_for(list(entries.values()))
     workspace, keys = workspace.joined(list(entries.values()))
-    keys.insert(0, keys.pop(workload.names.index(bookmark.problem)))
+    keys.insert(0, keys.pop(list(entries).index(bookmark.problem)))
     return replace(workspace, chip=study.chip, remarks=tuple(dict.fromkeys([*workspace.remarks, remarks]))), keys
 
 
 def study_of(workspace: Workspace, session: Session, bookmark: Bookmark) -> Study:
     """All the user's work. `session` is that of the page, whose tiling is stored even if it is the vendor's."""
-    shown = workspace.entry.with_work(workspace.chip, session.work._replace(sliders=session.sliders))
+    shown = workspace.entry.with_work(session.place, session.work._replace(sliders=session.sliders))
     entries = workspace.updated([shown]).worked_on()
     names, unpinned = _names(entries), _unpinned_name(entries)
     on_chips: dict[Chip, Tilings] = {workspace.chip: {}}
+    problems, taken = {}, set(names.values())
     for entry in entries:
-        for chip, work in entry.work.items():
-            on_chips.setdefault(chip, {})[names[entry.key]] = _tilings(work, unpinned)
+        for kernel, on_kernel in _tilings_by_kernel(entry, unpinned).items():
+            name, problem = names[entry.key], entry.problem.using(kernel)
+            if kernel != entry.kernel:
+                taken.add(name := free_name(f"{name}, on the kernel {problem.kernel_name}", taken))
+            problems[name] = problem, entry.calls
+            for chip, tilings in on_kernel.items():
+                on_chips.setdefault(chip, {})[name] = tilings
     newest_first = [*filter(None, [shown.remarks]), *reversed(workspace.remarks)]
     title = next((each.title for each in newest_first if each.title), "")
     return Study(
-        _workload(entries, names),
+        problems,
         workspace.chip,
         on_chips.pop(workspace.chip),
         _measurements(workspace.remarks, workspace.chip),
@@ -70,10 +88,12 @@ def study_to_report(
         stem = "tuned" if session.is_tuned else "chosen"
         stem = session.kernel.planner.baseline_name if session.tiling == session.subject.vendor_tiling else stem
         work = session.work._replace(sliders=session.sliders)
-        tilings[names[key]] = _tilings(work, free_name(stem, work.pins, "{} {}"))
-    remarks, problems = entries[0].remarks or Remarks("", "", (), ""), {entry.problem for entry in entries}
+        baseline = {BASELINE: session.baseline_pin} if session.baseline_pin else {}
+        tilings[names[key]] = baseline | _tilings(work, free_name(stem, work.pins, "{} {}"))
+    remarks, problems = entries[0].remarks or Remarks("", "", (), ""), {entry.plain_problem for entry in entries}
     # A study's own measurements include those of problems that it does not list, such as a calibration's.
-    unlisted = {each.problem for each in remarks.measurements} - {each.problem for each in workspace.entries.values()}
+    listed = {entry.plain_problem for entry in workspace.entries.values()}
+    problems |= {each.problem.using(DEFAULT_KERNEL) for each in remarks.measurements} - listed
     measurements = _measurements(workspace.remarks, workspace.chip)
     is_network = len(entries) > 1
     bookmark = settings._replace(problem=names[workspace.key], networks=_networks(entries, names))
@@ -81,11 +101,35 @@ def study_to_report(
         _workload(entries, names),
         workspace.chip,
         tilings,
-        [each for each in measurements if each.problem in problems or each.problem in unlisted],
+        [each for each in measurements if each.problem.using(DEFAULT_KERNEL) in problems],
         remarks.title or (f"Tiling review: {entries[0].network}" if is_network else ""),
         remarks.notes,
         bookmark=bookmark if is_network else None,
     )
+
+
+def _with_tilings(entry: Entry, chip: Chip, tilings: Mapping[str, Tiling], unpinned: str) -> Entry:
+    """Each goes to the kernel that runs it, which for a variant's baseline can be the default one."""
+    if (baseline := tilings.get(BASELINE)) and baseline_problem(entry.problem, chip, baseline) != entry.problem:
+        entry = entry.with_work(Place(chip, DEFAULT_KERNEL), Work(pins={BASELINE: baseline}))
+        tilings = {name: tiling for name, tiling in tilings.items() if name != BASELINE}
+    return entry.with_work(Place(chip, entry.kernel), _work(tilings, unpinned))
+
+
+def _tilings_by_kernel(entry: Entry, unpinned: str) -> dict[KernelChoice, dict[Chip, dict[str, Tiling]]]:
+    """The inverse of `_with_tilings`. The entry's own kernel comes first, even if it has no tilings."""
+    tilings = {place: _tilings(work, unpinned) for place, work in entry.work.items()}
+    for chip, kernel in entry.work:
+        usual = entry.work_at(on_default := Place(chip, DEFAULT_KERNEL))
+        if kernel != DEFAULT_KERNEL and BASELINE in usual.pins and BASELINE not in tilings[Place(chip, kernel)]:
+            baseline = {BASELINE: usual.pins[BASELINE]}
+            tilings[Place(chip, kernel)] = baseline | tilings[Place(chip, kernel)]
+            if usual == Work(pins=baseline) and entry.problem.is_variant:  # the variant now holds all of it
+                tilings.pop(on_default, None)
+    by_kernel: dict[KernelChoice, dict[Chip, dict[str, Tiling]]] = {entry.kernel: {}}
+    for (chip, kernel), named in tilings.items():
+        by_kernel.setdefault(kernel, {})[chip] = named
+    return by_kernel
 
 
 def _work(tilings: Mapping[str, Tiling], unpinned: str) -> Work:

@@ -1,4 +1,4 @@
-"""Every problem that the user has visited, with the work on each chip. A change makes a new value."""
+"""Every problem that the user has visited, with the work on each chip and kernel. A change makes a new value."""
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,13 +7,20 @@ from typing import Literal, NamedTuple, Self
 from ascend_lab.analysis.calibration.measurement import Measurement
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.hardware import Chip
-from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice, Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.state.sliders import Sliders
 
 
+class Place(NamedTuple):
+    """Where a tiling belongs. It is never tried on another chip or kernel."""
+
+    chip: Chip
+    kernel: KernelChoice
+
+
 class Work(NamedTuple):
-    """On one problem and one chip. Without `sliders`, the tiling is the vendor's."""
+    """On one problem in one place. Without `sliders`, the tiling is that of the kernel's host rule."""
 
     sliders: Sliders | None = None
     pins: Mapping[str, Tiling] = {}
@@ -36,7 +43,10 @@ class Remarks(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """A problem under its name. Two entries may have the same problem, and each has its own work."""
+    """A problem under its name. Two entries may have the same problem, and each has its own work.
+
+    `problem` is on the kernel that was chosen for it last. `work` also has what was done on the other kernels.
+    """
 
     name: str
     problem: Problem
@@ -44,7 +54,7 @@ class Entry:
     network: str = ""
     source: Literal["preset", "code", "user"] = "user"  # only what the user typed or opened is work in itself
     remarks: Remarks | None = None
-    work: Mapping[Chip, Work] = field(default_factory=dict)
+    work: Mapping[Place, Work] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -55,11 +65,23 @@ class Entry:
         """A study numbers the problems that have no names."""
         return f"problem {self.name}" if self.name.isdigit() else self.name
 
-    def work_on(self, chip: Chip) -> Work:
-        return self.work.get(chip, Work())
+    @property
+    def kernel(self) -> KernelChoice:
+        return self.problem.chosen_kernel
 
-    def with_work(self, chip: Chip, work: Work) -> Self:
-        return replace(self, work={on: each for on, each in {**self.work, chip: work}.items() if each != Work()})
+    @property
+    def plain_problem(self) -> Problem:
+        """The same for every kernel."""
+        return self.problem.using(DEFAULT_KERNEL)
+
+    def using(self, kernel: KernelChoice) -> Self:
+        return self if kernel == self.kernel else replace(self, problem=self.problem.using(kernel))
+
+    def work_at(self, place: Place) -> Work:
+        return self.work.get(place, Work())
+
+    def with_work(self, place: Place, work: Work) -> Self:
+        return replace(self, work={at: each for at, each in {**self.work, place: work}.items() if each != Work()})
 
 
 @dataclass(frozen=True)
@@ -79,6 +101,11 @@ class Workspace:
     def layers(self, network: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.network == network]
 
+    def unit_of(self, key: str) -> list[Entry]:
+        """The entry, or all the layers of its network."""
+        entry = self.entries[key]
+        return self.layers(entry.network) if entry.network else [entry]
+
     def worked_on(self, sources: Container[str] = ("user",)) -> list[Entry]:
         """The entries that have work or one of these sources. A network counts as a whole."""
         wanted = {_unit(entry) for entry in self.entries.values() if entry.work or entry.source in sources}
@@ -86,6 +113,13 @@ class Workspace:
 
     def at(self, key: str) -> Self:
         return replace(self, key=key)
+
+    def using(self, kernel: KernelChoice) -> Self:
+        """With the page's entry on this kernel. If that is a change, its network's layers of that kind go along."""
+        if kernel == self.entry.kernel:
+            return self
+        kind = self.entry.problem.kind
+        return self.updated(entry.using(kernel) for entry in self.unit_of(self.key) if entry.problem.kind == kind)
 
     def updated(self, entries: Iterable[Entry]) -> Self:
         return replace(self, entries={**self.entries, **{entry.key: entry for entry in entries}})
@@ -102,7 +136,7 @@ class Workspace:
             for given, entry in zip(unit, renamed, strict=True):
                 # In a table that was edited and opened again, the layers that did not change keep their work.
                 old = self.entries.get(entry.key) or self.entries.get(given.key)
-                placed[given.key] = _merged(old, entry) if old and old.problem == entry.problem else entry
+                placed[given.key] = merged(old, entry) if old and old.plain_problem == entry.plain_problem else entry
         return self.updated(placed.values()), [placed[entry.key].key for entry in entries]
 
     def with_room_for(self, entries: list[Entry]) -> Self:
@@ -130,7 +164,7 @@ def _by_unit(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 def _same_problems(old: list[Entry], new: list[Entry]) -> bool:
     def contents(unit: list[Entry]) -> list[tuple[str | bool, Problem, float]]:
-        return [(bool(entry.network) and entry.name, entry.problem, entry.calls) for entry in unit]
+        return [(bool(entry.network) and entry.name, entry.plain_problem, entry.calls) for entry in unit]
 
     return contents(old) == contents(new)
 
@@ -139,8 +173,9 @@ def _renamed(unit: list[Entry], name: str) -> list[Entry]:
     return [replace(entry, network=name) if entry.network else replace(entry, name=name) for entry in unit]
 
 
-def _merged(old: Entry, new: Entry) -> Entry:
-    work = {**old.work, **{chip: _merged_work(old.work_on(chip), each) for chip, each in new.work.items()}}
+def merged(old: Entry, new: Entry) -> Entry:
+    """The new entry, with the work of both."""
+    work = {**old.work, **{place: _merged_work(old.work_at(place), each) for place, each in new.work.items()}}
     source = "user" if new.source == "user" else old.source
     return replace(new, source=source, remarks=new.remarks or old.remarks, work=work)
 

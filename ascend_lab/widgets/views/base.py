@@ -3,19 +3,40 @@
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import xarray as xr
+from matplotlib.axes import Axes
 
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.plots import svg
+from ascend_lab.plots import style, svg
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Severity
 from ascend_lab.widgets.page import Actions, Gesture, render
 from ascend_lab.widgets.state.controller import Controller
+from ascend_lab.widgets.state.session import Session
 
 WIDTH_INCHES, HEIGHT_INCHES = 6.9, 5.0
+
+
+def against_baseline(session: Session) -> dict[str, Any]:
+    """The keywords that set a plot against the baseline's kernel, if that is another one."""
+    if not session.has_baseline_on_another_kernel:
+        return {}
+    return {"baseline": session.baseline.analysis, "baseline_name": session.baseline_name}
+
+
+def name_the_kernel(plot: Callable[..., Axes], session: Session) -> Callable[..., Axes]:
+    """The plot with its kernel's name in the title, for a picture that shows two kernels."""
+
+    def named(ax: Axes) -> Axes:
+        problem, title = session.kernel.problem, plot(ax=ax).get_title("left")
+        name = problem.kernel_name if problem.is_variant else f"{session.kernel.planner.baseline_words} kernel"
+        style.retitle(ax, f"{style.short(name, 20)}: {title[0].lower()}{title[1:]}")
+        return ax
+
+    return named
 
 
 class View(ABC):
@@ -78,7 +99,7 @@ class SlowView(View):
 
     def inputs(self) -> Hashable:
         """All that the picture depends on."""
-        return self.controller.session.subject, self.controller.session.tiling
+        return self.controller.session.compared
 
     @abstractmethod
     def job(self) -> Callable[[], Frame]:

@@ -11,7 +11,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.page import render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session, Subject
-from ascend_lab.widgets.views.base import HEIGHT_INCHES, Frame, SlowView
+from ascend_lab.widgets.views.base import HEIGHT_INCHES, Frame, SlowView, against_baseline
 
 _NEAR_ENOUGH = 0.04  # for a click on a point, as a share of the picture
 
@@ -54,7 +54,7 @@ class SweepView(SlowView):
         axes = axes_around(session.kernel, session.tiling, names)
         axes = {name: values for name, values in axes.items() if len(values) > 1} or {names[0]: axes[names[0]]}
         result = sweep(*session.launch, "follow" if session.follow else "hold", **axes)
-        plot = functools.partial(plots.sweep, result, current=session.tiling.as_dict())
+        plot = functools.partial(plots.sweep, result, current=session.tiling.as_dict(), **against_baseline(session))
         drawing = self.draw(plot, height_inches=HEIGHT_INCHES - 0.35)
 
         def tiling_at(across: float, up: float) -> Tiling | None:

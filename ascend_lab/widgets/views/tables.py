@@ -10,13 +10,17 @@ from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.gains import totals
 from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.workload import free_name
+from ascend_lab.formats.study.study import BASELINE
 from ascend_lab.reports.document import Table
 from ascend_lab.reports.html_page import table_html
+from ascend_lab.widgets.kernel_menu import kernel_labels
 from ascend_lab.widgets.notices import Severity, cause_of
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.views.base import View
+
+_REFUSALS = {"hw_mode": "needs HW-mode", "unsupported_problem": "not supported"}
 
 
 class PinnedView(View):
@@ -24,22 +28,35 @@ class PinnedView(View):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self.actions |= {"recall": self._recall, "unpin": lambda gesture: controller.unpin(gesture.value)}
+        self.actions |= dict.fromkeys(("recall", "unpin"), self._use_pin)
 
     def html(self) -> str:
-        session = self.controller.session
-        pins, kernel = session.work.pins, session.kernel
-        columns = {session.baseline_name: session.baseline}
-        for name, tiling in [*pins.items(), ("on the sliders", session.tiling)]:
-            columns[name if columns.get(name) == tiling else free_name(name, columns)] = tiling
-        sides = {name: Side(kernel, tiling) for name, tiling in columns.items()}
+        session, pins = self.controller.session, self._pins()
+        sides = {session.baseline_name: session.baseline.side}
+        pinned = {label: Side(holder.kernel, holder.work.pins[name]) for label, (holder, name) in pins.items()}
+        for label, side in [*pinned.items(), ("on the sliders", session.side)]:
+            sides[label if label in sides and sides[label].is_same(side) else free_name(label, sides)] = side
         rows = pd.concat([side_by_side.outcomes(sides), side_by_side.fields(sides)])
         table = table_html(Table.of_tilings("", rows))
         return render("views.pinned", about=self.controller.subject_id, names=pins, table=table)
 
-    def _recall(self, gesture: Gesture) -> None:
-        if tiling := self.controller.session.work.pins.get(gesture.value):
-            self.controller.go_to(tiling, f"going to {gesture.value}")
+    def _pins(self) -> dict[str, tuple[Session, str]]:
+        """Those of every kernel, by their labels: each with the session on its kernel, and its name there."""
+        controller, pins = self.controller, dict[str, tuple[Session, str]]()
+        entry, shown, kernels = controller.workspace.entry, controller.session, kernel_labels(controller)
+        for place in (place for place in entry.work if place.chip == shown.place.chip):
+            holder = controller.session_of(entry.using(place.kernel), place.chip)
+            for name in holder.work.pins:
+                is_plain = holder.subject is shown.subject or (
+                    name == BASELINE and holder.subject is shown.baseline.subject
+                )
+                label = name if is_plain else f"{name} ({kernels[place.kernel]})"
+                pins[free_name(label, pins)] = holder, name
+        return pins
+
+    def _use_pin(self, gesture: Gesture) -> None:
+        if pin := self._pins().get(gesture.value):
+            (self.controller.go_to_pin if gesture.action == "recall" else self.controller.unpin)(*pin)
 
 
 class _Layer(NamedTuple):
@@ -76,9 +93,9 @@ class LayersView(View):
 
 def _times_us(session: Session) -> tuple[float, float, float]:
     """Of the baseline, the tuner's tiling and the user's."""
-    is_untouched = session.best is None and session.tiling == session.baseline  # so no gain needs a simulation yet
-    time_us = session.time_us if is_untouched else session.rated_time_us
-    return time_us(session.baseline), session.best.time_us if session.best else math.nan, time_us(session.tiling)
+    if session.best is None and session.is_at_baseline:  # so no gain needs a simulation yet
+        return session.time_us, math.nan, session.time_us
+    return session.baseline.rated_time_us, session.best.time_us if session.best else math.nan, session.rated_time_us
 
 
 def _cells(calls: float, baseline_us: float, best_us: float, yours_us: float) -> list[str]:
@@ -100,7 +117,7 @@ def _total(calls: list[float], times_us: list[tuple[float, float, float]]) -> li
 
 
 def _failed_state(error: Exception) -> tuple[str, Severity, str]:
-    return "needs HW-mode" if getattr(error, "code", "") == "hw_mode" else "refused", "error", cause_of(error)
+    return _REFUSALS.get(getattr(error, "code", ""), "refused"), "error", cause_of(error)
 
 
 def _state(session: Session) -> tuple[str, Severity, str]:
@@ -113,7 +130,11 @@ def _state(session: Session) -> tuple[str, Severity, str]:
     if isinstance(cause := session.search_result, str):
         return "cannot be tuned", "warning", cause
     if is_vendors and session.is_best_slower:
-        return "vendor's is best", "ok", "It is faster than any tiling that the chosen delivery route can carry."
+        return (
+            f"{session.kernel.planner.baseline_words} is best",
+            "ok",
+            "It is faster than any tiling that the chosen delivery route can carry.",
+        )
     if session.is_tuned:
         return "tuned", "ok", ""
     if is_vendors:

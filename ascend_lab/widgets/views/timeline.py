@@ -1,21 +1,23 @@
 """One core's timeline, cut into parts that together cover all of it."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Hashable
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted, format_time
-from ascend_lab.analysis.execution.simulate import can_simulate_part, fits_whole, simulate_core
-from ascend_lab.errors import ArgumentError
+from ascend_lab.analysis.execution.simulate import Trace, can_simulate_part, fits_whole, simulate_core
+from ascend_lab.errors import ArgumentError, AscendLabError
 from ascend_lab.runtime.ordering.tasks import Tasks
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
-from ascend_lab.widgets.views.base import Frame, SlowView
+from ascend_lab.widgets.views.base import Frame, SlowView, name_the_kernel
 
 _SLOWEST = "slowest"
 _INSTRUCTIONS_IN_A_PART = (30, 120, 500, 2000)
@@ -28,7 +30,7 @@ class TimelineView(SlowView):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self._simulate = functools.lru_cache(1)(simulate_core)
+        self._simulate = functools.lru_cache(2)(simulate_core)  # one for each kernel in the picture
         self._subject_id, self._core, self._zoom, self._at_us = "", _SLOWEST, 120, 0.0
         self._edges_us: Array = np.array([0.0, math.inf])  # of the parts of the last picture
         self.actions |= dict.fromkeys(("core", "zoom", "step", "part", "start"), self._steer)
@@ -91,7 +93,7 @@ class TimelineView(SlowView):
         note = f"Part {part + 1:,} of {len(edges_us) - 1:,}. {who} issues {counted(len(ends_us), 'instruction')}."
         if not math.isnan(time_us := trace.summary["time_us"].item()):
             note += f" Simulating them predicts {format_time(time_us)} for it, with the launch."
-        frame = Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
+        frame = self._frame(session, plot, note, edges_us, part)
         if trace.summary["faulty"]:
             return frame._replace(note=f"{note} That is the time of a faulty kernel.", severity="warning")
         return frame
@@ -111,7 +113,32 @@ class TimelineView(SlowView):
             f"part is simulated. A sample of its tiles predicts {format_time(summary['time_us'].item())} for it, "
             "with the launch."
         )
-        return Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
+        return self._frame(session, plot, note, edges_us, part)
+
+    def _frame(self, session: Session, plot: Callable[..., Axes], note: str, edges_us: Array, part: int) -> Frame:
+        """Under a variant's timeline is the same stretch of time on the slowest core of the baseline."""
+        if not session.has_baseline_on_another_kernel:
+            return Frame(self.draw(plot, height_inches=3.6).svg, note, edges_us=edges_us)
+        panels, whose = [name_the_kernel(plot, session)], f"The {session.baseline_name}'s slowest core"
+        start_us, end_us = edges_us[part : part + 2].tolist()
+        if (trace := self._slowest_core(session.baseline, start_us, end_us)) is None:
+            note += f" {whose} cannot be simulated."
+        elif not (trace.events["end_us"] > start_us).any():
+            note += f" {whose} has ended by then."
+        else:
+            theirs = functools.partial(plots.timeline, trace, start_us=start_us, end_us=end_us)
+            panels.append(name_the_kernel(theirs, session.baseline))
+        return Frame(self.draw(*panels, height_inches=2.4 + 1.2 * len(panels)).svg, note, edges_us=edges_us)
+
+    def _slowest_core(self, session: Session, start_us: float, end_us: float) -> Trace | None:
+        kernel, tiling = session.side
+        if not session.analysis["legal"]:
+            return None
+        if fits_whole(kernel, tiling, [core := kernel.counts.slowest_core(tiling)]):
+            return self._simulate(kernel, tiling, core)
+        with contextlib.suppress(AscendLabError):  # it cannot be simulated in part, or has no such part
+            return simulate_core(kernel, tiling, core, start_us, end_us)
+        return None
 
 
 def _core_labels(tasks: Tasks) -> dict[str, str]:

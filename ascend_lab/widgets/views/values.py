@@ -1,7 +1,7 @@
 """What Execute computes. It can take long, so only that button starts it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import xarray as xr
 
@@ -23,6 +23,9 @@ class ValuesView(SlowView):
         super().__init__(controller)
         self.outputs: xr.Dataset | None = None
         self.pause()
+
+    def inputs(self) -> Hashable:
+        return self.controller.session.subject, self.controller.session.tiling
 
     def leave(self) -> None:
         """The user asked for this work, so it goes on behind another tab."""
