@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from ascend_lab._util.units import format_time
 from ascend_lab.analysis.accuracy import accuracy_of, format_band
-from ascend_lab.analysis.sides import Side
+from ascend_lab.analysis.sides import Side, kernel_words
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware import Chip
@@ -45,6 +46,24 @@ def sampled_time_us(_kernel_type: type, problem: Problem, chip: Chip, tiling: Ti
     outline = kernel.counts.outline(tiling)
     assert outline is not None
     return Sampler(kernel, tiling, outline).launch_time_us()
+
+
+def struct_saved_us(old: Kernel[Any, Any], new: Kernel[Any, Any]) -> float:
+    """The part of the predicted time saved that comes only from a smaller tiling struct. A larger one costs time."""
+    if not (fewer_bytes := old.tiling_struct_bytes - new.tiling_struct_bytes) or new.chip.costs is None:
+        return 0.0
+    return fewer_bytes * new.chip.costs.tiling_read_ns_per_byte / 1000
+
+
+def struct_words(old: Kernel[Any, Any], new: Kernel[Any, Any], before_us: float, after_us: float) -> str:
+    """To follow a gain of one kernel over another. There are none if their tiling structs have one size."""
+    if not (saved_us := struct_saved_us(old, new)) or math.isnan(before_us + after_us):
+        return ""
+    return (
+        f"Its tiling struct has {new.tiling_struct_bytes:,} B, against {old.tiling_struct_bytes:,} B for "
+        f"{kernel_words(old)}. That alone {'saves' if saved_us > 0 else 'costs'} a predicted "
+        f"{format_time(abs(saved_us))}. With equal structs, the speed-up is {before_us / (after_us + saved_us):.2f}×."
+    )
 
 
 class Totals(NamedTuple):

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from ascend_lab.kernels import registry
+from ascend_lab.analysis.tilings import checked_tiling
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.entries import is_same_class
 
 
 class Side(NamedTuple):
@@ -17,10 +17,11 @@ class Side(NamedTuple):
 
 
 def default_kernel(kernel: Kernel[Any, Any]) -> Kernel[Any, Any]:
-    """The usual kernel for the same problem and chip. For a built-in problem, that is the vendor's."""
-    if not kernel.problem.is_variant:
-        return kernel
-    return registry.kernel_on(kernel.problem.using(DEFAULT_KERNEL), kernel.chip)
+    """The usual kernel for the same problem and chip. For a built-in problem, that is the vendor's.
+
+    If it refuses them, a variant has only itself to be set against.
+    """
+    return kernel.usual if kernel.has_usual else kernel
 
 
 def baseline_side(kernel: Kernel[Any, Any], tiling: Tiling | None = None) -> Side:
@@ -31,4 +32,11 @@ def baseline_side(kernel: Kernel[Any, Any], tiling: Tiling | None = None) -> Sid
     usual = default_kernel(kernel)
     if tiling is None:
         return Side(usual, usual.planner.vendor_tiling())
-    return Side(usual if isinstance(tiling, usual.tiling_type) else kernel, tiling)
+    takes_it = isinstance(tiling, usual.tiling_type) or is_same_class(type(tiling), usual.tiling_type)
+    chosen = usual if takes_it else kernel
+    return Side(chosen, checked_tiling(chosen, tiling))
+
+
+def kernel_words(kernel: Kernel[Any, Any]) -> str:
+    """Such as "the vendor's kernel", or a variant's name."""
+    return kernel.problem.kernel_name if kernel.problem.is_variant else f"the {kernel.planner.baseline_words} kernel"

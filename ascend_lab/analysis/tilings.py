@@ -30,16 +30,18 @@ def kernel_for(problem: Problem, chip: Chip | str) -> Kernel[Any, Any]:
 def resolve(problem: Problem, chip: Chip | str, tiling: Tiling | None) -> tuple[Kernel[Any, Any], Tiling]:
     """The kernel behind a verb's arguments, and the tiling that they mean."""
     kernel = kernel_for(problem, chip)
-    if tiling is None:
-        return kernel, kernel.planner.vendor_tiling()
-    if not isinstance(tiling, kernel.tiling_type):
+    return kernel, kernel.planner.vendor_tiling() if tiling is None else checked_tiling(kernel, tiling)
+
+
+def checked_tiling(kernel: Kernel[Any, Any], tiling: Tiling) -> Tiling:
+    if not issubclass(type(tiling), kernel.tiling_type):
         if is_same_class(type(tiling), kernel.tiling_type):
-            return kernel, _of_new_class(tiling, kernel.tiling_type)
+            return _of_new_class(tiling, kernel.tiling_type)
         raise ArgumentError(
             f"A {kernel.title} problem needs a {kernel.tiling_type.__name__}, not {a_type(tiling)}. "
             + ("Pass its .tiling." if hasattr(tiling, "tiling") else "plan(problem, chip, field=value) makes one.")
         )
-    return kernel, tiling
+    return tiling
 
 
 def _of_new_class(old: Tiling, tiling_type: type[Tiling]) -> Tiling:

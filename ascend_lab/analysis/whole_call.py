@@ -37,3 +37,14 @@ def whole_gain_words(before_us: float, after_us: float, conversion_us: float) ->
     if before_us == after_us or math.isnan(before_us):
         return f"{added}."
     return f"{added}, so the whole is {whole_speedup(before_us, after_us, conversion_us):.2f}× as fast."
+
+
+def whole_change_words(old: Kernel[Any, Any], new: Kernel[Any, Any], before_us: float, after_us: float) -> str:
+    """As `whole_gain_words`, for two kernels. They may store their tensors differently."""
+    was_us, now_us = conversion_time_us(old), conversion_time_us(new)
+    if was_us == now_us:
+        return whole_gain_words(before_us, after_us, now_us)
+    return (
+        f"Layout conversions add a predicted {format_time(now_us)} instead of {format_time(was_us)}, "
+        f"so the whole is {(before_us + was_us) / (after_us + now_us):.2f}× as fast."
+    )

@@ -11,7 +11,7 @@ import pandas as pd
 from ascend_lab._util.arguments import positive
 from ascend_lab.analysis.tilings import require_problem
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.base.problem import KernelChoice, Problem
 
 
 def free_name(name: str, taken: Container[str], numbered: str = "{} ({})") -> str:
@@ -71,6 +71,19 @@ class Workload(Sequence[Problem]):
     def __add__(self, other: Any) -> "Workload":
         more = Workload.of(other)
         return Workload(self.problems + more.problems, self.names + more.names, self.calls + more.calls)
+
+    def using(self, kernel: KernelChoice) -> "Workload":
+        """With its problems on this kernel. Those of a class that the kernel is not for stay as they are."""
+        moved, refusals = [], []
+        for problem in self.problems:
+            try:
+                moved.append(problem.using(kernel))
+            except ArgumentError as refusal:
+                moved.append(problem)
+                refusals.append(refusal)
+        if refusals and len(refusals) == len(moved):
+            raise refusals[0]
+        return Workload(tuple(moved), self.names, self.calls)
 
     def named_apart(self) -> "Workload":
         """With a count after each name that was used before."""

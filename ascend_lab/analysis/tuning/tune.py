@@ -16,18 +16,19 @@ from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import format_time
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.execution.simulate import simulate
-from ascend_lab.analysis.gains import rated_time, trust_in_change
-from ascend_lab.analysis.sides import Side
-from ascend_lab.analysis.tilings import kernel_for, resolve
+from ascend_lab.analysis.gains import SLOWER_BELOW, rated_time, struct_saved_us, struct_words, trust_in_change
+from ascend_lab.analysis.sides import Side, baseline_side, kernel_words
+from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning import limits as tuning_limits
+from ascend_lab.analysis.tuning.causes import causes_of_change
 from ascend_lab.analysis.tuning.confirmation import LEAST_GAIN, confirmed_best
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
-from ascend_lab.analysis.whole_call import conversion_time_us, whole_gain_words
+from ascend_lab.analysis.whole_call import whole_change_words
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
-from ascend_lab.kernels.base.scores import BOTTLENECKS, Load
+from ascend_lab.kernels.base.scores import BOTTLENECKS
 from ascend_lab.kernels.base.search import Found, Limits
 from ascend_lab.kernels.base.tiling import Tiling
 
@@ -50,6 +51,7 @@ def tune(
     Pinned fields keep their values. What-if fields move only if pinned, and no tiling with a known defect is chosen.
     `max_memory_bytes` caps UB or L1, or is a dict by memory. `target="knowledge_base"` keeps to what a conv3d record
     can deliver. Your own kernel is searched within `budget` simulations instead, with no claim to the best.
+    On `problem.using(kernel)` it tunes that kernel, and the baseline stays the vendor's kernel.
     """
     kernel = kernel_for(problem, chip)
     limits = tuning_limits.limits_of(kernel, kernel.planner.vendor_tiling(), pinned, max_cores, max_memory_bytes)
@@ -110,6 +112,9 @@ class Tuning:
     The baseline is the vendor's tiling; if that is illegal, its time and `speedup` are NaN. If `is_simulated`, both
     times are from simulation, and `analyzed_time_us` is what `analyze` gives. `analyze` rates no tiling within the
     limits below `lower_bound_us`. `within_error` says that the gain is no larger than the model's error.
+
+    For a variant, the baseline is the vendor's kernel: `baseline` is a tiling of `baseline_problem`. `struct_saved_us`
+    is the part of the time saved that comes from a smaller tiling struct.
     """
 
     def __init__(
@@ -124,25 +129,40 @@ class Tuning:
     ) -> None:
         assert found.tiling is not None
         self._kernel, self._limits, self._found, self._limited = kernel, limits, found, limited
-        self._scope = " within the limits" if limited else ""
         self._unrestricted = unrestricted
         self.problem: Problem = kernel.problem
         self.chip, self.target, self.tiling = kernel.chip, target, found.tiling
         self.time_us, self.is_simulated = rated_time(kernel, self.tiling)
         self.analyzed_time_us = float(kernel.counts.load(self.tiling).score["time_us"])
         self.lower_bound_us = min(found.lower_bound_us, self.time_us)
-        self.baseline: Tiling = baseline or kernel.planner.vendor_tiling()
-        self._baseline_words = "baseline" if baseline else kernel.planner.baseline_words
-        self.baseline_time_us = rated_time(kernel, self.baseline).time_us
+        self._old, self._is_baseline_given = baseline_side(kernel, baseline), baseline is not None
+        self._changes_kernel = self._old.kernel is not kernel
+        self._scope = (
+            f" of {self.problem.kernel_name}" if self._changes_kernel else ""
+        ) + limited * " within the limits"
+        self.baseline, self.baseline_problem = self._old.tiling, self._old.kernel.problem
+        self.baseline_time_us = rated_time(*self._old).time_us
         self.speedup = self.baseline_time_us / self.time_us
-        self.within_error, self._trust = trust_in_change(
-            Side(kernel, self.baseline), Side(kernel, self.tiling), self.speedup
-        )
+        self.struct_saved_us = struct_saved_us(self._old.kernel, kernel)
+        self.within_error, self._trust = trust_in_change(self._old, Side(kernel, self.tiling), self.speedup)
 
     def against(self, baseline: Tiling | None) -> "Tuning":
-        """This result with another tiling as its baseline. None is the vendor's."""
-        baseline = None if baseline is None else resolve(self.problem, self.chip, baseline)[1]
+        """This result with another tiling as its baseline. None is the vendor's.
+
+        The tiling runs on the vendor's kernel if that can take it, and else on the variant.
+        """
         return Tuning(self._kernel, self._limits, self._found, self.target, self._unrestricted, self._limited, baseline)
+
+    @property
+    def _baseline_words(self) -> str:
+        """To go before "tiling"."""
+        return "baseline" if self._is_baseline_given else self._old.kernel.planner.baseline_words
+
+    @property
+    def _theirs(self) -> str:
+        if not self._changes_kernel:
+            return f"the {self._baseline_words} tiling"
+        return self._is_baseline_given * "the baseline tiling on " + kernel_words(self._old.kernel)
 
     @cached_property
     def restriction_cost(self) -> float:
@@ -155,22 +175,24 @@ class Tuning:
     @cached_property
     def explanation(self) -> str:
         """The gain, its causes in the counts, what binds now, and how far to trust it."""
-        kernel, time = self._kernel, format_time(self.time_us)
-        before, after = kernel.counts.load(self.baseline), kernel.counts.load(self.tiling)
-        theirs = f"the {self._baseline_words} tiling"
-        on_the_whole = whole_gain_words(self.baseline_time_us, self.time_us, conversion_time_us(kernel))
-        if self.tiling == self.baseline:
+        old, new, time, theirs = self._old, Side(self._kernel, self.tiling), format_time(self.time_us), self._theirs
+        whose = f" for {self.problem.kernel_name}" if self._changes_kernel else ""
+        on_the_whole = whole_change_words(old.kernel, new.kernel, self.baseline_time_us, self.time_us)
+        if old.is_same(new):
             margin = f" by over {100 * LEAST_GAIN:.0f} % in simulation" if self.is_simulated else ""
             nothing = "Nothing that was tried" if self._was_overruled else "Nothing"
             sentences = [f"{nothing}{self._scope} beats {theirs}{margin}, at a predicted {time}.", on_the_whole]
         elif math.isnan(self.speedup):
-            sentences = [f"Predicted {time}; {theirs} is illegal ({kernel.counts.rules[before.score['reason']]})."]
+            reason = old.kernel.counts.rules[old.kernel.counts.load(old.tiling).score["reason"]]
+            sentences = [f"Predicted {time}{whose}; {theirs} {f'is illegal ({reason})' if reason else 'has no time'}."]
         else:
-            verdict = f"{self.speedup:.2f}× as fast" if self.speedup >= 1 else "slower, because of the limits"
-            sentences = [f"Predicted {time} against {format_time(self.baseline_time_us)} for {theirs}: {verdict}."]
-            sentences += ["Both times are from simulation."] if self.is_simulated else []
-            sentences += [on_the_whole, *kernel.tuner.explain(self.baseline, self.tiling, before, after)]
-        was, now = self._bottleneck(before), self._bottleneck(after)
+            against = f"against {format_time(self.baseline_time_us)} for {theirs}"
+            sentences = [f"Predicted {time}{whose} {against}: {self._verdict}."]
+            if self.is_simulated and rated_time(*old).is_simulated:
+                sentences.append("Both times are from simulation.")
+            sentences += [struct_words(old.kernel, new.kernel, self.baseline_time_us, self.time_us), on_the_whole]
+            sentences += [*causes_of_change(old, new), self._untuned_words()]
+        was, now = _bottleneck(old), _bottleneck(new)
         sentences.append(f"Bottleneck: {now}.")
         if was and was != now:
             sentences.append(f"It was: {was}.")
@@ -179,8 +201,24 @@ class Tuning:
             sentences.append(f"Keeping to what a {self.target.replace('_', ' ')} can deliver costs {cost}.")
         return " ".join(filter(None, [*sentences, self._optimality(), self._trust]))
 
-    def _bottleneck(self, load: Load) -> str:
-        return BOTTLENECK_WORDS.get([*BOTTLENECKS, *self._kernel.counts.pipes][load.score["bottleneck"]], "")
+    @property
+    def _verdict(self) -> str:
+        if self.speedup >= SLOWER_BELOW:
+            return f"{self.speedup:.2f}× as fast"
+        if self._limited and not self._changes_kernel:
+            return "slower, because of the limits"
+        return f"slower, at {self.speedup:.2f}× the speed"
+
+    def _untuned_words(self) -> str:
+        """Tells what the kernel gains from what its tiling does."""
+        if not self._changes_kernel:
+            return ""
+        name, default = self.problem.kernel_name, self._kernel.planner.vendor_tiling()
+        if default == self.tiling:
+            return f"This is the default tiling of {name}."
+        if math.isnan(time_us := rated_time(self._kernel, default).time_us):
+            return f"The default tiling of {name} is illegal."
+        return f"With its default tiling, {name} takes a predicted {format_time(time_us)}."
 
     @property
     def _was_overruled(self) -> bool:
@@ -204,13 +242,13 @@ class Tuning:
     @cached_property
     def simulated(self) -> pd.DataFrame:
         """The baseline and the shortlist, each also timed by all of its slowest core. It can take seconds."""
-        tilings = {"baseline": self.baseline} if not math.isnan(self.baseline_time_us) else {}
-        tilings |= {f"shortlist {rank}": tiling for rank, tiling in enumerate(self.shortlist["tiling"])}
+        sides = {"baseline": self._old} if not math.isnan(self.baseline_time_us) else {}
+        sides |= {f"shortlist {rank}": Side(self._kernel, each) for rank, each in enumerate(self.shortlist["tiling"])}
         times = []
-        for tiling in with_progress(tilings.values(), len(tilings), "Simulating"):
-            trace = simulate(self.problem, self.chip, tiling, cores=self._kernel.counts.timing_cores(tiling))
+        for kernel, tiling in with_progress(sides.values(), len(sides), "Simulating"):
+            trace = simulate(kernel.problem, self.chip, tiling, cores=kernel.counts.timing_cores(tiling))
             times.append(trace.summary["time_us"].item())
-        table = self._table(list(tilings.values())).set_axis(list(tilings))
+        table = self._table_of_sides(list(sides.values())).set_axis(list(sides))
         table.insert(2, "simulated_us", times)
         table.insert(3, "simulated_speedup", table["simulated_us"].get("baseline", np.nan) / table["simulated_us"])
         return table
@@ -230,16 +268,27 @@ class Tuning:
         return table.iloc[np.flatnonzero(~beaten)].reset_index(drop=True)
 
     def _table(self, tilings: Sequence[Tiling]) -> pd.DataFrame:
-        scores = self._kernel.scores_of(tilings)
-        times_us = np.array([rated_time(self._kernel, tiling).time_us for tiling in tilings])
+        return self._table_of_sides([Side(self._kernel, tiling) for tiling in tilings])
+
+    def _table_of_sides(self, sides: Sequence[Side]) -> pd.DataFrame:
+        """A row of another kernel has None for each field that it lacks."""
+        scores = [kernel.scores_of([tiling])[0] for kernel, tiling in sides]
+        times_us = np.array([rated_time(*side).time_us for side in sides])
+        used = [
+            dict(zip(side.kernel.memories, score["memory_used_bytes"], strict=True))
+            for side, score in zip(sides, scores, strict=True)
+        ]
+        has_two_kernels = any(side.kernel is not self._kernel for side in sides)
+        fields = {name: [_field(side, name) for side in sides] for name in self._kernel.fields}
         table = pd.DataFrame(
             {
                 "time_us": times_us,
                 "speedup": self.baseline_time_us / times_us,
-                "memory_bytes": scores["memory_used_bytes"][:, 0].astype(np.int64),
-                "gm_traffic_bytes": (scores["gm_read_bytes"] + scores["gm_write_bytes"]).astype(np.int64),
-                **{name: [getattr(tiling, name) for tiling in tilings] for name in self._kernel.fields},
-                "tiling": tilings,
+                "memory_bytes": [int(each.get(self._kernel.memories[0], 0)) for each in used],
+                "gm_traffic_bytes": [int(score["gm_read_bytes"] + score["gm_write_bytes"]) for score in scores],
+                **({"kernel": [side.kernel.problem.kernel_name for side in sides]} if has_two_kernels else {}),
+                **{name: pd.Series(each, dtype=object if None in each else None) for name, each in fields.items()},
+                "tiling": [side.tiling for side in sides],
             }
         )
         table.attrs = {"memory": self._kernel.memories[0], "accuracy": accuracy_of(self._kernel, self.tiling).words}
@@ -249,15 +298,35 @@ class Tuning:
         return f"{textwrap.fill(self.explanation, 110)}\n{self.tiling!r}"
 
     def _repr_html_(self) -> str:
-        def cell(value: object, changed: bool) -> str:
-            return f"<td style='font-weight:{700 if changed else 400}'>{value}</td>"
+        """Bold marks what tuning has changed."""
+        kernel, name = self._kernel, self.problem.kernel_name
+        if self._changes_kernel:
+            columns = {self._theirs.removeprefix("the "): self._old}
+            columns[f"{name}, default"] = Side(kernel, kernel.planner.vendor_tiling())
+        else:
+            columns = {self._baseline_words: self._old}
+        columns[f"{name}, tuned" if self._changes_kernel else "tuned"] = Side(kernel, self.tiling)
+        values = [{field: getattr(side.tiling, field) for field in side.kernel.fields} for side in columns.values()]
 
-        old, new = self.baseline.as_dict(), self.tiling.as_dict()
-        rows = "".join(
-            f"<tr><th>{html.escape(name)}</th>{cell(old[name], False)}{cell(new[name], new[name] != old[name])}</tr>"
-            for name in self._kernel.fields
-        )
+        def row(field: str) -> str:
+            *others, tuned = (html.escape(str(each.get(field, ""))) for each in values)
+            weights = [400] * len(others) + [400 if tuned == others[-1] else 700]
+            cells = zip(weights, [*others, tuned], strict=True)
+            shown = "".join(f"<td style='font-weight:{weight}'>{text}</td>" for weight, text in cells)
+            return f"<tr><th>{html.escape(field)}</th>{shown}</tr>"
+
+        heads = "".join(f"<th>{html.escape(head, quote=False)}</th>" for head in columns)
+        rows = "".join(map(row, dict.fromkeys(field for each in values for field in each)))
         return (
             f"<p style='max-width:52em'>{html.escape(self.explanation)}</p>"
-            f"<table><tr><th></th><th>{self._baseline_words}</th><th>tuned</th></tr>{rows}</table>"
+            f"<table><tr><th></th>{heads}</tr>{rows}</table>"
         )
+
+
+def _field(side: Side, name: str) -> Any:
+    return getattr(side.tiling, name) if name in side.kernel.fields else None
+
+
+def _bottleneck(side: Side) -> str:
+    counts = side.kernel.counts
+    return BOTTLENECK_WORDS.get([*BOTTLENECKS, *counts.pipes][counts.load(side.tiling).score["bottleneck"]], "")

@@ -102,8 +102,8 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         """The default kernel for the same problem and chip. For a built-in problem, that is the vendor's."""
         return self._parts.kernel_on(self.problem.using(DEFAULT_KERNEL), self.chip) if self.problem.is_variant else self
 
-    @property
-    def _has_usual(self) -> bool:
+    @cached_property
+    def has_usual(self) -> bool:
         """Whether it is a variant, and the default kernel takes its problem and chip too."""
         try:
             return self.usual is not self
@@ -267,12 +267,12 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     @property
     def tiling_struct_bytes(self) -> int:
         """Each core reads the struct before it starts. A variant pays the same unless it states its own size."""
-        return self.usual.tiling_struct_bytes if self._has_usual else _CACHE_LINE_BYTES
+        return self.usual.tiling_struct_bytes if self.has_usual else _CACHE_LINE_BYTES
 
     @property
     def has_operator_start(self) -> bool:
         """Whether it is a large operator of the vendor's, which takes time to start, or takes the place of one."""
-        return self._has_usual and self.usual.has_operator_start
+        return self.has_usual and self.usual.has_operator_start
 
     def retimed(self, chip: Chip) -> Self:
         """This kernel on a chip that differs only in its speeds, keeping all that it has worked out."""
@@ -311,6 +311,10 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def stored_values(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         """The inputs in the layouts of `stored_tensors`."""
         return inputs
+
+    def written_ranges(self, name: str, size: int) -> Array:
+        """What a launch writes of an output of `size` elements, as rows of a start and a stop. A variant must too."""
+        return np.array([] if name in self.problem.inputs else [0, size], np.int64).reshape(-1, 2)
 
     @property
     def conversions(self) -> dict[str, Conversion]:

@@ -70,6 +70,15 @@ class CausalConv1dKernel(Kernel[CausalConv1d, CausalConv1dTiling]):
     def distinct_bytes(self) -> tuple[int, int]:
         return quantities.distinct_bytes(self.problem, self.sequences)
 
+    def written_ranges(self, name: str, size: int) -> Array:
+        """Of the requests that are not skipped. What the dummies write does not matter."""
+        problem, requests = self.problem, self.sequences[: self.problem.dummies.start]
+        live = requests[requests["live"] == 1]
+        first, rows = live["start"], live["length"]
+        if name == "state":
+            first, rows = live["slot"] * problem.state_len, np.where(live["keeps_drafts"], rows + 2, problem.width - 1)
+        return np.asarray(np.stack([first, first + rows], 1) * problem.dim)
+
     @property
     def tiling_struct_bytes(self) -> int:
         """Decode has no use for the two lists of token tiles, and is timed faster than they could be read."""

@@ -19,6 +19,7 @@ from ascend_lab.kernels.tensors.lists import grouped
 from ascend_lab.runtime.rules import ERROR_RULES, OVERFLOWS
 
 _KERNEL_RULE = "kernel_rule"  # the reason for an error among a kernel's own `findings`
+_UNWRITTEN = "unwritten_output"
 _KEPT_SIMULATIONS = 256
 
 
@@ -33,7 +34,7 @@ class _Simulation(NamedTuple):
 
 
 class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
-    rules = ("", "block_dim_range", _KERNEL_RULE, *ERROR_RULES, GM_OVERFLOW)
+    rules = ("", "block_dim_range", _KERNEL_RULE, _UNWRITTEN, *ERROR_RULES, GM_OVERFLOW)
     pace = Pace(batch_points=1, sweep_points=8000, axis_values=8, preview_points=0)  # a score takes milliseconds
 
     def __init__(self, kernel: Kernel[Any, Any]) -> None:
@@ -117,8 +118,29 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         return _Simulation(findings, load, recording.buffers(), writes, is_complete)
 
     def _gaps(self, writes: Mapping[str, Writes]) -> Iterator[Finding]:
+        if self.kernel.has_usual:
+            yield from self._left_undone(writes)
+            return
         for name in [name for name in writes if name not in self.kernel.problem.inputs]:
             count, first = writes[name].gaps()
             if count:
                 message = f"{count} elements of {name} are never written. The first is element {first}."
-                yield Finding("warning", "unwritten_output", message)
+                yield Finding("warning", _UNWRITTEN, message)
+
+    def _left_undone(self, writes: Mapping[str, Writes]) -> Iterator[Finding]:
+        """A variant that writes less than the default kernel would look faster, so that is an error."""
+        usual = self.kernel.usual
+        for name, written in writes.items():
+            if not written.gaps()[0]:
+                continue
+            if isinstance(usual.counts, SimulatedCounts):
+                due = usual.counts.writes(usual.planner.vendor_tiling())[name].accesses
+            else:
+                due = written.of_ranges(usual.written_ranges(name, written.size))
+            count, first = written.gaps(due)
+            if count:
+                message = (
+                    f"{count} elements of {name} are never written, but the {usual.planner.baseline_words} kernel "
+                    f"writes them. The first is element {first}."
+                )
+                yield Finding("error", _UNWRITTEN, message)

@@ -31,13 +31,21 @@ class Writes:
             moved.append(accesses)
         return cls(np.concatenate(moved), np.concatenate([part.cores for part in parts]), size, 1)
 
-    def gaps(self) -> tuple[int, int]:
-        """How many elements nobody writes, and the first of them."""
-        whole = np.zeros(1, self.accesses.dtype)  # it gives the cells the tensor's two ends
-        whole["length"], whole["repeats"] = self.size * self.itemsize, 1
-        accesses = np.concatenate([whole, self.accesses])
-        cells = Cells(accesses["address"], accesses)
-        is_gap = (cells.depths() == 1) & (cells.edges[:-1] < cells.length[0])
+    def of_ranges(self, ranges: Array) -> Array:
+        """Accesses to this tensor, from a start and a stop in elements for each."""
+        accesses = np.zeros(len(ranges), self.accesses.dtype)
+        accesses["address"], accesses["length"] = ranges[:, 0] * self.itemsize, np.diff(ranges)[:, 0] * self.itemsize
+        accesses["repeats"] = 1
+        return accesses
+
+    def gaps(self, due: Array | None = None) -> tuple[int, int]:
+        """How many elements nobody writes, and the first of them. With `due`, only among those accesses."""
+        whole = self.of_ranges(np.array([[0, self.size]]))  # it gives the cells the tensor's two ends
+        accesses = np.concatenate([whole, *([] if due is None else [due]), self.accesses])
+        cells, first_own = Cells(accesses["address"], accesses), len(accesses) - len(self.accesses)
+        is_gap = (cells.depths(first_own) == 0) & (cells.edges[:-1] < cells.length[0])
+        if due is not None:
+            is_gap &= cells.depths(1, first_own) > 0
         if not is_gap.any():
             return 0, 0
         return cells.bytes_in(is_gap) // self.itemsize, cells.address(int(is_gap.argmax())) // self.itemsize

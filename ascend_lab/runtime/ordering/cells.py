@@ -75,11 +75,11 @@ class Cells:
                 )
         return edges
 
-    def depths(self) -> Array:
-        """For each cell, how many accesses cover it."""
-        changes = np.zeros(len(self.edges), np.int64)
-        batch_starts = np.flatnonzero(np.diff(np.cumsum(self.repeats) // _RUNS_AT_ONCE, prepend=-1))
-        for batch in itertools.starmap(slice, itertools.pairwise([*batch_starts, len(self.start)])):
+    def depths(self, first: int = 0, stop: int | None = None) -> Array:
+        """For each cell, how many accesses cover it, of those from `first` to `stop`."""
+        changes, stop = np.zeros(len(self.edges), np.int64), len(self.start) if stop is None else stop
+        batch_starts = first + np.flatnonzero(np.diff(np.cumsum(self.repeats[first:stop]) // _RUNS_AT_ONCE, prepend=-1))
+        for batch in itertools.starmap(slice, itertools.pairwise([*batch_starts, stop])):
             _, starts, stops = runs_of(self.start[batch], self.length[batch], self.repeats[batch], self.stride[batch])
             np.add.at(changes, np.searchsorted(self.edges, starts), 1)
             np.subtract.at(changes, np.searchsorted(self.edges, stops), 1)
