@@ -31,9 +31,19 @@ class Tuner(Part[KernelT, TilingT], ABC):
     def search(self, limits: Limits) -> Found:
         """The fastest tiling within the limits that has no known defect."""
 
-    @abstractmethod
     def explain(self, old: TilingT, new: TilingT, before: Load, after: Load) -> Iterator[str]:
         """Sentences on what changes between two legal tilings, from their exact counts."""
+        moves = [
+            f"{name} from {value} to {getattr(new, name)}"
+            for name, value in old.as_dict().items()
+            if value != getattr(new, name)
+        ]
+        yield f"It changes {', '.join(moves)}."
+        for name in ("mte2_copies", "vector_calls", "mmad_calls"):
+            if name in before.quantities:
+                was, now = (int(np.max(load.quantities[name].values)) for load in (before, after))
+                if was != now:
+                    yield f"The most {before.quantities[name].long_name} on a core go from {was:,} to {now:,}."
 
     @property
     def telling_fields(self) -> tuple[str, ...]:

@@ -1,5 +1,10 @@
 """The causal conv's parts and readers."""
 
+from ascend_lab.kernels.causal_conv1d.blocked.compute import BlockedCompute
+from ascend_lab.kernels.causal_conv1d.blocked.counts.counts import BlockedCounts
+from ascend_lab.kernels.causal_conv1d.blocked.kernel import BlockedKernel
+from ascend_lab.kernels.causal_conv1d.blocked.planner import BlockedPlanner
+from ascend_lab.kernels.causal_conv1d.blocked.tuner import BlockedTuner
 from ascend_lab.kernels.causal_conv1d.compute.compute import CausalConv1dCompute
 from ascend_lab.kernels.causal_conv1d.counts.counts import CausalConv1dCounts
 from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
@@ -27,5 +32,15 @@ REGISTRATIONS = [
         profile=PROFILE,
         sheet=SHEET,
         model=MODEL,
-    )
+    ),
+    Registration(
+        CausalConv1d,
+        BlockedKernel,
+        "blocked",
+        source="ascend_lab",
+        counts=BlockedCounts,
+        compute=BlockedCompute,
+        planner=BlockedPlanner,
+        tuner=BlockedTuner,
+    ),
 ]

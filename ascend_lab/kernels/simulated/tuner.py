@@ -6,14 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import counted
 from ascend_lab.errors import ProblemError
 from ascend_lab.hardware.costs import launch_ns
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.scores import Load
 from ascend_lab.kernels.base.search import Found, Limits
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.base.tolerated import identity_of
@@ -66,19 +63,6 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
                 each for each in counts if min(kernel.tasks(each).total, kernel.cores) <= limits.cores
             ]
         return space
-
-    def explain(self, old: Tiling, new: Tiling, before: Load, after: Load) -> Iterator[str]:
-        moves = [
-            f"{name} from {value} to {getattr(new, name)}"
-            for name, value in old.as_dict().items()
-            if value != getattr(new, name)
-        ]
-        yield f"It changes {', '.join(moves)}."
-        for name in ("mte2_copies", "vector_calls", "mmad_calls"):
-            if name in before.quantities:
-                was, now = (int(np.max(load.quantities[name].values)) for load in (before, after))
-                if was != now:
-                    yield f"The most {before.quantities[name].long_name} on a core go from {was:,} to {now:,}."
 
     def doubt_words(self, best: Found, scope: str) -> str:
         return f"It is the best of {counted(best.scored, 'tiling')} tried, and a faster one may exist."

@@ -141,9 +141,9 @@ def _convolver(dtype: str, input_dtype: str, width: int, activation: bool) -> Ca
                     y0[c], y1[c] = output(taps, rows[0:4]), output(taps, rows[1:5])
                     y2[c], y3[c] = output(taps, rows[2:6]), output(taps, rows[3:7])
 
-            if end == sequence.length:
-                first_kept = 1 if sequence.keeps_drafts else end
-                for row in range(first_kept, end + history):
+            if chunk.writes_state:
+                first_kept = 1 if sequence.keeps_drafts else sequence.length
+                for row in range(first_kept, sequence.length + history):
                     _copy(z(source, row), state[sequence.slot, row - first_kept, low:high])
 
     return convolve

@@ -46,15 +46,15 @@ class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
             sync_all_calls[np.arange(kernel.cores) < grid.blocks] = 1
         # Only the calls on the requests' own tokens are useful: not those for weights, halos or dummies.
         token_calls = sum(int(issues[stream.TOKEN, stream.COLUMNS.index(name)]) for name in stream.OPERATIONS)
-        requests = kernel.sequences[: problem.dummies.start]
-        live_tokens = int(requests["length"][requests["live"] == 1].sum())
         exact |= {
             "scalar_reads": Quantity(cores.scalar_reads, "scalar reads from global memory"),
             "sync_all_calls": Quantity(sync_all_calls, "SyncAll calls"),
             "block_count": Quantity(grid.blocks, "blocks launched"),
             "workspace_bytes": Quantity(record.workspace_bytes(problem, tiling, grid), "workspace", "B"),
             "compulsory_bytes": Quantity(kernel.compulsory_bytes, "compulsory traffic", "B"),
-            "useful_work": Quantity(live_tokens * problem.dim * token_calls, "vector work on tokens", "elements"),
+            "useful_work": Quantity(
+                kernel.useful_tokens * problem.dim * token_calls, "vector work on tokens", "elements"
+            ),
             "padded_work": Quantity(np.sum(exact["vector_elems"].values), "vector work with overheads", "elements"),
         }
         return Load(scores[0], cores.time_ns, cores.pipe_ns, exact)
@@ -67,12 +67,7 @@ class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
         return buffers(tiling, self.kernel.problem.dim)
 
     def shares(self, tiling: CausalConv1dTiling) -> Shares:
-        chunks = self.kernel.chunks(tiling)
-        first = self.kernel.sequences["start"][chunks["sequence"]] + chunks["position"]
-        rows = [chunks["core"], first, first + chunks["tokens"], chunks["channel_start"], chunks["channel_stop"]]
-        return Shares.from_rows(
-            {"token": self.kernel.problem.num_tokens, "channel": self.kernel.problem.dim}, np.stack(rows, 1)
-        )
+        return self.kernel.shares(tiling)
 
     def instruction_counts(self, tiling: CausalConv1dTiling) -> Array:
         counts = self.load(tiling).quantities

@@ -14,7 +14,7 @@ from ascend_lab.kernels.causal_conv1d.arguments.validation import VARLEN
 from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
 
 SEQUENCE = int_fields("start length slot live history_row keeps_drafts flagged")
-CHUNK = int_fields("core sequence position tokens channel_start channel_stop")
+CHUNK = int_fields("core sequence position tokens channel_start channel_stop writes_state")
 NONE = -1  # as a slot: unusable; as a history row: the history is zeros
 
 
@@ -50,13 +50,17 @@ class Batch(NamedTuple):
         )
 
 
+def offsets_of(problem: CausalConv1dShape) -> Array:
+    """The first row of each sequence, and the end of the last, as the kernel takes them."""
+    if problem.input_mode == VARLEN:
+        return np.array(problem.query_start_loc, float).clip(-1, 2**31).astype(np.int64)
+    return np.arange(problem.batch + 1) * (problem.num_tokens // problem.batch)
+
+
 def sequence_table(problem: CausalConv1dShape) -> Array:
     """What the kernel makes of each sequence's metadata. Rows that it cannot use have length 0."""
     table = np.zeros(problem.batch, SEQUENCE)
-    if problem.input_mode == VARLEN:
-        offsets = np.clip(np.array(problem.query_start_loc, float), -1, 2**31).astype(np.int64)
-    else:
-        offsets = np.arange(problem.batch + 1) * (problem.num_tokens // problem.batch)
+    offsets = offsets_of(problem)
     start, end = offsets[:-1], offsets[1:]
     table["start"] = start
     table["length"] = np.where((start >= 0) & (end >= start) & (end <= problem.num_tokens), end - start, 0)
@@ -154,6 +158,7 @@ def list_chunks(batch: ArrayRecord, sequences: Array, tiling: ArrayRecord, chunk
                 chunk.sequence, chunk.position, chunk.tokens = sequence, position, tokens
                 chunk.channel_start = tile * grid.base_dim
                 chunk.channel_stop = min(chunk.channel_start + grid.base_dim, batch.dim)
+                chunk.writes_state = position + tokens == sequences[sequence].length
                 count += 1
     return count
 

@@ -1,0 +1,59 @@
+"""What every kernel of the causal conv has in common: it reads the same metadata, and does the same useful work."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ascend_lab._util.jit import Array
+from ascend_lab.findings import Finding
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.part import TilingT
+from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.causal_conv1d.counts import quantities
+from ascend_lab.kernels.causal_conv1d.model import messages, split
+from ascend_lab.kernels.causal_conv1d.model.slots import shared_slots
+from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
+
+
+class AnyCausalKernel(Kernel[CausalConv1d, TilingT]):
+    @abstractmethod
+    def chunks(self, tiling: TilingT) -> Array:
+        """All the work, as `split.CHUNK` records."""
+
+    def reads_live_states(self, tiling: TilingT) -> bool:
+        """Whether a block may read a state that another has written."""
+        return False
+
+    def shares(self, tiling: TilingT) -> Shares:
+        chunks = self.chunks(tiling)
+        first = self.sequences["start"][chunks["sequence"]] + chunks["position"]
+        rows = [chunks["core"], first, first + chunks["tokens"], chunks["channel_start"], chunks["channel_stop"]]
+        return Shares.from_rows({"token": self.problem.num_tokens, "channel": self.problem.dim}, np.stack(rows, 1))
+
+    def problem_findings(self) -> Iterator[Finding]:
+        return messages.batch_findings(self.problem, self.sequences)
+
+    @cached_property
+    def sequences(self) -> Array:
+        return split.sequence_table(self.problem)
+
+    @property
+    def only_dummies_race(self) -> bool:
+        """They share the null block, whose contents do not matter."""
+        return bool(self.problem.dummies) and not shared_slots(self.problem, self.sequences)
+
+    @property
+    def useful_tokens(self) -> int:
+        """Those of the requests, without the dummies'."""
+        requests = self.sequences[: self.problem.dummies.start]
+        return int(requests["length"][requests["live"] == 1].sum())
+
+    @cached_property
+    def distinct_bytes(self) -> tuple[int, int]:
+        return quantities.distinct_bytes(self.problem, self.sequences)
+
+    @property
+    def peak_work_per_cycle(self) -> float:
+        return 64 * self.repeats_per_cycle  # it computes in float32, of which a repeat has 64
