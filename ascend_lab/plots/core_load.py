@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
+from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import format_time
 from ascend_lab.errors import ArgumentError
@@ -105,7 +106,8 @@ def core_load(
         predicted, actual = (format_time(each["time_us"].item()) for each in (result, seen[kinds[0]]))
         accuracy = f"{predicted} against {actual} measured; {accuracy}"
     style.note_accuracy(ax, accuracy)
-    style.legend_below(ax, handles, 5 if seen or is_mixed or baseline is not None else 8)
+    columns = 5 if seen or is_mixed else 8
+    style.legend_below(ax, handles, columns if baseline is None else min(ceil_div(len(handles), 2), 6))
     return ax
 
 

@@ -14,6 +14,7 @@ from ascend_lab._util.units import format_bytes
 from ascend_lab.plots import style
 
 _BAR_HEIGHT = 0.66
+_MOST_ROWS_OF_TWO_LINES = 7
 _FARTHEST_PERCENT = 200  # an overflow is drawn this far, and its true size is written beside it
 
 
@@ -47,6 +48,7 @@ def footprint(
     ax.add_collection(PatchCollection(boxes + frames, match_original=True), autolim=False)
 
     reach = min(max(100, *(row.used_bytes * row.percent_a_byte for row in rows)), _FARTHEST_PERCENT)
+    has_room = len(rows) <= _MOST_ROWS_OF_TWO_LINES
     for place, row in enumerate(rows):
         excess = row.used_bytes - row.capacity_bytes
         overflows = excess > 0 and row.live_bytes > 0
@@ -57,7 +59,8 @@ def footprint(
                 )
             )
         note = f"{format_bytes(excess)} too much" if overflows else f"{format_bytes(row.live_bytes)} live"
-        text = "undefined" if math.isnan(excess) else f"{format_bytes(row.used_bytes)} allocated\n{note}"
+        note = f"{format_bytes(row.used_bytes)} allocated\n{note}" if has_room else note
+        text = "undefined" if math.isnan(excess) else note
         colour, weight = (style.VERMILION, "bold") if overflows else (style.INK, "normal")
         ax.text(
             reach * 1.02,
@@ -74,7 +77,7 @@ def footprint(
     ax.set(xlim=(0, reach * 1.3), ylim=(len(rows) - 0.5, -0.5))
     ax.set_yticks(
         range(len(rows)),
-        [f"{row.label}\n{format_bytes(row.capacity_bytes)}" for row in rows],
+        [f"{row.label}\n{format_bytes(row.capacity_bytes)}" if has_room else row.label for row in rows],
         linespacing=1.1,
         parse_math=False,
     )

@@ -19,6 +19,7 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
     """Useful work a second against work for each byte moved, for one result of `analyze` or several by name.
 
     All traffic passes L2. Memory's roof binds only what misses it, so a point may lie above that one.
+    The roofs are those of the last result. One that counts another kind of work is only in the legend.
     """
     named: dict[str, Any] = results if isinstance(results, dict) and results else {"this tiling": results}
     for result in named.values():
@@ -31,29 +32,34 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
         return style.explain_absence(ax, "Roofline", list(named.values())[-1])
     last = list(timed.values())[-1]
     peak, l2, memory = last["peak_work_per_us"].item() / 1000, last["l2_gbps"].item(), last["gm_gbps"].item()
+    unit = last["rated_work"].attrs["units"]
     points = {
         name: (work / max(each["gm_traffic_bytes"].item(), 1), work / each["time_us"].item() / 1000)
         for name, each in timed.items()
+        if each["rated_work"].attrs["units"] == unit
         for work in [each["rated_work"].item()]
     }
     limit = last["rated_work"].item() / max(last["compulsory_bytes"].item(), 1)
     across = [peak / l2, peak / memory, limit, *(x for x, _ in points.values())]
-    left, right, unit = min(across) / 4, max(across) * 4, last["rated_work"].attrs["units"]
+    left, right = min(across) / 4, max(across) * 4
     handles: list[Artist] = []
     for name, gbps, line in (("L2", l2, "-"), ("memory", memory, "--")):
         roof = ([left, peak / gbps, right], [left * gbps, peak, peak])
         handles += ax.plot(*roof, line, color=style.INK, linewidth=1, label=f"{name}, {gbps:,.0f} GB/s")
     handles.append(ax.axvline(limit, color=style.GREY, linestyle=":", label="compulsory traffic only"))
-    for (name, (x, y)), (marker, colour, size) in zip(points.items(), itertools.cycle(_MARKS)):
+    for (name, each), (marker, colour, size) in zip(timed.items(), itertools.cycle(_MARKS)):
         look: dict[str, Any] = {
             "color": colour,
             "markersize": size,
             "markeredgecolor": style.INK,
             "markeredgewidth": 0.6,
         }
-        handles += ax.plot(
-            x, y, marker, label=f"{style.short(name)}: {100 * y / peak:.{1 if y < peak / 10 else 0}f} % of peak", **look
-        )
+        percent = 100 * each["rated_work"].item() / each["time_us"].item() / each["peak_work_per_us"].item()
+        label = f"{style.short(name)}: {percent:.{1 if percent < 10 else 0}f} % of"
+        if name in points:
+            handles += ax.plot(*points[name], marker, label=f"{label} peak", **look)
+        else:
+            handles += ax.plot([], [], " ", label=f"{label} the {each.attrs['core_kind']} peak, not drawn")
     lowest = np.min([left * memory, *(y / 2 for _, y in points.values())])
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 1.6 * peak))
     for side in (ax.xaxis, ax.yaxis):

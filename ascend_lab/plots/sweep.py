@@ -64,8 +64,16 @@ def sweep(
     handles = _hatch_illegal(ax, result["reason"].values)
     if not np.isnan(level):
         label = f"{style.short(baseline_name)}'s kernel, {level:,.4g}"
-        height = np.clip(level, *scale.get_ylim())
-        handles.append(scale.axhline(height, color=style.VERMILION, linewidth=2, clip_on=False, label=label))
+        handles.append(
+            scale.axhline(
+                level,
+                *((0, 1) if scale is ax else (-0.6, 1.3)),
+                color=style.VERMILION,
+                linewidth=2,
+                clip_on=False,
+                label=label,
+            )
+        )
 
     def mark(place: list[float], name: str, marker: str, colour: str, size: int) -> None:
         height = place[1] if len(dims) == 2 else np.interp(place[0], range(len(values)), np.nan_to_num(values))
@@ -77,7 +85,7 @@ def sweep(
         mark([float(index) for index in least], f"least, {values[least]:,.4g}", "D", "white", 9)
     vendor = {str(name): axis.attrs["vendor"] for name, axis in result.coords.items() if "vendor" in axis.attrs}
     for point, name, look in (
-        (vendor, f"{result.attrs['baseline']} point", ("*", style.VERMILION, 16)),
+        (vendor, f"{result.attrs['baseline']} point", ("*", style.VERMILION if np.isnan(level) else style.GREEN, 16)),
         (current, "current", ("o", style.SKY, 7)),
     ):
         if point is not None:
@@ -108,11 +116,12 @@ def sweep(
 
 
 def _heat_map(ax: Axes, values: Array, quantity: str, level: float) -> Axes:
-    """Gives the colour bar. It reaches down to `level`, and up to it as far as the colours' range allows."""
-    finite = np.append(values[np.isfinite(values)], [] if np.isnan(level) else [level])
+    """Gives the colour bar. It reaches `level` too, unless that is NaN."""
+    finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
     wide = 0 < _COLOUR_RANGE * low < high
-    norm = LogNorm(low, _COLOUR_RANGE * low) if wide else Normalize(low, high)
+    ends = np.fmin(low, level), np.fmax(_COLOUR_RANGE * low if wide else high, level)
+    norm = LogNorm(*ends) if wide else Normalize(*ends)
     image = ax.imshow(values.T, origin="lower", aspect="auto", cmap="viridis_r", norm=norm, interpolation="none")
     bar = style.colour_bar(ax, image, wide)
     bar.set_label(quantity, fontsize=style.NORMAL)

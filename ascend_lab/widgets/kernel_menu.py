@@ -37,9 +37,7 @@ class KernelMenu:
         labels = kernel_labels(self._controller)
         options = {label: label for label in labels.values()}
         if self._controller.kernel_refusal:
-            options[_STAND_IN] = (
-                f"{labels[DEFAULT_KERNEL]}, in place of {labels[self._controller.workspace.entry.kernel]}"
-            )
+            options[_STAND_IN] = f"{labels[DEFAULT_KERNEL]}, for now"
         return options
 
     @property

@@ -126,7 +126,7 @@ class Screen:
         self._tuner.search_for_page()
         regions: dict[str, Callable[[], str]] = {
             "top": lambda: render("regions.top", menus=self.menus, kernels=self._kernels, tools=self._tools()),
-            "headline": lambda: summary.headline(controller.shown_entry, controller.session),
+            "headline": lambda: summary.headline(controller.workspace.entry, controller.session),
             "controls": self._controls.html,
             "panel": self._panel.html if self._panel else str,
             "tab_bar": lambda: render("regions.tab_bar", titles=offered, chosen=view.title),

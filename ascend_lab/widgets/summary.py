@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ascend_lab._util.units import format_time
+from ascend_lab.analysis.gains import struct_words
 from ascend_lab.analysis.side_by_side import fullest_memory, time_words
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.tiling import Tiling, value_text
@@ -28,22 +29,14 @@ def headline(entry: Entry, session: Session) -> str:
     figures, accuracy = {"predicted time": time_words(result)}, ""
     if not math.isnan(time_us := result["time_us"].item()):
         accuracy, is_rated = f"Time: {result.attrs['accuracy']}", not result["faulty"]
-        figures[f"against the {session.baseline_name}"] = (
-            _against_baseline(session, time_us) if is_rated else "not rated"
-        )
-        if (
-            session.has_baseline_on_another_kernel
-            and is_rated
-            and not math.isnan(before_us := session.baseline.time_us)
-        ):
-            figures["predicted speed-up"] = f"{before_us / time_us:.2f}× from {format_time(before_us)}"
+        figures |= _against_baseline(session) if is_rated else {f"against the {session.baseline_name}": "not rated"}
         figures |= {
             "against the tuner": _against_tuner(session, time_us) if is_rated else "not rated",
             "imbalance": f"{result['imbalance'].item():.2f}",
             "bottleneck": BOTTLENECK_WORDS.get(result["bottleneck"].item(), ""),
         }
     figures["fullest memory"] = fullest_memory(result)
-    heading = entry.problem.describe(in_full=True)
+    heading = entry.plain_problem.describe(in_full=True)
     moves = ", ".join(
         f"{session.tiling.vendor_name(name)} {' → '.join(map(value_text, values))}"
         for name, values in session.sliders.followed.items()
@@ -61,12 +54,14 @@ def findings(controller: Controller) -> Iterator[ShownFinding]:
     session = controller.session
     if refusal := controller.kernel_refusal:
         chosen, shown = controller.workspace.entry.problem.kernel_name, session.kernel.planner.baseline_words
-        yield ShownFinding(
-            "warning", f"The kernel {chosen} cannot run this, so the page shows the {shown} kernel. {refusal}"
-        )
+        yield ShownFinding("warning", f"The page shows the {shown} kernel in place of {chosen}. {refusal}")
     for finding, fixed in session.findings:
         text = f"{finding.severity} {finding.rule}: {_with_labels(in_page_words(finding.message), session.tiling)}"
         yield ShownFinding(finding.severity, text, finding.rule, _changes(session.tiling, fixed) if fixed else "")
+    if session.has_baseline_on_another_kernel:
+        before_us, after_us, _ = _compared_times(session)
+        if words := struct_words(session.baseline.kernel, session.kernel, before_us, after_us):
+            yield ShownFinding("ok", words)
     if isinstance(cause := session.search_result, str):
         yield ShownFinding("warning", f"The tuner found no tiling. {cause}")
     elif not session.fits_target:
@@ -80,14 +75,25 @@ def _with_labels(message: str, tiling: Tiling) -> str:
     )
 
 
-def _against_baseline(session: Session, time_us: float) -> str:
+def _against_baseline(session: Session) -> dict[str, str]:
+    name, (before_us, after_us, how) = f"against the {session.baseline_name}", _compared_times(session)
     if session.is_at_baseline:
-        return "same tiling"
-    if math.isnan(baseline_us := session.baseline.time_us):
-        return "theirs is illegal"
-    if session.is_tuned and (tuned := session.subject.rated_time(session.tiling)).is_simulated:
-        return f"{_change(tuned.time_us, session.baseline.rated_time_us)}, simulated"
-    return _change(time_us, baseline_us)
+        return {name: "same tiling"}
+    if math.isnan(before_us):
+        return {name: "theirs is illegal"}
+    figures = {name: _change(after_us, before_us) + how}
+    if session.has_baseline_on_another_kernel:
+        figures["predicted speed-up"] = f"{before_us / after_us:.2f}× from {format_time(before_us)}"
+    return figures
+
+
+def _compared_times(session: Session) -> tuple[float, float, str]:
+    """Of the baseline and of the page's tiling, and words to follow them. A tuned tiling has the times of `tune`."""
+    if session.is_tuned:
+        before, after = (each.subject.rated_time(each.tiling) for each in (session.baseline, session))
+        if before.is_simulated or after.is_simulated:
+            return before.time_us, after.time_us, ", simulated"
+    return session.baseline.time_us, session.time_us, ""
 
 
 def _against_tuner(session: Session, time_us: float) -> str:

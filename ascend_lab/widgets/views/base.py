@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ascend_lab._util.jit import Array
+from ascend_lab.analysis.sides import kernel_words
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.plots import style, svg
 from ascend_lab.widgets.background import Lane
@@ -31,8 +32,7 @@ def name_the_kernel(plot: Callable[..., Axes], session: Session) -> Callable[...
     """The plot with its kernel's name in the title, for a picture that shows two kernels."""
 
     def named(ax: Axes) -> Axes:
-        problem, title = session.kernel.problem, plot(ax=ax).get_title("left")
-        name = problem.kernel_name if problem.is_variant else f"{session.kernel.planner.baseline_words} kernel"
+        name, title = kernel_words(session.kernel).removeprefix("the "), plot(ax=ax).get_title("left")
         style.retitle(ax, f"{style.short(name, 20)}: {title[0].lower()}{title[1:]}")
         return ax
 

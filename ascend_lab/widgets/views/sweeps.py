@@ -7,6 +7,7 @@ import numpy as np
 
 from ascend_lab import plots
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
+from ascend_lab.analysis.tuning.tune import Tuning
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.page import render
 from ascend_lab.widgets.state.controller import Controller
@@ -73,6 +74,10 @@ class SweepView(SlowView):
 class ParetoView(SlowView):
     title, activity = "Pareto", "Searching at each size of memory"
 
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._against = functools.lru_cache(1)(Tuning.against)  # which would search for its front anew
+
     def inputs(self) -> Hashable:
         return super().inputs(), self.controller.session.target
 
@@ -82,6 +87,7 @@ class ParetoView(SlowView):
     def _front(self, session: Session) -> Frame:
         if isinstance(tuning := session.subject.tune(session.target), str):
             return Frame("", tuning, "error")
+        tuning = self._against(tuning, session.baseline_pin) if session.baseline_pin else tuning
         front = tuning.pareto
         drawing = self.draw(functools.partial(plots.pareto, tuning, current=session.analysis))
         places = drawing.places_of(front[["memory_bytes", "time_us"]].clip(lower=1e-9).to_numpy(float))
