@@ -14,6 +14,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.hardware.chip import Chip
 from ascend_lab.hardware.instructions.table import INSTRUCTION_SETS
 from ascend_lab.runtime.architecture import ARCHITECTURES, DROPPED_EVENTS, EVENTS, MTE2, MTE3, PIPES, S, V
+from ascend_lab.runtime.known_values import forget
 from ascend_lab.runtime.launch_log import (
     GARBAGE_BYTE,
     WRITE,
@@ -270,6 +271,8 @@ class Core:
                 length, repeats = end - address, 1
         if end > tensor.end or buffer.state or (aligned and address % buffer.alignment):
             self._complain(tensor, address, end, mode, aligned)
+        if mode >= WRITE and buffer.space.known is not None:
+            forget(buffer.space, address, length, repeats, stride)
         log.accesses.frombytes(pack_row(log.count, buffer.index, address, length, repeats, stride, mode))
 
     def _complain(self, tensor: "Tensor", address: int, end: int, mode: int, aligned: bool) -> None:

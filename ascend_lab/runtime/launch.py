@@ -27,7 +27,10 @@ _OF_BAD_ARGUMENTS = (TypeError, AttributeError, ValueError, ArithmeticError, Loo
 
 
 class Argument(NamedTuple):
-    """A tensor in global memory. `data` is changed in place; without it, the values are unknown."""
+    """A tensor in global memory. `data` is changed in place; without it, the values are unknown.
+
+    In a run without values, the kernel can still read `data` with `get_value`, here or after a copy into UB.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -111,6 +114,8 @@ class Launch:
         self.buffers = {}
         for name, (shape, dtype, initialised, data) in program.arguments.items():
             space = Space("GM", initialised, None if data is None else data.reshape(-1).view(np.uint8))
+            if not values and space.data is not None:
+                space.known = np.ones(len(space.data), bool)
             self.buffers[name] = Buffer(log, name, space, 0, int(np.prod(shape, dtype=object)) * dtype.itemsize)
         self.completed, self.meetings = False, Meetings(tasks, self._hold)
         self.stopping_rule = ""  # of the fault that ended the run early

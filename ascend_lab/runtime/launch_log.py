@@ -138,6 +138,7 @@ class Space:
     def __init__(self, memory: str, initialised: bool = False, data: Array | None = None) -> None:
         self.memory, self.initialised, self.data = memory, initialised, data
         self.host_values: Callable[[], Array] | None = None  # if the user gave them, so that they are no examples
+        self.known: Array | None = None  # in a run without values: which bytes of `data` do hold theirs, if any
         self.placed: dict[tuple[str, int, int], Buffer] = {}  # without a pipe: by name, address and length
 
 

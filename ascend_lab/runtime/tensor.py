@@ -13,6 +13,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError
 from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import Core
+from ascend_lab.runtime.known_values import is_known
 from ascend_lab.runtime.launch_log import READ, WRITE, Buffer, KernelFault, Kind, ValuesNeeded, define
 
 _GET_VALUE, _SET_VALUE = define("GetValue", Kind.SCALAR), define("SetValue", Kind.SCALAR)
@@ -97,9 +98,13 @@ class Tensor:
         element = self[index]
         self.core.touch(element, self.itemsize, READ, aligned=False)
         self.core.issue(_GET_VALUE, S, self.itemsize)
-        if not self.core.values and self.buffer.space.data is None:
-            raise ValuesNeeded
+        element.require_values(self.itemsize)
         return element.array(1)[0].item()
+
+    def require_values(self, length: int) -> None:
+        """For the runtime's own use. Unless so many bytes have their values, the kernel runs again, with values."""
+        if not self.core.values and not is_known(self.buffer.space, self.address, length):
+            raise ValuesNeeded
 
     def set_value(self, index: int, value: float) -> None:
         """Writes one element on the scalar pipe. The value is converted as in C++."""

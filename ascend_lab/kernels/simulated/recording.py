@@ -79,8 +79,8 @@ class Recording:
         self.chosen_tasks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
         padding = Padding(self.log, kernel.compulsory_bytes <= _MOST_EXAMPLE_BYTES) if follows_padding else None
         self.launch = Launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log, padding)
-        for name in self.launch.buffers.keys() & _inputs_with_values(kernel):
-            self.launch.buffers[name].space.host_values = functools.partial(_host_values, kernel, name)
+        for name in self.launch.buffers.keys() & inputs_with_values(kernel):
+            self.launch.buffers[name].space.host_values = functools.partial(host_values, kernel, name)
         try:
             self.launch.run(self._extrapolate if whole is None else lambda done: None)
         except LimitReached:
@@ -230,12 +230,12 @@ class Recording:
         return Writes(accesses, self.core_of[accesses["entry"]], spec.size, spec.itemsize)
 
 
-def _inputs_with_values(kernel: Kernel[Any, Any]) -> set[str]:
+def inputs_with_values(kernel: Kernel[Any, Any]) -> set[str]:
     """Those that the user gave. The others are unknown, even if the kernel runs on examples of them."""
     given = {name for name, source in (kernel.steering or {}).items() if not isinstance(source, Example)}
     return given.union(kernel.problem.constants)
 
 
-def _host_values(kernel: Kernel[Any, Any], name: str) -> Array:
+def host_values(kernel: Kernel[Any, Any], name: str) -> Array:
     source = (kernel.steering or kernel.problem.constants)[name]
     return np.ascontiguousarray(source[kernel.problem.inputs[name].everything])

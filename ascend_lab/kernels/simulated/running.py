@@ -9,7 +9,7 @@ from ascend_lab.errors import ArgumentError
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.simulated.recording import Recording
+from ascend_lab.kernels.simulated.recording import Recording, host_values, inputs_with_values
 from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.runtime.launch import Program
 from ascend_lab.runtime.launch_log import ValuesNeeded
@@ -23,6 +23,14 @@ def _program_for(kernel: Kernel[Any, Any], tiling: Tiling, inputs: Mapping[str, 
         name = type(kernel).__name__
         raise ArgumentError(f"{name}.program must return self.program_of(...), but it returns {a_type(program)}.")
     return program
+
+
+def _with_given_values(kernel: Kernel[Any, Any], program: Program) -> Program:
+    arguments = dict(program.arguments)
+    for name in arguments.keys() & inputs_with_values(kernel):
+        if arguments[name].data is None and arguments[name].shape == kernel.problem.inputs[name].shape:
+            arguments[name] = arguments[name]._replace(data=host_values(kernel, name))
+    return program._replace(arguments=arguments)
 
 
 def _block_count_errors(blocks: int) -> list[Finding]:
@@ -39,11 +47,16 @@ def record_nothing(kernel: Kernel[Any, Any], cores: Sequence[int]) -> Recording:
 def record(
     kernel: Kernel[Any, Any], tiling: Tiling, cores: Sequence[int], inputs: Mapping[str, Array] | None
 ) -> Recording:
-    """Runs without values if it can. It runs again if the kernel reads one, or may read padding."""
+    """Runs with as few values as it can: none, then those of the tensors that the user gave, then all.
+
+    It also runs again if the kernel may read padding.
+    """
     specs, known = kernel.problem.inputs, kernel.problem.constants
 
     def run_on(arrays: Mapping[str, Array] | None, follows_padding: bool) -> Recording:
         program, whole = _program_for(kernel, tiling, arrays), kernel.counts.whole_launch(tiling)
+        if arrays is None and reads_given:
+            program = _with_given_values(kernel, program)
         errors = _block_count_errors(program.blocks) if whole is None else []  # closed-form counts have this rule
         program = program._replace(blocks=0) if errors else program
         recording = Recording(kernel, program, cores, arrays is not None, whole, follows_padding)
@@ -54,14 +67,18 @@ def record(
         given = kernel.steering or {name: known.get(name, Example(name, spec)) for name, spec in specs.items()}
         return {name: given[name][spec.everything] for name, spec in specs.items()}
 
-    values, rests_on_examples = inputs, False
-    for follows_padding in (False, True):
+    values, reads_given, rests_on_examples, follows_padding = inputs, False, False, False
+    while True:
         try:
             recording = run_on(values, follows_padding)
         except ValuesNeeded:
-            recording, rests_on_examples = run_on(values := best_values(), follows_padding), True
-        if not recording.may_read_padding:
+            if reads_given or not inputs_with_values(kernel):
+                values, rests_on_examples = best_values(), True
+            reads_given = True
+            continue
+        if follows_padding or not recording.may_read_padding:
             break
+        follows_padding = True
     made_up = [name for name, spec in specs.items() if name not in known and spec.numpy_dtype.kind in "iu"]
     if rests_on_examples and made_up and recording.findings and not kernel.steering:
         message = (

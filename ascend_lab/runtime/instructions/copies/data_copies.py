@@ -14,6 +14,7 @@ from ascend_lab.runtime.instructions.copies.forms import refuse_path, whole_bloc
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
 from ascend_lab.runtime.instructions.copies.matrix_copies import copy_bias, copy_matrices
 from ascend_lab.runtime.instructions.operation import Operation
+from ascend_lab.runtime.known_values import is_known, learn
 from ascend_lab.runtime.launch_log import READ, WRITE, Kind, define
 from ascend_lab.runtime.tensor import Tensor
 
@@ -120,6 +121,15 @@ def move_blocks(
     if core.values:
         data = src.rows(count, length, src_stride)
         store(core, dst.rows(count, length, dst_stride), data, access)
+    elif memory == "UB" and src.buffer.space.known is not None:
+        carry_known(dst, src, count, length, src_stride, dst_stride)
+
+
+def carry_known(dst: Tensor, src: Tensor, count: int, length: int, src_stride: int, dst_stride: int) -> None:
+    """In a run without values: brings those of an index tensor along into UB."""
+    if is_known(src.buffer.space, src.address, length, count, src_stride):
+        dst.rows(count, length, dst_stride)[:] = src.rows(count, length, src_stride)
+        learn(dst.buffer.space, dst.address, length, count, dst_stride)
 
 
 def _check_overlap(

@@ -15,7 +15,7 @@ from ascend_lab.runtime.instructions.copies.copy_params import (
     DataCopyPadParams,
     DataCopyParams,
 )
-from ascend_lab.runtime.instructions.copies.data_copies import CopyPath, move_blocks, path_of
+from ascend_lab.runtime.instructions.copies.data_copies import CopyPath, carry_known, move_blocks, path_of
 from ascend_lab.runtime.instructions.copies.forms import refuse_path
 from ascend_lab.runtime.instructions.copies.leftovers import note_written
 from ascend_lab.runtime.instructions.operation import Operation
@@ -123,6 +123,8 @@ def move_padded(
         filler = _padding_bytes(dst, pad)[:size].view(dst.dtype)
         blocks[:] = filler if left or right else data[:, :1]
         blocks[:, left : left + length // size] = data
+    elif src.buffer.space.known is not None and dst.memory == "UB":
+        carry_known(dst[left], src, count, length, src_stride, dst_stride)
 
 
 def _padding_bytes(dst: Tensor, pad: _Padding) -> Array:

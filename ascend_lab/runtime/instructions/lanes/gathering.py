@@ -8,7 +8,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
-from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane, require_values
+from ascend_lab.runtime.instructions.lanes.cross_lane import CrossLane
 from ascend_lab.runtime.instructions.vector.footprints import (
     BLOCKS_PER_REPEAT,
     KEPT_FOOTPRINTS,
@@ -85,8 +85,8 @@ def _move_elements(
     walk = operation.walk(src, count, repeat_times, mask)
     if not walk.repeats:
         return
-    require_values(core)
     layout, offset_layout = LaneLayout(walk, src.itemsize, 1, rep_stride), dense_layout(walk, offsets.itemsize)
+    offsets.require_values(footprint_of(offset_layout).end_bytes)
     if repeat_times is None:
         layout = dense_layout(walk, src.itemsize)
         operation.leave_mask(core, walk.last_bits)
@@ -110,7 +110,8 @@ def _move_elements(
 
 
 def _move(dst: Tensor, written: Footprint, src: Tensor, read: Footprint, offsets: Callable[[], Array]) -> None:
-    written.write(dst, read.read(src))
+    if dst.core.values:
+        written.write(dst, read.read(src))
     if padding := dst.core.padding:
 
         def move_marks() -> None:
@@ -163,7 +164,7 @@ def gatherb(dst: Tensor, src: Tensor, offset: Tensor, repeat_times: int, params:
     core.mask.value = ALL_LANES
     if not repeat_times:
         return
-    require_values(core)
+    offset.require_values(blocks * offset.itemsize)
     core.touch(offset, blocks * offset.itemsize, READ)
     written = whole_blocks(repeat_times, strides.dst_blk_stride or 1, strides.dst_rep_stride)
     read = _addressed(_GATHERB, src, offset.array(blocks).astype(np.int64), written, READ)
