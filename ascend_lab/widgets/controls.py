@@ -30,6 +30,7 @@ class _Field(NamedTuple):
     steps: list[Any]
     is_flag: bool
     is_named: bool
+    is_idea: bool
     worth: ShownWorth | None
 
 
@@ -45,11 +46,11 @@ class Controls:
             if name in steps:
                 label, meaning = tiling.vendor_name(name), field.metadata["meaning"]
                 meaning = meaning if label == name else ": ".join(filter(None, [name, meaning]))
+                level, value = level_of(controller.session.kernel, name), getattr(tiling, name)
                 is_flag, is_named = field.type is bool, bool(tiling.names_of(name))
                 shown = _Field(
-                    name, label, meaning, getattr(tiling, name), steps[name], is_flag, is_named, worths.get(name)
+                    name, label, meaning, value, steps[name], is_flag, is_named, level == IDEAS, worths.get(name)
                 )
-                level = level_of(controller.session.kernel, name)
                 levels.setdefault(_LEVELS.get(level, level), []).append(shown)
         return render(
             "regions.controls",
