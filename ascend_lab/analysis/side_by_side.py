@@ -17,10 +17,29 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling, value_text
 
 Line = tuple[str, str, str]  # what, its basis, and its value
+_MOST_DIFFERENCES = 5
+
+
+def kernel_words(kernel: Kernel[Any, Any]) -> str:
+    """Its name in a sentence."""
+    if kernel.problem.is_variant:
+        return f"the kernel “{kernel.problem.kernel_name}”"
+    return f"the {kernel.planner.baseline_words} kernel"
+
+
+def kernel_label(kernel: Kernel[Any, Any]) -> str:
+    """Its name in a table."""
+    return kernel.problem.kernel_name if kernel.problem.is_variant else kernel.planner.baseline_words
 
 
 def fields(sides: Mapping[str, Side]) -> pd.DataFrame:
+    """A side has an empty cell for a field that its kernel lacks."""
+
     def rows(kernel: Kernel[Any, Any], tiling: Tiling) -> Iterator[Line]:
+        if any(side.kernel.problem.is_variant for side in sides.values()):
+            yield "kernel", "exact", kernel_label(kernel)
+            yield "kind of core", "exact", kernel.core_kind
+            yield "tiling struct", "exact", f"{kernel.tiling_struct_bytes:,} B"
         yield from ((tiling.vendor_name(name), "exact", value_text(getattr(tiling, name))) for name in kernel.fields)
         quantities, defined = kernel.counts.load(tiling).quantities, kernel.counts.is_defined(tiling)
         record = kernel.planner.to_record(tiling) if defined else {}
@@ -48,6 +67,59 @@ def outcomes(sides: Mapping[str, Side], simulates: bool = False) -> pd.DataFrame
         yield from _outcome(result)
 
     return _table({name: list(rows(*side)) for name, side in sides.items()})
+
+
+def differences(side: Side, other: Side) -> str:
+    """What `side` has and `other` has not: its kernel, or else the values of its fields."""
+    if side.kernel.problem != other.kernel.problem:
+        return kernel_words(side.kernel)
+    values = {name: getattr(side.tiling, name) for name in side.kernel.fields}
+    moved = [
+        f"{side.tiling.vendor_name(name)}={value_text(value)}"
+        for name, value in values.items()
+        if value != getattr(other.tiling, name)
+    ]
+    more = [f"and {len(moved) - _MOST_DIFFERENCES} more"] if len(moved) > _MOST_DIFFERENCES else []
+    return ", ".join([*moved[:_MOST_DIFFERENCES], *more])
+
+
+def buffers(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
+    """In bytes, from results of `analyze`."""
+
+    def rows(result: xr.Dataset) -> Iterator[Line]:
+        for memory in result["memory"].values:
+            here = result.isel(buffer=result["buffer_memory"].values == memory)
+            for buffer, count, size in zip(
+                *(here[each].values for each in ("buffer", "buffer_count", "buffer_bytes")), strict=True
+            ):
+                yield f"{memory}: {buffer}", "exact", f"{count} × {size:,}" if count else "none"
+            used, room = (result[f"memory_{each}_bytes"].sel(memory=memory).item() for each in ("used", "capacity"))
+            yield f"{memory} in all, of {room:,}", "exact", f"{used:,.0f}{' (overflows)' if used > room else ''}"
+
+    return _table({name: list(rows(result)) for name, result in results.items()})
+
+
+def busiest(sides: Mapping[str, Side]) -> pd.DataFrame:
+    """The most that any core has of each pipe's time, and of each count that all the kernels keep."""
+    results = {name: analysis_of(*side) for name, side in sides.items()}
+
+    def rows(kernel: Kernel[Any, Any], tiling: Tiling, result: xr.Dataset) -> Iterator[Line]:
+        for pipe, time_us in result["pipe_time_us"].max("core").to_series().items():
+            if time_us > 0:
+                yield f"busy time of {pipe}", "estimated", format_time(time_us)
+        for name in kernel.counts.load(tiling).quantities:
+            counts = [each.get(name) for each in results.values()]
+            if all(each is not None and each.dims == ("core",) for each in counts) and any(
+                each.any() for each in counts if each is not None
+            ):
+                about, most = result[name].attrs, result[name].max().item()
+                yield (
+                    about["long_name"],
+                    about["basis"],
+                    format_bytes(most) if about["units"] == "B" else f"{most:,.0f}",
+                )
+
+    return _table({name: list(rows(*side, results[name])) for name, side in sides.items()})
 
 
 def time_words(result: xr.Dataset, rated_us: float = math.nan) -> str:
@@ -97,8 +169,15 @@ def _outcome(result: xr.Dataset) -> Iterator[Line]:
 
 
 def _table(columns: Mapping[str, list[Line]]) -> pd.DataFrame:
-    """Indexed by what a row is and its basis."""
-    index = dict.fromkeys((what, basis) for rows in sorted(columns.values(), key=len)[::-1] for what, basis, _ in rows)
+    """Indexed by what a row is and its basis. A row that only some columns have stays before those that follow it."""
+    index: list[tuple[str, str]] = []
+    for lines in columns.values():
+        place = len(index)
+        for what, basis, _ in reversed(lines):
+            if (what, basis) in index:
+                place = index.index((what, basis))
+            else:
+                index.insert(place, (what, basis))
     cells = {name: {(what, basis): value for what, basis, value in rows} for name, rows in columns.items()}
     rows = [[column.get(key, "") for column in cells.values()] for key in index]
     return pd.DataFrame(rows, pd.MultiIndex.from_tuples(index, names=["what", "basis"]), list(columns), object)

@@ -114,7 +114,7 @@ def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> boo
         findings, change = [vars(each) for each in kernel.counts.findings(tilings[name])], 100 * (after / before - 1)
         has_error = any(finding["severity"] == "error" for finding in findings)
         is_rated = tilings[name] != baseline and not has_error
-        changes = measured.changes(problem, baseline, tilings[name]) if is_rated else []
+        changes = measured.changes(Side(kernel, baseline), Side(kernel, tilings[name])) if is_rated else []
         change = max(100 * (1 / each.speedup - 1) for each in changes) if changes else change
         status = "ERROR" if has_error else "REGRESSION" if change > most_percent + 1e-9 else "ok"
         uncompared = subject.study.baseline(name) and math.isnan(before) and not math.isnan(after)

@@ -45,6 +45,7 @@ class Registration:
     name: str = DEFAULT_KERNEL
     archs: tuple[int, ...] = RUNTIME_ARCHS
     source: str = "your own code"
+    file: str = ""  # the user's Python file that registers it when it is run
 
     counts: type[Counts[Any, Any]] = SimulatedCounts
     compute: type[Compute[Any, Any]] = SimulatedCompute

@@ -1,6 +1,7 @@
 """Every kernel, by the kind of its problem, its architecture and its name."""
 
 import dataclasses
+import sys
 from typing import Any
 
 from ascend_lab._util.arguments import one_of
@@ -39,6 +40,8 @@ def register(
     relatives = registrations(getattr(problem, "kind", ""))
     if name != DEFAULT_KERNEL:
         options = _kept_from_default(kernel, relatives) | options
+    if (caller := sys._getframe(1)).f_locals is caller.f_globals:
+        options.setdefault("file", caller.f_globals.get("__file__") or "")
     new = Registration(problem, kernel, name, **options)
     new.require_complete()
     for other in relatives:

@@ -12,20 +12,23 @@ from ascend_lab.analysis.calibration.measured import Measured, Setting
 from ascend_lab.analysis.execution import spot_check
 from ascend_lab.analysis.execution.verify import Verification
 from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, rated_time, trust_in_change
-from ascend_lab.analysis.sides import Side
+from ascend_lab.analysis.side_by_side import kernel_words
+from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.formats.study.study import BASELINE, Study
-from ascend_lab.kernels.base.tiling import Tiling
 
 # So that a report takes seconds.
 _WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 1.4, 100
 NOTABLE_RISE = 1.02
+HOST_RULE = "host rule"  # the name of the tiling that a variant picks itself
 
 
 class Case:
-    """`tilings` starts with the baseline and ends with the candidate, which may be one and the same.
+    """`sides` starts with the baseline `old` and ends with the candidate `new`, which may be one and the same.
+
+    `kernel` is the candidate's. If that is a variant, the baseline is most often on the vendor's kernel.
 
     `before_us`, `after_us` and `speedup` are predicted, and NaN for a faulty kernel. `change` is measured, or None.
     """
@@ -35,30 +38,51 @@ class Case:
         self.limit_factor = _THOROUGH_FACTOR if thorough else min(len(study.problems), 3)
         self.kernel = kernel = kernel_for(study.problems[name], study.chip)
         named = dict(study.tilings.get(name, {}))
-        usual = kernel.planner.baseline_name
-        self.baseline = named.pop(BASELINE, None) or kernel.planner.vendor_tiling()
-        self.baseline_name = (
-            BASELINE if study.baseline(name) or named.get(usual, self.baseline) != self.baseline else usual
-        )
-        self.baseline_words = (
-            "the baseline" if self.baseline_name == BASELINE else f"the {kernel.planner.baseline_words} tiling"
-        )
-        self.tilings = {self.baseline_name: self.baseline} | named
+        self.is_variant, self._has_own_baseline = kernel.problem.is_variant, BASELINE in named
+        self.old = baseline_side(kernel, named.pop(BASELINE, None))
+        if self.is_variant and not named:
+            named = {HOST_RULE: kernel.planner.vendor_tiling()}
+        others, usual = {key: Side(kernel, each) for key, each in named.items()}, self.old.kernel.planner.baseline_name
+        is_usual = not self._has_own_baseline and others.get(usual, self.old).is_same(self.old)
+        self.baseline_name = usual if is_usual else BASELINE
+        self.sides = {self.baseline_name: self.old} | others
         self.candidate_name = next(reversed(named), self.baseline_name)
-        self.candidate = self.tilings[self.candidate_name]
-        self.before, self.after = (analysis_of(kernel, tiling) for tiling in (self.baseline, self.candidate))
-        self.before_us = rated_time(kernel, self.baseline).time_us
-        self.after_us, self.is_simulated = rated_time(kernel, self.candidate)
+        self.new = self.sides[self.candidate_name]
+        self.candidate, self.is_unchanged = self.new.tiling, self.new.is_same(self.old)
+        self.has_two_kernels = self.old.kernel.problem != kernel.problem
+        self.before, self.after = analysis_of(*self.old), analysis_of(*self.new)
+        self.before_us, self.baseline_is_simulated = rated_time(*self.old)
+        self.after_us, self.is_simulated = rated_time(*self.new)
         self.failed = study.has_failed(name)
         if self.failed:
             self.before_us = self.after_us = math.nan
         self.speedup = self.before_us / self.after_us
         self.conversion_us = float(self.after["conversion_time_us"].item())
         self.has_faulty_time = bool(self.before["faulty"] or self.after["faulty"])
-        self._is_comparison = not self.failed and not self.has_faulty_time and self.candidate != self.baseline
-        changes = measured.changes(kernel.problem, self.baseline, self.candidate) if self._is_comparison else []
+        self._is_comparison = not self.failed and not self.has_faulty_time and not self.is_unchanged
+        changes = measured.changes(self.old, self.new) if self._is_comparison else []
         self.change = changes[0] if changes else None
         self.measured_slowdowns = [change for change in changes if change.speedup < SLOWER_BELOW]
+
+    @property
+    def baseline_words(self) -> str:
+        if self.is_variant:
+            return kernel_words(self.old.kernel) + (" with the baseline tiling" if self._has_own_baseline else "")
+        return "the baseline" if self.baseline_name == BASELINE else f"the {self.kernel.planner.baseline_words} tiling"
+
+    @property
+    def candidate_words(self) -> str:
+        name = f"“{self.candidate_name}”"
+        if not self.is_variant:
+            return name
+        planner = self.kernel.planner
+        is_own = self.candidate_name in (HOST_RULE, planner.baseline_name) and self.candidate == planner.vendor_tiling()
+        tiling = "its host rule" if is_own else f"the tiling {name}"
+        return f"{kernel_words(self.kernel)} with {tiling}"
+
+    def label(self, name: str) -> str:
+        """Of a side, for a caption."""
+        return f"“{name}”" + (f" on {kernel_words(self.sides[name].kernel)}" if self.is_variant else "")
 
     @property
     def best_known_us(self) -> tuple[float, float]:
@@ -86,9 +110,8 @@ class Case:
     @property
     def is_over_predicted_baseline(self) -> bool:
         """Whether the candidate's measured time is too long, as far as is known without the baseline's."""
-        of_baseline, of_candidate = (
-            self.measured.of(self.kernel.problem, each) for each in (self.baseline, self.candidate)
-        )
+        of_baseline, of_candidate = self.measured.of(self.old), self.measured.of(self.new)
+        as_baseline = {"problem": self.old.kernel.problem, "tiling": self.old.tiling}
         timings = [  # a measured baseline outranks its prediction for another setting
             repeats
             for setting, repeats in of_candidate.items()
@@ -98,7 +121,7 @@ class Case:
             self._is_comparison
             and not self.change
             and any(
-                each.time_us > self.measured.predict_us(each.rows[0].measurement.replace(tiling=self.baseline))
+                each.time_us > self.measured.predict_us(each.rows[0].measurement.replace(**as_baseline))
                 for each in timings
             )
         )
@@ -106,14 +129,10 @@ class Case:
     def setting_words(self, setting: Setting) -> str:
         return "" if setting == self.measured.usual_setting else f" ({setting.words})"
 
-    def measured_words(self, tiling: Tiling) -> list[str]:
-        """The tiling's measured time in each setting."""
-        found = self.measured.of(self.kernel.problem, tiling)
+    def measured_words(self, side: Side) -> list[str]:
+        """Its measured time in each setting."""
+        found = self.measured.of(side)
         return [format_time(repeats.time_us) + self.setting_words(setting) for setting, repeats in found.items()]
-
-    @property
-    def sides(self) -> dict[str, Side]:
-        return {name: Side(self.kernel, tiling) for name, tiling in self.tilings.items()}
 
     @property
     def both(self) -> dict[str, xr.Dataset]:
@@ -121,7 +140,7 @@ class Case:
 
     @cached_property
     def trust(self) -> Trust:
-        return trust_in_change(Side(self.kernel, self.baseline), Side(self.kernel, self.candidate), self.speedup)
+        return trust_in_change(self.old, self.new, self.speedup)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -145,7 +164,8 @@ class Case:
             check = spot_check.spot_check(self.kernel, self.candidate, _WHOLE_WITHIN_SECONDS * self.limit_factor)
         except AscendLabError as refusal:
             return None, f"Not run. {refusal}"
-        return check.verification, f"On a CPU: {check.words}"
+        whose = f", with {kernel_words(self.kernel)}" if self.is_variant else ""
+        return check.verification, f"On a CPU{whose}: {check.words}"
 
     def drawbacks(self) -> Iterator[str]:
         before, after = self.before, self.after
@@ -164,14 +184,18 @@ class Case:
             for what, name in (("traffic", "gm_traffic_bytes"), ("workspace", "workspace_bytes"))
             if name in before and name in after
         }
-        used = zip(before["memory_used_bytes"].values, after["memory_used_bytes"].values, strict=True)
-        sizes |= {f"{memory} use": list(pair) for memory, pair in zip(self.kernel.memories, used, strict=True)}
+        used = [each["memory_used_bytes"].to_series() for each in (before, after)]
+        sizes |= {f"{memory} use": [each.get(memory, 0) for each in used] for memory in self.kernel.memories}
         for what, (was, now) in sizes.items():
             if now > NOTABLE_RISE * was:
                 yield f"{what} rises from {format_bytes(was)} to {format_bytes(now)}"
-        if not math.isnan(self.speedup) and (fewer := (before["active_cores"] - after["active_cores"]).item()) > 0:
+        if (kind := self.kernel.core_kind) != (old_kind := self.old.kernel.core_kind):
+            if old_kind != "mix":
+                taken = "vector" if old_kind == "cube" else "cube"
+                yield f"it {'also ' if kind == 'mix' else ''}takes the {taken} cores, which were free for other work"
+        elif not math.isnan(self.speedup) and (fewer := (before["active_cores"] - after["active_cores"]).item()) > 0:
             yield f"{fewer:.0f} more of the cores are idle"
-        old_rules = {finding.rule for finding in self.kernel.counts.findings(self.baseline)} | {after["reason"].item()}
+        old_rules = {each.rule for each in self.old.kernel.counts.findings(self.old.tiling)} | {after["reason"].item()}
         yield from dict.fromkeys(
             f"a new {each.severity}, {each.rule}" for each in self.findings if each.rule not in old_rules
         )

@@ -16,6 +16,12 @@ class Text(NamedTuple):
     text: str
 
 
+class Code(NamedTuple):
+    """Lines to type."""
+
+    text: str
+
+
 class Points(NamedTuple):
     """Each point has a label and its text."""
 
@@ -54,7 +60,7 @@ class Table(NamedTuple):
             ]
 
 
-ReportPart = Heading | Text | Points | Picture | Table
+ReportPart = Heading | Text | Code | Points | Picture | Table
 
 
 def cell_text(cell: Any) -> str:

@@ -23,5 +23,5 @@ def table_html(table: Table) -> str:
     return _template("table.html.jinja").render(part=table)
 
 
-def page(title: str, byline: str, parts: Sequence[ReportPart], study_text: str, flags: str) -> str:
-    return _template("page.html.jinja").render(title=title, byline=byline, parts=parts, study=study_text, flags=flags)
+def page(title: str, byline: str, parts: Sequence[ReportPart], study_text: str) -> str:
+    return _template("page.html.jinja").render(title=title, byline=byline, parts=parts, study=study_text)

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-import shlex
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from ascend_lab._util.writing import make_folder, write_text
-from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
+from ascend_lab.reports.document import Code, Heading, Picture, Points, ReportPart, Table, Text
+from ascend_lab.reports.reopening import Reopening
 
 _MARKUP = re.compile(r"[\\`*\[\]<>#|$~&@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -16,7 +17,7 @@ _ATTACHED = re.compile(rb"_files/([0-9a-f]{10,}\.(?:svg|toml))")
 _PAPER = '<rect width="100%" height="100%" fill="white"/>'  # the page may be dark
 
 
-def save(path: Path, title: str, byline: str, parts: Sequence[ReportPart], study_text: str, flags: str) -> None:
+def save(path: Path, title: str, byline: str, parts: Sequence[ReportPart], reopening: Reopening) -> None:
     """Files are named by their content and the page is written last, so an older page stays whole until then."""
     folder, attached = path.with_name(f"{path.stem}_files"), set()
     linked_before = {name.decode() for name in _ATTACHED.findall(path.read_bytes())} if path.is_file() else set()
@@ -30,9 +31,9 @@ def save(path: Path, title: str, byline: str, parts: Sequence[ReportPart], study
         return f"{folder.name}/{file.name}"
 
     make_folder(folder)
-    command = f"ascend-lab report {shlex.quote('./' + attach(study_text, '.toml'))} -o again.md{flags}"
+    parts = [*parts, *reopening.parts(path, attach(reopening.study_text, ".toml"))]
     blocks = [f"# {_inert(title)}", _inert(byline), *(_block(part, attach) for part in parts)]
-    write_text(path, "\n\n".join([*blocks, "## Reproducing this report", f"    {command}"]) + "\n")
+    write_text(path, "\n\n".join(blocks) + "\n")
     for old in (folder / name for name in linked_before - attached):
         if old.is_file() and old.stem.startswith(_stem_for(old.read_bytes())):  # or else the user has edited it
             old.unlink()
@@ -48,6 +49,8 @@ def _block(part: ReportPart, attach: Callable[[str, str], str]) -> str:
             return f"{'#' * level} {_inert(text)}"
         case Text(text):
             return _inert(text)
+        case Code(text):
+            return textwrap.indent(text, "    ")
         case Points(points, _):
             return "\n".join(f"- **{_inert(label)}:** {_inert(text)}" for label, text in points)
         case Picture(svg, caption):

@@ -10,13 +10,15 @@ from ascend_lab import plots
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import format_bytes
 from ascend_lab.analysis.calibration.measured import Measured
+from ascend_lab.analysis.side_by_side import kernel_label, kernel_words
 from ascend_lab.analysis.whole_call import whole_speedup
 from ascend_lab.errors import ProblemError
 from ascend_lab.formats.export.export import left_out_lines
 from ascend_lab.formats.study.study import Study
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.plots import svg
-from ascend_lab.reports import verdict
-from ascend_lab.reports.case import Case
+from ascend_lab.reports import variant, verdict
+from ascend_lab.reports.case import HOST_RULE, Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
 from ascend_lab.reports.sections import Sections
 
@@ -39,11 +41,14 @@ def parts_of(study: Study, thorough: bool) -> Iterator[ReportPart]:
     if len(study.problems) == len(shown) == 1:
         yield verdict.of_one(cases[0], measured.rows)
     else:
-        yield verdict.of_many(cases, shown, list(refused), study.is_one_workload, measured.rows)
+        yield verdict.of_many(cases, shown, refused, study.is_one_workload, measured.rows)
     if study.notes:
         yield from (Heading("Notes"), Text(study.notes))
     if refused:
-        yield from (Heading("Left out"), Text("\n".join(left_out_lines(refused))))
+        yield from (
+            Heading("Left out"),
+            Text("\n".join(left_out_lines({name: str(why) for name, why in refused.items()}))),
+        )
     yield from _subject(study, cases)
     if len(cases) > 1:
         yield from _overview(cases, len(shown), study.is_one_workload)
@@ -53,11 +58,12 @@ def parts_of(study: Study, thorough: bool) -> Iterator[ReportPart]:
             yield verdict.of_one(case)._replace(is_verdict=False)
         yield from parts
     yield from (Heading("Measured times"), _measurements(study, measured, cases))
-    yield from (Heading("What is not modelled"), Text(_NOT_MODELLED))
+    yield from variant.how_to_apply(cases, refused)
+    yield from (Heading("What is not modelled"), Text(_NOT_MODELLED), *variant.limits(cases))
 
 
-def _cases(study: Study, measured: Measured, thorough: bool) -> tuple[list[Case], dict[str, str]]:
-    """A problem that the chip cannot run does not stop the others. It is given by name, with the reason."""
+def _cases(study: Study, measured: Measured, thorough: bool) -> tuple[list[Case], dict[str, ProblemError]]:
+    """A problem that the chip or its kernel cannot run stops no other. It is given by name, with the reason."""
     cases, refused = [], {}
     for name, calls in zip(study.problems.names, study.problems.calls, strict=True):
         try:
@@ -66,7 +72,7 @@ def _cases(study: Study, measured: Measured, thorough: bool) -> tuple[list[Case]
             refused[name] = refusal
     if not cases:
         raise next(iter(refused.values()))
-    return cases, {name: str(refusal) for name, refusal in refused.items()}
+    return cases, refused
 
 
 def _interest(case: Case) -> tuple[bool, bool, bool, float]:
@@ -77,18 +83,20 @@ def _interest(case: Case) -> tuple[bool, bool, bool, float]:
 
 
 def _subject(study: Study, cases: Sequence[Case]) -> Iterator[ReportPart]:
-    chip, kernels = study.chip, {type(case.kernel): case.kernel for case in cases}.values()
+    chip, kernels = study.chip, [side.kernel for case in cases for side in (case.old, case.new)]
     memories = dict.fromkeys(memory for kernel in kernels for memory in kernel.memories)
     sizes = ", ".join(f"{memory} {chip.capacity_bytes(memory):,} B" for memory in memories)
     cores = f"{chip.cube_cores} cube and {chip.vector_cores} vector cores at {chip.clock_mhz:g} MHz"
     what = f"{len(cases)} problems, called {sum(case.calls for case in cases):,.0f} times in all"
+    has_variants = any(case.is_variant for case in cases)
+    sources = [f"{each.source} for {kernel_words(each)}" if has_variants else each.source for each in kernels]
     yield Heading("Problem and chip")
     yield Points(
         [
             ("Problem", cases[0].kernel.problem.describe() if len(cases) == 1 else what),
             ("Chip", f"Ascend {chip.name}: {cores}; {sizes}; L2 {format_bytes(chip.l2_bytes)}, taken as {chip.l2}"),
             *([("Calibration", repr(chip.calibration).partition("\n")[0])] if chip.calibration else []),
-            ("Code modelled", "; ".join(dict.fromkeys(kernel.source for kernel in kernels)) or "none"),
+            ("Code modelled", "; ".join(dict.fromkeys(sources)) or "none"),
             ("Numbers", "Exact ones are counted from the kernel's loops, or given. Estimated ones, which include every "
              "predicted time and speed-up, come from the time model. Measured ones were supplied by the author."),
         ]
@@ -142,18 +150,33 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
 def _measurements(study: Study, measured: Measured, cases: Sequence[Case]) -> ReportPart:
     if not measured.rows:
         return Text("None were given.")
-    by_problem, lines = {case.kernel.problem: case for case in reversed(cases)}, []
+    by_problem = {case.kernel.problem.using(DEFAULT_KERNEL): case for case in reversed(cases)}
+    by_problem |= {case.kernel.problem: case for case in reversed(cases)}
+    lines = []
     for each, setting, predicted_us, outlier in measured.rows:
         case = by_problem.get(each.problem)
-        named = {tiling: name for name, tiling in case.tilings.items()} if case else {}
+        sides = case.sides if case else {}
+        named = {side.tiling: name for name, side in sides.items() if side.kernel.problem == each.problem}
         label = each.name or (case.name if case and len(cases) > 1 else each.label)
         if setting.chip != study.chip.name:
             label += f", on a {setting.chip}"
         elif setting != measured.usual_setting:
             label += f" ({setting.words})"
-        tiling = "vendor" if each.tiling is None else named.get(each.tiling, "another")
-        lines.append((label, tiling, each.time_us, predicted_us, 100 * (predicted_us / each.time_us - 1), outlier))
-    columns = ["launch", "tiling", "µs (measured)", "predicted µs (estimated)", "error % (estimated)", "outlier"]
+        own_name = HOST_RULE if each.problem.is_variant else "vendor"
+        tiling = own_name if each.tiling is None else named.get(each.tiling, "another")
+        kernel = each.problem.kernel_name if each.problem.is_variant or not case else kernel_label(case.kernel.usual)
+        error_percent = 100 * (predicted_us / each.time_us - 1)
+        lines.append((label, kernel, tiling, each.time_us, predicted_us, error_percent, outlier))
+    columns = [
+        "launch",
+        "kernel",
+        "tiling",
+        "µs (measured)",
+        "predicted µs (estimated)",
+        "error % (estimated)",
+        "outlier",
+    ]
     table = pd.DataFrame(lines, columns=columns)
+    table = table if any(each.is_variant for each in study.every_problem) else table.drop(columns="kernel")
     outliers = frozenset(number for number, row in enumerate(measured.rows) if row.outlier)
     return Table("Measured against predicted", table if outliers else table.drop(columns="outlier"), None, outliers)

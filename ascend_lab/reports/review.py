@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from ascend_lab._util.arguments import flag
-from ascend_lab._util.documents import document_text
 from ascend_lab._util.files import FilePath, as_path
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.writing import make_folder, require_new, saving, write_text, writing_together
-from ascend_lab.analysis.tilings import vendor_tiling
+from ascend_lab.analysis.sides import baseline_side
+from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning.compare import require_made_on
 from ascend_lab.analysis.tuning.tune import Tuning, tune
 from ascend_lab.analysis.workload import Workload
@@ -24,7 +24,9 @@ from ascend_lab.formats.study.study import BASELINE, FELL_BACK, Study
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.reports import html_page, markdown, outline
+from ascend_lab.reports.case import HOST_RULE
 from ascend_lab.reports.document import Points, Table
+from ascend_lab.reports.reopening import Reopening
 
 SUFFIXES = (".htm", ".html", ".md")
 
@@ -43,6 +45,7 @@ def report(
 
     The last one is the candidate, and a problem without any is tuned. The baseline is the vendor's tiling, or the one
     named "baseline". `thorough` verifies and simulates launches that would take minutes instead of seconds.
+    A variant, such as `conv.using("blocked")`, is set against the vendor's kernel, and its tilings are shown as steps.
     `measurements` takes the same timings as `calibrate`. In the verdict they outrank the predicted times.
     """
     if isinstance(tilings, Tiling | Tuning):
@@ -61,7 +64,7 @@ def report(
 
 
 def with_candidates(study: Study) -> Study:
-    """Tunes the problems that have no candidate. One that cannot be tuned keeps its baseline."""
+    """Tunes the problems that have no candidate. One that cannot be tuned keeps its kernel's own tiling."""
     tilings, lacking = dict(study.tilings), [name for name in study.problems.names if study.candidate(name) is None]
     for name in with_progress(lacking, len(lacking), "Tuning"):
         try:
@@ -79,9 +82,15 @@ def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
         baseline, candidate = (
             row[side] if isinstance(row[side], Tiling) else None for side in ("baseline_tiling", "candidate_tiling")
         )
-        vendors = vendor_tiling(problem, chip)
-        tilings[name] = {BASELINE: baseline} if baseline not in (None, vendors) else {}
-        tilings[name] |= {"candidate": candidate} if candidate and baseline else {FELL_BACK: vendors}
+        try:
+            kernel = kernel_for(problem, chip)
+            usual = baseline_side(kernel).tiling
+        except ProblemError:  # the report leaves it out, and gives the reason
+            continue
+        own = kernel.planner.vendor_tiling()
+        label = HOST_RULE if problem.is_variant and candidate == own else "candidate"
+        tilings[name] = {BASELINE: baseline} if baseline not in (None, usual) else {}
+        tilings[name] |= {label: candidate} if candidate and baseline else {FELL_BACK: own}
         if candidate is None or baseline is None:
             failures.append(f"{name}: {row['message']}")
     return Study(workload, chip, tilings, notes="\n".join(failures))
@@ -91,13 +100,13 @@ class Report:
     """`study` is what it was made from, `verdict` its first three lines, and `tables` its tables by title."""
 
     def __init__(self, study: Study, thorough: bool) -> None:
-        self.study, self._study_text = study, document_text(study.to_document())
-        self._parts, self._flags = list(outline.parts_of(study, thorough)), " --thorough" if thorough else ""
+        self.study, self._reopening = study, Reopening(study, thorough)
+        self._parts = list(outline.parts_of(study, thorough))
         name = study.problems.names[0]
         about = study.problems[0].describe() if name == "0" else name
-        self.title = (
-            study.title or f"Tiling review: {about if len(study.problems) == 1 else f'{len(study.problems)} problems'}"
-        )
+        about = about if len(study.problems) == 1 else f"{len(study.problems)} problems"
+        what = "Kernel" if any(problem.is_variant for problem in study.problems) else "Tiling"
+        self.title = study.title or f"{what} review: {about}"
         self._byline = f"Ascend {study.chip.name}. Made with ascend_lab on {datetime.date.today()}."
 
     @property
@@ -111,7 +120,11 @@ class Report:
         return {f"{number}. {table.title}": table.frame for number, table in enumerate(tables, 1)}
 
     def to_html(self) -> str:
-        return html_page.page(self.title, self._byline, self._parts, self._study_text, self._flags)
+        return self._page(None)
+
+    def _page(self, path: Path | None) -> str:
+        parts = [*self._parts, *self._reopening.parts(path)]
+        return html_page.page(self.title, self._byline, parts, self._reopening.study_text)
 
     def save(self, path: FilePath, overwrite: bool = False) -> Path:
         """As .html, one file that `Study.load` and the explorer can open again; or as .md, with a folder of images.
@@ -122,9 +135,9 @@ class Report:
             raise ArgumentError(f"A report's name must end in .html or .md, unlike {path.name!r}.")
         with saving(path, "report", overwrite, self.study.origin):
             if path.suffix.lower() == ".md":
-                markdown.save(path, self.title, self._byline, self._parts, self._study_text, self._flags)
+                markdown.save(path, self.title, self._byline, self._parts, self._reopening)
             else:
-                write_text(path, self.to_html())
+                write_text(path, self._page(path))
         return path
 
     def save_tables(self, folder: FilePath, overwrite: bool = False) -> list[Path]:

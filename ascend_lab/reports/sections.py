@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -14,13 +15,18 @@ from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.execution.simulate import can_simulate_part, simulate_core
 from ascend_lab.analysis.gains import rated_time
+from ascend_lab.analysis.side_by_side import kernel_words
+from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
 from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
+from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import AscendLabError
-from ascend_lab.kernels.base.tiling import Tiling, value_text
+from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.plots import svg
-from ascend_lab.reports.case import Case
+from ascend_lab.reports import variant
+from ascend_lab.reports.case import HOST_RULE, Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
 
 _MOST_INSTRUCTIONS = 120_000  # about a second
@@ -36,9 +42,11 @@ class Sections:
     def __init__(self, case: Case, number: int, level: int) -> None:
         self._case, self._kernel, self._level = case, case.kernel, level
         self._launch = (case.kernel.problem, case.kernel.chip, case.candidate)
+        self._pictured = list(case.both) if case.has_two_kernels else [case.candidate_name]
         self._ids = (f"figure{number}x{count}" for count in itertools.count())
 
     def __iter__(self) -> Iterator[ReportPart]:
+        yield from variant.changes(self._case, self._level)
         for title, parts in (
             ("Tilings", self._tilings),
             ("Memory and load", self._memory_and_load),
@@ -56,43 +64,39 @@ class Sections:
         case, kernel = self._case, self._kernel
         title = "Fields, under the vendor's names" if kernel.operator else "Fields"
         yield Table.of_tilings(title, side_by_side.fields(case.sides))
-        if case.candidate != case.baseline and not math.isnan(case.speedup):
-            loads = (kernel.counts.load(tiling) for tiling in (case.baseline, case.candidate))
+        if case.is_unchanged or math.isnan(case.speedup):
+            return
+        if case.has_two_kernels:
+            both = {case.baseline_name: case.old, case.candidate_name: case.new}
+            yield Table.of_tilings("The most on any one core", side_by_side.busiest(both))
+        else:
+            loads = (kernel.counts.load(tiling) for tiling in (case.old.tiling, case.candidate))
             yield Text(
                 " ".join(
                     [
                         "In counts, which are exact unless called predicted:",
-                        *kernel.tuner.explain(case.baseline, case.candidate, *loads),
+                        *kernel.tuner.explain(case.old.tiling, case.candidate, *loads),
                     ]
                 )
             )
 
     def _memory_and_load(self) -> Iterator[ReportPart]:
-        case, rows = self._case, {}
-        for name, result in case.both.items():
-            column = {}
-            for memory in result["memory"].values:
-                here = result.isel(buffer=result["buffer_memory"].values == memory)
-                for buffer, count, size in zip(
-                    *(here[each].values for each in ("buffer", "buffer_count", "buffer_bytes")), strict=True
-                ):
-                    column[f"{memory}: {buffer}", "exact"] = f"{count} × {size:,}" if count else "none"
-                used, room = (result[f"memory_{each}_bytes"].sel(memory=memory).item() for each in ("used", "capacity"))
-                column[f"{memory} in all, of {room:,}", "exact"] = (
-                    f"{used:,.0f} (overflows)" if used > room else f"{used:,.0f}"
-                )
-            rows[name] = column
-        yield Table.of_tilings("Buffers, in bytes", pd.DataFrame(rows).fillna("").rename_axis(["what", "basis"]))
-        height = 1.7 + 0.33 * case.after.sizes["memory"]
-        yield self._picture(
-            f"Buffers of “{case.candidate_name}” (exact)", height, functools.partial(plots.footprint, case.after)
-        )
+        case = self._case
+        yield Table.of_tilings("Buffers, in bytes", side_by_side.buffers(case.both))
+        for name in self._pictured:
+            result = case.both[name]
+            height, plot = 1.7 + 0.33 * result.sizes["memory"], functools.partial(plots.footprint, result)
+            yield self._picture(f"Buffers of {case.label(name)} (exact)", height, plot)
         top_us = 1.08 * max(each["core_time_us"].fillna(0).max().item() for each in case.both.values())
         for name, result in case.both.items():
-            yield self._picture(f"Load under “{name}” (estimated)", 2.7, functools.partial(_load, result, top_us))
+            yield self._picture(
+                f"Load under {case.label(name)} (estimated)", 2.7, functools.partial(_load, result, top_us)
+            )
         if self._kernel.counts.is_defined(case.candidate):
             yield self._picture(
-                f"Work map of “{case.candidate_name}” (exact)", 3, functools.partial(plots.work_map, case.after)
+                f"Work map of {case.label(case.candidate_name)} (exact)",
+                3,
+                functools.partial(plots.work_map, case.after),
             )
 
     def _traffic(self) -> Iterator[ReportPart]:
@@ -102,22 +106,38 @@ class Sections:
             return
         if case.conversion_us > 0:
             yield from self._conversions()
-        if case.after["legal"] and case.after["rated_work"] > 0:
-            yield self._picture(
-                "Roofline (exact work and traffic, estimated time)", 3.4, functools.partial(plots.roofline, case.both)
-            )
-        core = self._kernel.counts.slowest_core(case.candidate)
-        count = self._kernel.counts.instruction_counts(case.candidate)[core]
-        is_long = count > min(_MOST_INSTRUCTIONS * case.limit_factor, 1e6)
-        if is_long and can_simulate_part(self._kernel, case.candidate):
-            title = f"The slowest core's first instructions, of about {count:,.0f} (estimated)"
-            trace = simulate_core(self._kernel, case.candidate, core, start_us=0.0)
+        yield from self._rooflines()
+        for name in self._pictured:
+            if not math.isnan(case.both[name]["time_us"].item()):
+                yield from self._timeline(*case.sides[name], f" under {case.label(name)}" if case.is_variant else "")
+
+    def _rooflines(self) -> Iterator[ReportPart]:
+        """Two kernels share a picture only if they count the same work against the same peak."""
+        case = self._case
+        is_shared = not case.has_two_kernels or all(
+            case.before[name].equals(case.after[name]) for name in ("rated_work", "peak_work_per_us")
+        )
+        for name in [case.candidate_name] if is_shared else self._pictured:
+            if (result := case.both[name])["legal"] and result["rated_work"] > 0:
+                whose, shown = ("", case.both) if is_shared else (f" of {case.label(name)}", {name: result})
+                caption = f"Roofline{whose} (exact work and traffic, estimated time)"
+                yield self._picture(caption, 3.4, functools.partial(plots.roofline, shown))
+        if not is_shared:
+            yield Text("The two kernels count their work differently, so do not compare their shares of the peak.")
+
+    def _timeline(self, kernel: Kernel[Any, Any], tiling: Tiling, under: str) -> Iterator[ReportPart]:
+        core = kernel.counts.slowest_core(tiling)
+        count = kernel.counts.instruction_counts(tiling)[core]
+        is_long = count > min(_MOST_INSTRUCTIONS * self._case.limit_factor, 1e6)
+        if is_long and can_simulate_part(kernel, tiling):
+            title = f"The slowest core's first instructions{under}, of about {count:,.0f} (estimated)"
+            trace = simulate_core(kernel, tiling, core, start_us=0.0)
             yield self._picture(title, 2.6, functools.partial(plots.timeline, trace))
         elif is_long:
-            yield Text(f"There is no timeline, as the slowest core issues about {count:,.0f} instructions.")
-        elif not (trace := simulate_core(self._kernel, case.candidate, core)).events.empty:
-            whose, height_inches = ("block", 4.0) if self._kernel.core_kind == "mix" else ("core", 2.6)
-            title = f"The slowest {whose}'s first instructions (estimated)"
+            yield Text(f"There is no timeline{under}, as the slowest core issues about {count:,.0f} instructions.")
+        elif not (trace := simulate_core(kernel, tiling, core)).events.empty:
+            whose, height_inches = ("block", 4.0) if kernel.core_kind == "mix" else ("core", 2.6)
+            title = f"The slowest {whose}'s first instructions{under} (estimated)"
             yield self._picture(title, height_inches, functools.partial(plots.timeline, trace))
 
     def _conversions(self) -> Iterator[ReportPart]:
@@ -133,33 +153,39 @@ class Sections:
 
     def _alternatives(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
-        others = {name: tiling for name, tiling in case.tilings.items() if tiling != case.candidate}
+        others = {name: side for name, side in case.sides.items() if not side.is_same(case.new)}
+
+        def offer(name: str, side: Side) -> None:
+            if not any(map(side.is_same, case.sides.values())):
+                others[free_name(name, others)] = side
+
+        if case.is_variant:
+            usual = baseline_side(kernel)
+            offer(kernel_words(usual.kernel), usual)
+            with contextlib.suppress(AscendLabError):
+                tuned = tune(usual.kernel.problem, kernel.chip).tiling
+                offer(f"{kernel_words(usual.kernel)}, tuned", Side(usual.kernel, tuned))
+            offer(HOST_RULE, Side(kernel, kernel.planner.vendor_tiling()))
         axes = axes_around(kernel, case.candidate)
         if not math.isnan(case.after_us):
             around = functools.partial(plots.sweep, sweep(*self._launch, **axes), current=case.candidate.as_dict())
             yield self._picture(f"Around “{case.candidate_name}”, which is marked as current (estimated)", 3.8, around)
         with contextlib.suppress(AscendLabError):
-            shortlist = tune(kernel.problem, kernel.chip).shortlist["tiling"]
-            others |= {
-                f"tuner's no. {rank}": each
-                for rank, each in enumerate(shortlist, 1)
-                if each not in case.tilings.values()
-            }
+            for rank, each in enumerate(tune(kernel.problem, kernel.chip).shortlist["tiling"], 1):
+                offer(f"tuner's no. {rank}", Side(kernel, each))
         for name, values in axes.items():
             if larger := [value for value in values if value > getattr(case.candidate, name)]:
-                others[f"only a larger {name}"] = case.candidate.replace(**{name: larger[0]})
-        rows = [(name, *self._reasons(tiling)) for name, tiling in others.items()]
+                others[f"only a larger {name}"] = Side(kernel, case.candidate.replace(**{name: larger[0]}))
+        rows = [(name, *self._reasons(side)) for name, side in others.items()]
         columns = ["alternative", "differs in", "µs (estimated)", "why not"]
         yield Table("Alternatives rejected", pd.DataFrame(rows, columns=columns))
 
-    def _reasons(self, other: Tiling) -> tuple[str, float, str]:
-        case, kernel = self._case, self._kernel
-        moved = [name for name in kernel.fields if getattr(other, name) != getattr(case.candidate, name)]
+    def _reasons(self, side: Side) -> tuple[str, float, str]:
+        case, (kernel, other) = self._case, side
         time_us, known = rated_time(kernel, other).time_us, {finding.rule for finding in case.findings}
-        differs = ", ".join(f"{other.vendor_name(name)}={value_text(getattr(other, name))}" for name in moved[:5])
         faults = [f"{each.severity} {each.rule}" for each in kernel.counts.findings(other) if each.rule not in known]
         is_faulty = case.after["faulty"] or kernel.counts.load(other).faulty_score is not None
-        measured = [] if is_faulty else case.measured.changes(kernel.problem, other, case.candidate)
+        measured = [] if is_faulty else case.measured.changes(side, case.new)
         basis, ratio = ("measured", measured[0].speedup) if measured else ("predicted", time_us / case.after_us)
         reasons, change = faults[:2], 100 * (ratio - 1)
         if abs(change) < 0.05:
@@ -168,15 +194,13 @@ class Sections:
             reasons.append(f"{basis} {abs(change):.1f} % {'slower' if change > 0 else 'FASTER'}")
         elif not reasons and not case.after["legal"]:
             reasons.append("illegal too" if math.isnan(time_us) else "none: it is LEGAL")
-        if len(moved) > 5:
-            differs += f", and {len(moved) - 5} more"
-        return differs, time_us, "; ".join(reasons)
+        return side_by_side.differences(side, case.new), time_us, "; ".join(reasons)
 
     def _verification(self) -> Iterator[ReportPart]:
         yield Text(self._case.verification[1])
         found = [
             (f"{name}: {finding.severity} {finding.rule}", finding.message)
-            for name, tiling in self._case.tilings.items()
-            for finding in self._kernel.counts.findings(tiling)
+            for name, (kernel, tiling) in self._case.sides.items()
+            for finding in kernel.counts.findings(tiling)
         ]
         yield Points(found) if found else Text("No tiling has a finding.")

@@ -1,15 +1,20 @@
 """A report's first three lines. Errors and wrong values come first, then measurements, then predictions."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ascend_lab._util.units import counted, format_time
 from ascend_lab.analysis.accuracy import accuracy_of
+from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.calibration.measured import MeasuredRow
-from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, totals
-from ascend_lab.analysis.side_by_side import time_words
+from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, rated_time, totals
+from ascend_lab.analysis.side_by_side import kernel_words, time_words
+from ascend_lab.analysis.sides import baseline_side
 from ascend_lab.analysis.whole_call import total_conversion_us, whole_gain_words
+from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.base.tolerated import tolerated_in
+from ascend_lab.reports import variant
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
 
@@ -26,12 +31,12 @@ def of_one(case: Case, rows: Sequence[MeasuredRow] = ()) -> Points:
 
 
 def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
-    name = f"“{case.candidate_name}”"
-    if case.candidate == case.baseline:
+    name = case.candidate_words
+    if case.is_unchanged:
         yield f"The candidate is {theirs}."
-        yield from (f"Measured time: {words}." for words in case.measured_words(case.candidate)[:1])
+        yield from (f"Measured time: {words}." for words in case.measured_words(case.new)[:1])
         yield f"Predicted time: {time_words(case.after)}."
-        yield _on_the_whole(case)
+        yield from (_on_the_whole(case), _usual_time(case))
         return
     predicted = f"{time_words(case.after, case.after_us)}, against {time_words(case.before, case.before_us)}"
     if change := case.change:
@@ -40,17 +45,27 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
             f"against {format_time(change.before.time_us)} for {theirs}."
         )
         yield _measured_ratio(change.speedup)
-        yield f"The predicted times were {predicted}."
+        yield from (f"The predicted times were {predicted}.", variant.struct_words([case]), _usual_time(case))
         return
-    for whose, tiling in ((name, case.candidate), (theirs, case.baseline)):
-        yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(tiling)[:1])
-    yield f"Predicted time of {name}: {predicted} for {theirs}{', by simulation' if case.is_simulated else ''}."
+    for whose, side in ((name, case.new), (theirs, case.old)):
+        yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(side)[:1])
+    is_simulated = case.is_simulated or (case.has_two_kernels and case.baseline_is_simulated)
+    yield f"Predicted time of {name}: {predicted} for {theirs}{', by simulation' if is_simulated else ''}."
     yield _predicted_ratio(case.speedup)
-    yield _on_the_whole(case)
-    if case.is_simulated and predicted != (analyzed := f"{time_words(case.after)}, against {time_words(case.before)}"):
+    yield from (variant.struct_words([case]), _on_the_whole(case), _usual_time(case))
+    if is_simulated and predicted != (analyzed := f"{time_words(case.after)}, against {time_words(case.before)}"):
         yield f"Without simulation, `analyze` gives {analyzed}."
     if case.has_faulty_time:
         yield "The time of a faulty kernel is not rated, so there is no speed-up."
+
+
+def _usual_time(case: Case) -> str:
+    """The vendor's kernel is named even where the user's baseline is on the variant."""
+    if not case.is_variant or case.has_two_kernels:
+        return ""
+    usual = baseline_side(case.kernel)
+    time = time_words(analysis_of(*usual), rated_time(*usual).time_us)
+    return f"Predicted time of {kernel_words(usual.kernel)}: {time}."
 
 
 def _on_the_whole(case: Case) -> str:
@@ -70,17 +85,22 @@ def _trust_in_one(case: Case) -> Iterator[str]:
         if change.rests_on_an_outlier:
             yield "The result rests on an outlier, so repeat that measurement."
         return
-    is_measured = any(map(case.measured_words, (case.candidate, case.baseline)))
-    if case.candidate != case.baseline and is_measured and not case.has_faulty_time:
-        yield "The speed-up is only predicted. To measure it, time both tilings in the same way."
+    is_measured = any(map(case.measured_words, (case.new, case.old)))
+    if not case.is_unchanged and is_measured and not case.has_faulty_time:
+        yield f"The speed-up is only predicted. To measure it, time both {_things([case])} in the same way."
     yield "A fix of the error may change the time." if case.after["faulty"] else ""
     yield case.trust.words
+
+
+def _things(cases: Sequence[Case]) -> str:
+    """What is compared."""
+    return "kernels" if all(case.has_two_kernels for case in cases) else "tilings"
 
 
 def of_many(
     cases: Sequence[Case],
     shown: Sequence[Case],
-    refused: Sequence[str],
+    refused: Mapping[str, ProblemError],
     with_total: bool,
     rows: Sequence[MeasuredRow] = (),
 ) -> Points:
@@ -97,7 +117,8 @@ def of_many(
         if found
     ]
     times = _totals(measured, only_predicted, timed) if with_total else _ranges(len(cases), measured, only_predicted)
-    result = list(times) if timed or measured else ["No problem has a predicted time under both tilings."]
+    result = list(times) if timed or measured else [f"No problem has a predicted time under both {_things(cases)}."]
+    result = [*_kernels(cases), *result, variant.struct_words(timed, with_total)]
 
     worst_first = sorted(cases, key=lambda case: case.best_known_speedup if case.has_speedup else math.inf)
     troubles = wrong | {
@@ -113,13 +134,24 @@ def of_many(
         ],
     }
     names: Mapping[str, Sequence[str]] = {what: [case.name for case in found] for what, found in troubles.items()}
+    left_out = {
+        "Not supported, and left out": [name for name, why in refused.items() if why.code == "unsupported_problem"],
+        "Not modelled, and left out": [name for name, why in refused.items() if why.code != "unsupported_problem"],
+    }
     worse = [
         f"{what}: {counted(len(found), 'problem')} ({_first(found)})."
-        for what, found in {**names, "Not modelled, and left out": refused}.items()
+        for what, found in {**names, **left_out}.items()
         if found
     ]
     trust = [*_trust_in_many(measured, only_predicted), _outliers(rows), _checked(shown, len(cases)), _tolerated(cases)]
     return _points([*alarms, *result], worse, trust, bool(alarms) or any(case.is_slower for case in cases))
+
+
+def _kernels(cases: Sequence[Case]) -> Iterator[str]:
+    pairs = Counter((kernel_words(case.kernel), case.baseline_words) for case in cases if case.is_variant)
+    for (ours, theirs), count in pairs.items():
+        scope = f" in {count} of the {len(cases)} problems" if count < len(cases) else ""
+        yield f"This sets {ours} against {theirs}{scope}."
 
 
 def _totals(measured: Sequence[Case], only_predicted: Sequence[Case], timed: Sequence[Case]) -> Iterator[str]:
@@ -159,15 +191,21 @@ def _ranges(count: int, measured: Sequence[Case], only_predicted: Sequence[Case]
 
 def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case]) -> Iterator[str]:
     if measured:
-        yield f"Both tilings were measured for {counted(len(measured), 'problem')}."
+        yield f"Both {_things(measured)} were measured for {counted(len(measured), 'problem')}."
     if contradicted := sum(case.prediction_is_contradicted for case in measured):
         yield f"For {contradicted} of them the prediction points the other way. Trust the measurements."
     if only_predicted:
-        kinds = sorted({accuracy_of(case.kernel, case.candidate).brief_words for case in only_predicted})
-        doubtful = sum(case.trust.within_error and case.candidate != case.baseline for case in only_predicted)
+        kinds = sorted({words for case in only_predicted for words in _accuracies(case)})
+        doubtful = sum(case.trust.within_error and not case.is_unchanged for case in only_predicted)
         yield f"Predicted times: {'; '.join(kinds)}."
         if doubtful:
             yield f"For {counted(doubtful, 'problem')} the change is within the error."
+
+
+def _accuracies(case: Case) -> list[str]:
+    if not case.is_variant:
+        return [accuracy_of(*case.new).brief_words]
+    return [f"for {kernel_words(side.kernel)}, {accuracy_of(*side).brief_words}" for side in (case.new, case.old)]
 
 
 def _first(names: Sequence[str]) -> str:

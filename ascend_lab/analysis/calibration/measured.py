@@ -11,6 +11,7 @@ import numpy as np
 
 from ascend_lab.analysis.calibration.fitting import OUTLIER_FACTOR, Trial, predict_us, scatter_and_outliers
 from ascend_lab.analysis.calibration.measurement import Measurement
+from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.tilings import vendor_tiling
 from ascend_lab.errors import AscendLabError
 from ascend_lab.hardware import Chip
@@ -56,7 +57,7 @@ class Repeats(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Two tilings of one problem, measured in the same setting."""
+    """Two sides of a comparison, measured in the same setting."""
 
     setting: Setting
     before: Repeats
@@ -104,15 +105,15 @@ class Measured:
             if setting.chip == chip.name:
                 self._repeats[problem, tiling][setting] = Repeats([self.rows[index] for index in indices])
 
-    def of(self, problem: Problem, tiling: Tiling) -> dict[Setting, Repeats]:
+    def of(self, side: Side) -> dict[Setting, Repeats]:
         """On the study's chip. The setting that is nearest to that of the predictions comes first."""
-        found = self._repeats.get((problem, tiling), {})
+        found = self._repeats.get((side.kernel.problem, side.tiling), {})
         order = sorted(found, key=lambda setting: (setting.host_timed, setting.l2 != self._chip.l2))
         return {setting: found[setting] for setting in order}
 
-    def changes(self, problem: Problem, old: Tiling, new: Tiling) -> list[Change]:
-        """One for each setting in which both tilings were measured."""
-        before, after = self.of(problem, old), self.of(problem, new)
+    def changes(self, old: Side, new: Side) -> list[Change]:
+        """One for each setting in which both sides were measured."""
+        before, after = self.of(old), self.of(new)
         return [Change(setting, before[setting], after[setting]) for setting in before if setting in after]
 
     def _vendor_tiling(self, problem: Problem) -> Tiling | None:

@@ -11,6 +11,7 @@ from typing import Any
 from ascend_lab._util.warning import warn
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import ArgumentError
+from ascend_lab.kernels.base.problem import Decorated
 
 
 def by_name(given: Any) -> dict[str, Any]:
@@ -72,10 +73,16 @@ def warn_of_changes(stored_kernels: Iterable[object], code: Mapping[str, Any], p
             )
 
 
-def file_of(value: Any) -> Path | None:
-    """The Python file that has it at its top level. A notebook's cell has no file."""
+def file_of(name: str, value: Any) -> Path | None:
+    """The Python file that has it at its top level, under this name. A notebook's cell has no file."""
     top_level = getattr(_function_of(value), "__globals__", {})
-    if not any(each is value for each in list(top_level.values())):
-        return None
-    path = Path(top_level.get("__file__") or "")
-    return path.resolve() if path.suffix == ".py" and path.is_file() else None
+    return python_file(top_level.get("__file__")) if defined_in(top_level).get(name) is value else None
+
+
+def python_file(name: str | None) -> Path | None:
+    return path.resolve() if (path := Path(name or "")).suffix == ".py" and path.is_file() else None
+
+
+def defined_in(top_level: Mapping[str, Any]) -> dict[str, Any]:
+    """What a file defines, by name. A kernel that a function has made also goes by its own name."""
+    return {each.name: each for each in list(top_level.values()) if isinstance(each, Decorated)} | dict(top_level)
