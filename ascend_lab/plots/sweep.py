@@ -1,5 +1,6 @@
 """A sweep as a line or a heat map."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from ascend_lab._util.arguments import a_type, one_of
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
+from ascend_lab.analysis.sweeps.kernel_axis import KERNEL_AXIS
 from ascend_lab.errors import ArgumentError
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.plots import style
 
 _HATCHES = ("////", "\\\\\\\\", "xxx", "....", "----", "||||")
@@ -36,6 +39,7 @@ def sweep(
 
     Illegal points are hatched by their reason. `current` maps the axes to a further point to mark.
     `baseline` is a result of `analyze` on another kernel. Its value is a line, in the plot or on the colour bar.
+    Along the axis `kernel`, each kernel has its own bar or line.
     """
     if not (isinstance(result, xr.Dataset) and "others" in result.attrs and "legal" in result and result["legal"].size):
         raise ArgumentError("This plot takes the result of ascend_lab.sweep, or some of its points.")
@@ -54,16 +58,26 @@ def sweep(
     values = shown.where(result["legal"]).values.astype(float)
     quantity = shown.attrs["long_name"] + (f" [{shown.attrs['units']}]" if shown.attrs["units"] else "")
 
-    level = style.baseline_figure(baseline, variable)
+    if KERNEL_AXIS in dims and "baseline_time_us" in result:
+        return _kernels(ax, result, shown, quantity)
+
+    level, levels = style.baseline_figure(baseline, variable), np.array([np.nan])
+    level_name = f"{style.short(baseline_name)}'s kernel"
+    if baseline is None and variable == "time_us" and "baseline_time_us" in result:
+        levels, level_name = result["baseline_time_us"].values, _baseline_name(result)
+        level = levels.flat[0] if (levels == levels.flat[0]).all() else np.nan
+    lines: list[Artist] = []
     if len(dims) == 1:
         ax.plot(values, color=style.BLUE, marker="o" if len(values) <= 64 else "", markersize=4)
-        ax.set_ylim(bottom=0, top=1.1 * np.nanmax([*values, level, 0]) or 1)
+        ax.set_ylim(bottom=0, top=1.1 * np.nanmax([*values, *levels, level, 0]) or 1)
         scale = ax
+        if np.isnan(level) and np.isfinite(levels).any():
+            lines += ax.plot(levels, color=style.VERMILION, marker=".", linewidth=2, label=level_name)
     else:
         scale = _heat_map(ax, values, quantity, level)
-    handles = _hatch_illegal(ax, result["reason"].values)
+    handles = lines + _hatch_illegal(ax, result["reason"].values)
     if not np.isnan(level):
-        label = f"{style.short(baseline_name)}'s kernel, {level:,.4g}"
+        label = f"{level_name}, {level:,.4g}"
         handles.append(
             scale.axhline(
                 level,
@@ -83,9 +97,12 @@ def sweep(
     if np.isfinite(values).any():
         least = np.unravel_index(np.nanargmin(values), values.shape)
         mark([float(index) for index in least], f"least, {values[least]:,.4g}", "D", "white", 9)
-    vendor = {str(name): axis.attrs["vendor"] for name, axis in result.coords.items() if "vendor" in axis.attrs}
+    marks = ((name, axis.attrs.get("vendor", axis.attrs.get("default"))) for name, axis in result.coords.items())
+    vendor = {str(name): value for name, value in marks if value is not None}
+    is_another_kernel = KERNEL_AXIS in vendor and KERNEL_AXIS not in dims and result[KERNEL_AXIS] != vendor[KERNEL_AXIS]
+    star_colour = style.VERMILION if np.isnan(level) and not lines else style.GREEN
     for point, name, look in (
-        (vendor, f"{result.attrs['baseline']} point", ("*", style.VERMILION if np.isnan(level) else style.GREEN, 16)),
+        (None if is_another_kernel else vendor or None, f"{result.attrs['baseline']} point", ("*", star_colour, 16)),
         (current, "current", ("o", style.SKY, 7)),
     ):
         if point is not None:
@@ -102,16 +119,52 @@ def sweep(
     for side, dim in zip((ax.xaxis, ax.yaxis), dims, strict=False):
         _tick(side, result[dim].values)
     ax.set_xlim(-0.5, len(values) - 0.5)
-    others = {"follow": "follow", "hold": "are held", "tune": "are tuned"}[result.attrs["others"]]
-    style.label(
-        ax,
-        f"Sweep on the {result.attrs['chip']}; the other fields {others}",
-        dims[0],
-        dims[1] if len(dims) == 2 else quantity,
-    )
+    style.label(ax, _title(result), dims[0], dims[1] if len(dims) == 2 else quantity)
     if variable == "time_us":
         style.note_accuracy(ax, shown.attrs["accuracy"])
     style.legend_below(ax, handles, 4 if len(handles) == 4 else 3)  # a fourth entry would be alone in its row
+    return ax
+
+
+def _title(result: xr.Dataset) -> str:
+    others = {"follow": "follow", "hold": "are held", "tune": "are tuned"}[result.attrs["others"]]
+    return f"Sweep on the {result.attrs['chip']}; the other fields {others}"
+
+
+def _baseline_name(result: xr.Dataset) -> str:
+    return str(result["baseline_time_us"].attrs["long_name"]).rpartition(" of the ")[2]
+
+
+def _kernels(ax: Axes, result: xr.Dataset, shown: xr.DataArray, quantity: str) -> Axes:
+    """A bar for each kernel, or with a second axis a line. Each names the reasons for the points that it lacks."""
+    along = [str(dim) for dim in shown.dims if dim != KERNEL_AXIS]
+    values = shown.where(result["legal"]).transpose(KERNEL_AXIS, *along).values.astype(float)
+    reasons = [
+        ", ".join(sorted(set(np.ravel(each)) - {""})) for each in result["reason"].transpose(KERNEL_AXIS, *along).values
+    ]
+    labels = result[KERNEL_AXIS].values.tolist()
+    names = [_baseline_name(result) if label == DEFAULT_KERNEL else style.short(label) for label in labels]
+    others = itertools.cycle(style.SERIES)
+    colours = [style.VERMILION if label == DEFAULT_KERNEL else next(others) for label in labels]
+    if along:
+        handles: list[Artist] = []
+        for line, name, reason, colour in zip(values, names, reasons, colours, strict=True):
+            label = f"{name} (gaps: {reason})" if reason else name
+            handles += ax.plot(line, color=colour, marker="o" if len(line) <= 64 else "", markersize=4, label=label)
+        _tick(ax.xaxis, result[along[0]].values)
+        style.legend_below(ax, handles, 3)
+    else:
+        bars = ax.bar(range(len(names)), np.nan_to_num(values), 0.6, color=colours)
+        texts = [reason or f"{value:,.4g}" for value, reason in zip(values, reasons, strict=True)]
+        ax.bar_label(bars, texts, padding=2, fontsize=style.SMALL)
+        _tick(ax.xaxis, np.array(names))
+    ax.set(
+        xlim=(-0.5, values.shape[-1] - 0.5),
+        ylim=(np.nanmin(values, initial=0), 1.1 * np.nanmax(values, initial=0) or 1),
+    )
+    style.label(ax, _title(result), along[0] if along else KERNEL_AXIS, quantity)
+    if shown.name in ("time_us", "speedup"):
+        style.note_accuracy(ax, result["time_us"].attrs["accuracy"])
     return ax
 
 

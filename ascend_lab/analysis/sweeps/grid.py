@@ -1,7 +1,7 @@
 """Scores a grid of tilings in batches, across threads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,8 @@ from ascend_lab.analysis.accuracy import time_errors
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import score_type
 from ascend_lab.kernels.base.tiling import Tiling
+
+INTERRUPTED = "interrupted"  # the reason of a point that was not reached
 
 
 @dataclass
@@ -53,10 +55,14 @@ class SweepGrid:
         self.offsets[:, variant * self.scores.shape[1] + point] = offsets
         self.has_moved |= offsets != 0
 
-    def moved(self) -> dict[str, Array]:
-        """The codes of each field that left its start at some point. Call it once, at the end."""
+    def moved(self, also: Collection[str] = ()) -> dict[str, Array]:
+        """The codes of each field that left its start at some point, or is in `also`. Call it once, at the end."""
         fields = zip(self.start.codes().items(), self.offsets, self.has_moved, strict=True)
-        return {name: np.add(offsets, value, out=offsets) for (name, value), offsets, moved in fields if moved}
+        return {
+            name: np.add(offsets, value, out=offsets)
+            for (name, value), offsets, moved in fields
+            if moved or name in also
+        }
 
 
 def score_grid(

@@ -1,30 +1,36 @@
 """`sweep`: the counts view over a grid of tilings, chips and problems."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from ascend_lab._util.arguments import one_of, plain
+from ascend_lab._util.arguments import a_type, one_of, plain
 from ascend_lab._util.jit import Array
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.warning import warn
 from ascend_lab.analysis.accuracy import sweep_accuracy
 from ascend_lab.analysis.memory import require_memory
-from ascend_lab.analysis.sweeps.grid import SweepGrid, legality, score_grid
+from ascend_lab.analysis.sweeps.baselines import Baselines
+from ascend_lab.analysis.sweeps.grid import INTERRUPTED, SweepGrid, legality, score_grid
+from ascend_lab.analysis.sweeps.kernel_axis import KERNEL_AXIS, joined
 from ascend_lab.analysis.sweeps.tuned_grid import tune_grid
-from ascend_lab.analysis.tilings import kernel_for, resolve
+from ascend_lab.analysis.tilings import checked_tiling, kernel_for, require_problem
 from ascend_lab.analysis.variables import labels, provenance, score_variables, variable
+from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.counts import Pace
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.problem import Problem
+from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, Problem
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.entries import is_same_class
 from ascend_lab.kernels.simulated.proposals import spread
 
 MAX_POINTS = Pace().sweep_points
@@ -63,17 +69,135 @@ def sweep(
     illegal point stays, with its `reason` and a NaN time. With no axes, the two fields that matter most are swept
     around `tiling`. Along a `name` axis, each chip gets the figures that you set on `chip`. After Ctrl-C the result
     has the points that had finished.
+
+    `kernel=["default", "blocked", mine]` is an axis too. Each kernel starts from its own default tiling, and keeps its
+    own along a field that it lacks. With that axis, or on a variant, the result has `baseline_time_us` for the vendor's
+    kernel with the vendor's tiling, and the `speedup` over it.
     """
-    kernel, start = resolve(problem, chip, tiling)
-    follow = one_of("value of others:", others, ("follow", "hold", "tune")) != "hold"
+    problem, chip = require_problem(problem), Chip.load(chip)
+    one_of("value of others:", others, ("follow", "hold", "tune"))
     if executor is not None and others != "tune":
         raise ArgumentError('An executor serves only others="tune"; other sweeps use all of this computer\'s cores.')
-    owners = {"tiling": kernel.fields, "chip": kernel.chip.as_dict(), "problem": problem.as_dict()}
-    known = [name for fields in owners.values() for name in fields]
-    for name in axes.keys() & start.fields().keys():
+    request = _Request(chip, tiling, others, executor)
+    if KERNEL_AXIS in axes and KERNEL_AXIS not in (*problem.as_dict(), *registry.tiling_type(problem, chip).fields()):
+        return _over_kernels(problem, request, axes)
+    try:
+        kernel = kernel_for(problem, chip)
+    except ProblemError as refusal:
+        if refusal.code != "unsupported_problem" or not axes:
+            raise
+        alone = _over_kernels(problem, request, axes | {KERNEL_AXIS: [problem.chosen_kernel]})
+        return alone.isel({KERNEL_AXIS: 0}, drop=True).assign_attrs(problem=problem.describe())
+    for name in axes.keys() & kernel.tiling_type.fields().keys():
         one_of("tiling field for this problem:", name, kernel.fields)
-    values = {one_of("axis", name, known): _axis_values(name, given) for name, given in axes.items()}
-    values = values or _default_axes(kernel, start, follow)
+    start = _start(kernel, tiling)
+    values = _checked_axes(axes, [*kernel.fields, *chip.as_dict(), *problem.as_dict()])
+    values = values or _default_axes(kernel, start, others != "hold")
+    result = _on_kernel(problem, kernel, request, values)
+    _mark_default_point(result, kernel, list(values))
+    return result.transpose(*values, "memory")
+
+
+class _Request(NamedTuple):
+    """The arguments of `sweep` that are the same for each kernel."""
+
+    chip: Chip
+    tiling: Tiling | None
+    others: str
+    executor: Executor | None
+
+
+def _start(kernel: Kernel[Any, Any], tiling: Tiling | None) -> Tiling:
+    start: Tiling = kernel.planner.vendor_tiling() if tiling is None else checked_tiling(kernel, tiling)
+    return start
+
+
+def _checked_axes(axes: Mapping[str, Any], known: Sequence[str]) -> dict[str, Sequence[Any]]:
+    offered = dict.fromkeys([*known, KERNEL_AXIS])
+    return {one_of("axis", name, offered): _axis_values(name, given) for name, given in axes.items()}
+
+
+def _over_kernels(problem: Problem, request: _Request, axes: Mapping[str, Any]) -> xr.Dataset:
+    chip, tiling = request.chip, request.tiling
+    problems: dict[str, Problem] = {}
+    for each in map(problem.using, _axis_values(KERNEL_AXIS, axes[KERNEL_AXIS])):
+        problems[free_name(each.kernel_name, problems)] = each
+    tiling_types = {label: registry.tiling_type(each, chip) for label, each in problems.items()}
+    shared = [*chip.as_dict(), *problem.as_dict()]
+    values = _checked_axes(axes, [*(name for each in tiling_types.values() for name in each.fields()), *shared])
+    del values[KERNEL_AXIS]
+    takers = [
+        label for label, each in tiling_types.items() if isinstance(tiling, each) or is_same_class(type(tiling), each)
+    ]
+    if tiling is not None and not takers:
+        raise ArgumentError(f"None of these kernels takes {a_type(tiling)} as its tiling. Leave the tiling out.")
+    _require_room(len(problems) * math.prod(map(len, values.values())), tiling_types.values())
+
+    outer = {name: given for name, given in values.items() if name in shared}
+    kernels = {label: _first_kernel(each, chip, outer) for label, each in problems.items()}
+    supported = [
+        label for label, each in problems.items() if kernels[label].problem.chosen_kernel == each.chosen_kernel
+    ]
+    fields = {label: kernels[label].fields if label in supported else tiling_types[label].fields() for label in kernels}
+    used = dict.fromkeys(name for each in fields.values() for name in each)
+    for name in values:
+        if name not in outer:
+            one_of("tiling field for this problem:", name, used)
+        elif name in used:
+            raise ArgumentError(f"{name} is a tiling field, and also one of the problem or the chip. Rename the first.")
+
+    sweeps, was_interrupted = {}, False
+    for label, each in problems.items():
+        kernel, is_supported = kernels[label], label in supported
+        own = {name: given for name, given in values.items() if name in outer or name in kernel.fields}
+        asked = request._replace(tiling=tiling if label in takers and is_supported else None)
+        sweeps[label] = _on_kernel(each, kernel, asked, own if is_supported else outer, True, was_interrupted)
+        was_interrupted |= bool((sweeps[label]["reason"] == INTERRUPTED).any())
+        if not is_supported:  # all but its reasons are those of the kernel that stood in
+            sweeps[label] = sweeps[label].drop_vars(kernel.fields, errors="ignore")
+            sweeps[label].attrs |= {
+                "accuracy": "no time",
+                "start": "none",
+                "vendor_revision": "none",
+                "core_kind": "none",
+            }
+    result = joined(sweeps, {name: _coordinate(given) for name, given in values.items()})
+    usual = problem.using(DEFAULT_KERNEL)
+    result.attrs |= {"problem": usual.describe(), "baseline": "default"}
+    with contextlib.suppress(ProblemError):  # the default kernel may refuse the problem that is swept around
+        kernel = kernel_for(usual, chip)
+        result.attrs["baseline"] = kernel.planner.baseline_words
+        if usual in problems.values():
+            _mark_default_point(result, kernel, [name for name in values if name in (*shared, *kernel.fields)])
+            result[KERNEL_AXIS].attrs["vendor"] = DEFAULT_KERNEL
+    return result.transpose(*axes, "memory")
+
+
+def _first_kernel(problem: Problem, chip: Chip, outer: Mapping[str, Sequence[Any]]) -> Kernel[Any, Any]:
+    """On the problem itself, or else at the first point that it supports. If there is none, the default stands in."""
+    points = (dict(zip(outer, point, strict=True)) for point in itertools.product(*outer.values()))
+    for changes in itertools.chain([{}], itertools.islice(points, MAX_VARIANTS)):
+        with contextlib.suppress(ProblemError):
+            return kernel_for(*_changed(problem, chip, changes))
+    return kernel_for(problem.using(DEFAULT_KERNEL), chip)
+
+
+def _require_room(points: int, tiling_types: Iterable[type[Tiling]]) -> None:
+    fields = sum(len(each.fields()) for each in tiling_types)
+    require_memory("This sweep", points * (150 + 8 * fields), lambda: "Use coarser steps.")
+
+
+def _on_kernel(
+    problem: Problem,
+    kernel: Kernel[Any, Any],
+    request: _Request,
+    values: Mapping[str, Sequence[Any]],
+    among_others: bool = False,
+    is_cancelled: bool = False,
+) -> xr.Dataset:
+    """The sweep around `problem`. `kernel` gives the fields and the start, and may be that of another point."""
+    chip, tiling, others, executor = request
+    start, follow, stacklevel = _start(kernel, tiling), others != "hold", 3 + among_others
     inner = {name: _tiling_values(start, name, values[name]) for name in kernel.fields if name in values}
     outer = {name: given for name, given in values.items() if name not in inner}
     shape = tuple(map(len, (outer | inner).values()))
@@ -85,15 +209,19 @@ def sweep(
             f"over at most {MAX_VARIANTS:,} chips and problems: use coarser steps."
         )
 
-    require_memory("This sweep", math.prod(shape) * (150 + 8 * len(start.fields())), lambda: "Use coarser steps.")
+    _require_room(math.prod(shape), [type(start)])
     grid = SweepGrid.allocate(kernel, start, variants, math.prod(shape[len(outer) :]))
     reasons = list(kernel.counts.rules)
+    baselines = Baselines(variants, others == "tune") if among_others or problem.is_variant else None
     to_tune = {}
+    points = () if is_cancelled else with_progress(itertools.product(*outer.values()), variants, "Sweeping")
     try:
-        for index, point in enumerate(with_progress(itertools.product(*outer.values()), variants, "Sweeping")):
+        for index, point in enumerate(points):
             changes = dict(zip(outer, point, strict=True))
+            at = variant = None
             try:
-                variant = _variant(kernel, changes)
+                at = _changed(problem, chip, changes)
+                variant = kernel if not changes and kernel.problem == problem else kernel_for(*at)
                 origin = variant.planner.vendor_tiling() if changes and follow and tiling is None else start
             except ProblemError as refusal:
                 if refusal.code == "invalid":  # not a problem at all, so a mistake in the axis
@@ -104,33 +232,37 @@ def sweep(
             else:
                 score_grid(variant, origin, inner, follow, grid, index)
                 to_tune[index] = variant
+            if baselines and at:
+                baselines.note(index, *at, variant)
     except KeyboardInterrupt:
         if others == "tune":  # no point has been tuned yet
             raise
         finished = f"{grid.is_finished.sum():,} of {grid.is_finished.size:,}"
-        warn(f"Interrupted: the result has the {finished} points that had finished.", stacklevel=2)
-        reasons.append("interrupted")
+        warn(f"Interrupted: the result has the {finished} points that had finished.", stacklevel=stacklevel)
+    if not grid.is_finished.all():
+        reasons.append(INTERRUPTED)
         grid.refuse(~grid.is_finished, len(reasons) - 1)
     if others == "tune":
         tune_grid(to_tune, inner, grid, reasons, executor)
-    _warn_if_all_faulty(kernel, grid.scores, reasons)
+    _warn_if_all_faulty(kernel, grid.scores, reasons, stacklevel + 1)
 
     scored = kernel
     if "name" in outer:  # the result may claim a calibration only if all its chips have one
         scored = min(to_tune.values(), key=lambda each: each.chip.calibration is not None, default=kernel)
-    result = _dataset(scored, grid, reasons, outer | inner, shape)
-    _mark_vendor_point(result, kernel, list(values))
+    result = _dataset(scored, grid, reasons, outer | inner, shape, among_others)
+    if baselines:
+        result = result.assign(baselines.variables(result["time_us"].variable))
     result.attrs |= provenance(kernel) | {"others": others, "start": repr(start)}
-    return result.transpose(*values, "memory")
+    return result
 
 
-def _warn_if_all_faulty(kernel: Kernel[Any, Any], scores: Array, reasons: list[str]) -> None:
+def _warn_if_all_faulty(kernel: Kernel[Any, Any], scores: Array, reasons: list[str], stacklevel: int) -> None:
     """Looks at the points that run to their end. Their fault may lie in the kernel, and not in any tiling."""
     if scores["reason"].all():
         rules = [reasons[code] for code in np.unique(scores["reason"][scores["counted"]])]
         broken = [rule for rule in rules if kernel.counts.advice_to_tolerate([rule])]
         if advice := kernel.counts.advice_to_tolerate(broken):
-            warn(f"No point of this sweep is legal, so none has a time. {advice}", 3)
+            warn(f"No point of this sweep is legal, so none has a time. {advice}", stacklevel)
 
 
 def _axis_values(name: str, given: Any) -> Sequence[Any]:
@@ -174,17 +306,22 @@ def _default_axes(kernel: Kernel[Any, Any], start: Tiling, follow: bool) -> dict
     return {name: legal[name].values.tolist() for name in proposed}
 
 
-def _variant(kernel: Kernel[Any, Any], changes: Mapping[str, Any]) -> Kernel[Any, Any]:
+def _changed(problem: Problem, chip: Chip, changes: Mapping[str, Any]) -> tuple[Problem, Chip]:
     if not changes:
-        return kernel
-    of_chip = {name: value for name, value in changes.items() if name in kernel.chip.as_dict()}
+        return problem, chip
+    of_chip = {name: value for name, value in changes.items() if name in chip.as_dict()}
     of_problem = {name: value for name, value in changes.items() if name not in of_chip}
-    chip = Chip.load(of_chip.pop("name")).with_changes_of(kernel.chip) if "name" in of_chip else kernel.chip
-    return kernel_for(kernel.problem.replace(**of_problem) if of_problem else kernel.problem, chip.replace(**of_chip))
+    chip = Chip.load(of_chip.pop("name")).with_changes_of(chip) if "name" in of_chip else chip
+    return problem.replace(**of_problem) if of_problem else problem, chip.replace(**of_chip)
 
 
 def _dataset(
-    kernel: Kernel[Any, Any], grid: SweepGrid, reasons: list[str], axes: Mapping[str, Any], shape: tuple[int, ...]
+    kernel: Kernel[Any, Any],
+    grid: SweepGrid,
+    reasons: list[str],
+    axes: Mapping[str, Any],
+    shape: tuple[int, ...],
+    with_all_fields: bool,
 ) -> xr.Dataset:
     dims, scores, fields = tuple(axes), grid.scores.reshape(shape), kernel.tiling_type.fields()
     errors, untimed = grid.time_errors.reshape(shape), np.isnan(scores["time_us"])
@@ -193,7 +330,7 @@ def _dataset(
     variables = score_variables(kernel, dims, scores, reasons, errors, accuracy)
     variables["gm_read_bytes"] = variable(dims, scores["gm_read_bytes"], "global memory read by all cores", "B")
     variables["gm_write_bytes"] = variable(dims, scores["gm_write_bytes"], "global memory written by all cores", "B")
-    for name, values in grid.moved().items():
+    for name, values in grid.moved(kernel.fields if with_all_fields else ()).items():
         if name not in axes:
             moved = values.astype(bool) if fields[name].type is bool else grid.start.texts_of(name, values)
             variables[name] = variable(dims, moved.reshape(shape), name)
@@ -209,8 +346,9 @@ def _coordinate(values: Sequence[Any] | Array) -> Any:
     return [str(plain(value)) for value in values]
 
 
-def _mark_vendor_point(result: xr.Dataset, kernel: Kernel[Any, Any], axes: list[str]) -> None:
+def _mark_default_point(result: xr.Dataset, kernel: Kernel[Any, Any], axes: list[str]) -> None:
+    mark = "default" if kernel.problem.is_variant else "vendor"
     fields = kernel.problem.as_dict() | kernel.chip.as_dict() | kernel.planner.vendor_tiling().as_dict()
     for name in axes:
         value = _coordinate([fields[name]])[0]
-        result[name].attrs["vendor"] = int(value) if isinstance(value, np.bool_) else value
+        result[name].attrs[mark] = int(value) if isinstance(value, np.bool_) else value

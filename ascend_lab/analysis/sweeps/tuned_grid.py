@@ -10,7 +10,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.batches import finished_results
 from ascend_lab.analysis.gains import rated_time
-from ascend_lab.analysis.sweeps.grid import SweepGrid
+from ascend_lab.analysis.sweeps.grid import INTERRUPTED, SweepGrid
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning.confirmation import confirmed_best
 from ascend_lab.analysis.tuning.limits import limits_of
@@ -43,7 +43,7 @@ def tune_grid(
             grid.put(kernels[variant], found[0], variant, index)
             score["time_us"] = found[1]
         elif point not in best or not np.isnan(score["time_us"]):
-            reason = "known_defect" if point in best else "interrupted"
+            reason = "known_defect" if point in best else INTERRUPTED
             if reason not in reasons:
                 reasons.append(reason)
             score["reason"], score["time_us"] = reasons.index(reason), np.nan
