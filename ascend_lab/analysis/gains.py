@@ -35,8 +35,8 @@ def rated_time(kernel: Kernel[Any, Any], tiling: Tiling) -> RatedTime:
     return RatedTime(counted_us, False)
 
 
-def rated_speedup(kernel: Kernel[Any, Any], old: Tiling, new: Tiling) -> float:
-    return 1.0 if old == new else rated_time(kernel, old).time_us / rated_time(kernel, new).time_us
+def rated_speedup(old: Side, new: Side) -> float:
+    return 1.0 if old.is_same(new) else rated_time(*old).time_us / rated_time(*new).time_us
 
 
 @functools.lru_cache(4096)  # a comparison, its report and its export all ask for the same times

@@ -19,7 +19,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, region_shape
+from ascend_lab.kernels.tensors.spec import Region, Source, TensorSpec, allowance_for, region_shape
 
 _REFERENCE_BYTES_PER_ELEMENT = 16  # its value, its allowance, its owner and a mask
 _PIECE_ELEMENTS = 2**17
@@ -144,6 +144,8 @@ def verify(
             if isinstance(problem, _MayOverflow) and not np.isfinite(actual).all():
                 expected = _with_overflows(expected, problem.in_working_precision(execution.sources, region), actual)
             allowance[np.isnan(allowance)] = 0  # where an input is NaN, the output must be NaN too
+            if kernel.tolerance and name not in problem.inputs and not is_exact(spec.numpy_dtype):
+                np.maximum(allowance, allowance_for(expected, kernel.tolerance), out=allowance, where=allowance >= 0)
             if execution.partial:
                 allowance[owners[name] < 0] = -1
             box = region if name == main else spec.everything

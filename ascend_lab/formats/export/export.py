@@ -15,7 +15,7 @@ from ascend_lab._util.progress import with_progress
 from ascend_lab._util.warning import warn
 from ascend_lab._util.writing import make_folder, require_new, writing_together
 from ascend_lab.analysis.gains import SLOWER_BELOW, rated_speedup, trust_in_change
-from ascend_lab.analysis.sides import Side
+from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.tilings import kernel_for, resolve
 from ascend_lab.analysis.tuning.compare import require_made_on
 from ascend_lab.analysis.tuning.tune import tiling_of, tune
@@ -26,6 +26,7 @@ from ascend_lab.formats.cann.tiling_bytes import built_fields, require_legal
 from ascend_lab.formats.export import listings, profiler_case
 from ascend_lab.formats.export.listings import ExportItem
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 
@@ -51,7 +52,7 @@ _UNTRIED = "This route follows the vendor's source, and was not tried on a devic
 class Export:
     """The files that were written, what to do with them, and the problems that were left out, with the reasons.
 
-    `slower` has the predicted speed-up of each tiling that is slower than the vendor's.
+    `slower` has the predicted speed-up of each tiling that is slower than the vendor's, on the vendor's kernel.
     """
 
     paths: list[Path]
@@ -190,11 +191,16 @@ def _candidates(comparison: pd.DataFrame, chip: Chip) -> list[Tiling | None]:
 
 
 def _speedup(item: ExportItem) -> float:
-    return rated_speedup(item.kernel, item.kernel.planner.vendor_tiling(), item.tiling)
+    return rated_speedup(baseline_side(item.kernel), Side(item.kernel, item.tiling))
+
+
+def _replaces_the_vendors(kernel: Kernel[Any, Any]) -> bool:
+    return bool(kernel.operator) or (kernel.has_usual and kernel.usual.planner.is_vendors)
 
 
 def _slower(items: Iterable[ExportItem]) -> dict[str, float]:
-    return {item.name: gain for item in items if item.kernel.operator and (gain := _speedup(item)) < SLOWER_BELOW}
+    gains = {item.name: _speedup(item) for item in items if _replaces_the_vendors(item.kernel)}
+    return {name: gain for name, gain in gains.items() if gain < SLOWER_BELOW}
 
 
 def _items(workload: Workload, chip: Chip, given: Any) -> list[ExportItem]:

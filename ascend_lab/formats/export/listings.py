@@ -56,6 +56,11 @@ class ExportItem(NamedTuple):
         return operator.fields(self.kernel, self.tiling) if operator else self.kernel.planner.to_record(self.tiling)
 
     @property
+    def variant(self) -> dict[str, str]:
+        """Its kernel's name, unless that is the default one."""
+        return {"kernel": self.kernel.problem.kernel_name} if self.kernel.problem.is_variant else {}
+
+    @property
     def prediction(self) -> dict[str, Any]:
         time_us = rated_time(self.kernel, self.tiling).time_us
         return {
@@ -111,6 +116,7 @@ def as_json(items: Sequence[ExportItem]) -> str:
         {
             "name": item.name,
             "description": item.kernel.problem.describe(),
+            **item.variant,
             "chip": item.kernel.chip.name,
             "vendor_revision": item.kernel.source,
             "tiling": item.tiling.as_dict(),
@@ -124,7 +130,7 @@ def as_json(items: Sequence[ExportItem]) -> str:
 
 def as_csv(items: Sequence[ExportItem]) -> str:
     rows = [
-        {"name": item.name, "description": item.kernel.problem.describe(), **item.prediction}
+        {"name": item.name, "description": item.kernel.problem.describe(), **item.variant, **item.prediction}
         | {name: value_text(getattr(item.tiling, name)) for name in item.kernel.fields}
         for item in items
     ]

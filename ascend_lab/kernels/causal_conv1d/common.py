@@ -47,12 +47,24 @@ class AnyCausalKernel(Kernel[CausalConv1d, TilingT]):
     @property
     def useful_tokens(self) -> int:
         """Those of the requests, without the dummies'."""
+        return int(self._live_requests["length"].sum())
+
+    @property
+    def _live_requests(self) -> Array:
         requests = self.sequences[: self.problem.dummies.start]
-        return int(requests["length"][requests["live"] == 1].sum())
+        return np.asarray(requests[requests["live"] == 1])
 
     @cached_property
     def distinct_bytes(self) -> tuple[int, int]:
         return quantities.distinct_bytes(self.problem, self.sequences)
+
+    def written_ranges(self, name: str, size: int) -> Array:
+        """Of the requests that are not skipped. What the dummies write does not matter."""
+        problem, live = self.problem, self._live_requests
+        first, rows = live["start"], live["length"]
+        if name == "state":
+            first, rows = live["slot"] * problem.state_len, np.where(live["keeps_drafts"], rows + 2, problem.width - 1)
+        return np.asarray(np.stack([first, first + rows], 1) * problem.dim)
 
     @property
     def peak_work_per_cycle(self) -> float:

@@ -64,6 +64,8 @@ class Implementation(DecoratedFunction):
         require_subclass("implements", implements, Problem)
         host_code.require_usable()
         self.implements, self.host_code = implements, host_code
+        if not self.name.isidentifier():
+            raise ArgumentError("A kernel needs a name. Write it with def, not as a lambda.")
         if self.name == DEFAULT_KERNEL:
             raise ArgumentError(f"{DEFAULT_KERNEL!r} is the name of the vendor's kernel. Rename the function.")
         # So the host rule can set a parameter that has only a default.
@@ -100,13 +102,14 @@ class Implementation(DecoratedFunction):
         return hashlib.sha256(repr((code, self.space, self.tiling_type(), self.options, size)).encode()).hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        module = self.function.__module__
-        if getattr(sys.modules.get(module), self.name, None) is not self:
-            raise ArgumentError(
-                f"Another process cannot find this {self.name}: it is not at the top level of its module, "
-                "or it was defined again there. Use the newest one from the top level, or leave out the executor."
-            )
-        return _found, (module, self.name, self._fingerprint)
+        for module in (self.function.__module__, "__main__"):
+            for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
+                if value is self:
+                    return _found, (module, name, self._fingerprint)
+        raise ArgumentError(
+            f"Another process cannot find this {self.name}: it is not at the top level of its module, "
+            "or it was defined again there. Use the newest one from the top level, or leave out the executor."
+        )
 
     def __deepcopy__(self, copies: object) -> "Implementation":
         return self
@@ -136,6 +139,7 @@ class ImplementingKernel(DecoratedKernel[Problem]):
         self._require_support(problem)
         self.usual = parts.kernel_on(problem.using(DEFAULT_KERNEL), chip)
         self.take_options(self.implementation.options, self.usual.core_kind)
+        self.tolerance = self.implementation.options.tolerance
         super().__init__(problem, chip, parts)
 
     @classmethod
@@ -158,7 +162,11 @@ class ImplementingKernel(DecoratedKernel[Problem]):
         for field in self.fields:
             if field in ("problem", "chip", *self.tensor_names(self.workspace)):
                 raise ArgumentError(f"{field} is a tiling field of {self.problem.kernel_name}, but that name is taken.")
-        self.tensors_taken(self._function(self.tiling_type()), self.workspace, also=("problem", "chip"))
+        function = self._function(self.tiling_type())
+        self.tensors_taken(function, self.workspace, also=("problem", "chip"))
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.default is None:  # a misspelt tensor would always be None, and its work would be left out
+                one_of(f"parameter of {self.title}:", name, self.tensor_names(self.workspace))
 
     def _workspace(self) -> dict[str, TensorSpec]:
         make, problem = self.host_code.workspace, self.problem

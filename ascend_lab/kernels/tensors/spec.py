@@ -157,11 +157,15 @@ def users_expectation(
         raise ArgumentError(f"The reference returns shape {values.shape}, and the output has {shape}.")
     if is_exact(dtype):
         return values.astype(dtype), np.zeros(shape, np.float32)
-    size = np.nan_to_num(np.abs(values.astype(float)), nan=0.0, posinf=0.0)
     epsilon = float(float_limits(dtype).eps)
     # float32's own last place is too fine for sums that a kernel takes in another order.
-    relative = tolerance or max(epsilon, 1e-5)
-    return values.astype(float), (relative * (size + size.mean() if size.size else size)).astype(np.float32)
+    return values.astype(float), allowance_for(values.astype(float), tolerance or max(epsilon, 1e-5))
+
+
+def allowance_for(expected: Array, tolerance: float) -> Array:
+    """`tolerance` times each element plus their typical size."""
+    size = np.nan_to_num(np.abs(expected), nan=0.0, posinf=0.0)
+    return np.asarray(tolerance * (size + size.mean() if size.size else size), np.float32)
 
 
 def arguments_of(
