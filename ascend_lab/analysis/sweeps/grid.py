@@ -95,9 +95,12 @@ def score_grid(
 def legality(kernel: Kernel[Any, Any], start: Tiling, axes: Mapping[str, Array], follow: bool) -> Array:
     """Whether each point of a small grid around `start` is legal, with one dimension for each axis."""
     shape = tuple(map(len, axes.values()))
-    grid = SweepGrid.allocate(kernel, start, 1, math.prod(shape))
-    score_grid(kernel, start, axes, follow, grid, 0)
-    return np.asarray(grid.scores["reason"] == 0).reshape(shape)
+    tilings = np.repeat(start.as_array(), math.prod(shape))
+    for name, codes in zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True):
+        tilings[name] = codes.ravel()
+    if follow:
+        kernel.planner.follow(start, axes, tilings)
+    return kernel.counts.are_legal(tilings).reshape(shape)
 
 
 @compiled

@@ -13,7 +13,7 @@ from ascend_lab._util.threads import in_parallel
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.outline import Outline
 from ascend_lab.kernels.base.part import KernelT, Part, TilingT
-from ascend_lab.kernels.base.scores import BufferUse, Load, Shares
+from ascend_lab.kernels.base.scores import BufferUse, Load, Shares, score_type
 from ascend_lab.runtime.architecture import PIPES
 
 GM_OVERFLOW = "gm_overflow"  # the last of each kernel's rules
@@ -57,6 +57,11 @@ class Counts(Part[KernelT, TilingT], ABC):
     @abstractmethod
     def shares(self, tiling: TilingT) -> Shares:
         """Which core computes which part of `y`, for a tiling that `is_defined`."""
+
+    def are_legal(self, tilings: Array) -> Array:
+        """For each tiling record. Sliders ask this of all their steps, so override it if a score takes long."""
+        self.score(tilings, scores := np.empty(len(tilings), score_type(len(self.kernel.memories))))
+        return np.asarray(scores["reason"] == 0)
 
     def is_defined(self, tiling: TilingT) -> bool:
         """Whether the launch runs to its end, legal or not."""

@@ -1,5 +1,7 @@
 """The blocked kernel's counts."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from ascend_lab._util.integers import clamp
@@ -10,7 +12,7 @@ from ascend_lab.kernels.causal_conv1d.blocked.counts import ledger
 from ascend_lab.kernels.causal_conv1d.blocked.counts.ledger import MTE2, MTE3, S, V
 from ascend_lab.kernels.causal_conv1d.blocked.counts.scoring import Cores, score_tilings
 from ascend_lab.kernels.causal_conv1d.blocked.kernel import BlockedKernel
-from ascend_lab.kernels.causal_conv1d.blocked.rules import Rule
+from ascend_lab.kernels.causal_conv1d.blocked.rules import Rule, broken_rules
 from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
     MOST_BUFFERS,
     BlockedTiling,
@@ -39,6 +41,12 @@ class BlockedCounts(Counts[BlockedKernel, BlockedTiling]):
 
     def score(self, tilings: Array, scores: Array) -> None:
         self._score(tilings, scores)
+
+    def are_legal(self, tilings: Array) -> Array:
+        kernel, names = self.kernel, self.kernel.tiling_type.fields()
+        records = (SimpleNamespace(**dict(zip(names, row, strict=True))) for row in tilings.tolist())
+        broken = [broken_rules(kernel.shape, kernel.cores, kernel.chip.ub_bytes, each) for each in records]
+        return np.logical_not(broken) & kernel.fits_global_memory
 
     def _score(self, tilings: Array, scores: Array) -> Cores:
         kernel, cores = self.kernel, Cores.allocate(self.kernel.cores)
