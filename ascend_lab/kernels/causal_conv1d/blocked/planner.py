@@ -25,7 +25,7 @@ class BlockedPlanner(Planner[BlockedKernel, BlockedTiling]):
 
     def with_pins(self, **pinned: Any) -> BlockedTiling:
         """What the host rule picks for the fields that are not given."""
-        return host.host_tiling(self.kernel.shape, self.kernel.cores, self.kernel.chip.ub_bytes, **pinned)
+        return host.host_tiling(self.kernel.shape, host.Platform.of(self.kernel.chip), **pinned)
 
     def follow(self, start: BlockedTiling, pinned: Collection[str], tilings: Array) -> None:
         """A tile that changes its shape fills UB again. Sizes also move where the tiling would be illegal."""

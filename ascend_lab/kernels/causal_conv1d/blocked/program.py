@@ -20,6 +20,7 @@ from ascend_lab._util.jit import jitable
 from ascend_lab.kernels.causal_conv1d.blocked import split
 from ascend_lab.kernels.causal_conv1d.blocked.split import Piece
 from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
+    LANES,
     MOST_BUFFERS,
     BlockedTiling,
     Shape,
@@ -31,7 +32,6 @@ from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
 )
 from ascend_lab.kernels.causal_conv1d.model.split import NONE
 
-LANES = 64  # float32 elements in one repeat
 _DATA_PER_BLOCK, _FLOATS_PER_BLOCK = 16, 8  # elements in 32 bytes
 _MOST_STRIDE = 255  # blocks from one repeat to the next
 _WEIGHTS_ID, _OUTPUT_ID = MOST_BUFFERS, MOST_BUFFERS + 1  # event ids; each input buffer has that of its number
@@ -117,8 +117,9 @@ class BlockedCausalConv:
             self._load_weights()
         owns_state = piece.position == 0
         state_is_at_hand = owns_state and split.last_tile_holds_state(self.shape, self.tiling, piece)
-        for position in range(piece.position, piece.stop, self.rows):
-            tokens = min(self.rows, piece.stop - position)
+        step = split.tokens_a_tile(self.tiling, piece)
+        for position in range(piece.position, piece.stop, step):
+            tokens = min(step, piece.stop - position)
             end_row = position + tokens + self.history
             with self._loaded_rows(piece, position, end_row) as (rows, hand_to_stores):
                 rt.cast(self.wide, rows, "CAST_NONE", (end_row - position) * piece.sequences * self.channels)

@@ -147,6 +147,13 @@ def place_after(piece: Piece) -> Place:
 
 
 @jitable
+def tokens_a_tile(tiling: ArrayRecord, piece: Piece) -> int:
+    """Of each sequence. Tiles are evened out, since a short one cannot hide the copies of its neighbours."""
+    tokens = piece.stop - piece.position
+    return ceil_div(tokens, ceil_div(tokens, tile_rows(tiling)))
+
+
+@jitable
 def first_kept_row(shape: Shape, piece: Piece) -> int:
     """The new state is the history and the tokens from this row on. Speculation keeps two old rows and every draft."""
     return 1 if shape.speculative and piece.length + 2 <= shape.state_len else piece.length
@@ -155,7 +162,8 @@ def first_kept_row(shape: Shape, piece: Piece) -> int:
 @jitable
 def last_tile_holds_state(shape: Shape, tiling: ArrayRecord, piece: Piece) -> bool:
     """For a piece that starts its sequences. If not, the rows of the new state must be loaded again."""
-    last_position = (piece.stop - 1) // tile_rows(tiling) * tile_rows(tiling)
+    step = tokens_a_tile(tiling, piece)
+    last_position = (piece.stop - 1) // step * step
     return piece.stop == piece.length and last_position <= first_kept_row(shape, piece)
 
 

@@ -8,6 +8,7 @@ from ascend_lab.kernels.base.tiling import Tiling, choice
 from ascend_lab.kernels.causal_conv1d.arguments.validation import VARLEN
 from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
 
+LANES = 64  # float32 elements in one repeat of a vector call
 MOST_TILE_TOKENS = 255  # a vector call has at most so many repeats
 MOST_BUFFERS = 2
 MOST_CHANNELS = 2**20  # the gap between two rows of a copy must fit 16 bits, in blocks of 32 B

@@ -11,8 +11,7 @@ from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.causal_conv1d.blocked import host
 from ascend_lab.kernels.causal_conv1d.blocked.counts import ledger
 from ascend_lab.kernels.causal_conv1d.blocked.kernel import BlockedKernel
-from ascend_lab.kernels.causal_conv1d.blocked.program import LANES
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import BlockedTiling
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import LANES, BlockedTiling
 
 
 class BlockedTuner(Tuner[BlockedKernel, BlockedTiling]):
@@ -22,10 +21,11 @@ class BlockedTuner(Tuner[BlockedKernel, BlockedTiling]):
 
     def search(self, limits: Limits) -> Found:
         kernel, quest, tried = self.kernel, self.quest(limits), set()
-        shape, ub_bytes = kernel.shape, int(min(limits.memory_bytes[0], kernel.chip.ub_bytes))
+        ub_bytes = int(min(limits.memory_bytes[0], kernel.chip.ub_bytes))
+        platform = host.Platform.of(kernel.chip)._replace(cores=limits.cores, ub_bytes=ub_bytes)
 
         def by_host(**fields: object) -> BlockedTiling:
-            return host.host_tiling(shape, limits.cores, ub_bytes, **{**fields, **limits.pinned})
+            return host.host_tiling(kernel.shape, platform, **{**fields, **limits.pinned})
 
         def offer(tilings: Iterable[BlockedTiling]) -> BlockedTiling | None:
             """Returns the best so far."""

@@ -6,9 +6,16 @@ from ascend_lab.hardware.costs import sync_all_ns
 from ascend_lab.kernels.causal_conv1d.blocked import split
 from ascend_lab.kernels.causal_conv1d.blocked.counts import ledger
 from ascend_lab.kernels.causal_conv1d.blocked.counts.ledger import MTE2, MTE3, Prices, S, V, signal_ns, wait
-from ascend_lab.kernels.causal_conv1d.blocked.program import LANES, goes_by_columns, snapshot_channels
+from ascend_lab.kernels.causal_conv1d.blocked.program import goes_by_columns, snapshot_channels
 from ascend_lab.kernels.causal_conv1d.blocked.split import Indices, Piece
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import Shape, takes_snapshot, tile_rows, weight_copies, weight_rows
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
+    LANES,
+    Shape,
+    takes_snapshot,
+    tile_rows,
+    weight_copies,
+    weight_rows,
+)
 from ascend_lab.kernels.causal_conv1d.model.split import NONE
 
 _SETTLING_TILES = 4  # after so many the pipes are in their stride, and no tile needs the history
@@ -49,7 +56,8 @@ def _do_piece(
     owns_state, first_kept = piece.position == 0, split.first_kept_row(shape, piece)
     state_is_at_hand = owns_state and split.last_tile_holds_state(shape, tiling, piece)
 
-    tile, tiles, settled = 0, ceil_div(piece.stop - piece.position, rows), core
+    step = split.tokens_a_tile(tiling, piece)
+    tile, tiles, settled = 0, ceil_div(piece.stop - piece.position, step), core
     while tile < tiles:
         if tile == _SETTLING_TILES:
             settled = core.copy()
@@ -58,8 +66,8 @@ def _do_piece(
             for column in range(len(core)):
                 core[column] += pairs * (core[column] - settled[column])
             tile += 2 * pairs
-        position = piece.position + tile * rows
-        tokens = min(rows, piece.stop - position)
+        position = piece.position + tile * step
+        tokens = min(step, piece.stop - position)
         _load_rows(shape, tiling, prices, piece, with_history, position, position + tokens + history, channels, core)
         ledger.calls(core, prices, ledger.CAST, 1, (tokens + history) * count * channels)
         _note_use(core, ledger.MOST_WIDE, (tokens + history) * count * channels)
