@@ -39,7 +39,7 @@ class RereadingKernel(CausalConv1dKernel):
                 rt.data_copy(tensor[row * problem.dim + channels[0]], tile := outbox.deque(), len(channels))
                 outbox.free_tensor(tile)
 
-            for _, index, position, tokens, low, high in chunks[chunks["core"] == core.block_idx].tolist():
+            for _, index, position, tokens, low, high, *_ in chunks[chunks["core"] == core.block_idx].tolist():
                 start, length, slot = self.sequences[["start", "length", "slot"]][index].tolist()
                 channels = range(low, high)
                 for tap, into in enumerate(taps):
