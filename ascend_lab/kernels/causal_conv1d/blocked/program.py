@@ -47,7 +47,7 @@ def goes_by_columns(rows: int, channels: int) -> bool:
 def snapshot_channels(shape: Shape, tiling: BlockedTiling) -> int:
     """How many a block copies at a time."""
     even_share = round_up(ceil_div(shape.dim, tiling.block_dim), _DATA_PER_BLOCK)
-    return min(even_share, (shape.history + tile_rows(tiling)) * tiling.base_dim)
+    return min(even_share, (shape.history + tile_rows(tiling)) * min(tiling.base_dim, shape.dim))
 
 
 class _ScalarReads:

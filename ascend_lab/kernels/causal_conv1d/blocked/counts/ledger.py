@@ -23,7 +23,9 @@ BUSY_NS, FREE_NS, ARRIVED_NS, CALLS, AMOUNT = range(0, 5 * len(PIPES), len(PIPES
 CHARGED_BYTES, BARRIERS, TURNS, OUTPUT_FREE_NS, WEIGHTS_FREE_NS, MOST_WIDE, MOST_OUTPUT = range(
     20, 27
 )  # MOST: elements
-INPUT_FREE_NS, MOST_INPUT, COLUMNS = 27, 29, 31  # these two have an entry for each input buffer
+INPUT_FREE_NS, MOST_INPUT = 27, 29  # these two have an entry for each input buffer
+_STORES_NS, _KEPT_STORES = 31, 3  # the start and the end of the latest transfers to global memory, the newest first
+COLUMNS = _STORES_NS + 2 * _KEPT_STORES
 
 _OPERATIONS = ("Cast", "Duplicate", "Adds", "Broadcast", "Mul", "Add", "MulAddDst", "Silu")
 CAST, DUPLICATE, ADDS, BROADCAST, MUL, ADD, MUL_ADD_DST, SILU = range(len(_OPERATIONS))
@@ -81,9 +83,25 @@ def copies(core: Array, prices: Prices, pipe: int, count: int, rows: int, channe
     burden = burden_of(machine.costs, float(rows), channels * ELEMENT_BYTES, prices.pitch_bytes, 1.0, False)
     link = prices.load_link if pipe == MTE2 else machine.costs.ub_to_gm
     busy_ns, trip_ns = shaped_copy_ns(machine, link, 1.0, burden, prices.ns_per_byte)
+    start_ns, transfer_ns = core[FREE_NS + pipe], count * burden.charged_bytes * prices.ns_per_byte
     _occupy(core, pipe, count, count * burden.moved_bytes, count * busy_ns)
+    if pipe == MTE2:
+        core[FREE_NS + pipe] = max(core[FREE_NS + pipe], _end_of_load_ns(core, start_ns, transfer_ns))
+    else:
+        for column in range(COLUMNS - 1, _STORES_NS + 1, -1):
+            core[column] = core[column - 2]
+        core[_STORES_NS], core[_STORES_NS + 1] = start_ns, start_ns + transfer_ns
     core[CHARGED_BYTES] += count * burden.charged_bytes
     core[ARRIVED_NS + pipe] = max(core[ARRIVED_NS + pipe], core[FREE_NS + pipe] + trip_ns - busy_ns)
+
+
+@jitable
+def _end_of_load_ns(core: Array, start_ns: float, transfer_ns: float) -> float:
+    """Loads and stores share the core's bandwidth. While they overlap, each has half."""
+    end_ns = start_ns + transfer_ns
+    for column in range(COLUMNS - 2, _STORES_NS - 1, -2):
+        end_ns += max(min(end_ns, core[column + 1]) - max(start_ns, core[column]), 0.0)
+    return min(end_ns, start_ns + 2 * transfer_ns)
 
 
 @jitable
