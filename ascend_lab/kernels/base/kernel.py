@@ -262,6 +262,9 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def machine_for(self, read_bytes: int, written_bytes: int, in_place_bytes: int = 0) -> Machine:
         """For a launch that touches so many distinct bytes."""
         machine = self.chip.machine(read_bytes, written_bytes, self.tiling_struct_bytes, in_place_bytes)
+        if self.core_kind == "mix":  # each of its blocks starts a cube core too
+            per_block_us = machine.costs.launch_per_block_us + machine.costs.launch_per_cube_block_us
+            machine = machine._replace(costs=machine.costs._replace(launch_per_block_us=per_block_us))
         return machine._replace(is_cube=self.core_kind == "cube", has_operator_start=self.has_operator_start)
 
     @property
