@@ -97,6 +97,8 @@ def test_each_side_of_a_comparison_runs_on_the_kernel_that_its_tiling_is_for():
     assert times(strips, al.tune) == (CONV, al.tune(CONV, CHIP).time_us, OURS, time_us(OURS))
     assert times("default", "blocked") == (blocked, time_us(blocked), CONV, time_us(CONV))
     assert times(strips, lambda *_: lone) == (OURS, time_us(OURS, lone), OURS, time_us(OURS))
+    with pytest.raises(al.ArgumentError, match="the baseline of 0 is blocked"):
+        al.report(al.compare([CONV], CHIP, strips, "blocked"), CHIP)
     best = al.tune(OURS, CHIP, budget=1)
     assert al.compare([CONV], CHIP, lambda *_: best)["problem"].item() == OURS
 

@@ -171,7 +171,7 @@ def test_the_explorer_works(problem):
     send(explorer, "tune")
     assert explorer.tiling == al.tune(problem, CHIP).tiling
     assert format_time(al.analyze(problem, CHIP, explorer.tiling)["time_us"].item()) in words_in(explorer, "headline")
-    assert "against the default" in words_in(explorer, "headline")  # no time here is the vendor kernel's
+    assert f"against the {'vendor' if problem.is_variant else 'default'}" in words_in(explorer, "headline")
     for title in ("Footprint, load", "Work map", "Roofline", "Sweep", "Pareto", "Timeline"):
         send(explorer, "tab", title)
         assert "</svg>" in page_of(explorer).view, title

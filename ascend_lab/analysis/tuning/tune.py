@@ -207,7 +207,7 @@ class Tuning:
             return f"{self.speedup:.2f}× as fast"
         if self._limited and not self._changes_kernel:
             return "slower, because of the limits"
-        return f"slower, at {self.speedup:.2f}× the speed"
+        return f"slower, at {self.speedup:.{2 if self.speedup < 0.99 else 3}f}× the speed"
 
     def _untuned_words(self) -> str:
         """Tells what the kernel gains from what its tiling does."""

@@ -56,11 +56,6 @@ class ExportItem(NamedTuple):
         return operator.fields(self.kernel, self.tiling) if operator else self.kernel.planner.to_record(self.tiling)
 
     @property
-    def variant(self) -> dict[str, str]:
-        """Its kernel's name, unless that is the default one."""
-        return {"kernel": self.kernel.problem.kernel_name} if self.kernel.problem.is_variant else {}
-
-    @property
     def prediction(self) -> dict[str, Any]:
         time_us = rated_time(self.kernel, self.tiling).time_us
         return {
@@ -111,27 +106,34 @@ def _cpp_body(item: ExportItem, struct: str) -> Iterator[str]:
     yield "}"
 
 
+def _kernel_entries(items: Sequence[ExportItem]) -> list[dict[str, str]]:
+    """Each names its kernel, unless all are on the default one."""
+    problems = [item.kernel.problem for item in items]
+    matters = any(problem.is_variant for problem in problems)
+    return [{"kernel": problem.kernel_name} if matters else {} for problem in problems]
+
+
 def as_json(items: Sequence[ExportItem]) -> str:
     tilings = [
         {
             "name": item.name,
             "description": item.kernel.problem.describe(),
-            **item.variant,
+            **kernel,
             "chip": item.kernel.chip.name,
             "vendor_revision": item.kernel.source,
             "tiling": item.tiling.as_dict(),
             "record": item.fields,
             **item.prediction,
         }
-        for item in items
+        for item, kernel in zip(items, _kernel_entries(items), strict=True)
     ]
     return json.dumps({"format_version": 1, "tilings": tilings}, indent=2, ensure_ascii=False) + "\n"
 
 
 def as_csv(items: Sequence[ExportItem]) -> str:
     rows = [
-        {"name": item.name, "description": item.kernel.problem.describe(), **item.variant, **item.prediction}
+        {"name": item.name, "description": item.kernel.problem.describe(), **kernel, **item.prediction}
         | {name: value_text(getattr(item.tiling, name)) for name in item.kernel.fields}
-        for item in items
+        for item, kernel in zip(items, _kernel_entries(items), strict=True)
     ]
     return csv_text(pd.DataFrame(rows, dtype=object))
