@@ -53,7 +53,7 @@ class Menus:
         workspace = controller.workspace
         if known := [entry for entry in workspace.entries.values() if entry.plain_problem == plain]:
             key = controller.latest_first(known)[0]
-            controller.visit(workspace.at(key).using(kernel), [key], _CHOOSING, keeps_kernel=False)
+            controller.visit(workspace.at(key, keeps_kernel=False).using(kernel), [key], _CHOOSING)
             return
         if preset := presets.identify(plain):
             entry = _preset_entry(*preset).using(kernel)

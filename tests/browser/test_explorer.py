@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jupyter_lab
 import own_kernels
+import own_variants
 import pytest
 from playwright.sync_api import expect
 
@@ -44,6 +45,54 @@ def test_the_sliders_show_each_new_problem_and_can_be_dragged(explorer):
         assert explorer.shows(planned := al.plan(problem, "910B2", **{field: value}))
         assert explorer.figures["predicted time"].startswith(f"{al.analyze(problem, '910B2', planned).time_us:.1f} µs")
         assert explorer.picture_words != before
+
+
+def time_us(problem, chip, tiling=None):
+    return al.analyze(problem, chip, tiling).time_us.item()
+
+
+def assert_is_set_against_the_vendor(explorer, problem, chip):
+    ours, theirs = time_us(problem, chip), time_us(problem.using("default"), chip)
+    assert (explorer.chosen("kernel"), explorer.shows(al.vendor_tiling(problem, chip))) == (problem.kernel_name, True)
+    assert list(explorer.figures.values())[:3] == [
+        f"{ours:.1f} µs",
+        f"{100 * (ours / theirs - 1):+.1f} % time",
+        f"{theirs / ours:.2f}× from {theirs:.1f} µs",
+    ]
+    assert {"vendor UB", "vendor's slowest core"} <= set(explorer.picture_words)
+
+
+def test_a_kernel_stays_chosen_and_each_switch_saves_what_it_says(explorer):
+    explorer.start()
+    for menu, words, name, chip in (
+        ("kernel", "blocked", "chat_4k_a", "910B2"),
+        ("problem", "mixed_4k", "mixed_4k", "910B2"),
+        ("chip", "910B3", "mixed_4k", "910B3"),
+    ):
+        explorer.choose(words) if menu == "problem" else explorer.select(menu, words)
+        assert_is_set_against_the_vendor(explorer, problem := get(name).using("blocked"), chip)
+        off_us = time_us(problem, chip, al.plan(problem, chip, mul_and_add=False))
+        assert explorer.worths["mul_and_add"] == f"saves {(saved_us := off_us - time_us(problem, chip)):.1f} µs"
+    explorer.tick(explorer.control("mul_and_add", "checkbox"))
+    assert explorer.figures["predicted time"] == f"{off_us:.1f} µs"
+    assert explorer.worths["mul_and_add"] == f"would save {saved_us:.1f} µs"
+    explorer.turn_to("Sweep")
+    assert f"vendor's kernel, {time_us(get(name), chip):.4g}" in explorer.picture_words
+    assert [words for words in explorer.picture_words if "point" in words] == ["default point"]
+
+
+def test_a_users_kernel_waits_while_it_cannot_run_the_problem(explorer):
+    relu = al.Elementwise("relu", 8192).using(own_variants.in_place_relu)
+    explorer.start("al.Elementwise('relu', 8192), kernels=[own_variants.in_place_relu, own_variants.strips]")
+    assert explorer.labelled("kernel").locator("option").all_inner_texts() == ["default", "in_place_relu"]
+    explorer.select("kernel", "in_place_relu")
+    explorer.type("tile", 256)
+    explorer.edit(op="exp")
+    assert explorer.text(".al-findings").startswith("The page shows the default kernel in place of in_place_relu.")
+    assert explorer.shows(al.vendor_tiling(al.Elementwise("exp", 8192), "910B2"))
+    explorer.edit(op="relu")
+    assert explorer.shows(tiling := al.plan(relu, "910B2", tile=256))
+    assert explorer.figures["predicted time"] == f"{time_us(relu, '910B2', tiling):.1f} µs"
 
 
 def test_the_page_moves_nothing_by_itself(explorer):

@@ -32,30 +32,49 @@ LAYERS = {
     "twin": al.Conv3d((1, 32, 4, 20, 20), 64, 3),
 }
 LAYERS_CSV = "name,cin,d,h,w,cout,kernel\nfirst,32,4,20,20,64,3\nsecond,128,4,12,12,32,3\ntwin,32,4,20,20,64,3\n"
+KERNELS = {"default": "vendor's", "blocked": "blocked"}
 DEFAULT_MODEL = ("qwen3.5-122b", 2)
 tuned = functools.cache(lambda problem, chip, target: al.tune(problem, chip, target).tiling)
 
 
 @dataclasses.dataclass
 class Work:
-    """All that Undo takes back. Tilings and pins are by a problem's name and its chip."""
+    """All that Undo takes back. Tilings and pins are by a problem's name, its chip and its kernel."""
 
     name: str
     problems: dict
     chip: str = "910B2"
+    conv_kernel: str = "default"  # for every causal conv
     tilings: dict = dataclasses.field(default_factory=dict)
     pins: dict = dataclasses.field(default_factory=dict)
 
     @property
     def problem(self):
-        return self.problems[self.name]
+        return self.problem_of(self.name)
+
+    def problem_of(self, name):
+        problem = self.problems[name]
+        return problem.using(self.conv_kernel if isinstance(problem, al.CausalConv1d) else "default")
 
     @property
     def place(self):
-        return self.name, self.chip
+        return self.place_of(self.name)
+
+    def place_of(self, name):
+        return name, self.chip, self.problem_of(name).kernel_name
+
+    @property
+    def pins_in_view(self):
+        """By label: the place and the name. Those of another kernel say which."""
+        return {
+            name if place == self.place else f"{name} ({KERNELS[place[2]]})": (place, name)
+            for place, pins in self.pins.items()
+            if place[:2] == self.place[:2]
+            for name in pins
+        }
 
     def tiling_of(self, name):
-        return self.tilings.get((name, self.chip)) or al.vendor_tiling(self.problems[name], self.chip)
+        return self.tilings.get(self.place_of(name)) or al.vendor_tiling(self.problem_of(name), self.chip)
 
     @property
     def tiling(self):
@@ -69,7 +88,7 @@ class Walk:
     def __init__(self, page):
         self.page, self.rng, self.files, self.kinds_checked = page, random.Random(SEED), 0, set()
         self.work = Work(OWN, {OWN: own_kernels.clear.problem(x=own_kernels.X)})
-        self.has_moved_by_sweep = False
+        self.has_moved_by_sweep, self.variant_checks = False, 0
         self.done, self.undone, self.follow, self.target, self.model = [], [], True, None, DEFAULT_MODEL
         (page.folder / NETWORK).write_text(LAYERS_CSV)
         page.start("own_kernels.clear.problem(x=own_kernels.X)")
@@ -81,6 +100,8 @@ class Walk:
         problem, tiling = work.problem, work.tiling
         assert page.shows(tiling), (page.fields, tiling)
         assert page.chosen("chip") == work.chip
+        if isinstance(problem, al.CausalConv1d):
+            assert page.chosen("kernel") == KERNELS[work.conv_kernel]
         assert page.labelled("dependent fields follow").is_checked() == self.follow
         in_kernel = page.kernel.value("(repr(explorer.problem), explorer.chip.name, explorer.tiling.as_dict())")
         assert in_kernel == (repr(problem), work.chip, tiling.as_dict())
@@ -92,6 +113,14 @@ class Walk:
             assert math.isclose(float(number) * scale, result.time_us.item(), abs_tol=rounding)
             assert figures["imbalance"] == f"{result.imbalance.item():.2f}"
             assert (figures["against the tuner"] == "at the best") >= (tiling == self.best(work.name))
+            assert ("predicted speed-up" in figures) == problem.is_variant
+            if problem.is_variant:
+                vendor_us = al.analyze(problem.using("default"), work.chip).time_us.item()
+                assert (
+                    figures["predicted speed-up"]
+                    == f"{vendor_us / result.time_us.item():.2f}× from {vendor_us:,.1f} µs"
+                )
+                self.variant_checks += 1
         else:
             assert figures["predicted time"] == f"illegal ({result.reason.item()})"
         if page.tab == "Footprint, load" and result.legal:
@@ -122,11 +151,13 @@ class Walk:
             self.model = DEFAULT_MODEL
 
     def put(self, **tilings):
-        changed = {(name, self.work.chip): each for name, each in tilings.items() if each != self.work.tiling_of(name)}
+        changed = {
+            self.work.place_of(name): each for name, each in tilings.items() if each != self.work.tiling_of(name)
+        }
         self.change(tilings=self.work.tilings | changed)
 
     def visit(self, name, problem):
-        self.change(name=name, problems=self.work.problems | {name: problem})
+        self.change(name=name, problems=self.work.problems | {name: problem.using("default")})
 
     def visit_preset(self, name):
         if name in PRESETS["causal conv1d"]:
@@ -136,7 +167,7 @@ class Walk:
             self.visit(name, self.work.problems.get(name) or al.workloads.get(name))
 
     def best(self, name):
-        problem = self.work.problems[name]
+        problem = self.work.problem_of(name)
         return tuned(problem, self.work.chip, self.target if isinstance(problem, al.Conv3d) else None)
 
     def moved(self, field, value, is_offered=True):
@@ -226,6 +257,13 @@ class Walk:
         self.page.select("chip", chip := self.rng.choice(["910B2", "910B3", "910B4"]))
         self.change(chip=chip)
 
+    def choose_a_kernel(self):
+        if not isinstance(self.work.problem, al.CausalConv1d):
+            return False
+        kernel = "default" if self.work.problem.is_variant else "blocked"
+        self.page.select("kernel", KERNELS[kernel])
+        return self.change(conv_kernel=kernel)
+
     def choose_a_route(self):
         if not isinstance(self.work.problem, al.Conv3d):
             return False
@@ -269,7 +307,7 @@ class Walk:
         if self.work.name not in LAYERS:
             return False
         page, work = self.page, self.work
-        if any(work.tilings.get((name, work.chip), self.best(name)) != self.best(name) for name in LAYERS):
+        if any(work.tilings.get(work.place_of(name), self.best(name)) != self.best(name) for name in LAYERS):
             return False  # that also pins the user's own tiling, which another test covers
         page.turn_to("Layers")
         page.press("Tune all")
@@ -309,20 +347,24 @@ class Walk:
     def pin(self):
         work, pins = self.work, self.work.pins.get(self.work.place, {})
         self.page.press("Pin")
-        if new := [name for name in self.page.pins if name not in pins]:
+        if new := [name for name in self.page.pins if name not in work.pins_in_view]:
             self.change(pins=work.pins | {work.place: pins | {new[0]: work.tiling}})
-        assert sorted(self.page.pins) == sorted(self.work.pins[work.place])
+        assert sorted(self.page.pins) == sorted(self.work.pins_in_view)
         assert list(self.work.pins[work.place].values()).count(work.tiling) == 1
 
     def use_a_pin(self):
-        if not (pins := self.work.pins.get(self.work.place)):
+        work = self.work
+        if not (labels := sorted(work.pins_in_view)):
             return False
-        name, action = self.rng.choice(sorted(pins)), self.rng.choice(["recall", "recall", "unpin"])
-        assert sorted(self.page.pins) == sorted(pins)
-        self.page.tick(self.page.root.locator(f"[data-act={action}][data-value='{name}']"))
-        if action == "recall":
-            return self.put(**{self.work.name: pins[name]})
-        return self.change(pins=self.work.pins | {self.work.place: {k: v for k, v in pins.items() if k != name}})
+        label, action = self.rng.choice(labels), self.rng.choice(["recall", "recall", "unpin"])
+        assert sorted(self.page.pins) == labels
+        self.page.tick(self.page.root.locator(f'[data-act={action}][data-value="{label}"]'))
+        place, name = work.pins_in_view[label]
+        if action == "unpin":
+            return self.change(pins=work.pins | {place: {k: v for k, v in work.pins[place].items() if k != name}})
+        if place == work.place:
+            return self.put(**{work.name: work.pins[place][name]})
+        return self.change(conv_kernel=place[2], tilings=work.tilings | {place: work.pins[place][name]})
 
     def look_at_a_tab(self):
         is_small = self.work.name in (OWN, "short_chunks", "fill_1m", *LAYERS)
@@ -377,14 +419,21 @@ class Walk:
         return None
 
     def save_and_start_again(self):
+        if self.variant_checks and not isinstance(self.work.problem, al.CausalConv1d):
+            self.page.choose("short_chunks")  # a study has each problem's own kernel, and not the last choice
+            self.visit_preset("short_chunks")
         page, work = self.page, self.work
         page.save("Save study", (path := self.new_file(".toml")).name)
         study = al.Study.load(path, [own_kernels.clear])
         stored = {chip.name: tilings for chip, tilings in {study.chip: study.tilings, **study.other_chips}.items()}
-        for name, chip in {*work.tilings, *work.pins}:
-            vendor, named = al.vendor_tiling(work.problems[name], chip), stored.get(chip, {}).get(name, {})
-            assert [vendor, *named.values()][-1] == work.tilings.get((name, chip), vendor)
-            assert {key: each for key, each in named.items() if key != "chosen"} == work.pins.get((name, chip), {})
+        for place in {*work.tilings, *work.pins}:
+            (name, chip, kernel), on_chip = place, stored.get(place[1], {})
+            problem = work.problems[name].using(kernel)
+            names = [each for each in (name, f"{name}, on the kernel {kernel}") if each in on_chip]
+            named = next((on_chip[each] for each in names if study.problems[each] == problem), {})
+            vendor = al.vendor_tiling(problem, chip)
+            assert [vendor, *named.values()][-1] == work.tilings.get(place, vendor)
+            assert {key: each for key, each in named.items() if key != "chosen"} == work.pins.get(place, {})
         page.start("own_kernels.clear.problem(x=own_kernels.X)")
         page.open(path.name)
         self.model, self.done, self.undone = DEFAULT_MODEL, [Work(OWN, {OWN: work.problems[OWN]})], []
@@ -446,7 +495,7 @@ DECK = Counter(
     {
         **{"drag": 5, "drag_while_slow": 2, "press_an_arrow_key": 3, "type_a_value": 4, "tick_a_flag": 2},
         **{"switch_following": 3, "choose_a_problem": 8, "choose_a_kind": 1, "choose_a_model": 2, "choose_a_chip": 3},
-        **{"open_the_layers": 2, "tune": 3, "undo": 3, "pin": 2, "use_a_pin": 2},
+        **{"open_the_layers": 2, "tune": 3, "undo": 3, "pin": 2, "use_a_pin": 2, "choose_a_kernel": 2},
     }
 ) + Counter(
     (
@@ -471,3 +520,4 @@ def test_the_page_the_kernel_and_the_files_agree_after_every_action(explorer):
     walk.save_and_start_again()
     walk.check()
     assert (set(counts), walk.kinds_checked, walk.has_moved_by_sweep) == (set(DECK), set(PRESETS), True)
+    assert walk.variant_checks >= 10

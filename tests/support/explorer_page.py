@@ -10,7 +10,7 @@ import jupyter_lab
 FIRST_CELL = f"""
 import os, sys, time, ipywidgets, ascend_lab as al
 sys.path.append({str(Path(__file__).parent)!r})
-import own_kernels
+import own_kernels, own_variants
 from ascend_lab.analysis.tuning import limits
 from ascend_lab.reports import review
 def slow(function, gate):
@@ -202,6 +202,12 @@ class ExplorerPage:
     def figures(self):
         pairs = "cells => cells.map(cell => [...cell.children].map(part => part.textContent))"
         return dict(self.root.locator(".al-figures > div").evaluate_all(pairs))
+
+    @property
+    def worths(self):
+        """What stands beside each switch."""
+        pairs = "rows => rows.map(row => [row.dataset.control, row.querySelector('output').textContent])"
+        return dict(self.root.locator(".al-switch").evaluate_all(pairs))
 
     @property
     def picture_words(self):

@@ -155,14 +155,14 @@ class Controller:
         """Goes to the first of these problems that the chip can run, on its own kernel unless it `keeps_kernel`."""
         refusals = []
         for key in keys:
-            there = workspace.updated(self._on_chosen_kernels(workspace.unit_of(key)) if keeps_kernel else ())
+            there = workspace.at(key, keeps_kernel)
             try:
                 self._session_to_show(there.entries[key], there.chip)
             except ProblemError as refusal:
                 refusals.append(refusal)
                 continue
             arrives = not self.workspace.entries or workspace.entries[key].network != self.workspace.entry.network
-            self.commit(there.at(key), action)
+            self.commit(there, action)
             for entry in there.entries.values():
                 self.offer([entry.kernel, *(place.kernel for place in entry.work)])
             if arrives and self.workspace.entry.network:
@@ -170,14 +170,6 @@ class Controller:
             return
         first = workspace.entries[keys[0]]
         raise ProblemError(f"{first.label}: {refusals[0]}" if first.network else str(refusals[0]), refusals[0].code)
-
-    def _on_chosen_kernels(self, unit: list[Entry]) -> Iterator[Entry]:
-        """Each kind gets the kernel that it was last shown with. A network that mixes kernels keeps its own."""
-        visited = (self.workspace.entries.get(key) for key in self._visits)
-        for kind, kernel in {entry.problem.kind: entry.kernel for entry in visited if entry}.items():
-            of_kind = [entry for entry in unit if entry.problem.kind == kind]
-            if len({entry.kernel for entry in of_kind}) == 1:
-                yield from (entry.using(kernel) for entry in of_kind)
 
     def add(self, entries: list[Entry], action: str, keeps_kernel: bool = True) -> None:
         """Goes to this problem or network. If it was visited before, its work is there."""
@@ -191,9 +183,7 @@ class Controller:
         workspace, keys = studies.with_study(self.workspace, study, name, keep_names)
         is_first = not self.workspace.entries
         workspace = replace(workspace, chip=chip or workspace.chip, opened_file=file or workspace.opened_file)
-        # A config, a table of lengths or a plain list of problems says nothing about the kernel.
-        names_kernels = study.bookmark or study.tilings or any(problem.is_variant for problem in study.problems)
-        self.visit(workspace, keys, f"opening {name}", keeps_kernel=not names_kernels)
+        self.visit(workspace, keys, f"opening {name}")
         self.study_file = file or self.study_file
         if bookmark := study.bookmark:
             if not is_first and bookmark.target != self.target:

@@ -47,6 +47,12 @@ def with_study(workspace: Workspace, study: Study, name: str, keep_names: bool) 
         workspace = workspace.with_room_for(list(entries.values()))
     workspace, keys = workspace.joined(list(entries.values()))
     keys.insert(0, keys.pop(list(entries).index(bookmark.problem)))
+    # A config, a table of lengths or a plain list of problems says nothing about the kernel, so the chosen one stays.
+    if study.bookmark or study.tilings or any(problem.is_variant for problem in workload):
+        kinds = {problem.kind for problem in workload}
+        workspace = replace(
+            workspace, kernels={kind: each for kind, each in workspace.kernels.items() if kind not in kinds}
+        )
     return replace(workspace, chip=study.chip, remarks=tuple(dict.fromkeys([*workspace.remarks, remarks]))), keys
 
 

@@ -91,6 +91,7 @@ class Workspace:
     chip: Chip
     key: str = ""
     entries: Mapping[str, Entry] = field(default_factory=dict)
+    kernels: Mapping[str, KernelChoice] = field(default_factory=dict)  # for each kind, the one that was chosen last
     remarks: tuple[Remarks, ...] = ()
     opened_file: str = ""  # of the last study
 
@@ -111,15 +112,23 @@ class Workspace:
         wanted = {_unit(entry) for entry in self.entries.values() if entry.work or entry.source in sources}
         return [entry for entry in self.entries.values() if _unit(entry) in wanted]
 
-    def at(self, key: str) -> Self:
-        return replace(self, key=key)
+    def at(self, key: str, keeps_kernel: bool = True) -> Self:
+        """With this entry on the page: on the kernel that is chosen for its kind, or else on its own.
+
+        A network that mixes kernels stays as it is.
+        """
+        there, unit = replace(self, key=key), self.unit_of(key)
+        for kind, kernel in self.kernels.items() if keeps_kernel else ():
+            of_kind = [entry for entry in unit if entry.problem.kind == kind]
+            if len({entry.kernel for entry in of_kind}) == 1:
+                there = there.updated(entry.using(kernel) for entry in of_kind)
+        return there.using(there.entry.kernel)
 
     def using(self, kernel: KernelChoice) -> Self:
         """With the page's entry on this kernel. If that is a change, its network's layers of that kind go along."""
-        if kernel == self.entry.kernel:
-            return self
-        kind = self.entry.problem.kind
-        return self.updated(entry.using(kernel) for entry in self.unit_of(self.key) if entry.problem.kind == kind)
+        kind, unit = self.entry.problem.kind, [] if kernel == self.entry.kernel else self.unit_of(self.key)
+        moved = self.updated(entry.using(kernel) for entry in unit if entry.problem.kind == kind)
+        return replace(moved, kernels={**self.kernels, kind: kernel})
 
     def updated(self, entries: Iterable[Entry]) -> Self:
         return replace(self, entries={**self.entries, **{entry.key: entry for entry in entries}})
