@@ -26,6 +26,7 @@ from .formats.sheets.reading import read_layers, read_times
 from .formats.study.study import Study
 from .hardware import Chip
 from .kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
+from .kernels.causal_conv1d.blocked import BlockedTiling
 from .kernels.causal_conv1d.even_planner import even_tiling
 from .kernels.conv3d import Conv3d, Conv3dTiling, layouts
 from .kernels.custom import kernel
@@ -40,6 +41,7 @@ from .widgets import explore
 __all__ = [
     "ArgumentError",
     "AscendLabError",
+    "BlockedTiling",
     "Call",
     "CausalConv1d",
     "CausalConv1dTiling",

@@ -4,11 +4,11 @@ python benchmarks/tuning.py [--write] [gains] [planner] [confirmation] [random]
 """
 
 import argparse
-import re
 from pathlib import Path
 
 import confirmation
 import numpy as np
+from pages import table, write
 
 import ascend_lab as al
 from ascend_lab._util.integers import divisors
@@ -21,21 +21,6 @@ PRESETS = {name: al.workloads.get(name) for name in al.workloads.names()}
 LAYERS = {name: problem for name, problem in PRESETS.items() if isinstance(problem, al.Conv3d)}
 RANDOM_TILINGS = 100_000
 PAGE = Path(__file__).parents[1] / "docs/tuning.md"
-
-
-def table(header, rows):
-    lines = [f"| {header.replace('|', ' | ')} |", "|---" * (header.count("|") + 1) + "|"]
-    lines += [f"| {' | '.join(map(str, row))} |" for row in rows]
-    return "".join(f"{line}\n" for line in lines)
-
-
-def write(text):
-    """In place of the page's table that has the same heading."""
-    heading = text.partition("\n")[0]
-    page, count = re.subn(rf"(?m)^{re.escape(heading)}\n(\|.*\n)+", lambda _: text, PAGE.read_text("utf-8"))
-    if count != 1:
-        raise SystemExit(f"{PAGE} must have one table that starts with {heading}")
-    PAGE.write_text(page, "utf-8")
 
 
 def gain_row(name, problem):
@@ -142,4 +127,4 @@ if __name__ == "__main__":
         for text in parts[part]():
             print(text, flush=True)
             if given.write and text.startswith("|"):
-                write(text)
+                write(PAGE, text)
