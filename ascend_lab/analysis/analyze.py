@@ -33,7 +33,9 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
     A simulated kernel that has an error but runs to its end does get a time. Then `faulty` is True and `legal` False.
     Do not rate that time: a fix may change it. Buffers that overflow a memory give no time.
     """
-    return analysis_of(*resolve(problem, chip, tiling))
+    kernel, tiling = resolve(problem, chip, tiling)
+    kernel.counts.require_counted(tiling)
+    return analysis_of(kernel, tiling)
 
 
 def analysis_of(kernel: Kernel[Any, Any], tiling: Tiling) -> xr.Dataset:

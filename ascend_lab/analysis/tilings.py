@@ -90,7 +90,7 @@ def check(
     if isinstance(listed := plain(slots), list | tuple) and any(isinstance(each, bool) for each in listed):
         raise ArgumentError("live_slots is a list of slot numbers, not a mask. Pass np.flatnonzero(mask).")
     overwrites = () if slots is None else problem.overwrites(wholes("live_slots", slots))
-    return errors_first([*kernel.counts.findings(tiling), *overwrites])
+    return errors_first([*kernel.counts.checked_findings(tiling), *overwrites])
 
 
 def to_record(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from ascend_lab.runtime.ordering.listing import listing
 from ascend_lab.runtime.ordering.meetings import Meetings
 from ascend_lab.runtime.ordering.padding import Padding
 from ascend_lab.runtime.ordering.polling import polling_message
+from ascend_lab.runtime.repeats.indices import Index
 
 if TYPE_CHECKING:
     from ascend_lab.runtime.pipe import TPipe
@@ -236,6 +237,11 @@ class Core:
             self.fault("wrong_core", self.lacks(f"{event} events"))
         return self._flags.setdefault((event, event_id), (kind, source, destination, []))
 
+    def pending_flags(self) -> list[tuple[object, int]]:
+        """Each flag that a later wait may pair with, and the entry that set it."""
+        flags = [((flag, site), entry) for flag, (*_, pending) in self._flags.items() for entry, site in pending]
+        return [*flags, *self.modes.unit_flags.items()]
+
     def poll(self) -> None:
         """Notes a query of a queue. Nothing but the kernel changes the answer, so a loop of them never ends."""
         count, polls = self._polls
@@ -257,7 +263,8 @@ class Core:
 
         The first starts `offset` bytes into the tensor, and each other `stride` bytes after the last. Runs may overlap.
         """
-        buffer, address, log = tensor.buffer, tensor.address + offset, self.log
+        buffer, log = tensor.buffer, self.log
+        address: Any = tensor.address + offset  # an `Index`, while a loop is on trial
         end = address + length
         if repeats != 1 or length < 1:
             if length < 1 or not 0 < repeats <= _MAX_REPEATS or stride < 0:
@@ -273,6 +280,8 @@ class Core:
             self._complain(tensor, address, end, mode, aligned)
         if mode >= WRITE and buffer.space.known is not None:
             forget(buffer.space, address, length, repeats, stride)
+        if type(address) is Index and buffer.space.memory == "GM":
+            address = address.as_address(log.access_count)
         log.accesses.frombytes(pack_row(log.count, buffer.index, address, length, repeats, stride, mode))
 
     def _complain(self, tensor: "Tensor", address: int, end: int, mode: int, aligned: bool) -> None:

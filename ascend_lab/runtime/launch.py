@@ -146,11 +146,14 @@ class Launch:
                 follower.stopping = True
                 follower.turn.release()
 
+    def block_idx(self, task: int) -> int:
+        return self.tasks.block_idx(task)
+
     def run_task(self, task: int) -> None:
         core = Core(
             self.arch,
             self.tasks.kind_of(task),
-            block_idx=self.tasks.block_idx(task),
+            block_idx=self.block_idx(task),
             block_dim=self.program.blocks,
             sub_block_idx=self.tasks.sub_block_idx(task),
             task_ratio=self.tasks.task_ratio(task),

@@ -205,6 +205,10 @@ class Log:
         self._calls: dict[tuple[str, int, int], int] = {}
         self._findings: dict[tuple[str, int], Finding] = {}
 
+    @property
+    def access_count(self) -> int:
+        return len(self.accesses) * self.accesses.itemsize // ACCESS.itemsize
+
     def pass_checkpoint(self) -> None:
         """Ends a launch that is past its limit, or that its listener has given up."""
         if self.instructions > self.max_instructions:

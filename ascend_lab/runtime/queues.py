@@ -1,6 +1,5 @@
 """Queues and plain buffers. All their calls are bookkeeping in program order; the stalls are their flags."""
 
-import itertools
 from collections import deque
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -114,14 +113,15 @@ class TQueBind(Holder):
             self.forward = route.forward if self.core.kind == "cube" else ""
             self.backward = route.backward if self.forward and self.src == "GM" else None
         self.enqueued: deque[Buffer] = deque()
-        self._in_turn = itertools.cycle(self.buffers)
+        self._in_turn = 0
         for buffer in self.buffers:
             buffer.state = FREE
 
     def alloc_tensor(self, dtype: Any) -> LocalTensor:
         """Takes the next free buffer. The producer then waits until the consumer has finished its last use."""
         for _ in self.buffers:
-            if (buffer := next(self._in_turn)).state == FREE:
+            buffer, self._in_turn = self.buffers[self._in_turn], (self._in_turn + 1) % len(self.buffers)
+            if buffer.state == FREE:
                 break
         else:
             self._misuse(

@@ -15,6 +15,7 @@ from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.core import Core
 from ascend_lab.runtime.known_values import is_known
 from ascend_lab.runtime.launch_log import READ, WRITE, Buffer, KernelFault, Kind, ValuesNeeded, define
+from ascend_lab.runtime.repeats.indices import Index
 
 _GET_VALUE, _SET_VALUE = define("GetValue", Kind.SCALAR), define("SetValue", Kind.SCALAR)
 _INT4_NAMES = ("int4b_t", "int4")
@@ -73,13 +74,23 @@ class Tensor:
     def __getitem__(self, index: int | slice) -> Self:
         if type(index) is int and index >= 0:  # nearly every view, so it skips the checks
             return type(self)(self.core, self.buffer, self.dtype, self.address + index * self.itemsize, self.end)
-        start, stop, step = (index.start or 0, index.stop, index.step) if type(index) is slice else (index, None, None)
-        start, end = operator.index(start), self.end
+        start, stop, step = (index.start, index.stop, index.step) if type(index) is slice else (index, None, None)
+        start, end = 0 if start is None and type(index) is slice else self._offset(start), self.end
         if start < 0 or step not in (None, 1) or (stop is not None and stop < 0):
             self.core.fault("misuse", f"{self.buffer.name}[{index}]: a view has no step, and no offset below 0.")
         if stop is not None:
-            end = min(end, self.address + operator.index(stop) * self.itemsize)
+            end = min(end, self.address + self._offset(stop) * self.itemsize)
         return type(self)(self.core, self.buffer, self.dtype, self.address + start * self.itemsize, end)
+
+    def _offset(self, number: Any) -> Any:
+        """Only in global memory may it go on moving with a loop."""
+        return number if type(number) is Index and self.buffer.space.memory == "GM" else operator.index(number)
+
+    def _element(self, index: int) -> Self:
+        """For the scalar pipe. Its accesses are followed line by line in the data cache, so none may be left out."""
+        element = self[index]
+        element.address = operator.index(element.address)
+        return element
 
     __iter__ = None  # indexing never runs out, so iteration would not either
 
@@ -95,7 +106,7 @@ class Tensor:
 
     def get_value(self, index: int = 0) -> Any:
         """One element, read by the scalar pipe."""
-        element = self[index]
+        element = self._element(index)
         self.core.touch(element, self.itemsize, READ, aligned=False)
         self.core.issue(_GET_VALUE, S, self.itemsize)
         element.require_values(self.itemsize)
@@ -108,7 +119,7 @@ class Tensor:
 
     def set_value(self, index: int, value: float) -> None:
         """Writes one element on the scalar pipe. The value is converted as in C++."""
-        element = self[index]
+        element = self._element(index)
         self.core.touch(element, self.itemsize, WRITE, aligned=False)
         self.core.issue(_SET_VALUE, S, self.itemsize)
         if self.core.values:

@@ -83,7 +83,7 @@ class Execution:
 
     @cached_property
     def faults(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.kernel.counts.findings(self.tiling) if finding.severity == "error")
+        return tuple(each for each in self.kernel.counts.checked_findings(self.tiling) if each.severity == "error")
 
     def require_runnable(self, strict: bool) -> None:
         if self.defined and not strict:

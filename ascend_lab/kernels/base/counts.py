@@ -17,6 +17,7 @@ from ascend_lab.kernels.base.scores import BufferUse, Load, Shares, score_type
 from ascend_lab.runtime.architecture import PIPES
 
 GM_OVERFLOW = "gm_overflow"  # the last of each kernel's rules
+TOO_LARGE = "too_large"  # the reason of a launch that would take too long to simulate, and the code of that refusal
 
 
 def rule_names(rules: type[IntEnum]) -> tuple[str, ...]:
@@ -71,6 +72,13 @@ class Counts(Part[KernelT, TilingT], ABC):
         """Every broken rule, the tiling's first, and every hazard."""
         yield from self.kernel.gm_findings()
         yield from self.kernel.findings(tiling)
+
+    def checked_findings(self, tiling: TilingT) -> Iterator[Finding]:
+        """For `check`, `run` and `verify`: the same, but from every instruction if they come from simulation."""
+        return self.findings(tiling)
+
+    def require_counted(self, tiling: TilingT) -> None:
+        """Refuses a launch whose reason is `TOO_LARGE`."""
 
     @property
     def pipes(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.counts import SimulatedCounts
 from ascend_lab.kernels.simulated.recording import Recording
-from ascend_lab.kernels.simulated.running import record
+from ascend_lab.kernels.simulated.running import ADVICE_TO_CHECK, record
 from ascend_lab.kernels.tensors.spec import Region
 
 
@@ -21,7 +21,7 @@ class SimulatedCompute(Compute[Kernel[Any, Any], Tiling]):
 
     def recording(self, tiling: Tiling, inputs: Mapping[str, Array], cores: Collection[int]) -> Recording:
         """The run behind `outputs`. It also has the findings that only values show."""
-        return record(self.kernel, tiling, list(cores), inputs)
+        return record(self.kernel, tiling, list(cores), inputs, ADVICE_TO_CHECK)
 
     def owners(self, tiling: Tiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         counts = self.kernel.counts

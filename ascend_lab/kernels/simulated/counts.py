@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 from ascend_lab._util.jit import Array
 from ascend_lab._util.progress import with_progress
+from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
-from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts, Pace
+from ascend_lab.kernels.base.counts import GM_OVERFLOW, TOO_LARGE, Counts, Pace
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import BufferUse, Load, Quantity, Shares
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.base.tolerated import named_rules
-from ascend_lab.kernels.simulated.running import record, record_nothing
+from ascend_lab.kernels.simulated.recording import Recording, require_few_instructions
+from ascend_lab.kernels.simulated.running import ADVICE_TO_ANALYZE, ADVICE_TO_CHECK, record, record_nothing
 from ascend_lab.kernels.simulated.writes import Writes
 from ascend_lab.kernels.tensors.lists import grouped
 from ascend_lab.runtime.rules import ERROR_RULES, OVERFLOWS
@@ -31,15 +33,18 @@ class _Simulation(NamedTuple):
     buffers: list[BufferUse]
     writes: dict[str, Writes]
     is_defined: bool
+    instructions: Array  # by core
+    is_whole: bool  # whether they all ran
 
 
 class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
-    rules = ("", "block_dim_range", _KERNEL_RULE, _UNWRITTEN, *ERROR_RULES, GM_OVERFLOW)
+    rules = ("", "block_dim_range", _KERNEL_RULE, _UNWRITTEN, *ERROR_RULES, TOO_LARGE, GM_OVERFLOW)
     pace = Pace(batch_points=1, sweep_points=8000, axis_values=8, preview_points=0)  # a score takes milliseconds
 
     def __init__(self, kernel: Kernel[Any, Any]) -> None:
         super().__init__(kernel)
         self._simulation = functools.lru_cache(_KEPT_SIMULATIONS)(self._simulate)
+        self._checked = functools.lru_cache(_KEPT_SIMULATIONS)(self._check)
 
     def score(self, tilings: Array, scores: Array) -> None:
         for index, row in enumerate(with_progress(tilings.tolist(), len(tilings), "Simulating tilings")):
@@ -72,6 +77,19 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
     def findings(self, tiling: Tiling) -> Iterator[Finding]:
         return iter(self._simulation(tiling).findings)
 
+    def checked_findings(self, tiling: Tiling) -> Iterator[Finding]:
+        return iter(self._checked(tiling))
+
+    def instructions_to_check(self, tiling: Tiling) -> int:
+        """How many `checked_findings` has yet to run."""
+        simulation = self._simulation(tiling)
+        return 0 if simulation.is_whole else int(simulation.instructions.sum())
+
+    def require_counted(self, tiling: Tiling) -> None:
+        for finding in self.findings(tiling):
+            if finding.rule == TOO_LARGE:
+                raise ProblemError(finding.message, TOO_LARGE)
+
     def advice_to_tolerate(self, broken_rules: Collection[str]) -> str:
         kernel, broken = self.kernel, dict.fromkeys(broken_rules)
         if not broken or not broken.keys() <= set(ERROR_RULES) - kernel.fatal_rules:
@@ -101,21 +119,45 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
     def timing_cores(self, tiling: Tiling) -> None:
         return None
 
+    def _check(self, tiling: Tiling) -> list[Finding]:
+        simulation, cores = self._simulation(tiling), range(self.kernel.cores)
+        for finding in simulation.findings:
+            if finding.rule == TOO_LARGE:
+                raise ProblemError(finding.message.replace(ADVICE_TO_ANALYZE, ADVICE_TO_CHECK), TOO_LARGE)
+        if simulation.is_whole:
+            return simulation.findings
+        require_few_instructions(simulation.instructions, cores, ADVICE_TO_CHECK)
+        return self._findings_and_writes(tiling, record(self.kernel, tiling, cores, None, ADVICE_TO_CHECK))[0]
+
     def _simulate(self, tiling: Tiling) -> _Simulation:
-        kernel, cores = self.kernel, range(self.kernel.cores)
-        is_defined = kernel.is_defined(tiling)
-        recording = record(kernel, tiling, cores, None) if is_defined else record_nothing(kernel, cores)
-        findings, outputs = [*self._own_findings(tiling), *recording.findings], kernel.problem.outputs
-        writes = {name: recording.writes_to(name) for name in outputs}
-        if is_complete := bool(recording.chosen_tasks) and recording.launch.completed:
-            findings += self._gaps(writes)
-        findings = errors_first([*kernel.gm_findings(), *findings])
+        kernel, cores, refusals = self.kernel, range(self.kernel.cores), []
+        if kernel.is_defined(tiling):
+            try:
+                return self._kept(tiling, record(kernel, tiling, cores, None, ADVICE_TO_ANALYZE, skips_repeats=True))
+            except ProblemError as refusal:
+                if refusal.code != TOO_LARGE:
+                    raise
+                refusals.append(Finding("error", TOO_LARGE, str(refusal)))
+        recording = record_nothing(kernel, cores)
+        recording.launch_errors = refusals
+        recording.launch.completed &= not refusals  # so that it has no counts, rather than zeros
+        return self._kept(tiling, recording)
+
+    def _findings_and_writes(self, tiling: Tiling, recording: Recording) -> tuple[list[Finding], dict[str, Writes]]:
+        findings = [*self.kernel.gm_findings(), *self._own_findings(tiling), *recording.findings]
+        writes = {name: recording.writes_to(name) for name in self.kernel.problem.outputs}
+        return errors_first([*findings, *(self._gaps(writes) if recording.is_complete else ())]), writes
+
+    def _kept(self, tiling: Tiling, recording: Recording) -> _Simulation:
+        kernel, is_complete = self.kernel, recording.is_complete
+        findings, writes = self._findings_and_writes(tiling, recording)
         broken = [finding.rule for finding in findings if finding.severity == "error"]
         reason = next((rule if rule in self.rules else _KERNEL_RULE for rule in broken), "")
         load = recording.load(self.rules.index(reason))
         least_bytes = min(kernel.compulsory_bytes, recording.traffic.touched_bytes if is_complete else math.inf)
         load.quantities["compulsory_bytes"] = Quantity(least_bytes, "compulsory traffic", "B")
-        return _Simulation(findings, load, recording.buffers(), writes, is_complete)
+        buffers, instructions = recording.buffers(), recording.instruction_counts
+        return _Simulation(findings, load, buffers, writes, is_complete, instructions, recording.is_whole)
 
     def _gaps(self, writes: Mapping[str, Writes]) -> Iterator[Finding]:
         if self.kernel.has_usual:

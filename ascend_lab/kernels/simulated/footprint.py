@@ -17,17 +17,29 @@ def distinct_bytes(log: Log, accesses: Array, tasks: Array, scale: float) -> int
     for index in np.unique(accesses["buffer"]).tolist():
         is_own = accesses["buffer"] == index
         own, users = accesses[is_own], tasks[is_own]
-        known_bytes, count = _covered_bytes(own), len(np.unique(users))
+        known_bytes, count = covered_bytes(own), len(np.unique(users))
         more_bytes = known_bytes * (scale - 1)
         if scale > 1 and count > 1:
-            more_bytes = (known_bytes - _covered_bytes(own[users == users[0]])) / (count - 1) * count * (scale - 1)
+            more_bytes = (known_bytes - covered_bytes(own[users == users[0]])) / (count - 1) * count * (scale - 1)
         total += min(round(known_bytes + more_bytes), log.buffers[index].length)
     return total
 
 
-def _covered_bytes(accesses: Array) -> int:
+def covered_bytes(accesses: Array) -> int:
     cells = Cells(np.ascontiguousarray(accesses["address"]), accesses)
     return cells.bytes_in(cells.depths() > 0)
+
+
+def evenly_spread(total: int | Array, count: int = _PROBES, which: Array | None = None) -> Array:
+    """One number below `total` from each of `count` equal stretches, in no regular pattern. By default, all of them."""
+    which = np.arange(count) if which is None else which
+    return np.asarray((which + which * _GOLDEN % 1) * (total / count)).astype(np.int64)
+
+
+def probed_places(accesses: Array, starts: Array, moved_bytes: Array) -> Array:
+    """Where each access is after it has moved so many bytes, sorted."""
+    row, within = np.divmod(moved_bytes, accesses["length"])
+    return np.sort(starts + row * accesses["stride"] + within)
 
 
 def missed_rereads_bytes(accesses: Array, cores: Array, touched_bytes: int, l2_bytes: float) -> float:
@@ -42,21 +54,20 @@ def missed_rereads_bytes(accesses: Array, cores: Array, touched_bytes: int, l2_b
         accesses["length"] * accesses["repeats"],
     )
     ends = np.cumsum(sizes)
-    # Evenly spread over all the bytes that are moved.
-    places = ((np.arange(_PROBES) + np.arange(_PROBES) * _GOLDEN % 1) * (ends[-1] / _PROBES)).astype(np.int64)
+    places = evenly_spread(ends[-1])  # over all the bytes that are moved
     chosen = np.searchsorted(ends, places, "right")
-    row, within = np.divmod(places - (ends - sizes)[chosen], accesses["length"][chosen])
-    probes = np.sort(starts[chosen] + row * accesses["stride"][chosen] + within)
+    probes = probed_places(accesses[chosen], starts[chosen], places - (ends - sizes)[chosen])
 
     # The cores move their bytes side by side.
     by_core = np.argsort(cores, kind="stable")
     before = np.cumsum(sizes[by_core]) - sizes[by_core]
     in_time = by_core[np.argsort(before - before[np.searchsorted(cores[by_core], cores[by_core])], kind="stable")]
-    return _missed_bytes(accesses[in_time], starts[in_time], probes, float(touched_bytes), l2_bytes)
+    return missed_bytes(accesses[in_time], starts[in_time], probes, float(touched_bytes), l2_bytes)
 
 
 @compiled
-def _missed_bytes(accesses: Array, starts: Array, probes: Array, touched_bytes: float, l2_bytes: float) -> float:
+def missed_bytes(accesses: Array, starts: Array, probes: Array, touched_bytes: float, l2_bytes: float) -> float:
+    """Of the re-reads among these accesses, which are in the order of time."""
     uses = np.zeros(len(probes))
     for index in range(len(accesses)):
         uses[_probes_in(accesses, starts, index, probes)] += 1

@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ascend_lab._util.jit import Array
+from ascend_lab.errors import ProblemError
+from ascend_lab.kernels.base.counts import TOO_LARGE
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.tiling import Tiling
@@ -39,7 +41,13 @@ class SimulatedPlanner(Planner[Kernel[Any, Any], Tiling]):
     def _overflows(self, tiling: Tiling) -> bool:
         if not self.kernel.is_defined(tiling):
             return False
-        return any(finding.rule in OVERFLOWS for finding in record(self.kernel, tiling, [0], None).findings)
+        try:
+            findings = record(self.kernel, tiling, [0], None, skips_repeats=True).findings
+        except ProblemError as refusal:
+            if refusal.code != TOO_LARGE:
+                raise
+            return False  # smaller tiles would only make it longer
+        return any(finding.rule in OVERFLOWS for finding in findings)
 
     def _highest_fitting(self, tiling: Tiling, name: str) -> int | None:
         lower = [value for value in self.useful_values(name, tiling) if value < getattr(tiling, name)]

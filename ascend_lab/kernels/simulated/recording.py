@@ -11,6 +11,7 @@ import numpy as np
 from ascend_lab._util.jit import Array, ArrayRecord
 from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding, errors_first
+from ascend_lab.kernels.base.counts import TOO_LARGE
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import (
     BufferUse,
@@ -37,20 +38,21 @@ from ascend_lab.runtime.ordering.schedule import Timeline, schedule
 _MOST_EXAMPLE_BYTES = 2**30  # our choice: to follow padding, no larger tensors are made up
 
 
-def require_few_instructions(counts: Array, cores: Sequence[int]) -> None:
-    """`counts` is by core. Refuses more than the limit in all, and names the cores that would fit."""
+def require_few_instructions(counts: Array, cores: Sequence[int], advice: str = "") -> None:
+    """`counts` is by core. Refuses more than the limit in all. Without other `advice`, it names the cores that fit."""
     limit, total = logs.MAX_INSTRUCTIONS, np.cumsum(counts[list(cores)])
     if total[-1] > limit:
-        fitting = list(cores[: int(np.searchsorted(total, limit, side="right"))])
-        if not fitting:
-            advice = "Even one core is too much: scale the problem down."
-        elif len(fitting) > 3 and fitting[-1] == len(fitting) - 1:
-            advice = f"simulate(..., cores=range({len(fitting)})) would fit."
-        else:
-            advice = f"simulate(..., cores={fitting}) would fit."
+        advice = advice or _advice_on_cores(list(cores[: int(np.searchsorted(total, limit, side="right"))]))
         raise ProblemError(
-            f"That is about {total[-1]:,.0f} instructions, and the limit is {limit:,}. {advice}", "too_large"
+            f"That is about {total[-1]:,.0f} instructions, and the limit is {limit:,}. {advice}", TOO_LARGE
         )
+
+
+def _advice_on_cores(fitting: list[int]) -> str:
+    if not fitting:
+        return "Even one core is too much: scale the problem down."
+    is_range = len(fitting) > 3 and fitting[-1] == len(fitting) - 1
+    return f"simulate(..., cores={f'range({len(fitting)})' if is_range else fitting}) would fit."
 
 
 class Recording:
@@ -63,6 +65,7 @@ class Recording:
         values: Whether the instructions also compute their results.
         whole: The whole launch's load, if it is known. It tells how much bandwidth the other cores take.
         follows_padding: Whether to follow the unwritten bytes that it reads, and to pass those that do no harm.
+        advice: What to do if the launch is too long, for a verb that cannot choose cores.
     """
 
     def __init__(
@@ -73,28 +76,52 @@ class Recording:
         values: bool,
         whole: Load | None = None,
         follows_padding: bool = False,
+        advice: str = "",
     ) -> None:
+        self._advice = advice
         self.kernel, self.cores, self.whole, self.log = kernel, cores, whole, Log(logs.MAX_INSTRUCTIONS)
         self.tasks, chosen = kernel.tasks(program.blocks), set(cores)
         self.chosen_tasks = [task for task in range(self.tasks.total) if task % kernel.cores in chosen]
         padding = Padding(self.log, kernel.compulsory_bytes <= _MOST_EXAMPLE_BYTES) if follows_padding else None
-        self.launch = Launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log, padding)
+        self.launch = self._new_launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log, padding)
         for name in self.launch.buffers.keys() & inputs_with_values(kernel):
             self.launch.buffers[name].space.host_values = functools.partial(host_values, kernel, name)
         try:
             self.launch.run(self._extrapolate if whole is None else lambda done: None)
         except LimitReached:
             message = (
-                f"The kernel passed the limit of {logs.MAX_INSTRUCTIONS:,} instructions. "
-                "Choose fewer cores=, scale the problem down, or look for an endless loop."
+                f"The kernel passed the limit of {logs.MAX_INSTRUCTIONS:,} instructions. It may have an endless loop. "
+                f"{advice or ('Choose fewer cores=, or scale' if len(cores) > 1 else 'Scale') + ' the problem down.'}"
             )
-            raise ProblemError(message, "too_large") from None
+            raise ProblemError(message, TOO_LARGE) from None
         self.launch_errors: list[Finding] = []  # why no block could start
-        self.entries, self.accesses = self.log.tables()
+        self.entries, self.accesses, self.times = self._tables()
         self.kinds = logs.kinds_of(self.entries)
         self.core_of = self.entries["block"] % kernel.cores
         harmless_sites = padding.harmless_sites() if padding else None
         self._stalls = report_hazards(self.log, self.entries, self.kinds, self.accesses, harmless_sites)
+
+    def _new_launch(self, *arguments: Any) -> Launch:
+        return Launch(*arguments)
+
+    def _tables(self) -> tuple[Array, Array, Array]:
+        """The entries, the accesses, and how many times each entry happens."""
+        return *self.log.tables(), np.broadcast_to(1, self.log.count)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it started, and ran to its end."""
+        return bool(self.chosen_tasks) and self.launch.completed
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every instruction of the chosen cores ran."""
+        return True
+
+    @property
+    def instruction_counts(self) -> Array:
+        """By core."""
+        return self._by_core(self.kinds < Kind.SET)
 
     @property
     def may_read_padding(self) -> bool:
@@ -112,7 +139,8 @@ class Recording:
             counts = [np.count_nonzero(is_instruction & (so_far["block"] == task)) for task in self.chosen_tasks[:done]]
             del so_far  # the log cannot grow while it is viewed
             tasks_by_core = np.bincount(np.array(self.chosen_tasks) % self.kernel.cores, minlength=self.kernel.cores)
-            require_few_instructions(tasks_by_core * np.tile(counts, self.kernel.cores // per_block), self.cores)
+            by_core = tasks_by_core * np.tile(counts, self.kernel.cores // per_block)
+            require_few_instructions(by_core, self.cores, self._advice)
 
     @property
     def findings(self) -> list[Finding]:
@@ -123,7 +151,10 @@ class Recording:
 
     def _by_core(self, chosen: Array, weights: Array | None = None) -> Array:
         """Each core's count of the chosen entries, or their sum of `weights`."""
-        return np.bincount(self.core_of[chosen], None if weights is None else weights[chosen], self.kernel.cores)
+        times = self.times[chosen]
+        return np.bincount(
+            self.core_of[chosen], times if weights is None else weights[chosen] * times, self.kernel.cores
+        )
 
     @cached_property
     def traffic(self) -> Traffic:
@@ -140,17 +171,20 @@ class Recording:
         kinds = np.where(self.kinds == Kind.BUFFER_TRIP, Kind.SET.value, self.kinds)  # a set that nothing waits for
         return schedule(self.entries, kinds, self.traffic.schedule_inputs(self._stalls), self.kernel.cores)
 
+    def _core_and_busy_ns(self) -> tuple[Array, Array]:
+        return self.timeline.core_ns.copy(), self.timeline.busy_ns
+
     def load(self, reason: int) -> Load:
         """The launch as `analyze` describes it, with this broken rule or 0. Cores that were not simulated have NaN."""
-        counts, core_ns = self._counts(), self.timeline.core_ns.copy()
+        counts, (core_ns, busy_ns) = self._counts(), self._core_and_busy_ns()
         on_pipes = [self.entries["pipe"] == PIPES.index(name) for name in self.kernel.counts.pipes]
-        pipe_ns = np.stack([self._by_core(on_pipe, self.timeline.busy_ns) for on_pipe in on_pipes], axis=1)
+        pipe_ns = np.stack([self._by_core(on_pipe, busy_ns) for on_pipe in on_pipes], axis=1)
 
         # A core that was not chosen may have run as far as a SyncAll. That part of its work does not count.
         simulated = np.isin(np.arange(self.kernel.cores), self.cores)
         score = self._score(reason, counts, np.where(simulated, core_ns, 0.0), pipe_ns, simulated)
         faulty_score = None
-        if reason and self.chosen_tasks and self.launch.completed:
+        if reason and self.is_complete:
             faulty_score = self._score(0, counts, np.where(simulated, core_ns, 0.0), pipe_ns, simulated)
             faulty_score["reason"] = reason
         if not simulated.all():

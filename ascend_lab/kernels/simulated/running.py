@@ -5,14 +5,22 @@ from typing import Any
 
 from ascend_lab._util.arguments import a_type
 from ascend_lab._util.jit import Array
-from ascend_lab.errors import ArgumentError
+from ascend_lab.errors import ArgumentError, ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
+from ascend_lab.kernels.simulated.condensed.recording import CondensedRecording, OverlappingRepeatsError
 from ascend_lab.kernels.simulated.recording import Recording, host_values, inputs_with_values
 from ascend_lab.kernels.tensors.examples import Example
 from ascend_lab.runtime.launch import Program
 from ascend_lab.runtime.launch_log import ValuesNeeded
+
+# For a launch that is too long.
+ADVICE_TO_CHECK = "check, run and verify see every instruction. Give them a smaller problem, or larger tiles."
+ADVICE_TO_ANALYZE = (
+    "Its loops could not be shown to repeat. Use larger tiles or a smaller problem, or write the long loop as "
+    "`for i in range(...)` and work out its offsets from i."
+)
 
 _BLOCK_DIMS = range(1, 65536)
 _NOTHING = Program(lambda core: None, 0, {})
@@ -44,12 +52,35 @@ def record_nothing(kernel: Kernel[Any, Any], cores: Sequence[int]) -> Recording:
     return Recording(kernel, _NOTHING, cores, values=False)
 
 
+def _condensed(*arguments: Any) -> Recording:
+    """Takes those of `Recording`. Whatever leaving out repeats puts in doubt is run again."""
+    try:
+        recording = CondensedRecording(*arguments)
+        if recording.may_see_false_race:
+            recording = CondensedRecording(*arguments, is_wary=True)
+    except OverlappingRepeatsError:
+        return Recording(*arguments)
+    if recording.may_have_failed_on_an_index:
+        try:
+            return Recording(*arguments)
+        except ProblemError:  # it is too large
+            if recording.is_whole:  # so it got further, and the failure was not the kernel's own
+                raise
+    return recording
+
+
 def record(
-    kernel: Kernel[Any, Any], tiling: Tiling, cores: Sequence[int], inputs: Mapping[str, Array] | None
+    kernel: Kernel[Any, Any],
+    tiling: Tiling,
+    cores: Sequence[int],
+    inputs: Mapping[str, Array] | None,
+    advice: str = "",
+    skips_repeats: bool = False,
 ) -> Recording:
     """Runs with as few values as it can: none, then those of the tensors that the user gave, then all.
 
-    It also runs again if the kernel may read padding.
+    It also runs again if the kernel may read padding. Only a run without values `skips_repeats`. `advice` is as for
+    `Recording`.
     """
     specs, known = kernel.problem.inputs, kernel.problem.constants
 
@@ -59,7 +90,8 @@ def record(
             program = _with_given_values(kernel, program)
         errors = _block_count_errors(program.blocks) if whole is None else []  # closed-form counts have this rule
         program = program._replace(blocks=0) if errors else program
-        recording = Recording(kernel, program, cores, arrays is not None, whole, follows_padding)
+        run = _condensed if skips_repeats and arrays is None else Recording
+        recording = run(kernel, program, cores, arrays is not None, whole, follows_padding, advice)
         recording.launch_errors = errors
         return recording
 

@@ -41,7 +41,8 @@ class Traffic:
         self.moves_gm = np.asarray((kinds >= Kind.GM_TO_UB) & (kinds <= Kind.L0C_TO_GM))  # by entry
         in_gm = np.array([buffer.space.memory == "GM" for buffer in log.buffers], bool)
         copied = np.flatnonzero(in_gm[accesses["buffer"]])
-        self._accesses = accesses[copied[self.moves_gm[accesses["entry"][copied]]]]
+        self._copied = copied[self.moves_gm[accesses["entry"][copied]]]
+        self._accesses, self._times = accesses[self._copied], np.broadcast_to(1, len(entries))  # each happens once
         self._tasks = entries["block"][self._accesses["entry"]]  # by access
 
     @cached_property
@@ -80,8 +81,12 @@ class Traffic:
         return missed_rereads_bytes(self._accesses, cores, touched_bytes, self.machine.l2_bytes)
 
     @cached_property
+    def _sharing(self) -> tuple[Array, Array]:
+        """By access: how many cores read its address at the same time, and one over that."""
+        sharers = self._sharers()
+        return sharers, 1 / sharers
+
     def _sharers(self) -> Array:
-        """By access: how many cores read its address at the same time."""
         accesses, cores = self._accesses, self._kernel.cores
         if self._whole is not None:
             known = self._whole.contention.sharers if self._whole.contention else {}
@@ -103,7 +108,7 @@ class Traffic:
     def _burdens(self) -> Array:
         """By entry: `engine_ns`, and what the copy is charged beyond its bytes."""
         burdens = np.zeros((2, len(self._entries)))
-        _add_burdens(self._kernel.machine.costs, self._kinds, self._accesses, self._sharers, burdens)
+        _add_burdens(self._kernel.machine.costs, self._kinds, self._accesses, self._sharing[0], burdens)
         return burdens
 
     @cached_property
@@ -126,7 +131,9 @@ class Traffic:
         """What a charged byte costs a core, in each phase."""
         cores, phases, copies = self._kernel.cores, int(self._phases.max(initial=0)) + 1, self.moves_gm
         places = self._phases[copies] * cores + self._entries["block"][copies] % cores
-        by_core = np.bincount(places, self.charged_bytes[copies], phases * cores).reshape(phases, cores)
+        by_core = np.bincount(places, self.charged_bytes[copies] * self._times[copies], phases * cores).reshape(
+            phases, cores
+        )
         phase_bytes, busiest_core_bytes = by_core.sum(axis=1, dtype=float), np.maximum(by_core.max(axis=1), 1.0)
 
         # Even cores that were not chosen run up to their SyncAlls, so it is the last phase that lacks their traffic.
@@ -146,7 +153,8 @@ class Traffic:
         machine, costs = self.machine, self.machine.costs
         if (whole := self._whole) is None:
             own, is_read = self._accesses, self._accesses["mode"] < WRITE
-            read_bytes = self._scale * float(np.sum(own["length"] * own["repeats"] / self._sharers, where=is_read))
+            moved_bytes = own["length"] * own["repeats"] * self._times[own["entry"]]
+            read_bytes = self._scale * float(np.sum(moved_bytes * self._sharing[1], where=is_read))
         elif whole.contention:
             read_bytes = whole.contention.unshared_read_bytes
         else:

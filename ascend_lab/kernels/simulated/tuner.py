@@ -1,6 +1,5 @@
 """The tuner of a kernel that has none of its own: it tries tilings until its budget is spent."""
 
-import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -8,15 +7,18 @@ from typing import Any
 
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import counted
-from ascend_lab.errors import ProblemError
+from ascend_lab.findings import Finding
 from ascend_lab.hardware.costs import launch_ns
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.search import Found, Limits
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.base.tolerated import identity_of
 from ascend_lab.kernels.base.tuner import Tuner
+from ascend_lab.kernels.simulated.counts import SimulatedCounts
 from ascend_lab.kernels.simulated.planner import SimulatedPlanner
 from ascend_lab.kernels.simulated.proposals import proposals
+
+_MOST_CHECKED = 100_000  # instructions. Our choice: they take about a second
 
 
 class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
@@ -36,11 +38,12 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
             itertools.islice(points, limits.simulations), limits.simulations, "Simulating tilings"
         ):
             times_us[point], tiling = math.inf, default.from_row(point)
-            with contextlib.suppress(ProblemError):  # too many instructions to simulate
-                has_no_new_finding = set(map(identity_of, kernel.counts.findings(tiling))) <= usual_warnings
-                if has_no_new_finding and self.is_within(limits, tiling):
-                    times_us[point] = float(kernel.counts.load(tiling).score["time_us"])
+            has_no_new_finding = set(map(identity_of, kernel.counts.findings(tiling))) <= usual_warnings
+            if has_no_new_finding and self.is_within(limits, tiling):
+                times_us[point] = float(kernel.counts.load(tiling).score["time_us"])
         ranked = sorted((time_us, point) for point, time_us in times_us.items() if time_us < math.inf)
+        while ranked and not set(map(identity_of, self._checked(default.from_row(ranked[0][1])))) <= usual_warnings:
+            del ranked[0]
         tilings = [default.from_row(point) for _, point in ranked]
         best_us = ranked[0][0] if ranked else math.inf
         # The fields' declared values are all the tilings there are. Another planner's useful ones are only a choice.
@@ -49,6 +52,12 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         )
         lower_bound_us = best_us if tried_all else launch_ns(kernel.machine, 1) / 1000
         return Found(tilings[0] if tilings else None, best_us, lower_bound_us, len(times_us), tilings)
+
+    def _checked(self, tiling: Tiling) -> Iterator[Finding]:
+        """What `check` finds, if that is quick."""
+        counts = self.kernel.counts
+        is_slow = isinstance(counts, SimulatedCounts) and counts.instructions_to_check(tiling) > _MOST_CHECKED
+        return counts.findings(tiling) if is_slow else counts.checked_findings(tiling)
 
     def _space(self, limits: Limits, default: Tiling) -> dict[str, Sequence[int]]:
         """The codes to try, for every field of the tiling in its order."""

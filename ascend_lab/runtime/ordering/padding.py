@@ -113,6 +113,12 @@ class Padding:
     def let_out(self, marks: Array) -> None:
         self._escaped_marks.update(np.unique(marks).tolist())
 
+    def state(self, space: Space) -> tuple[bytes, ...]:
+        """All that later instructions on this core could meet."""
+        self._catch_up(self._log.count)
+        shadow = self._shadows[space]
+        return shadow.marks.tobytes(), shadow.is_written.tobytes(), shadow.clean_bits.tobytes()
+
     def forget(self, space: Space) -> None:
         """For a core that has ended."""
         self._catch_up(self._log.count)

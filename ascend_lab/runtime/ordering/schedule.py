@@ -42,6 +42,7 @@ class ScheduleInputs(NamedTuple):
     stalls: Array  # by entry: a bit for each pipe that must be idle first, from the events that the compiler adds
     engine_ns: Array  # by entry, as in `Burden`
     charged_bytes: Array
+    scales: Array = np.zeros(0)  # by entry: it takes so many times as long. Empty if none does
 
 
 def schedule(entries: Array, kinds: Array, timing: ScheduleInputs, cores: int) -> Timeline:
@@ -138,13 +139,15 @@ def _stretch(
 
         burden = Burden(float(entries[index].amount), timing.engine_ns[index], timing.charged_bytes[index])
         busy_ns, trip_ns = _duration(machine, entries[index], kind, burden, ns_per_byte)
+        scale = timing.scales[index] if len(timing.scales) else 1.0
+        busy_ns, trip_ns = busy_ns * scale, trip_ns * scale
         last_mmad_ns = busy_ns if kind == Kind.MMAD else last_mmad_ns
         end_ns = start_ns + busy_ns
         if kind == Kind.BARRIER and not entries[index].count:
             end_ns = max(start_ns, drained_ns[pipe]) + busy_ns
         elif Kind.GM_TO_UB <= kind <= Kind.L0C_TO_GM:
             own, other = (_READS, _WRITES) if pipe == MTE2 else (_WRITES, _READS)
-            transfer_ns = burden.charged_bytes * ns_per_byte
+            transfer_ns = burden.charged_bytes * ns_per_byte * scale
             transfer_start_ns = max(start_ns, bandwidth_free_ns[own])
             # While a read and a write overlap, each has half. The one under way makes up for it before its next.
             overlap_ns = min(transfer_ns, max(bandwidth_free_ns[other] - transfer_start_ns, 0.0))

@@ -83,7 +83,7 @@ def data_copy(dst: Tensor, src: Tensor, size: int | DataCopyParams | Nd2NzParams
         refuse_path("DataCopy", dst, src, device_has_it=memories == ("L0C", "UB") and dst.core.arch.number < 220)
     form = path.form
     form.check_operands(dst, src)
-    if (dst.address | src.address) % src.itemsize and set(memories) == {"GM", "UB"}:
+    if (dst.address % src.itemsize or src.address % src.itemsize) and set(memories) == {"GM", "UB"}:
         message = f"DataCopy needs addresses that are multiples of an element's {src.itemsize} B. Use data_copy_pad."
         dst.core.log.report("error", "misaligned", message)
     if isinstance(size, tuple):
