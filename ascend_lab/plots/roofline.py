@@ -67,7 +67,9 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
         side.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
         side.set_minor_locator(NullLocator())
         side.set_major_formatter("{x:,g}")
-    style.label(ax, "Roofline", f"useful {unit} for each byte moved", f"predicted billion {unit} a second")
+    has_one_work = len({each["rated_work"].item() for each in timed.values()}) == 1
+    title = "Roofline" if has_one_work else "Roofline; each point counts its own work, so higher need not be faster"
+    style.label(ax, title, f"useful {unit} for each byte moved", f"predicted billion {unit} a second")
     style.note_accuracy(ax, last.attrs["accuracy"])
     style.legend_below(ax, handles, 3)
     return ax

@@ -35,7 +35,7 @@ def sweep(
     baseline_name: str = "vendor",
     ax: Axes | None = None,
 ) -> Axes:
-    """One variable over one or two swept axes, with the vendor's point and the least value marked.
+    """One variable over one or two swept axes, with the vendor's point and the best value marked.
 
     Illegal points are hatched by their reason. `current` maps the axes to a further point to mark.
     `baseline` is a result of `analyze` on another kernel. Its value is a line, in the plot or on the colour bar.
@@ -61,33 +61,20 @@ def sweep(
     if KERNEL_AXIS in dims and "baseline_time_us" in result:
         return _kernels(ax, result, shown, quantity)
 
-    level, levels = style.baseline_figure(baseline, variable), np.array([np.nan])
-    level_name = f"{style.short(baseline_name)}'s kernel"
-    if baseline is None and variable == "time_us" and "baseline_time_us" in result:
-        levels, level_name = result["baseline_time_us"].values, _baseline_name(result)
-        level = levels.flat[0] if (levels == levels.flat[0]).all() else np.nan
-    lines: list[Artist] = []
+    levels, level_name = _baseline_levels(result, variable, baseline, baseline_name)
+    level = levels.flat[0] if (levels == levels.flat[0]).all() else np.nan  # where one number holds for every point
+    is_gain, scale, handles = variable == "speedup", ax, list[Artist]()
     if len(dims) == 1:
         ax.plot(values, color=style.BLUE, marker="o" if len(values) <= 64 else "", markersize=4)
-        ax.set_ylim(bottom=0, top=1.1 * np.nanmax([*values, *levels, level, 0]) or 1)
-        scale = ax
+        ax.set_ylim(bottom=0, top=1.1 * np.nanmax([*values, *levels, 0]) or 1)
         if np.isnan(level) and np.isfinite(levels).any():
-            lines += ax.plot(levels, color=style.VERMILION, marker=".", linewidth=2, label=level_name)
+            handles += ax.plot(levels, color=style.VERMILION, marker=".", linewidth=2, label=level_name)
     else:
-        scale = _heat_map(ax, values, quantity, level)
-    handles = lines + _hatch_illegal(ax, result["reason"].values)
+        scale = _heat_map(ax, values, quantity, level, is_gain)
+    handles += _hatch_illegal(ax, result["reason"].values)
     if not np.isnan(level):
-        label = f"{level_name}, {level:,.4g}"
-        handles.append(
-            scale.axhline(
-                level,
-                *((0, 1) if scale is ax else (-0.6, 1.3)),
-                color=style.VERMILION,
-                linewidth=2,
-                clip_on=False,
-                label=label,
-            )
-        )
+        span, label = (0, 1) if scale is ax else (-0.6, 1.3), f"{level_name}, {level:,.4g}"
+        handles.append(scale.axhline(level, *span, color=style.VERMILION, linewidth=2, clip_on=False, label=label))
 
     def mark(place: list[float], name: str, marker: str, colour: str, size: int) -> None:
         height = place[1] if len(dims) == 2 else np.interp(place[0], range(len(values)), np.nan_to_num(values))
@@ -95,12 +82,14 @@ def sweep(
         handles.extend(ax.plot(place[0], height, marker, label=name, **look))  # type: ignore[arg-type]
 
     if np.isfinite(values).any():
-        least = np.unravel_index(np.nanargmin(values), values.shape)
-        mark([float(index) for index in least], f"least, {values[least]:,.4g}", "D", "white", 9)
+        best = np.unravel_index(np.nanargmin(-values if is_gain else values), values.shape)
+        mark(
+            [float(index) for index in best], f"{'most' if is_gain else 'least'}, {values[best]:,.4g}", "D", "white", 9
+        )
     marks = ((name, axis.attrs.get("vendor", axis.attrs.get("default"))) for name, axis in result.coords.items())
     vendor = {str(name): value for name, value in marks if value is not None}
     is_another_kernel = KERNEL_AXIS in vendor and KERNEL_AXIS not in dims and result[KERNEL_AXIS] != vendor[KERNEL_AXIS]
-    star_colour = style.VERMILION if np.isnan(level) and not lines else style.GREEN
+    star_colour = style.VERMILION if result.attrs["baseline"] == "vendor's" or np.isnan(levels).all() else style.GREEN
     for point, name, look in (
         (None if is_another_kernel else vendor or None, f"{result.attrs['baseline']} point", ("*", star_colour, 16)),
         (current, "current", ("o", style.SKY, 7)),
@@ -120,8 +109,8 @@ def sweep(
         _tick(side, result[dim].values)
     ax.set_xlim(-0.5, len(values) - 0.5)
     style.label(ax, _title(result), dims[0], dims[1] if len(dims) == 2 else quantity)
-    if variable == "time_us":
-        style.note_accuracy(ax, shown.attrs["accuracy"])
+    if variable in ("time_us", "speedup"):
+        style.note_accuracy(ax, result["time_us"].attrs["accuracy"])
     style.legend_below(ax, handles, 4 if len(handles) == 4 else 3)  # a fourth entry would be alone in its row
     return ax
 
@@ -133,6 +122,15 @@ def _title(result: xr.Dataset) -> str:
 
 def _baseline_name(result: xr.Dataset) -> str:
     return str(result["baseline_time_us"].attrs["long_name"]).rpartition(" of the ")[2]
+
+
+def _baseline_levels(result: xr.Dataset, variable: str, given: xr.Dataset | None, name: str) -> tuple[Array, str]:
+    """The other kernel's value, once or at each point, and its name. It is NaN if there is none."""
+    if variable == "speedup":
+        return np.ones(1), _baseline_name(result)
+    if given is None and variable == "time_us" and "baseline_time_us" in result:
+        return result["baseline_time_us"].values, _baseline_name(result)
+    return np.array([style.baseline_figure(given, variable)]), f"{style.short(name)}'s kernel"
 
 
 def _kernels(ax: Axes, result: xr.Dataset, shown: xr.DataArray, quantity: str) -> Axes:
@@ -168,14 +166,15 @@ def _kernels(ax: Axes, result: xr.Dataset, shown: xr.DataArray, quantity: str) -
     return ax
 
 
-def _heat_map(ax: Axes, values: Array, quantity: str, level: float) -> Axes:
-    """Gives the colour bar. It reaches `level` too, unless that is NaN."""
+def _heat_map(ax: Axes, values: Array, quantity: str, level: float, is_gain: bool) -> Axes:
+    """Gives the colour bar. It reaches `level` too, unless that is NaN. The best values are bright."""
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
-    wide = 0 < _COLOUR_RANGE * low < high
+    wide = not is_gain and 0 < _COLOUR_RANGE * low < high
     ends = np.fmin(low, level), np.fmax(_COLOUR_RANGE * low if wide else high, level)
     norm = LogNorm(*ends) if wide else Normalize(*ends)
-    image = ax.imshow(values.T, origin="lower", aspect="auto", cmap="viridis_r", norm=norm, interpolation="none")
+    colours = "viridis" if is_gain else "viridis_r"
+    image = ax.imshow(values.T, origin="lower", aspect="auto", cmap=colours, norm=norm, interpolation="none")
     bar = style.colour_bar(ax, image, wide)
     bar.set_label(quantity, fontsize=style.NORMAL)
     bar.ax.yaxis.set_major_locator(MaxNLocator(6))

@@ -89,3 +89,23 @@ def test_thin_parts_of_a_work_map_are_not_hidden_by_their_borders():
     left, bottom, right, top = ax.bbox.extents.astype(int)
     pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1][bottom:top, left:right, :3]
     assert (pixels.min(axis=2) < 235).mean() > 0.7
+
+
+def test_a_variant_is_drawn_against_the_vendors_kernel():
+    blocked, vendors = CONV.using("blocked"), al.analyze(CONV, CHIP)
+    ours = al.analyze(blocked, CHIP)
+    ax = al.plots.footprint(ours, baseline=vendors)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["UB\n191.8 KiB", "vendor UB\n191.8 KiB"]
+    assert texts(ax)[1] == "184 KiB allocated\n184 KiB live"
+    ax = al.plots.core_load(ours, baseline=vendors)
+    assert marker(ax, "vendor's slowest core")[1] == vendors.core_time_us.max() < ax.get_ylim()[1]
+    ax = al.plots.sweep(al.sweep(blocked, CHIP, tile_tokens=[4, 64]), "speedup")
+    fastest = al.analyze(blocked, CHIP, al.plan(blocked, CHIP, tile_tokens=64))
+    assert marker(ax, "most") == pytest.approx([1, float(vendors.time_us / fastest.time_us)])
+    assert marker(ax, "vendor's kernel")[1] == 1
+
+
+def test_a_roofline_has_no_point_for_work_of_another_kind():
+    ax = al.plots.roofline({"vector": al.analyze(CONV, CHIP), "cube": al.analyze(LAYER, CHIP)})
+    assert legend(ax)[3].endswith("% of the vector peak, not drawn")
+    assert [line.get_xydata().size for line in ax.lines[3:]] == [0, 2]

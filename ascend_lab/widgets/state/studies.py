@@ -40,7 +40,7 @@ def with_study(workspace: Workspace, study: Study, name: str, keep_names: bool) 
             entry = _with_tilings(entry, chip, tilings.get(stored, {}), bookmark.unpinned)
         owner = found[1] if (found := _ON_OTHER_KERNEL.fullmatch(stored)) and stored != bookmark.problem else ""
         if not network and owner in entries and entries[owner].plain_problem == entry.plain_problem:
-            entries[owner] = merged(entry, entries[owner])
+            entries[owner] = replace(entries[owner], work={**entries[owner].work, **merged(entry, entries[owner]).work})
         else:
             entries[stored] = entry
     if keep_names:
