@@ -25,7 +25,7 @@ CALL_CYCLES = 28  # the head of a vector call, with its share of the barriers
 SEQUENCE_CYCLES = 40  # to read a sequence's metadata, or to ask for its rows
 CORE_BYTES_PER_CYCLE = 70
 ROW_OVERHEAD_BYTES = 64
-LONG_SEQUENCE = 256  # tokens
+LONG_SEQUENCE, MOST_DRAFTS = 256, 16  # tokens
 
 
 class Platform(NamedTuple):
@@ -64,13 +64,19 @@ def _tiles(shape: Shape, platform: Platform, pinned: dict[str, Any]) -> Iterator
     """A tile of each width, as long as UB and the batch allow."""
     # Where the arithmetic is slow and the tiles are full, one input buffer hides the copies. It leaves more room.
     one_is_enough = shape.has_silu and not platform.is_950 and shape.tokens // shape.sequences >= LONG_SEQUENCE
-    sizes: dict[str, Any] = {"base_dim": 16, "block_dim": 1, "tile_tokens": 1, "buffers": 1 if one_is_enough else 2}
+    drafts = min(ceil_div(shape.tokens, shape.sequences), MOST_DRAFTS) if shape.speculative else 1  # share one tile
+    sizes: dict[str, Any] = {
+        "base_dim": 16,
+        "block_dim": 1,
+        "tile_tokens": drafts,
+        "buffers": 1 if one_is_enough else 2,
+    }
     least, ub_bytes = BlockedTiling(**sizes | pinned), platform.ub_bytes
     rows, buffers = max(least.tile_tokens, 1) if least.many_tokens else 1, max(least.buffers, 1)
     channel_bytes = ub_bytes_per_channel(shape, rows, 1 if least.zero_stride else rows, buffers)
     widest = max(int(ub_bytes // channel_bytes) // 16 * 16, 16)
     whole_batch = shape.tokens + shape.history * (shape.sequences - 1) if least.many_tokens else 1
-    for width in WIDTHS:
+    for width in WIDTHS if shape.prefill else WIDTHS[1:]:  # decode mostly moves states, so it takes whole lines
         even_width = ceil_div(shape.dim, ceil_div(shape.dim, min(width, widest)))  # so that no tile is a thin one
         base_dim = pinned.get("base_dim", min(round_up(even_width, LANES), widest, shape.dim))
         tokens = clamp(most_tile_tokens(shape, ub_bytes, base_dim, buffers, least.zero_stride), 1, whole_batch)

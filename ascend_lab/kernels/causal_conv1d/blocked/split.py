@@ -24,7 +24,7 @@ class Indices(NamedTuple):
     reads: Array
 
 
-class Place(NamedTuple):
+class Cursor(NamedTuple):
     """Just before one token of a sequence."""
 
     sequence: int
@@ -89,13 +89,13 @@ def channel_tiles_of(shape: Shape, tiling: ArrayRecord, block: int, work: int) -
 
 
 @outlined
-def place_of(shape: Shape, indices: Indices, work: int, done: int) -> Place:
+def place_of(shape: Shape, indices: Indices, work: int, done: int) -> Cursor:
     """Where a channel tile is cut, with so much of its `work` done.
 
     No cut falls inside the first tokens of a sequence. So only one block reads its state, and that block writes it.
     """
     if done <= 0 or done >= work or not shape.prefill:
-        return Place(clamp(done, 0, shape.sequences), 0)
+        return Cursor(clamp(done, 0, shape.sequences), 0)
     low, high, position = 0, shape.sequences, NONE
     while high - low > 1:  # finds the last sequence that starts by then
         middle = (low + high) // 2
@@ -106,17 +106,17 @@ def place_of(shape: Shape, indices: Indices, work: int, done: int) -> Place:
             high = middle
     if position == NONE:
         position = done - offset_of(shape, indices, 0)
-    return Place(low, position if position >= shape.history else 0)
+    return Cursor(low, position if position >= shape.history else 0)
 
 
 @jitable
-def sequence_after(end: Place) -> int:
+def sequence_after(end: Cursor) -> int:
     """The first that has no token before `end`."""
     return end.sequence + (end.position > 0)
 
 
 @outlined
-def piece_at(shape: Shape, tiling: ArrayRecord, indices: Indices, start: Place, end: Place, members: Array) -> Piece:
+def piece_at(shape: Shape, tiling: ArrayRecord, indices: Indices, start: Cursor, end: Cursor, members: Array) -> Piece:
     """The longest piece from `start` that stays before `end`. It fills in `members`."""
     sequence = start.sequence
     first_row, end_row = offset_of(shape, indices, sequence), offset_of(shape, indices, sequence + 1)
@@ -142,8 +142,8 @@ def piece_at(shape: Shape, tiling: ArrayRecord, indices: Indices, start: Place, 
 
 
 @jitable
-def place_after(piece: Piece) -> Place:
-    return Place(piece.sequence + max(piece.sequences, 1), 0)
+def place_after(piece: Piece) -> Cursor:
+    return Cursor(piece.sequence + max(piece.sequences, 1), 0)
 
 
 @jitable

@@ -10,7 +10,7 @@ from ascend_lab.kernels.base.counts import Counts, Pace, rule_names
 from ascend_lab.kernels.base.scores import BufferUse, Contention, Load, Quantity, Shares, score_type
 from ascend_lab.kernels.causal_conv1d.blocked.counts import ledger
 from ascend_lab.kernels.causal_conv1d.blocked.counts.ledger import MTE2, MTE3, S, V
-from ascend_lab.kernels.causal_conv1d.blocked.counts.scoring import Cores, score_tilings
+from ascend_lab.kernels.causal_conv1d.blocked.counts.scoring import Ledgers, score_tilings
 from ascend_lab.kernels.causal_conv1d.blocked.kernel import BlockedKernel
 from ascend_lab.kernels.causal_conv1d.blocked.rules import Rule, broken_rules
 from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
@@ -48,8 +48,8 @@ class BlockedCounts(Counts[BlockedKernel, BlockedTiling]):
         broken = [broken_rules(kernel.shape, kernel.cores, kernel.chip.ub_bytes, each) for each in records]
         return np.logical_not(broken) & kernel.fits_global_memory
 
-    def _score(self, tilings: Array, scores: Array) -> Cores:
-        kernel, cores = self.kernel, Cores.allocate(self.kernel.cores)
+    def _score(self, tilings: Array, scores: Array) -> Ledgers:
+        kernel, cores = self.kernel, Ledgers.allocate(self.kernel.cores)
         shape, operations = as_record(kernel.shape), ledger.operation_costs(kernel.chip)
         score_tilings(shape, kernel.indices(), kernel.chip.ub_bytes, kernel.machine, operations, tilings, scores, cores)
         self.mark_gm_overflow(scores)

@@ -16,7 +16,7 @@ from ascend_lab.kernels.causal_conv1d.blocked.tiling import MOST_TILE_TOKENS, Sh
 from ascend_lab.kernels.causal_conv1d.tiling import ELEMENT_BYTES
 
 
-class Cores(NamedTuple):
+class Ledgers(NamedTuple):
     """Working space, which afterwards describes the last tiling scored."""
 
     ledgers: Array  # (core, column)
@@ -24,7 +24,7 @@ class Cores(NamedTuple):
     members: Array
 
     @classmethod
-    def allocate(cls, cores: int) -> "Cores":
+    def allocate(cls, cores: int) -> "Ledgers":
         return cls(np.zeros((cores, ledger.COLUMNS)), np.zeros(cores), np.zeros((MOST_TILE_TOKENS, 2), np.int64))
 
 
@@ -37,7 +37,7 @@ def score_tilings(
     operations: Array,
     tilings: Array,
     scores: Array,
-    cores: Cores,
+    cores: Ledgers,
 ) -> None:
     for point in range(len(tilings)):
         tiling, score = tilings[point], scores[point]
@@ -56,7 +56,7 @@ def _score(
     operations: Array,
     tiling: ArrayRecord,
     score: ArrayRecord,
-    cores: Cores,
+    cores: Ledgers,
 ) -> None:
     """What a byte costs follows from the traffic of all cores. So a first pass counts, and a second one times."""
     link, pitch_bytes, ledgers = machine.costs.gm_to_ub, shape.dim * ELEMENT_BYTES, cores.ledgers
@@ -87,7 +87,7 @@ def _score(
 
 
 @outlined
-def _follow_blocks(shape: Shape, tiling: ArrayRecord, indices: Indices, prices: Prices, cores: Cores) -> None:
+def _follow_blocks(shape: Shape, tiling: ArrayRecord, indices: Indices, prices: Prices, cores: Ledgers) -> None:
     cores.ledgers.fill(0.0)
     block.take_snapshots(shape, tiling, indices, prices, cores.ledgers)
     for number in range(tiling.block_dim):
