@@ -79,6 +79,15 @@ def totals(calls: Iterable[float], before_us: Iterable[float], after_us: Iterabl
     return Totals(before, after, before / after if after else math.nan)
 
 
+def total_struct_words(total: Totals, saved_us: float) -> str:
+    """As `struct_words`, for a total of which the structs save `saved_us`."""
+    return (
+        f"The tiling structs differ in size. That alone {'saves' if saved_us > 0 else 'costs'} a predicted "
+        f"{format_time(abs(saved_us))}. With equal structs, the predicted speed-up is "
+        f"{total.before_us / (total.after_us + saved_us):.2f}×."
+    )
+
+
 class Trust(NamedTuple):
     within_error: bool
     words: str

@@ -11,7 +11,7 @@ from ascend_lab._util.units import format_bytes, format_time
 from ascend_lab.analysis.accuracy import format_band
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.gains import rated_time
-from ascend_lab.analysis.sides import Side
+from ascend_lab.analysis.sides import Side, kernel_words
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling, value_text
@@ -20,11 +20,9 @@ Line = tuple[str, str, str]  # what, its basis, and its value
 _MOST_DIFFERENCES = 5
 
 
-def kernel_words(kernel: Kernel[Any, Any]) -> str:
-    """Its name in a sentence."""
-    if kernel.problem.is_variant:
-        return f"the kernel “{kernel.problem.kernel_name}”"
-    return f"the {kernel.planner.baseline_words} kernel"
+def named_kernel(kernel: Kernel[Any, Any]) -> str:
+    """For a reader who does not know that a word such as "blocked" is a kernel's name."""
+    return f"the kernel “{kernel_words(kernel)}”" if kernel.problem.is_variant else kernel_words(kernel)
 
 
 def kernel_label(kernel: Kernel[Any, Any]) -> str:
@@ -72,7 +70,7 @@ def outcomes(sides: Mapping[str, Side], simulates: bool = False) -> pd.DataFrame
 def differences(side: Side, other: Side) -> str:
     """What `side` has and `other` has not: its kernel, or else the values of its fields."""
     if side.kernel.problem != other.kernel.problem:
-        return kernel_words(side.kernel)
+        return named_kernel(side.kernel)
     values = {name: getattr(side.tiling, name) for name in side.kernel.fields}
     moved = [
         f"{side.tiling.vendor_name(name)}={value_text(value)}"
@@ -99,27 +97,15 @@ def buffers(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
     return _table({name: list(rows(result)) for name, result in results.items()})
 
 
-def busiest(sides: Mapping[str, Side]) -> pd.DataFrame:
-    """The most that any core has of each pipe's time, and of each count that all the kernels keep."""
-    results = {name: analysis_of(*side) for name, side in sides.items()}
+def pipe_times(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
+    """The most that any core has. S is left out, since only a simulation counts the issue of instructions there."""
 
-    def rows(kernel: Kernel[Any, Any], tiling: Tiling, result: xr.Dataset) -> Iterator[Line]:
+    def rows(result: xr.Dataset) -> Iterator[Line]:
         for pipe, time_us in result["pipe_time_us"].max("core").to_series().items():
-            if time_us > 0:
-                yield f"busy time of {pipe}", "estimated", format_time(time_us)
-        for name in kernel.counts.load(tiling).quantities:
-            counts = [each.get(name) for each in results.values()]
-            if all(each is not None and each.dims == ("core",) for each in counts) and any(
-                each.any() for each in counts if each is not None
-            ):
-                about, most = result[name].attrs, result[name].max().item()
-                yield (
-                    about["long_name"],
-                    about["basis"],
-                    format_bytes(most) if about["units"] == "B" else f"{most:,.0f}",
-                )
+            if time_us > 0 and pipe != "S":
+                yield BOTTLENECK_WORDS[str(pipe)], "estimated", format_time(time_us)
 
-    return _table({name: list(rows(*side, results[name])) for name, side in sides.items()})
+    return _table({name: list(rows(result)) for name, result in results.items()})
 
 
 def time_words(result: xr.Dataset, rated_us: float = math.nan) -> str:

@@ -32,8 +32,7 @@ def baseline_side(kernel: Kernel[Any, Any], tiling: Tiling | None = None) -> Sid
     usual = default_kernel(kernel)
     if tiling is None:
         return Side(usual, usual.planner.vendor_tiling())
-    takes_it = isinstance(tiling, usual.tiling_type) or is_same_class(type(tiling), usual.tiling_type)
-    chosen = usual if takes_it else kernel
+    chosen = usual if is_same_class(type(tiling), usual.tiling_type) else kernel  # a subclass has more fields
     return Side(chosen, checked_tiling(chosen, tiling))
 
 

@@ -41,7 +41,11 @@ def whole_gain_words(before_us: float, after_us: float, conversion_us: float) ->
 
 def whole_change_words(old: Kernel[Any, Any], new: Kernel[Any, Any], before_us: float, after_us: float) -> str:
     """As `whole_gain_words`, for two kernels. They may store their tensors differently."""
-    was_us, now_us = conversion_time_us(old), conversion_time_us(new)
+    return whole_words(before_us, after_us, conversion_time_us(old), conversion_time_us(new))
+
+
+def whole_words(before_us: float, after_us: float, was_us: float, now_us: float) -> str:
+    """`was_us` and `now_us` are the times of the two sides' conversions."""
     if was_us == now_us:
         return whole_gain_words(before_us, after_us, now_us)
     return (

@@ -25,21 +25,28 @@ app = typer.Typer(
 )
 
 What = Annotated[
-    str, typer.Argument(metavar="WHAT", help="A preset, network, study, report, config.json, table or log.")
+    str, typer.Argument(metavar="WHAT", help="A preset, network, traffic, study, report, config.json, table or log.")
 ]
 ChipName = Annotated[
     str | None, typer.Option(help="A name, a platform .ini or a saved chip. [default: the study's, or 910B2]")
 ]
-Model = Annotated[str | None, typer.Option(help="The model that gives a serving batch its channels.")]
+Model = Annotated[str | None, typer.Option(help="The model that gives a serving batch or traffic its channels.")]
 Ranks = Annotated[int | None, typer.Option(help="Tensor-parallel size.")]
 Only = Annotated[str | None, typer.Option("--problem", help="Just this problem of several.")]
 Named = Annotated[
-    str | None, typer.Option("--tiling", help="A study's tiling, 'vendor' or 'tuned'. [default: the study's last]")
+    str | None,
+    typer.Option("--tiling", help="A study's tiling, 'vendor', 'host' or 'tuned'. [default: the study's last]"),
 ]
 Pins = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Pins a field; the others follow.")
 ]
-Kernels = Annotated[Path | None, typer.Option(help="A Python file to run, for a study's own kernels.")]
+Using = Annotated[
+    str | None,
+    typer.Option(metavar="KERNEL", help="Another kernel, set against the vendor's. `ascend-lab kernels` lists them."),
+]
+Kernels = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE.py", help="A Python file to run, for your own kernels. Repeatable.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")]
 
@@ -56,6 +63,7 @@ def about() -> None:
 
     \b
     ascend-lab report hunyuan_enc_down --chip 910B2 -o review.html
+    ascend-lab compare chat_4k_a --using blocked
     ascend-lab lab
     """
 
@@ -104,10 +112,22 @@ def workloads(json: Json = False) -> None:
     tables.show(tables.workloads(), json)
 
 
+@app.command("kernels")
+def list_kernels(kernels: Kernels = None, json: Json = False) -> None:
+    """List the kernels that --using takes.
+
+    \b
+    ascend-lab kernels --kernels my_kernels.py
+    """
+    from ascend_lab.cli import own_kernels, tables
+
+    tables.show(own_kernels.catalogue(own_kernels.definitions(kernels or ())), json)
+
+
 @app.command()
 def analyze(
     context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
-    named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
+    named: Named = None, pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False,
 ) -> None:  # fmt: skip
     """Show a tiling's time, load, memory and traffic.
 
@@ -122,7 +142,7 @@ def analyze(
 @app.command()
 def check(
     context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
-    named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
+    named: Named = None, pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False,
     max_regression: Annotated[float, typer.Option(min=0, help="Percent over the baseline's time.")] = 2,
 ) -> None:  # fmt: skip
     """Exit with 1 on an error finding or a predicted regression.
@@ -140,14 +160,15 @@ def sweep(
     context: typer.Context, what: What,
     axes: Annotated[list[str] | None, typer.Argument(help="FIELD=A,B,C or FIELD=FIRST:LAST:STEP")] = None,
     chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None,
-    pins: Pins = None, kernels: Kernels = None, json: Json = False,
+    pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False,
     others: Annotated[str, typer.Option(help="What the other fields do: follow, hold or tune.")] = "follow",
     top: Annotated[int, typer.Option(min=0, help="How many of the fastest to print; 0 for all. JSON has all.")] = 20,
 ) -> None:  # fmt: skip
-    """Score a grid over fields of the tiling, chip or problem.
+    """Score a grid over fields of the tiling, chip or problem, and over kernels.
 
     \b
     ascend-lab sweep chat_4k_a base_dim=512:4096:256 vector_cores=40,48
+    ascend-lab sweep chat_4k_a kernel=default,blocked dim=2048,6144
     """
     from ascend_lab.cli import tables
 
@@ -157,7 +178,7 @@ def sweep(
 @app.command()
 def tune(
     context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
-    pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     target: Annotated[str | None, typer.Option(help="knowledge_base keeps to what a record can deliver.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the result as a study.")] = None,
 ) -> None:  # fmt: skip
@@ -176,9 +197,27 @@ def tune(
 
 
 @app.command()
+def compare(
+    context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
+    named: Named = None, pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False,
+    tune_baseline: Annotated[bool, typer.Option("--tune-baseline", help="Tune the vendor's kernel too.")] = False,
+) -> None:  # fmt: skip
+    """Set a kernel or a tiling against the vendor's, problem by problem.
+
+    Without a tiling or --set it takes the tuner's. With --tiling host it takes the kernel's own host rule.
+
+    \b
+    ascend-lab compare traffic:mode=mixed,steps=20 --model qwen3.5-27b --using blocked --tiling host
+    """
+    from ascend_lab.cli import comparison
+
+    comparison.show_comparison(_subject(context), tune_baseline, json)
+
+
+@app.command()
 def verify(
     context: typer.Context, what: What, chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None,
-    named: Named = None, pins: Pins = None, kernels: Kernels = None, json: Json = False,
+    named: Named = None, pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False,
     whole: Annotated[bool, typer.Option("--whole", help="Run every core, even of a large launch.")] = False,
 ) -> None:  # fmt: skip
     """Execute a tiling here; exit with 1 if its values are wrong.
@@ -196,7 +235,7 @@ def export(
     context: typer.Context, what: What,
     output: Annotated[Path, typer.Option("--output", "-o", help="File or folder.")],
     chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None,
-    pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     format: Annotated[str | None, typer.Option(help="bytes, cpp, json, csv, msprof or knowledge_base.")] = None,
     turn_off_hf32: Annotated[bool, typer.Option("--turn-off-hf32", help="Write float32 records too.")] = False,
     small_gains: Annotated[bool, typer.Option("--small-gains", help="Record gains inside the error too.")] = False,
@@ -226,7 +265,7 @@ def report(
     context: typer.Context, what: What,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .html or .md file.")] = Path("review.html"),
     chip: ChipName = None, model: Model = None, tp: Ranks = None, only: Only = None, named: Named = None,
-    pins: Pins = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
+    pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     title: Annotated[str | None, typer.Option(help="The heading.")] = None,
     csv: Annotated[Path | None, typer.Option("--csv", help="A folder for the tables.")] = None,
     thorough: Annotated[bool, typer.Option("--thorough", help="Verify and simulate large launches too.")] = False,
@@ -235,6 +274,7 @@ def report(
 
     \b
     ascend-lab report hunyuan_enc_down --chip 910B2 -o review.html
+    ascend-lab report chat_4k_a --using blocked --tiling host
     """
     from ascend_lab.cli import tables
     from ascend_lab.reports.review import SUFFIXES

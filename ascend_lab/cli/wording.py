@@ -4,6 +4,7 @@ _OPTIONS = {
     "overwrite=True": "--overwrite",
     "turn_off_hf32=True": "--turn-off-hf32",
     "small_gains=True": "--small-gains",
+    "register it first, or pass it: Study.load(path, kernels=[...])": "pass its file as --kernels FILE.py",
     "Study.load(path, kernels=[...])": "--kernels FILE.py",
     "register it first": "pass the file that registers it as --kernels FILE.py",
 }

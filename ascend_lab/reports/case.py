@@ -12,17 +12,16 @@ from ascend_lab.analysis.calibration.measured import Measured, Setting
 from ascend_lab.analysis.execution import spot_check
 from ascend_lab.analysis.execution.verify import Verification
 from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, rated_time, trust_in_change
-from ascend_lab.analysis.side_by_side import kernel_words
+from ascend_lab.analysis.side_by_side import named_kernel
 from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import AscendLabError
 from ascend_lab.findings import Finding, errors_first
-from ascend_lab.formats.study.study import BASELINE, Study
+from ascend_lab.formats.study.study import BASELINE, HOST_RULE, Study
 
 # So that a report takes seconds.
 _WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 1.4, 100
 NOTABLE_RISE = 1.02
-HOST_RULE = "host rule"  # the name of the tiling that a variant picks itself
 
 
 class Case:
@@ -57,7 +56,9 @@ class Case:
         if self.failed:
             self.before_us = self.after_us = math.nan
         self.speedup = self.before_us / self.after_us
-        self.conversion_us = float(self.after["conversion_time_us"].item())
+        self.old_conversion_us, self.conversion_us = (
+            float(each["conversion_time_us"].item()) for each in (self.before, self.after)
+        )
         self.has_faulty_time = bool(self.before["faulty"] or self.after["faulty"])
         self._is_comparison = not self.failed and not self.has_faulty_time and not self.is_unchanged
         changes = measured.changes(self.old, self.new) if self._is_comparison else []
@@ -67,7 +68,7 @@ class Case:
     @property
     def baseline_words(self) -> str:
         if self.is_variant:
-            return kernel_words(self.old.kernel) + (" with the baseline tiling" if self._has_own_baseline else "")
+            return named_kernel(self.old.kernel) + (" with the baseline tiling" if self._has_own_baseline else "")
         return "the baseline" if self.baseline_name == BASELINE else f"the {self.kernel.planner.baseline_words} tiling"
 
     @property
@@ -78,11 +79,17 @@ class Case:
         planner = self.kernel.planner
         is_own = self.candidate_name in (HOST_RULE, planner.baseline_name) and self.candidate == planner.vendor_tiling()
         tiling = "its host rule" if is_own else f"the tiling {name}"
-        return f"{kernel_words(self.kernel)} with {tiling}"
+        return f"{named_kernel(self.kernel)} with {tiling}"
 
     def label(self, name: str) -> str:
-        """Of a side, for a caption."""
-        return f"“{name}”" + (f" on {kernel_words(self.sides[name].kernel)}" if self.is_variant else "")
+        """Of the baseline or the candidate, for a caption."""
+        if name == self.candidate_name:
+            return self.candidate_words
+        return self.baseline_words if self.is_variant else f"“{name}”"
+
+    @property
+    def usual_words(self) -> str:
+        return named_kernel(self.kernel.usual) if self.kernel.has_usual else "the default kernel"
 
     @property
     def best_known_us(self) -> tuple[float, float]:
@@ -164,7 +171,7 @@ class Case:
             check = spot_check.spot_check(self.kernel, self.candidate, _WHOLE_WITHIN_SECONDS * self.limit_factor)
         except AscendLabError as refusal:
             return None, f"Not run. {refusal}"
-        whose = f", with {kernel_words(self.kernel)}" if self.is_variant else ""
+        whose = f", with {named_kernel(self.kernel)}" if self.is_variant else ""
         return check.verification, f"On a CPU{whose}: {check.words}"
 
     def drawbacks(self) -> Iterator[str]:

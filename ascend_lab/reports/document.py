@@ -42,6 +42,7 @@ class Table(NamedTuple):
     frame: pd.DataFrame
     marked_against: int | None = None  # later columns are marked where they differ from this one
     marked_rows: frozenset[int] = frozenset()
+    is_stepwise: bool = False  # they are marked against the column before instead
 
     @classmethod
     def of_tilings(cls, title: str, columns: pd.DataFrame) -> "Table":
@@ -49,15 +50,16 @@ class Table(NamedTuple):
 
     def rows(self) -> Iterator[list[tuple[str, bool]]]:
         """Each cell's text, and whether it is marked."""
-        first = self.marked_against
         for number, row in enumerate(self.frame.to_numpy(object)):
             yield [
-                (
-                    cell_text(cell),
-                    number in self.marked_rows or (first is not None and at > first and cell != row[first]),
-                )
-                for at, cell in enumerate(row)
+                (cell_text(cell), number in self.marked_rows or self._differs(row, at)) for at, cell in enumerate(row)
             ]
+
+    def _differs(self, row: Any, at: int) -> bool:
+        """An empty cell is of a field or a buffer that only the other kernel has."""
+        if self.marked_against is None or at <= self.marked_against:
+            return False
+        return row[at] not in ("", row[at - 1 if self.is_stepwise else self.marked_against])
 
 
 ReportPart = Heading | Text | Code | Points | Picture | Table

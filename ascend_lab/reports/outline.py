@@ -10,15 +10,17 @@ from ascend_lab import plots
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import format_bytes
 from ascend_lab.analysis.calibration.measured import Measured
-from ascend_lab.analysis.side_by_side import kernel_label, kernel_words
+from ascend_lab.analysis.gains import struct_saved_us
+from ascend_lab.analysis.side_by_side import kernel_label, named_kernel
+from ascend_lab.analysis.sides import default_kernel
 from ascend_lab.analysis.whole_call import whole_speedup
 from ascend_lab.errors import ProblemError
 from ascend_lab.formats.export.export import left_out_lines
-from ascend_lab.formats.study.study import Study
+from ascend_lab.formats.study.study import HOST_RULE, Study
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.plots import svg
 from ascend_lab.reports import variant, verdict
-from ascend_lab.reports.case import HOST_RULE, Case
+from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
 from ascend_lab.reports.sections import Sections
 
@@ -89,7 +91,7 @@ def _subject(study: Study, cases: Sequence[Case]) -> Iterator[ReportPart]:
     cores = f"{chip.cube_cores} cube and {chip.vector_cores} vector cores at {chip.clock_mhz:g} MHz"
     what = f"{len(cases)} problems, called {sum(case.calls for case in cases):,.0f} times in all"
     has_variants = any(case.is_variant for case in cases)
-    sources = [f"{each.source} for {kernel_words(each)}" if has_variants else each.source for each in kernels]
+    sources = [f"{each.source} for {named_kernel(each)}" if has_variants else each.source for each in kernels]
     yield Heading("Problem and chip")
     yield Points(
         [
@@ -129,10 +131,13 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
     )
     if is_measured:
         table.insert(2, "speed-up (measured)", [case.change.speedup if case.change else math.nan for case in cases])
-    if any(case.conversion_us > 0 for case in cases):
+    if any(case.old_conversion_us + case.conversion_us > 0 for case in cases):
         table["speed-up with conversions (estimated)"] = [
-            whole_speedup(case.before_us, case.after_us, case.conversion_us) for case in cases
+            whole_speedup(case.before_us + case.old_conversion_us, case.after_us + case.conversion_us, 0)
+            for case in cases
         ]
+    if any(saved_us := [struct_saved_us(case.old.kernel, case.kernel) for case in cases]):
+        table["µs saved by the struct (estimated)"] = saved_us
     table["traffic × (exact)"] = [
         (case.after["gm_traffic_bytes"] / case.before["gm_traffic_bytes"]).item() for case in cases
     ]
@@ -164,7 +169,11 @@ def _measurements(study: Study, measured: Measured, cases: Sequence[Case]) -> Re
             label += f" ({setting.words})"
         own_name = HOST_RULE if each.problem.is_variant else "vendor"
         tiling = own_name if each.tiling is None else named.get(each.tiling, "another")
-        kernel = each.problem.kernel_name if each.problem.is_variant or not case else kernel_label(case.kernel.usual)
+        kernel = (
+            each.problem.kernel_name
+            if each.problem.is_variant or not case
+            else kernel_label(default_kernel(case.kernel))
+        )
         error_percent = 100 * (predicted_us / each.time_us - 1)
         lines.append((label, kernel, tiling, each.time_us, predicted_us, error_percent, outlier))
     columns = [

@@ -21,11 +21,10 @@ from ascend_lab.analysis.workload import Workload
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
 from ascend_lab.formats.sheets.tables import csv_text
 from ascend_lab.formats.study.problem_tables import baseline_problem
-from ascend_lab.formats.study.study import BASELINE, FELL_BACK, Study
+from ascend_lab.formats.study.study import BASELINE, FELL_BACK, HOST_RULE, Study
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.reports import html_page, markdown, outline
-from ascend_lab.reports.case import HOST_RULE
 from ascend_lab.reports.document import Points, Table
 from ascend_lab.reports.reopening import Reopening
 
@@ -83,10 +82,8 @@ def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
         baseline, candidate = (
             row[side] if isinstance(row[side], Tiling) else None for side in ("baseline_tiling", "candidate_tiling")
         )
-        if baseline and (theirs := row.get("baseline_problem")) not in (
-            None,
-            baseline_problem(problem, chip, baseline),
-        ):
+        theirs = row.get("baseline_problem")
+        if baseline and theirs and theirs != baseline_problem(problem, chip, baseline):
             raise ArgumentError(
                 f"A report sets a kernel against the vendor's, but the baseline of {name} is {theirs.kernel_name}. "
                 "Compare without baseline=."

@@ -15,18 +15,20 @@ from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
 from ascend_lab.analysis.execution.simulate import can_simulate_part, simulate_core
 from ascend_lab.analysis.gains import rated_time
-from ascend_lab.analysis.side_by_side import kernel_words
+from ascend_lab.analysis.side_by_side import named_kernel
 from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
+from ascend_lab.analysis.tuning.causes import causes_of_change
 from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import AscendLabError
+from ascend_lab.formats.study.study import HOST_RULE
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.plots import svg
 from ascend_lab.reports import variant
-from ascend_lab.reports.case import HOST_RULE, Case
+from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
 
 _MOST_INSTRUCTIONS = 120_000  # about a second
@@ -63,22 +65,13 @@ class Sections:
     def _tilings(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
         title = "Fields, under the vendor's names" if kernel.operator else "Fields"
-        yield Table.of_tilings(title, side_by_side.fields(case.sides))
-        if case.is_unchanged or math.isnan(case.speedup):
-            return
-        if case.has_two_kernels:
-            both = {case.baseline_name: case.old, case.candidate_name: case.new}
-            yield Table.of_tilings("The most on any one core", side_by_side.busiest(both))
-        else:
-            loads = (kernel.counts.load(tiling) for tiling in (case.old.tiling, case.candidate))
-            yield Text(
-                " ".join(
-                    [
-                        "In counts, which are exact unless called predicted:",
-                        *kernel.tuner.explain(case.old.tiling, case.candidate, *loads),
-                    ]
-                )
-            )
+        yield Table.of_tilings(title, side_by_side.fields(case.sides))._replace(is_stepwise=case.is_variant)
+        if (
+            not case.is_unchanged
+            and not math.isnan(case.speedup)
+            and (causes := list(causes_of_change(case.old, case.new)))
+        ):
+            yield Text(" ".join(["In counts, which are exact unless called predicted:", *causes]))
 
     def _memory_and_load(self) -> Iterator[ReportPart]:
         case = self._case
@@ -104,26 +97,24 @@ class Sections:
         yield Table.of_tilings("Outcomes", side_by_side.outcomes(case.sides, simulates=True))
         if math.isnan(case.after["time_us"].item()):
             return
+        if case.has_two_kernels:
+            yield Table.of_tilings("Busy time of each pipe, on its busiest core", side_by_side.pipe_times(case.both))
         if case.conversion_us > 0:
             yield from self._conversions()
-        yield from self._rooflines()
+        yield from self._roofline()
         for name in self._pictured:
             if not math.isnan(case.both[name]["time_us"].item()):
                 yield from self._timeline(*case.sides[name], f" under {case.label(name)}" if case.is_variant else "")
 
-    def _rooflines(self) -> Iterator[ReportPart]:
-        """Two kernels share a picture only if they count the same work against the same peak."""
+    def _roofline(self) -> Iterator[ReportPart]:
+        """The baseline's kernel is in it only if that counts the same work against the same peak."""
         case = self._case
         is_shared = not case.has_two_kernels or all(
             case.before[name].equals(case.after[name]) for name in ("rated_work", "peak_work_per_us")
         )
-        for name in [case.candidate_name] if is_shared else self._pictured:
-            if (result := case.both[name])["legal"] and result["rated_work"] > 0:
-                whose, shown = ("", case.both) if is_shared else (f" of {case.label(name)}", {name: result})
-                caption = f"Roofline{whose} (exact work and traffic, estimated time)"
-                yield self._picture(caption, 3.4, functools.partial(plots.roofline, shown))
-        if not is_shared:
-            yield Text("The two kernels count their work differently, so do not compare their shares of the peak.")
+        if case.after["legal"] and case.after["rated_work"] > 0:
+            plot = functools.partial(plots.roofline, case.both if is_shared else {case.candidate_name: case.after})
+            yield self._picture("Roofline (exact work and traffic, estimated time)", 3.4, plot)
 
     def _timeline(self, kernel: Kernel[Any, Any], tiling: Tiling, under: str) -> Iterator[ReportPart]:
         core = kernel.counts.slowest_core(tiling)
@@ -161,10 +152,10 @@ class Sections:
 
         if case.is_variant:
             usual = baseline_side(kernel)
-            offer(kernel_words(usual.kernel), usual)
+            offer(named_kernel(usual.kernel), usual)
             with contextlib.suppress(AscendLabError):
                 tuned = tune(usual.kernel.problem, kernel.chip).tiling
-                offer(f"{kernel_words(usual.kernel)}, tuned", Side(usual.kernel, tuned))
+                offer(f"{named_kernel(usual.kernel)}, tuned", Side(usual.kernel, tuned))
             offer(HOST_RULE, Side(kernel, kernel.planner.vendor_tiling()))
         axes = axes_around(kernel, case.candidate)
         if not math.isnan(case.after_us):

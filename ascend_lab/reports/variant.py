@@ -1,6 +1,5 @@
 """What a report says only of a variant: what each change saves, how to apply it, and what its time rests on."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,17 +7,13 @@ import pandas as pd
 
 from ascend_lab._util.units import counted
 from ascend_lab.analysis.gains import rated_time
-from ascend_lab.analysis.side_by_side import differences, kernel_words
+from ascend_lab.analysis.side_by_side import differences, named_kernel
 from ascend_lab.analysis.sides import Side
 from ascend_lab.analysis.sweeps.switches import switch_worth, switches_of
 from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.base.tiling import value_text
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Points, ReportPart, Table, Text
-
-
-def struct_words(cases: Sequence[Case], with_total: bool = True) -> str:
-    return ""
 
 
 def changes(case: Case, level: int) -> Iterator[ReportPart]:
@@ -34,11 +29,14 @@ def changes(case: Case, level: int) -> Iterator[ReportPart]:
 def _steps(case: Case) -> Iterator[ReportPart]:
     sides = list(case.sides.values())
     times_us = pd.Series([rated_time(*side).time_us for side in sides])
-    changed = [differences(new, old) or "nothing" for old, new in itertools.pairwise(sides)]
+    changed, last_timed = [], sides[0]
+    for side, time_us in zip(sides[1:], times_us[1:], strict=True):
+        changed.append(differences(side, last_timed) or "nothing")
+        last_timed = last_timed if math.isnan(time_us) else side
     table = pd.DataFrame(
         {
             "step": list(case.sides),
-            "what changes": [kernel_words(case.old.kernel), *changed],
+            "what changes": [named_kernel(case.old.kernel), *changed],
             "µs (estimated)": times_us,
             "saves µs (estimated)": times_us.ffill().shift() - times_us,
             "speed-up so far (estimated)": times_us[0] / times_us,
@@ -78,7 +76,7 @@ def _switches(case: Case) -> Iterator[ReportPart]:
 def how_to_apply(cases: Sequence[Case], refused: Mapping[str, ProblemError]) -> Iterator[ReportPart]:
     if not (ours := [case for case in cases if case.is_variant and not case.failed]):
         return
-    kernels, usual = _names(ours), kernel_words(ours[0].kernel.usual)
+    kernels, usual = _names(ours), ours[0].usual_words
     by_hand = [case for case in ours if case.candidate != case.kernel.planner.vendor_tiling()]
     if not by_hand:
         host = "Port the kernel's host rule too. It gives every candidate tiling in this report."
@@ -93,7 +91,7 @@ def how_to_apply(cases: Sequence[Case], refused: Mapping[str, ProblemError]) -> 
     yield Heading("How to apply it")
     yield Points(
         [
-            ("Kernel", f"This gain needs new code on the device. Write {kernels} in AscendC, and build the operator."),
+            ("Kernel", f"No tiling alone makes this change. Write {kernels} in AscendC, and build it."),
             ("Host code", host),
             ("Other problems", f"Keep {usual} for any problem that the new one does not support{among}."),
             ("Check", "Compare the device's outputs with the reference, by ascend_lab.verify with outputs=. "
@@ -107,9 +105,9 @@ def limits(cases: Sequence[Case]) -> Iterator[ReportPart]:
         yield Text(
             f"The predicted time of {_names(ours)} is not validated on a device. It adds up the costs of instructions, "
             "which were fitted to other kernels. The code was not compiled, so the time leaves out what a compiler "
-            f"adds or saves. It is taken to start as quickly as {kernel_words(ours[0].kernel.usual)}."
+            f"adds or saves. It is taken to start as quickly as {ours[0].usual_words}."
         )
 
 
 def _names(cases: Sequence[Case]) -> str:
-    return " and ".join(dict.fromkeys(kernel_words(case.kernel) for case in cases))
+    return " and ".join(dict.fromkeys(named_kernel(case.kernel) for case in cases))

@@ -1,6 +1,7 @@
 """A report's first three lines. Errors and wrong values come first, then measurements, then predictions."""
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -8,13 +9,20 @@ from ascend_lab._util.units import counted, format_time
 from ascend_lab.analysis.accuracy import accuracy_of
 from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.calibration.measured import MeasuredRow
-from ascend_lab.analysis.gains import SLOWER_BELOW, Totals, rated_time, totals
-from ascend_lab.analysis.side_by_side import kernel_words, time_words
+from ascend_lab.analysis.gains import (
+    SLOWER_BELOW,
+    Totals,
+    rated_time,
+    struct_saved_us,
+    struct_words,
+    total_struct_words,
+    totals,
+)
+from ascend_lab.analysis.side_by_side import named_kernel, time_words
 from ascend_lab.analysis.sides import baseline_side
-from ascend_lab.analysis.whole_call import total_conversion_us, whole_gain_words
+from ascend_lab.analysis.whole_call import total_conversion_us, whole_change_words, whole_words
 from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.base.tolerated import tolerated_in
-from ascend_lab.reports import variant
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
 
@@ -45,33 +53,50 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
             f"against {format_time(change.before.time_us)} for {theirs}."
         )
         yield _measured_ratio(change.speedup)
-        yield from (f"The predicted times were {predicted}.", variant.struct_words([case]), _usual_time(case))
+        yield from (f"The predicted times were {predicted}.", _struct(case), _usual_time(case))
         return
     for whose, side in ((name, case.new), (theirs, case.old)):
         yield from (f"Measured time of {whose}: {words}." for words in case.measured_words(side)[:1])
     is_simulated = case.is_simulated or (case.has_two_kernels and case.baseline_is_simulated)
     yield f"Predicted time of {name}: {predicted} for {theirs}{', by simulation' if is_simulated else ''}."
     yield _predicted_ratio(case.speedup)
-    yield from (variant.struct_words([case]), _on_the_whole(case), _usual_time(case))
+    yield from (_struct(case), _on_the_whole(case), _usual_time(case))
     if is_simulated and predicted != (analyzed := f"{time_words(case.after)}, against {time_words(case.before)}"):
         yield f"Without simulation, `analyze` gives {analyzed}."
     if case.has_faulty_time:
         yield "The time of a faulty kernel is not rated, so there is no speed-up."
 
 
+def _struct(case: Case) -> str:
+    return struct_words(case.old.kernel, case.kernel, case.before_us, case.after_us)
+
+
+def _structs(timed: Sequence[Case], with_total: bool) -> str:
+    saved_us = [struct_saved_us(case.old.kernel, case.kernel) for case in timed]
+    if not any(saved_us):
+        return ""
+    if not with_total:
+        return "The tiling structs differ in size, and “All problems” says what that alone saves."
+    calls = [case.calls for case in timed]
+    total = totals(calls, (case.before_us for case in timed), (case.after_us for case in timed))
+    return total_struct_words(total, math.fsum(map(operator.mul, calls, saved_us)))
+
+
 def _usual_time(case: Case) -> str:
     """The vendor's kernel is named even where the user's baseline is on the variant."""
     if not case.is_variant or case.has_two_kernels:
         return ""
+    if not case.kernel.has_usual:
+        return "The default kernel does not run this problem on this chip."
     usual = baseline_side(case.kernel)
     time = time_words(analysis_of(*usual), rated_time(*usual).time_us)
-    return f"Predicted time of {kernel_words(usual.kernel)}: {time}."
+    return f"Predicted time of {named_kernel(usual.kernel)}: {time}."
 
 
 def _on_the_whole(case: Case) -> str:
     if any(finding.rule == "runs_as_matmul" for finding in case.findings):
         return "From PyTorch this layer runs as a matmul, so these times apply only if you launch the kernel yourself."
-    return whole_gain_words(case.before_us, case.after_us, case.conversion_us)
+    return whole_change_words(case.old.kernel, case.kernel, case.before_us, case.after_us)
 
 
 def _trust_in_one(case: Case) -> Iterator[str]:
@@ -89,7 +114,13 @@ def _trust_in_one(case: Case) -> Iterator[str]:
     if not case.is_unchanged and is_measured and not case.has_faulty_time:
         yield f"The speed-up is only predicted. To measure it, time both {_things([case])} in the same way."
     yield "A fix of the error may change the time." if case.after["faulty"] else ""
-    yield case.trust.words
+    if not case.has_two_kernels:
+        yield case.trust.words
+        return
+    yield f"The time of {named_kernel(case.kernel)} is {accuracy_of(*case.new).words}."
+    yield f"For {named_kernel(case.old.kernel)}: {accuracy_of(*case.old).words}."
+    if case.trust.within_error:
+        yield "So small a change may not be real, so time both on a device."
 
 
 def _things(cases: Sequence[Case]) -> str:
@@ -118,7 +149,7 @@ def of_many(
     ]
     times = _totals(measured, only_predicted, timed) if with_total else _ranges(len(cases), measured, only_predicted)
     result = list(times) if timed or measured else [f"No problem has a predicted time under both {_things(cases)}."]
-    result = [*_kernels(cases), *result, variant.struct_words(timed, with_total)]
+    result = [*_kernels(cases), *result, _structs(timed, with_total)]
 
     worst_first = sorted(cases, key=lambda case: case.best_known_speedup if case.has_speedup else math.inf)
     troubles = wrong | {
@@ -148,7 +179,10 @@ def of_many(
 
 
 def _kernels(cases: Sequence[Case]) -> Iterator[str]:
-    pairs = Counter((kernel_words(case.kernel), case.baseline_words) for case in cases if case.is_variant)
+    variants = [case for case in cases if case.is_variant]
+    pairs = Counter((case.candidate_words, case.baseline_words) for case in variants)
+    if len(pairs) > 2:  # too many tilings to name
+        pairs = Counter((named_kernel(case.kernel), named_kernel(case.old.kernel)) for case in variants)
     for (ours, theirs), count in pairs.items():
         scope = f" in {count} of the {len(cases)} problems" if count < len(cases) else ""
         yield f"This sets {ours} against {theirs}{scope}."
@@ -167,9 +201,11 @@ def _totals(measured: Sequence[Case], only_predicted: Sequence[Case], timed: Seq
 
     if not measured:
         before_us, after_us, speedup = total(timed)
-        conversion_us = total_conversion_us((case.calls for case in timed), (case.conversion_us for case in timed))
+        calls = [case.calls for case in timed]
+        old_conversion_us = total_conversion_us(calls, (case.old_conversion_us for case in timed))
+        conversion_us = total_conversion_us(calls, (case.conversion_us for case in timed))
         yield from (sentence("Predicted", timed), _predicted_ratio(speedup))
-        yield whole_gain_words(before_us, after_us, conversion_us)
+        yield whole_words(before_us, after_us, old_conversion_us, conversion_us)
         return
     yield from (sentence("Measured", measured), _measured_ratio(total(measured).speedup))
     if only_predicted:
@@ -205,7 +241,7 @@ def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case]) -> 
 def _accuracies(case: Case) -> list[str]:
     if not case.is_variant:
         return [accuracy_of(*case.new).brief_words]
-    return [f"for {kernel_words(side.kernel)}, {accuracy_of(*side).brief_words}" for side in (case.new, case.old)]
+    return [f"for {named_kernel(side.kernel)}, {accuracy_of(*side).brief_words}" for side in (case.new, case.old)]
 
 
 def _first(names: Sequence[str]) -> str:

@@ -198,7 +198,7 @@ def _choose(rule: TilingRule, problem: Problem, chip: Chip, or_on: Problem | Non
             raise ArgumentError("The rule returned None instead of a tiling.")
         if isinstance(chosen, Tuning) and chosen.problem.using(DEFAULT_KERNEL) == problem.using(DEFAULT_KERNEL):
             kernel = kernel_for(chosen.problem, chip)  # the rule may have tuned another kernel
-        elif or_on and or_on.is_variant and not problem.is_variant and not isinstance(chosen, kernel.tiling_type):
+        elif or_on and or_on.is_variant and not problem.is_variant and type(chosen) is not kernel.tiling_type:
             kernel = baseline_side(kernel_for(or_on, chip), tiling_of(chosen)).kernel
         tiling = checked_tiling(kernel, tiling_of(chosen))
         score = kernel.counts.load(tiling).score

@@ -26,6 +26,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 if TYPE_CHECKING:
     from ascend_lab.formats.study.schema import MeasurementSchema, OtherChipSchema, ProblemSchema, TilingTables
 
+HOST_RULE = "host rule"  # the name of the tiling that a variant picks itself
 FELL_BACK = "none, as a rule failed"  # the name of a tiling that only stands in
 
 Tilings = dict[str, dict[str, Tiling]]  # by the problem's name, and then by their own
