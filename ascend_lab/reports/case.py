@@ -174,6 +174,16 @@ class Case:
         whose = f", with {named_kernel(self.kernel)}" if self.is_variant else ""
         return check.verification, f"On a CPU{whose}: {check.words}"
 
+    @property
+    def _used_bytes(self) -> dict[str, list[float]]:
+        """Before and after, for each memory of the candidate's kernel."""
+        used = [each["memory_used_bytes"].to_series() for each in (self.before, self.after)]
+        return {memory: [each.get(memory, 0) for each in used] for memory in self.kernel.memories}
+
+    @property
+    def takes_more_memory(self) -> bool:
+        return any(now > NOTABLE_RISE * was for was, now in self._used_bytes.values())
+
     def drawbacks(self) -> Iterator[str]:
         before, after = self.before, self.after
         if not after["legal"]:
@@ -191,8 +201,7 @@ class Case:
             for what, name in (("traffic", "gm_traffic_bytes"), ("workspace", "workspace_bytes"))
             if name in before and name in after
         }
-        used = [each["memory_used_bytes"].to_series() for each in (before, after)]
-        sizes |= {f"{memory} use": [each.get(memory, 0) for each in used] for memory in self.kernel.memories}
+        sizes |= {f"{memory} use": pair for memory, pair in self._used_bytes.items()}
         for what, (was, now) in sizes.items():
             if now > NOTABLE_RISE * was:
                 yield f"{what} rises from {format_bytes(was)} to {format_bytes(now)}"

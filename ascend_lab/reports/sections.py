@@ -33,6 +33,7 @@ from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Ta
 
 _MOST_INSTRUCTIONS = 120_000  # about a second
 _WIDTH_INCHES = 8.0
+_TIMELINE_US = 12.0  # single instructions can still be seen
 
 
 def _load(result: xr.Dataset, top_us: float, ax: Axes) -> None:
@@ -128,8 +129,14 @@ class Sections:
             yield Text(f"There is no timeline{under}, as the slowest core issues about {count:,.0f} instructions.")
         elif not (trace := simulate_core(kernel, tiling, core)).events.empty:
             whose, height_inches = ("block", 4.0) if kernel.core_kind == "mix" else ("core", 2.6)
-            title = f"The slowest {whose}'s first instructions{under} (estimated)"
-            yield self._picture(title, height_inches, functools.partial(plots.timeline, trace))
+            which, window = "first instructions", dict[str, Any]()
+            if self._case.has_two_kernels:  # one scale for both, and past the start, which says little of the rest
+                longest_us = max(each["core_time_us"].fillna(0).max().item() for each in self._case.both.values())
+                span_us, end_us = min(1.02 * longest_us, _TIMELINE_US), trace.events["end_us"].max()
+                start_us = round(max(end_us - span_us, 0) / 2)
+                which, window = "instructions", {"start_us": start_us, "end_us": start_us + span_us}
+            title = f"The slowest {whose}'s {which}{under} (estimated)"
+            yield self._picture(title, height_inches, functools.partial(plots.timeline, trace, **window))
 
     def _conversions(self) -> Iterator[ReportPart]:
         times_us = conversion_times_us(self._kernel)

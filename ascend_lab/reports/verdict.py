@@ -118,7 +118,8 @@ def _trust_in_one(case: Case) -> Iterator[str]:
         yield case.trust.words
         return
     yield f"The time of {named_kernel(case.kernel)} is {accuracy_of(*case.new).words}."
-    yield f"For {named_kernel(case.old.kernel)}: {accuracy_of(*case.old).words}."
+    band, words, _ = accuracy_of(*case.old)
+    yield f"{'The time of' if math.isnan(band) else 'The error for'} {named_kernel(case.old.kernel)} is {words}."
     if case.trust.within_error:
         yield "So small a change may not be real, so time both on a device."
 
@@ -160,6 +161,8 @@ def of_many(
         "Left out of the total" if with_total else "Without a speed-up": [
             case for case in cases if not case.has_speedup
         ],
+        "On another kind of core": [case for case in cases if case.kernel.core_kind != case.old.kernel.core_kind],
+        "More on-chip memory": [case for case in timed if case.has_two_kernels and case.takes_more_memory],
         "More traffic": [
             case for case in timed if case.after["gm_traffic_bytes"] > NOTABLE_RISE * case.before["gm_traffic_bytes"]
         ],

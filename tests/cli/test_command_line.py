@@ -4,11 +4,13 @@ import subprocess
 import sys
 import warnings
 
+import own_variants
 import pandas as pd
 import pytest
 
 import ascend_lab as al
 from ascend_lab import cli
+from ascend_lab._util.warning import warnings_to
 from ascend_lab.cli import tables
 from ascend_lab.cli.lab import copy_examples
 
@@ -96,6 +98,11 @@ def test_check_fails_on_an_illegal_tiling_or_a_regression(command):
         ("sweep short_chunks base_dim=1:9:0", "FIRST:LAST"),
         ("sweep wan21_vae", "--problem"),
         ("export short_chunks --set base_dim=6144 -o t.bin", "illegal"),
+        ("analyze short_chunks --using blokced", "Did you mean 'blocked'"),
+        ("analyze r3d18_down --using blocked", "--kernels FILE.py"),
+        ("analyze short_chunks --kernels absent.py", "Cannot read"),
+        ("compare short_chunks --tiling hots", "Did you mean 'host'"),
+        ("compare traffic:step=2", "Did you mean 'steps'"),
         ("report short_chunks -o review.pdf", ".html or .md"),
     ],
 )
@@ -148,3 +155,79 @@ def test_check_fails_a_candidate_that_was_measured_slower(command, tmp_path):
     (row,) = command("check s.toml --json", status=1)
     assert (row["status"], row["change_percent"], row["change_is_measured"]) == ("REGRESSION", 25, True)
     assert "thousands mark" in command("sweep short_chunks base_dim=1,024", status=2)
+
+
+OWN = f"--kernels {shlex.quote(own_variants.__file__)}"
+
+
+def predicted_us(problem, tiling=None):
+    return al.analyze(problem, "910B2", tiling)["time_us"].item()
+
+
+def test_shipped_kernels_and_the_users_are_listed(command):
+    listed = {(row["problem"], row["kernel"]) for row in command(f"kernels {OWN} --json")}
+    assert listed >= {("causal_conv1d", "blocked"), ("causal_conv1d", "strips"), ("elementwise", "in_place_relu")}
+
+
+def test_every_command_sets_a_variant_against_the_vendors_kernel(command):
+    vendors, blocked = predicted_us(CONV), predicted_us(CONV.using("blocked"))
+    for line, baseline, candidate in (
+        ("analyze", "baseline_time_us", "time_us"),
+        ("check", "predicted_baseline_us", "predicted_us"),
+        ("compare --tiling host", "baseline_time_us", "candidate_time_us"),
+    ):
+        (row,) = command(f"{line} short_chunks --using blocked --json")
+        assert [row["baseline_kernel"], row[baseline], row["kernel"], row[candidate]] == [
+            "default",
+            vendors,
+            "blocked",
+            blocked,
+        ]
+        text = command(f"{line} short_chunks --using blocked")
+        assert "“blocked”" in text
+        assert "vendor's" in text
+    rows = command("sweep short_chunks kernel=default,blocked --json")
+    assert [(row["kernel"], row["time_us"]) for row in rows] == [("default", vendors), ("blocked", blocked)]
+    assert command("tune short_chunks --using blocked -o best.toml --json")[0]["baseline_time_us"] == vendors
+    (row,) = command("compare best.toml --tune-baseline --json")
+    assert (row["kernel"], row["baseline_time_us"]) == ("blocked", al.tune(CONV, "910B2").time_us)
+
+
+def test_traffic_is_generated_as_in_python(command):
+    rows = command("analyze traffic:mode=decode,steps=2,seed=3 --model qwen3.5-27b --tp 2 --using blocked --json")
+    steps = al.workloads.traffic("qwen3.5-27b", 2, mode="decode", steps=2, seed=3)
+    assert [row["time_us"] for row in rows] == [predicted_us(step.using("blocked")) for step in steps]
+
+
+@pytest.mark.parametrize(
+    "verb", ["analyze", "check --max-regression 99", "tune --set channels=64", "compare", "verify"]
+)
+def test_an_unsupported_problem_is_a_row_and_stops_no_other(verb, command):
+    al.Study({"decode": al.CausalConv1d([1], 64, mode="decode"), "prefill": al.CausalConv1d([4], 64)}, "910B2").save(
+        "s.toml"
+    )
+    assert "it does only prefill" in command(f"{verb} s.toml --using strips {OWN}")
+    rows = {row["name"]: str(row) for row in command(f"{verb} s.toml --using strips {OWN} --json")}
+    assert {name: "does not support" in row for name, row in rows.items()} == {"decode": True, "prefill": False}
+
+
+def test_a_study_keeps_its_baseline_on_another_kernel(command):
+    even = al.plan(CONV, "910B2", base_dim=3072)
+    al.Study(CONV, "910B2", {"baseline": even, "narrow": al.plan(CONV, "910B2", base_dim=256)}).save("s.toml")
+    with warnings_to((said := []).append):
+        (row,) = command("check s.toml --using blocked --json")
+    assert said == ["These tilings are for another kernel, and are left out: 'narrow'."]
+    assert (row["predicted_baseline_us"], row["predicted_us"]) == (
+        predicted_us(CONV, even),
+        predicted_us(CONV.using("blocked")),
+    )
+
+
+def test_a_kernels_file_may_print_and_be_in_a_package(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (package := tmp_path / "my_ops").mkdir()
+    (package / "__init__.py").write_text("from own_variants import strips")
+    (package / "convs.py").write_text("from . import strips as mine\nprint('loading')")
+    assert "mine" in [row["kernel"] for row in command("kernels --kernels my_ops/convs.py --json")]
+    (package / "broken.py").write_text("\n1 / 0")
+    assert "broken.py, line 2 failed: ZeroDivisionError" in command("kernels --kernels my_ops/broken.py", 2)
