@@ -28,7 +28,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, VERMILION = (
     "#D55E00",
 )
 INK, FAINT, GREY, PALE = "#222222", "#555555", "#777777", "#77777733"
-SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, "#882255")
+SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, "#882255", "#999933")
 PIPE_COLOURS = {"S": INK, "MTE2": BLUE, "MTE1": SKY, "V": GREEN, "M": ORANGE, "FIX": VERMILION, "MTE3": PURPLE}
 SMALL, NORMAL = 8, 9
 
@@ -138,9 +138,9 @@ def _points_down(ax: Axes, points: float) -> ScaledTranslation:
     return ScaledTranslation(0, -points / 72, ax.figure.dpi_scale_trans)
 
 
-def explain_absence(ax: Axes, title: str, result: xr.Dataset) -> Axes:
+def explain_absence(ax: Axes, title: str, result: xr.Dataset, text: str = "") -> Axes:
     reason = result["reason"].item()
-    text = f"Undefined for this tiling ({reason})." if reason else "Not known for this result."
+    text = text or (f"Undefined for this tiling ({reason})." if reason else "Not known for this result.")
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color=GREY, fontsize=NORMAL)
     ax.set(xticks=[], yticks=[])
     if legend := ax.get_legend():  # of what these axes showed before

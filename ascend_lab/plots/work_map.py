@@ -1,6 +1,7 @@
 """The map of which core owns which part of the output."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,12 @@ from matplotlib.axis import Axis
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 
+from ascend_lab._util.integers import ceil_div
+from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.plots import style
+
+_MOST_IN_A_STRIP = 256  # more would each be under two pixels wide
+_MOST_PARTS = 20_000  # about two seconds of drawing
 
 
 class _Axis(NamedTuple):
@@ -27,7 +33,8 @@ class _Axis(NamedTuple):
 def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """The output as a rectangle, each part coloured and numbered by the core that computes it.
 
-    An output with four axes nests two along each side. What no core writes is hatched.
+    An output with four axes nests two along each side. A flat one in many parts is folded into rows.
+    What no core writes is hatched.
     """
     style.require_analysis(result)
     ax = style.prepare(ax, 4)
@@ -39,20 +46,30 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         return style.explain_absence(ax, title, result)
     names = [stop.attrs["output_axis"] for stop in stops]
     real = stops[0].values > result[f"{names[0]}_start"].values
+    shares = Shares(
+        {name: stop.attrs["extent"] for name, stop in zip(names, stops, strict=True)},
+        np.nonzero(real)[0],
+        *(np.stack([result[f"{name}_{end}"].values[real] for name in names], 1) for end in ("start", "stop")),
+    )
+    elements = math.prod(shares.axes.values())
+    if len(names) == 1 and len(shares.core) > _MOST_IN_A_STRIP:
+        shares = min(shares, _folded(shares), key=lambda each: len(each.core))
+    if (count := len(shares.core)) > _MOST_PARTS:
+        return style.explain_absence(ax, title, result, f"The output is in {count:,} parts, too many to draw.")
     axes = [
-        _Axis(name, stop.attrs["extent"], result[f"{name}_start"].values[real].tolist(), stop.values[real].tolist())
-        for name, stop in zip(names, stops, strict=True)
+        _Axis(name, extent, shares.start[:, index].tolist(), shares.stop[:, index].tolist())
+        for index, (name, extent) in enumerate(shares.axes.items())
     ]
     if sum(axis.is_cut for axis in axes) == 2:
         axes = [axis for axis in axes if axis.is_cut]
     if len(axes) == 1:  # a flat output is one strip
-        axes.append(_Axis("", 1, [0] * real.sum(), [1] * real.sum()))
+        axes.append(_Axis("", 1, [0] * count, [1] * count))
     half = len(axes) // 2
     (across, x_label), (up, y_label) = _lay_out(ax.xaxis, axes[:half]), _lay_out(ax.yaxis, axes[half:])
 
     boxes, covered = [], 0.0
     width_points, height_points = (pixels * 72 / ax.figure.dpi for pixels in (ax.bbox.width, ax.bbox.height))
-    for core, x_spans, y_spans in zip(np.nonzero(real)[0].tolist(), across, up, strict=True):
+    for core, x_spans, y_spans in zip(shares.core.tolist(), across, up, strict=True):
         # Seven colours in three shades, so that neighbours along either side nearly always differ.
         colour = style.tint(style.SERIES[core % 7], (0.5, 0.3, 0.65)[core // 7 % 3])
         for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
@@ -64,7 +81,7 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
             if upright or (room[1] > text_points and room[0] > 7):
                 centre = (left + width / 2, bottom + height / 2)
                 ax.text(*centre, str(core), ha="center", va="center", fontsize=7, rotation=0 if upright else 90)
-    if covered < 1 - 1e-9:
+    if covered < elements / math.prod(shares.axes.values()) - 1e-9:  # the last row of a folded output may be short
         unwritten = Rectangle((0, 0), 1, 1, fill=False, edgecolor=style.GREY, hatch="xxx", linewidth=0, zorder=0)
         ax.add_collection(
             PatchCollection(boxes, facecolor="white", edgecolor="none"), autolim=False
@@ -78,6 +95,22 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         title += " (a colour for each core)"
     style.label(ax, title, x_label, y_label)
     return ax
+
+
+def _folded(flat: Shares) -> Shares:
+    """As rows, each as long as the commonest step from one of a core's parts to its next."""
+    (size,), start, stop = flat.axes.values(), flat.start[:, 0], flat.stop[:, 0]
+    steps, counts = np.unique(np.diff(start)[np.diff(flat.core) == 0], return_counts=True)
+    if not len(steps) or (width := int(steps[counts.argmax()])) < 1:
+        return flat
+    (top, left), (last, right) = np.divmod(start, width), np.divmod(stop - 1, width)
+    zero, whole = np.zeros_like(start), np.full_like(start, width)
+    # A part is the end of its first row, any whole rows, and the start of its last row.
+    first_rows = np.stack([flat.core, top, top + 1, left, np.where(last == top, right + 1, width)], 1)
+    whole_rows = np.stack([flat.core, top + 1, last, zero, whole], 1)[last > top + 1]
+    last_rows = np.stack([flat.core, last, last + 1, zero, right + 1], 1)[last > top]
+    axes = {"row": ceil_div(size, width), f"element in a row of {width}": width}
+    return Shares.from_rows(axes, np.concatenate([first_rows, whole_rows, last_rows])).joined(axis=0)
 
 
 def _lay_out(side: Axis, axes: list[_Axis]) -> tuple[list[list[tuple[float, float]]], str]:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from own_variants import in_place_relu
 
 import ascend_lab as al
 
@@ -44,6 +45,15 @@ def test_the_work_map_nests_axes_when_more_than_two_are_cut():
     ax = al.plots.work_map(al.analyze(LAYER, CHIP, al.plan(LAYER, CHIP, do_dim=3, m_dim=2, n_dim=4)))
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("depth (each band: pixel 0 to 4096)", "channel")
     assert len({text.get_position() for text in ax.texts}) == 24
+
+
+def test_the_work_map_folds_a_flat_output_of_many_parts():
+    relu = al.Elementwise("relu", 256 * 401).using(in_place_relu)  # the last row has only the first block's tile
+    ax = al.plots.work_map(al.analyze(relu, CHIP, al.plan(relu, CHIP, block_dim=4, tile=256)))
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_legend()) == ("row", "element in a row of 1024", None)
+    places = {text.get_text(): text.get_position() for text in ax.texts}
+    assert (list(places), places["0"]) == (["0", "1", "2", "3"], (0.5, 1 / 8))
+    assert places["3"] == pytest.approx((50 / 101, 7 / 8))
 
 
 def marker(ax, name):

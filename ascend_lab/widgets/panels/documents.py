@@ -19,7 +19,7 @@ _REPORTS = {"html": Format("web page", (".html", ".htm")), "md": Format("Markdow
 
 class StudyPanel(SavePanel):
     def __init__(self, controller: Controller, lane: Lane) -> None:
-        entry, title = controller.workspace.entry, "Save all your work, on every problem and chip"
+        entry, title = controller.workspace.entry, "Save all your work, on every problem, chip and kernel"
         super().__init__(controller, lane, title, entry.network or entry.label, {"study": Format("study", (".toml",))})
 
     @property

@@ -37,6 +37,8 @@ class PinnedView(View):
         for label, side in [*pinned.items(), ("on the sliders", session.side)]:
             sides[label if label in sides and sides[label].is_same(side) else free_name(label, sides)] = side
         rows = pd.concat([side_by_side.outcomes(sides), side_by_side.fields(sides)])
+        is_kernel = rows.index.get_level_values("what") == "kernel"
+        rows = pd.concat([rows[is_kernel], rows[~is_kernel]])
         table = table_html(Table.of_tilings("", rows))
         return render("views.pinned", about=self.controller.subject_id, names=pins, table=table)
 
