@@ -6,12 +6,14 @@ from typing import Any
 import ipywidgets
 import xarray as xr
 
+from ascend_lab._util.arguments import one_of
 from ascend_lab._util.files import FilePath, as_path
 from ascend_lab.analysis.tilings import kernel_for, require_problem
 from ascend_lab.analysis.workload import Workload
 from ascend_lab.formats.study.own_code import by_name
 from ascend_lab.formats.study.study import Study
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels import registry
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.widgets.panels.opening import open_file
@@ -39,6 +41,15 @@ def explore(
     return Explorer(problem, chip, tiling, kernels)
 
 
+def _without_registered(kernels: Any) -> Any:
+    """A list may be that of a sweep's `kernel` axis. The registered ones in it are always in the menu."""
+    if not isinstance(listed := [kernels] if isinstance(kernels, str) else kernels, list | tuple):
+        return kernels
+    for name in (each for each in listed if isinstance(each, str)):
+        one_of("kernel", name, dict.fromkeys(each.name for each in registry.registrations()))
+    return [each for each in listed if not isinstance(each, str)]
+
+
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """`problem`, `chip` and `tiling` can be read and set from code. `outputs` holds what Execute last gave."""
 
@@ -52,7 +63,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         given_chip = None if chip is None else Chip.load(chip)
         self._screen = screen = Screen(given_chip or Chip.load(_DEFAULT_CHIP))
         self._controller = controller = screen.controller
-        controller.given_code = by_name(kernels)
+        controller.given_code = by_name(_without_registered(kernels))
         controller.offer(controller.given_code.values())
         with controller.changing():
             if subject is None or (

@@ -11,6 +11,7 @@ from own_variants import in_place_relu, strips
 
 import ascend_lab as al
 from ascend_lab._util.progress import LISTENER
+from ascend_lab.widgets.panels import problem_text
 
 CHIP = al.Chip.load("910B2")
 CONV, DECODE = al.CausalConv1d([5, 9], 128), al.CausalConv1d([1, 1], 128, mode="decode")
@@ -33,8 +34,8 @@ def again(kernel, **changes):
 
 def test_the_kernel_stays_through_other_kinds_undo_and_a_config(tmp_path):
     explorer = al.explore("short_chunks")
-    send(explorer, "preset", "decode_32")
-    send(explorer, "kernel", "blocked")
+    send(explorer, "preset", "decode_32", wait=False)
+    send(explorer, "kernel", "blocked", wait=False)
     for action, value in (("kind", "fill"), ("preset", "short_chunks"), ("undo", ""), ("preset", "mtp3_ending")):
         send(explorer, action, value, wait=False)
     assert explorer.problem == al.workloads.get("mtp3_ending").using("blocked")
@@ -45,6 +46,16 @@ def test_the_kernel_stays_through_other_kinds_undo_and_a_config(tmp_path):
     al.Study(CONV, CHIP, {"logged": (logged := al.plan(CONV, CHIP, base_dim=64))}).save(tmp_path / "s.toml")
     submit(explorer, "open", tmp_path / "s.toml", tp="1")
     assert (explorer.problem, explorer.tiling) == (CONV, logged)
+
+
+def test_an_edit_keeps_the_kernel_that_was_chosen_while_its_panel_was_open():
+    explorer = al.explore(CONV, kernels=["blocked", strips])
+    send(explorer, "edit")
+    send(explorer, "kernel", "blocked")
+    send(explorer, "submit", **problem_text.as_texts(CONV) | {"dim": "64"})
+    assert explorer.problem == BLOCKED.replace(dim=64)
+    with pytest.raises(al.ArgumentError, match="blocked"):
+        al.explore(CONV, kernels=["blokked"])
 
 
 def test_each_kernel_keeps_its_own_work_in_the_page_and_in_a_study(tmp_path):

@@ -26,7 +26,8 @@ class EditPanel(Panel):
     def submit(self, gesture: Gesture) -> None:
         problem = problem_text.edited(self._entry.problem, gesture.form)
         if problem != self._entry.problem:
-            self._choose_problem(problem, f"{_EDITED.sub('', self._entry.label)}, edited")
+            chosen = problem.using(self.controller.workspace.entry.kernel)  # which may have changed since this opened
+            self._choose_problem(chosen, f"{_EDITED.sub('', self._entry.label)}, edited")
         typed = [name for name, text in self.texts.items() if gesture.form[name].strip() != text]
         changed = [name for name, text in problem_text.as_texts(problem).items() if text != self.texts[name]]
         if followed := [name for name in changed if name not in typed]:
