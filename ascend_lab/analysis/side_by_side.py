@@ -84,8 +84,8 @@ def differences(side: Side, other: Side) -> str:
 def buffers(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
     """In bytes, from results of `analyze`."""
 
-    def rows(result: xr.Dataset) -> Iterator[Line]:
-        for memory in result["memory"].values:
+    def rows(result: xr.Dataset, memory: str) -> Iterator[Line]:
+        if memory in result["memory"]:
             here = result.isel(buffer=result["buffer_memory"].values == memory)
             for buffer, count, size in zip(
                 *(here[each].values for each in ("buffer", "buffer_count", "buffer_bytes")), strict=True
@@ -94,7 +94,8 @@ def buffers(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
             used, room = (result[f"memory_{each}_bytes"].sel(memory=memory).item() for each in ("used", "capacity"))
             yield f"{memory} in all, of {room:,}", "exact", f"{used:,.0f}{' (overflows)' if used > room else ''}"
 
-    return _table({name: list(rows(result)) for name, result in results.items()})
+    memories = dict.fromkeys(memory for result in results.values() for memory in result["memory"].values.tolist())
+    return pd.concat(_table({name: list(rows(each, memory)) for name, each in results.items()}) for memory in memories)
 
 
 def pipe_times(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:

@@ -161,7 +161,8 @@ def show_check(subject: CommandInput, most_percent: float, as_json: bool) -> boo
         kernel = kernel_for(problem, subject.study.chip)
         pairs.append((old := baseline_side(kernel, subject.study.baseline(name)), new := Side(kernel, tilings[name])))
         before, after = rated_time(*old).time_us, rated_time(*new).time_us
-        findings, change = [vars(each) for each in kernel.counts.findings(tilings[name])], 100 * (after / before - 1)
+        findings = [vars(each) for each in kernel.counts.checked_findings(tilings[name])]
+        change = 100 * (after / before - 1)
         has_error = any(finding["severity"] == "error" for finding in findings)
         changes = [] if new.is_same(old) or has_error else measured.changes(old, new)
         change = max(100 * (1 / each.speedup - 1) for each in changes) if changes else change

@@ -1,5 +1,6 @@
 """One problem of a study, with its baseline and its candidate."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,13 +16,20 @@ from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, rated_time, trust_in_
 from ascend_lab.analysis.side_by_side import named_kernel
 from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.tilings import kernel_for
-from ascend_lab.errors import AscendLabError
+from ascend_lab.errors import AscendLabError, ProblemError
 from ascend_lab.findings import Finding, errors_first
 from ascend_lab.formats.study.study import BASELINE, HOST_RULE, Study
+from ascend_lab.kernels.simulated.counts import SimulatedCounts
 
 # So that a report takes seconds.
 _WHOLE_WITHIN_SECONDS, _SHARE_WITHIN_SECONDS, _THOROUGH_FACTOR = 1.0, 1.4, 100
+_MOST_INSTRUCTIONS_A_TILING = 20_000  # for a search, which simulates about a hundred tilings
+_MOST_INSTRUCTIONS_CHECKED = 100_000
 NOTABLE_RISE = 1.02
+
+
+def is_quick_to_search(side: Side, thorough: bool) -> bool:
+    return thorough or side.kernel.counts.instructions_to_score(side.tiling) <= _MOST_INSTRUCTIONS_A_TILING
 
 
 class Case:
@@ -52,6 +60,7 @@ class Case:
         self.before, self.after = analysis_of(*self.old), analysis_of(*self.new)
         self.before_us, self.baseline_is_simulated = rated_time(*self.old)
         self.after_us, self.is_simulated = rated_time(*self.new)
+        self.is_searched = is_quick_to_search(self.new, thorough)
         self.failed = study.has_failed(name)
         if self.failed:
             self.before_us = self.after_us = math.nan
@@ -151,7 +160,13 @@ class Case:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return errors_first(self.kernel.counts.findings(self.candidate))
+        """A simulation that leaves out repeats can miss an error, so they all run if that is quick."""
+        counts = self.kernel.counts
+        most = _MOST_INSTRUCTIONS_CHECKED * self.limit_factor
+        if isinstance(counts, SimulatedCounts) and 0 < counts.instructions_to_check(self.candidate) <= most:
+            with contextlib.suppress(ProblemError):  # it is too large to run whole
+                return errors_first(counts.checked_findings(self.candidate))
+        return errors_first(counts.findings(self.candidate))
 
     @property
     def errors(self) -> list[Finding]:

@@ -13,7 +13,7 @@ from ascend_lab._util.arguments import flag
 from ascend_lab._util.files import FilePath, as_path
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.writing import make_folder, require_new, saving, write_text, writing_together
-from ascend_lab.analysis.sides import baseline_side
+from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.analysis.tuning.compare import require_made_on
 from ascend_lab.analysis.tuning.tune import Tuning, tune
@@ -25,6 +25,7 @@ from ascend_lab.formats.study.study import BASELINE, FELL_BACK, HOST_RULE, Study
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.reports import html_page, markdown, outline
+from ascend_lab.reports.case import is_quick_to_search
 from ascend_lab.reports.document import Points, Table
 from ascend_lab.reports.reopening import Reopening
 
@@ -60,14 +61,23 @@ def report(
         study = Study(subject, chip)
     given = {"chip": chip, "tilings": tilings, "measurements": measurements, "title": title, "notes": notes}
     study = study.replace(**{name: value for name, value in given.items() if value is not None})
-    return Report(with_candidates(study), flag("thorough", thorough))
+    return Report(with_candidates(study, thorough := flag("thorough", thorough)), thorough)
 
 
-def with_candidates(study: Study) -> Study:
-    """Tunes the problems that have no candidate. One that cannot be tuned keeps its kernel's own tiling."""
+def with_candidates(study: Study, thorough: bool) -> Study:
+    """Tunes the problems that have no candidate.
+
+    One that cannot be tuned keeps its kernel's own tiling. So does a variant that is slow to tune, as it has a gain to
+    show without that.
+    """
     tilings, lacking = dict(study.tilings), [name for name in study.problems.names if study.candidate(name) is None]
     for name in with_progress(lacking, len(lacking), "Tuning"):
         try:
+            kernel = kernel_for(study.problems[name], study.chip)
+            if kernel.problem.is_variant and not is_quick_to_search(
+                Side(kernel, kernel.planner.vendor_tiling()), thorough
+            ):
+                continue
             tilings[name] = tilings.get(name, {}) | {"tuned": tune(study.problems[name], study.chip).tiling}
         except (ProblemError, TilingError):
             continue

@@ -151,7 +151,8 @@ class Sections:
 
     def _alternatives(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
-        others = {name: side for name, side in case.sides.items() if not side.is_same(case.new)}
+        listed = {case.baseline_name: case.old} if case.is_variant else case.sides  # a variant's others are its steps
+        others = {name: side for name, side in listed.items() if not side.is_same(case.new)}
 
         def offer(name: str, side: Side) -> None:
             if not any(map(side.is_same, case.sides.values())):
@@ -164,13 +165,19 @@ class Sections:
                 tuned = tune(usual.kernel.problem, kernel.chip).tiling
                 offer(f"{named_kernel(usual.kernel)}, tuned", Side(usual.kernel, tuned))
             offer(HOST_RULE, Side(kernel, kernel.planner.vendor_tiling()))
-        axes = axes_around(kernel, case.candidate)
-        if not math.isnan(case.after_us):
+        axes = axes_around(kernel, case.candidate) if case.is_searched else {}
+        if not math.isnan(case.after_us) and any(len(values) > 1 for values in axes.values()):
             around = functools.partial(plots.sweep, sweep(*self._launch, **axes), current=case.candidate.as_dict())
             yield self._picture(f"Around “{case.candidate_name}”, which is marked as current (estimated)", 3.8, around)
-        with contextlib.suppress(AscendLabError):
-            for rank, each in enumerate(tune(kernel.problem, kernel.chip).shortlist["tiling"], 1):
-                offer(f"tuner's no. {rank}", Side(kernel, each))
+        if case.is_searched:
+            with contextlib.suppress(AscendLabError):
+                for rank, each in enumerate(tune(kernel.problem, kernel.chip).shortlist["tiling"], 1):
+                    offer(f"tuner's no. {rank}", Side(kernel, each))
+        else:
+            yield Text(
+                "No search for a better tiling was run, as each is slow to simulate. "
+                "A thorough report runs one (--thorough)."
+            )
         for name, values in axes.items():
             if larger := [value for value in values if value > getattr(case.candidate, name)]:
                 others[f"only a larger {name}"] = Side(kernel, case.candidate.replace(**{name: larger[0]}))
@@ -198,7 +205,7 @@ class Sections:
         yield Text(self._case.verification[1])
         found = [
             (f"{name}: {finding.severity} {finding.rule}", finding.message)
-            for name, (kernel, tiling) in self._case.sides.items()
-            for finding in kernel.counts.findings(tiling)
+            for name, side in self._case.sides.items()
+            for finding in (self._case.findings if side is self._case.new else side.kernel.counts.findings(side.tiling))
         ]
         yield Points(found) if found else Text("No tiling has a finding.")

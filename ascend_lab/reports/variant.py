@@ -105,7 +105,7 @@ def limits(cases: Sequence[Case]) -> Iterator[ReportPart]:
         yield Text(
             f"The predicted time of {_names(ours)} is not validated on a device. It adds up the costs of instructions, "
             "which were fitted to other kernels. The code was not compiled, so the time leaves out what a compiler "
-            f"adds or saves. It is taken to start as quickly as {ours[0].usual_words}."
+            f"adds or saves. It pays the operator's start as {ours[0].usual_words} does."
         )
 
 

@@ -113,6 +113,15 @@ def test_the_sides_may_differ_in_their_cores_memories_and_structs():
 
 
 @undrawn
+def test_a_kernel_that_is_slow_to_simulate_is_reported_with_its_host_rule_and_no_search(monkeypatch):
+    monkeypatch.setattr("ascend_lab.reports.case._MOST_INSTRUCTIONS_A_TILING", 100)
+    review = al.report(MINE, CHIP)
+    assert f"with its host rule: {time_us(MINE):.1f} µs" in review.verdict[0]
+    assert "No search for a better tiling was run" in review.to_html()
+    assert "tuner's no. 1" not in table(review, "Alternatives")["alternative"].tolist()
+
+
+@undrawn
 def test_it_is_the_variants_values_that_are_verified():
     wrong = in_a_cell(KERNEL.replace("problem.value", "4"))
     assert "values are WRONG" in al.report(FILL.using(wrong), CHIP).verdict[0]

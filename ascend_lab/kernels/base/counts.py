@@ -77,6 +77,10 @@ class Counts(Part[KernelT, TilingT], ABC):
         """For `check`, `run` and `verify`: the same, but from every instruction if they come from simulation."""
         return self.findings(tiling)
 
+    def instructions_to_score(self, tiling: TilingT) -> int:
+        """How many are simulated to score this tiling, which tells how long a search would take."""
+        return 0
+
     def require_counted(self, tiling: TilingT) -> None:
         """Refuses a launch whose reason is `TOO_LARGE`."""
 

@@ -35,6 +35,7 @@ class _Simulation(NamedTuple):
     is_defined: bool
     instructions: Array  # by core
     is_whole: bool  # whether they all ran
+    logged: int  # how many did, with their events
 
 
 class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
@@ -84,6 +85,9 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         """How many `checked_findings` has yet to run."""
         simulation = self._simulation(tiling)
         return 0 if simulation.is_whole else int(simulation.instructions.sum())
+
+    def instructions_to_score(self, tiling: Tiling) -> int:
+        return self._simulation(tiling).logged
 
     def require_counted(self, tiling: Tiling) -> None:
         for finding in self.findings(tiling):
@@ -157,7 +161,9 @@ class SimulatedCounts(Counts[Kernel[Any, Any], Tiling]):
         least_bytes = min(kernel.compulsory_bytes, recording.traffic.touched_bytes if is_complete else math.inf)
         load.quantities["compulsory_bytes"] = Quantity(least_bytes, "compulsory traffic", "B")
         buffers, instructions = recording.buffers(), recording.instruction_counts
-        return _Simulation(findings, load, buffers, writes, is_complete, instructions, recording.is_whole)
+        return _Simulation(
+            findings, load, buffers, writes, is_complete, instructions, recording.is_whole, len(recording.kinds)
+        )
 
     def _gaps(self, writes: Mapping[str, Writes]) -> Iterator[Finding]:
         if self.kernel.has_usual:
