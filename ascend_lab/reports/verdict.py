@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ascend_lab._util.units import counted, format_time
@@ -121,7 +121,7 @@ def _trust_in_one(case: Case) -> Iterator[str]:
     band, words, _ = accuracy_of(*case.old)
     yield f"{'The time of' if math.isnan(band) else 'The error for'} {named_kernel(case.old.kernel)} is {words}."
     if case.trust.within_error:
-        yield "So small a change may not be real, so time both on a device."
+        yield "A change this small may not be real, so time both on a device."
 
 
 def _things(cases: Sequence[Case]) -> str:
@@ -182,12 +182,18 @@ def of_many(
 
 
 def _kernels(cases: Sequence[Case]) -> Iterator[str]:
-    variants = [case for case in cases if case.is_variant]
-    pairs = Counter((case.candidate_words, case.baseline_words) for case in variants)
-    if len(pairs) > 2:  # too many tilings to name
-        pairs = Counter((named_kernel(case.kernel), named_kernel(case.old.kernel)) for case in variants)
-    for (ours, theirs), count in pairs.items():
-        scope = f" in {count} of the {len(cases)} problems" if count < len(cases) else ""
+    """A sentence for each pair of kernels. It names their tilings if all its problems share those names."""
+    by_kernels = defaultdict(list)
+    for case in cases:
+        if case.is_variant:
+            by_kernels[named_kernel(case.kernel), named_kernel(case.old.kernel)].append(case)
+    for (ours, theirs), alike in by_kernels.items():
+        rated = [case for case in alike if not case.failed]
+        if len(words := {case.candidate_words for case in rated}) == 1:
+            (ours,) = words
+        if words := {case.baseline_words for case in rated}:
+            theirs = words.pop() if len(words) == 1 else f"{theirs} with the given baseline tilings"
+        scope = f" in {len(alike)} of the {len(cases)} problems" if len(alike) < len(cases) else ""
         yield f"This sets {ours} against {theirs}{scope}."
 
 

@@ -116,7 +116,7 @@ def test_the_users_notebooks_are_never_replaced(tmp_path):
     copy_examples(tmp_path).write_text("mine")
     (tmp_path / "05_your_own_kernel.ipynb").unlink()
     assert copy_examples(tmp_path).read_text() == "mine"
-    assert len(list(tmp_path.glob("*.ipynb"))) == 7
+    assert len(list(tmp_path.glob("*.ipynb"))) == 8
 
 
 def test_every_command_takes_the_studys_baseline(command):
