@@ -27,6 +27,7 @@ from .formats.study.study import Study
 from .hardware import Chip
 from .kernels.causal_conv1d import CausalConv1d, CausalConv1dTiling, IndexFormat
 from .kernels.causal_conv1d.blocked import BlockedTiling
+from .kernels.causal_conv1d.diagonal import DiagonalTiling
 from .kernels.causal_conv1d.even_planner import even_tiling
 from .kernels.conv3d import Conv3d, Conv3dTiling, layouts
 from .kernels.custom import kernel
@@ -48,6 +49,7 @@ __all__ = [
     "Chip",
     "Conv3d",
     "Conv3dTiling",
+    "DiagonalTiling",
     "Elementwise",
     "Fill",
     "Finding",

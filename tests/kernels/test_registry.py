@@ -343,7 +343,7 @@ class PlainField(Tiling):
     [
         (lambda: al.analyze(Unregistered([4], 64), CHIP), "No kernel is registered for Unregistered"),
         (lambda: al.Study(Unregistered([4], 64), CHIP).to_document(), "No kernel is registered for Unregistered"),
-        (lambda: al.analyze(CONV.using("reread"), CHIP), "'default', 'blocked', 'rereading'"),
+        (lambda: al.analyze(CONV.using("reread"), CHIP), "'default', 'blocked', 'diagonal', 'rereading'"),
         (lambda: register(Unregistered, RowSumKernel, "mine"), "belongs to CausalConv1d"),
         (lambda: register(al.CausalConv1d, RowSumKernel), "Give yours another name"),
         (lambda: register(RowSum, Kernel), "Kernel lacks program"),

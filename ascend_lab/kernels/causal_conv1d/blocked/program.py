@@ -60,6 +60,12 @@ class _ScalarReads:
         return int(self.tensor.get_value(sequence * (self.tensor.size // self.tensor.shape[0])))
 
 
+def indices_in(gm: dict[str, rt.GlobalTensor]) -> split.Indices:
+    names = ("query_start_loc", "cache_indices", "has_initial_state", "num_accepted_tokens")
+    offsets, slots, flags, accepted = (_ScalarReads(gm[name]) for name in names)
+    return split.Indices(offsets, slots, flags, accepted, np.zeros(1, np.int64))
+
+
 class BlockedCausalConv:
     """One block of the launch."""
 
@@ -67,9 +73,7 @@ class BlockedCausalConv:
         """`gm` has the tensors in global memory by name."""
         self.shape, self.tiling, self.block, self.gm = shape, tiling, core.block_idx, gm
         self.history, self.rows = shape.history, tile_rows(tiling)
-        names = ("query_start_loc", "cache_indices", "has_initial_state", "num_accepted_tokens")
-        offsets, slots, flags, accepted = (_ScalarReads(gm[name]) for name in names)
-        self.indices = split.Indices(offsets, slots, flags, accepted, np.zeros(1, np.int64))
+        self.indices = indices_in(gm)
         self.members = np.zeros((self.rows, 2), np.int64)  # the slot and the history row of each sequence of a piece
 
         pipe, sizes, dtype = rt.TPipe(core), channel_bytes(shape, self.rows, weight_copies(tiling)), gm["x"].dtype
