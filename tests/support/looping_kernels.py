@@ -324,6 +324,61 @@ def drawn_matmul(rng, tiles):
     return matmul.problem(a=al.TensorSpec((m, k), "half"), b=al.TensorSpec((n, k), "half")), chip, tiling
 
 
+_DRAWN_SOURCE = """
+def drawn(core, x, y, *, block_dim={blocks}):
+    pipe, buffer, b, carried = rt.TPipe(core), rt.TBuf(), core.block_idx, 0
+    pipe.init_buffer(buffer, 1024)
+    rt.duplicate(tile := buffer.get("float16"), 0, 512)
+    rt.pipe_barrier("ALL")
+    for i in range({outer}):
+        for j in range({inner}):
+            if {}:
+                rt.data_copy(tile, x[16 * abs({})], rt.DataCopyParams({rows}, 2, {gap}, 0))
+                rt.pipe_barrier("ALL")
+            if {}:
+                rt.data_copy(y[{place}], tile, rt.DataCopyParams({rows}, 1, 0, {gap}))
+                rt.pipe_barrier("ALL")
+            rt.duplicate(tile, 0, 16 + 16 * ({}))
+            rt.pipe_barrier("ALL")
+            carried = {}
+"""
+
+
+def drawn_arithmetic(rng, iterations):
+    """A kernel that decides and addresses by random arithmetic on its block's and its two loops' numbers."""
+
+    def number(depth, names=("b", "i", "j", "j", "carried")):
+        if not depth:
+            return rng.choice(names)
+        first, second, small = number(depth - 1, names), number(rng.randrange(depth), names), rng.randint(1, 5)
+        large = rng.randint(-20, 90)
+        forms = [
+            f"{first} + {second}",
+            f"{first} - {second}",
+            f"{small} * {first} + {second}",
+            f"{large} - {first}",
+        ] * 3
+        forms += [f"{first} // {small}", f"{first} % {small}", f"{first} // {large or 1}", f"{first} % {large or 1}"]
+        forms += [f"min({first}, {large})", f"max({first}, {second})", f"{first} & 3", f"{first} & -4"]
+        return f"({rng.choice([*forms, f'{first} >> 1', f'{first} * {second}', f'{first} ^ 1'])})"
+
+    def condition():
+        return f"{number(rng.randint(0, 2))} {rng.choice(['<', '<=', '>', '>=', '==', '!='])} {rng.randint(-5, 70)}"
+
+    blocks = rng.choice([1, 2, 9])
+    outer = rng.choice([1, 12, math.isqrt(iterations // blocks)])
+    inner, rows, gap = iterations // blocks // outer, rng.choice([1, 3]), rng.choice([0, 1, 40])
+    places = [f"(b * {outer} + i) * {inner} + j", f"(j * {outer} + i) * {blocks} + b", f"abs({number(1)})"]
+    source = _DRAWN_SOURCE.format(
+        *(condition(), number(2), condition(), condition(), number(1, "bij")),
+        **{"blocks": blocks, "outer": outer, "inner": inner, "rows": rows, "gap": gap},
+        place=f"{rng.choice([16, 16 * rows * (1 + gap)])} * ({rng.choice(places)})",
+    )
+    exec(source, names := {"rt": rt, "__name__": "drawn"})
+    kernel = al.kernel(space={"block_dim": [blocks]}, outputs=lambda x: {"y": x})(names["drawn"])
+    return kernel.problem(x=al.TensorSpec(1 << 22, "float16")), al.Chip.load("910B2").replace(l2_bytes=1 << 15), None
+
+
 def time_error(problem, chip, tiling):
     """Of `analyze`, beside a simulation of every instruction. It asserts that all else is equal."""
     quick, full = al.analyze(problem, chip, tiling), al.simulate(problem, chip, tiling).summary

@@ -8,6 +8,7 @@ from ascend_lab.runtime.launch_log import WRITE, Log
 from ascend_lab.runtime.ordering.cells import SPACE_SHIFT, Cells
 
 _PROBES = 509  # our choice. A prime, so that they do not line up with a tensor's rows
+_FEW_RUNS = 2**14  # our choice: uniting their accesses would save nothing
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -26,8 +27,42 @@ def distinct_bytes(log: Log, accesses: Array, tasks: Array, scale: float) -> int
 
 
 def covered_bytes(accesses: Array) -> int:
+    accesses = united_if_long(accesses)
     cells = Cells(np.ascontiguousarray(accesses["address"]), accesses)
     return cells.bytes_in(cells.depths() > 0)
+
+
+def united_if_long(accesses: Array) -> Array:
+    return united(accesses) if accesses["repeats"].sum() > max(_FEW_RUNS, 4 * len(accesses)) else accesses
+
+
+def united(accesses: Array) -> Array:
+    """The same bytes in fewer accesses: tiles that meet are made one, side by side and then one above the other."""
+    start, length, repeats, stride = (accesses[name] for name in ("address", "length", "repeats", "stride"))
+    for _ in range(2):
+        start, length, repeats, stride = joined_ranges(start, length, repeats, np.where(repeats > 1, stride, 0))
+        meet = stride <= length
+        length, repeats = length + meet * (repeats - 1) * stride, np.where(meet, 1, repeats)
+        stride = np.where(meet, length, stride)
+        row, repeats, left, length, stride = joined_ranges(start // stride, repeats, start % stride, length, stride)
+        start = row * stride + left
+        length, repeats = np.where(stride == length, length * repeats, length), np.where(stride == length, 1, repeats)
+    tiles = np.zeros(len(start), accesses.dtype)
+    tiles["address"], tiles["length"], tiles["repeats"], tiles["stride"] = start, length, repeats, stride
+    return tiles
+
+
+def joined_ranges(start: Array, length: Array, *keys: Array) -> tuple[Array, ...]:
+    """Ranges that meet are made one, if all their keys agree."""
+    order = np.lexsort([start, *keys])
+    start, end, table = start[order], (start + length)[order], np.stack(keys)[:, order]
+    opens = np.asarray(np.diff(table, prepend=-1).any(axis=0))
+    rising, group = np.argsort(end, kind="stable"), np.cumsum(opens) * len(end)
+    rank = np.empty_like(rising)
+    rank[rising] = np.arange(len(end))
+    end = end[rising[np.maximum.accumulate(group + rank) - group]]  # the furthest so far with these keys
+    opens[1:] |= start[1:] > end[:-1]
+    return start[opens], end[np.roll(opens, -1)] - start[opens], *table[:, opens]
 
 
 def evenly_spread(total: int | Array, count: int = _PROBES, which: Array | None = None) -> Array:

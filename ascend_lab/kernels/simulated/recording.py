@@ -256,10 +256,13 @@ class Recording:
     def buffers(self) -> list[BufferUse]:
         return buffers_in_use(self.log, self.accesses, self.tasks)
 
+    def _writes_of(self, buffer: int) -> Array:
+        return np.asarray(self.accesses[(self.accesses["buffer"] == buffer) & (self.accesses["mode"] >= WRITE)])
+
     def writes_to(self, name: str) -> Writes:
         """To a tensor in global memory."""
         index = self.launch.buffers[name].index if self.chosen_tasks else -1
-        accesses = self.accesses[(self.accesses["buffer"] == index) & (self.accesses["mode"] >= WRITE)]
+        accesses = self._writes_of(index)
         spec = self.kernel.stored_tensors[name] if self.chosen_tasks else self.kernel.problem.outputs[name]
         return Writes(accesses, self.core_of[accesses["entry"]], spec.size, spec.itemsize)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.simulated.footprint import joined_ranges, united_if_long
 from ascend_lab.runtime.ordering.cells import Cells, runs_of
 
 _MOST_RUNS = 2**18  # our choice: more are not listed one by one
@@ -41,8 +42,9 @@ class Writes:
     def gaps(self, due: Array | None = None) -> tuple[int, int]:
         """How many elements nobody writes, and the first of them. With `due`, only among those accesses."""
         whole = self.of_ranges(np.array([[0, self.size]]))  # it gives the cells the tensor's two ends
-        accesses = np.concatenate([whole, *([] if due is None else [due]), self.accesses])
-        cells, first_own = Cells(accesses["address"], accesses), len(accesses) - len(self.accesses)
+        own = united_if_long(self.accesses)
+        accesses = np.concatenate([whole, *([] if due is None else [united_if_long(due)]), own])
+        cells, first_own = Cells(accesses["address"], accesses), len(accesses) - len(own)
         is_gap = (cells.depths(first_own) == 0) & (cells.edges[:-1] < cells.length[0])
         if due is not None:
             is_gap &= cells.depths(1, first_own) > 0
@@ -63,8 +65,9 @@ class Writes:
         if repeats.sum() > max(_MOST_RUNS, 4 * len(repeats)):
             return self._boxes(start, length, repeats, stride)
         access, starts, stops = runs_of(start, length, repeats, stride)
-        rows = np.stack([self.cores[access], starts, np.minimum(stops, self.size)], 1)
-        return Shares.from_rows({"element": self.size}, rows[rows[:, 1] < rows[:, 2]]).joined(axis=0)
+        starts, lengths, cores = joined_ranges(starts, stops - starts, self.cores[access])
+        rows = np.stack([cores, starts, np.minimum(starts + lengths, self.size)], 1)
+        return Shares.from_rows({"element": self.size}, rows[rows[:, 1] < rows[:, 2]])
 
     def _boxes(self, start: Array, length: Array, repeats: Array, stride: Array) -> Shares:
         """A copy that is no box of those rows gets the whole rows that it reaches."""

@@ -48,6 +48,11 @@ class OpaqueStateError(Exception):
 
 
 @functools.lru_cache(1024)
+def _is_constant(kind: type, constants: tuple[type, ...]) -> bool:
+    return issubclass(kind, (*constants, *_FIXED, *_DESCRIPTORS))
+
+
+@functools.lru_cache(1024)
 def _slots_of(kind: type) -> list[Any] | None:
     """None if its instances may hold more than their slots, their `__dict__` and their items."""
     for base in kind.__mro__[:-1]:
@@ -72,7 +77,7 @@ class State:
     """
 
     def __init__(self, roots: Iterable[Any], constants: tuple[type, ...], trial: LoopTrial | None = None) -> None:
-        self._constants, self._trial = (*constants, *_FIXED), trial
+        self._constants, self._trial = constants, trial
         self._picture: list[Any] = []
         self._moving: list[tuple[int, Rate]] = []
         self._entries: list[int] = []  # of the flags that have been set, in the log
@@ -123,7 +128,7 @@ class State:
         self._moving.append((value, terms[-1][1] if terms and terms[-1][0] is self._trial else 0))
 
     def _take_object(self, thing: Any, kind: type) -> None:
-        if issubclass(kind, self._constants) or kind in _DESCRIPTORS:
+        if _is_constant(kind, self._constants):
             self._picture.append(thing.tobytes() if issubclass(kind, np.generic) else id(thing))
         elif kind in _WRAPPED:
             self._take([getattr(thing, name) for name in _WRAPPED[kind]])
@@ -175,7 +180,7 @@ class State:
 
     def _take_class(self, kind: type) -> None:
         self._picture.append(id(kind))
-        for base in kind.__mro__ if not issubclass(kind, self._constants) else ():
+        for base in kind.__mro__ if not _is_constant(kind, self._constants) else ():
             if not is_trusted(base.__module__) and not base.__module__.startswith("ascend_lab."):
                 members = vars(base).items()
                 self._take([each for name, each in members if not _is_bookkeeping(name, each)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ProblemError
+from ascend_lab.kernels.simulated.footprint import covered_bytes, united
 from ascend_lab.runtime.ordering.cells import SPACE_SHIFT
 
 # Our choices. The first keeps a table within a few hundred megabytes.
@@ -54,9 +55,9 @@ class Lattices:
     """Rows of `ACCESS`. The other fields are by access and depth."""
 
     accesses: Array
-    repeats: Array  # the number of the repeat, or -1
     counts: Array
     steps: Array  # in bytes
+    repeats: Array  # the number of the repeat, or -1
 
     @classmethod
     def of(cls, accesses: Array, nesting: Nesting, advances: Array) -> Self:
@@ -64,14 +65,14 @@ class Lattices:
         repeats = nesting.around[accesses["entry"]]
         steps = np.zeros(repeats.shape, np.int64)
         steps[advances["access"], nesting.depths[advances["repeat"]]] = advances["step"]
-        return cls(accesses, repeats, np.append(nesting.repeats["count"], 1)[repeats], steps)
+        return cls(accesses, np.append(nesting.repeats["count"], 1)[repeats], steps, repeats)
 
     def __getitem__(self, chosen: Array) -> Self:
-        return type(self)(self.accesses[chosen], self.repeats[chosen], self.counts[chosen], self.steps[chosen])
+        return type(self)(self.accesses[chosen], self.counts[chosen], self.steps[chosen], self.repeats[chosen])
 
     def from_depth(self, depth: int) -> Self:
         """Only the first time round each of the repeats further out."""
-        return type(self)(self.accesses, self.repeats[:, depth:], self.counts[:, depth:], self.steps[:, depth:])
+        return type(self)(self.accesses, self.counts[:, depth:], self.steps[:, depth:], self.repeats[:, depth:])
 
     @cached_property
     def sizes(self) -> Array:
@@ -87,56 +88,29 @@ class Lattices:
         first = (self.accesses["buffer"][access] << SPACE_SHIFT) + self.accesses["address"][access]
         return np.asarray(first + (self.steps[access] * turns).sum(axis=1))
 
-    def _axes(self) -> tuple[Array, Array, Array]:
-        """The lowest address, and the counts and steps with an access's own runs as the last axis. None goes down."""
-        counts = np.column_stack([self.counts, self.accesses["repeats"]])
-        steps = np.column_stack([self.steps, self.accesses["stride"]]) * (counts > 1)
-        lowest = self.accesses["address"] + np.minimum(steps * (counts - 1), 0).sum(axis=1)
-        return lowest, np.where(steps == 0, 1, counts), np.abs(steps)
+    def flattened(self, is_wanted: Array | bool = True) -> Array:
+        """Plain accesses that cover the same bytes, each on the entry of its lattice. Those not wanted stay single."""
+        return _flattened(self.accesses, self.counts, self.steps * np.reshape(is_wanted, (-1, 1)))
 
-    def flattened(self) -> Array:
-        """Plain accesses that cover the same bytes, each on the entry of its lattice."""
-        moves = np.asarray(self.steps.any(axis=1))
-        if not moves.any():
-            return self.accesses
-        moving = self[moves]
-        (lowest, counts, steps), rows = moving._axes(), np.arange(len(moving.accesses))
-        order, lengths = np.argsort(steps, axis=1), moving.accesses["length"].copy()
-        counts, steps = np.take_along_axis(counts, order, 1), np.take_along_axis(steps, order, 1)
-        for axis in range(counts.shape[1]):
-            meet = steps[:, axis] <= lengths
-            lengths += meet * (counts[:, axis] - 1) * steps[:, axis]
-            counts[meet, axis] = 1
-            for outer in range(axis + 1, counts.shape[1]):
-                goes_on = (counts[:, axis] > 1) & (steps[:, outer] == counts[:, axis] * steps[:, axis])
-                counts[goes_on, axis] *= counts[goes_on, outer]
-                counts[goes_on, outer] = 1
-
-        # One axis stays, as the runs. A copy's own is best, since cells fold well where all have one stride.
-        is_own = (steps == moving.accesses["stride"][:, None]) & (counts > 1)
-        kept = np.where(is_own.any(axis=1), is_own.argmax(axis=1), counts.argmax(axis=1))
-        if (counts.prod(axis=1, dtype=float) / counts[rows, kept]).sum() > _FEW_ROWS:
-            kept = counts.argmax(axis=1)
-        moved = moving.accesses.copy()
-        moved["address"], moved["length"] = lowest, lengths
-        moved["repeats"], moved["stride"] = counts[rows, kept], steps[rows, kept]
-        counts[rows, kept] = 1
-
-        pieces = np.ones(len(moves), np.int64)
-        pieces[moves] = counts.prod(axis=1)
-        number, lattice = ranges_of(np.zeros_like(rows), pieces[moves])
-        moved = moved[lattice]
-        moved["address"] += (turns_of(number, counts[lattice]) * steps[lattice]).sum(axis=1)
-        flat = np.repeat(self.accesses, pieces)
-        flat[np.repeat(moves, pieces)] = moved
-        return flat
+    def covered_bytes(self) -> int:
+        """Of one tensor. From the inside out, since the tiles of an inner loop mostly unite to a few."""
+        accesses, counts, steps = self.accesses, np.where(self.steps == 0, 1, self.counts), self.steps
+        for depth in range(steps.shape[1] - 1, 0, -1):
+            # Those that the outer loops move alike may be united. Each such group gets its own range of addresses.
+            groups, group = np.unique(np.hstack([counts[:, :depth], steps[:, :depth]]), axis=0, return_inverse=True)
+            accesses = accesses.copy()
+            accesses["address"] += group << SPACE_SHIFT
+            accesses = united(_flattened(accesses, counts[:, depth:], steps[:, depth:]))
+            group, accesses["address"] = np.divmod(accesses["address"], 1 << SPACE_SHIFT)
+            counts, steps = np.hsplit(groups[group], 2)
+        return covered_bytes(_flattened(accesses, counts, steps))
 
     def holding(self, places: Array) -> tuple[Array, Array, Array]:
         """For each time that an access holds one of these sorted `starts`: that place's number, the access, its turns.
 
         A repeat in which the access does not move has only its first turn.
         """
-        lowest, counts, steps = self._axes()
+        lowest, counts, steps = _axes(self.accesses, self.counts, self.steps)
         lowest, spans = lowest + (self.accesses["buffer"] << SPACE_SHIFT), steps * (counts - 1)
         room = spans.sum(axis=1) + self.accesses["length"]
         place, access = ranges_of(np.searchsorted(places, lowest), np.searchsorted(places, lowest + room))
@@ -149,6 +123,51 @@ class Lattices:
             place, access, rest, turns = place[row], access[row], rest[row] - turn * step[row], turns[row]
             turns[np.arange(len(row)), axes[access]] = turn
         return place, access, np.where(self.steps[access] < 0, self.counts[access] - 1 - turns[:, :-1], turns[:, :-1])
+
+
+def _axes(accesses: Array, counts: Array, steps: Array) -> tuple[Array, Array, Array]:
+    """The lowest address, and the counts and steps with an access's own runs as the last axis. None goes down."""
+    counts = np.column_stack([counts, accesses["repeats"]])
+    steps = np.column_stack([steps, accesses["stride"]]) * (counts > 1)
+    lowest = accesses["address"] + np.minimum(steps * (counts - 1), 0).sum(axis=1)
+    return lowest, np.where(steps == 0, 1, counts), np.abs(steps)
+
+
+def _flattened(accesses: Array, counts: Array, steps: Array) -> Array:
+    moves = np.asarray(steps.any(axis=1))
+    if not moves.any():
+        return accesses
+    moving = accesses[moves]
+    (lowest, counts, steps), rows = _axes(moving, counts[moves], steps[moves]), np.arange(len(moving))
+    order, lengths = np.argsort(steps, axis=1), moving["length"].copy()
+    counts, steps = np.take_along_axis(counts, order, 1), np.take_along_axis(steps, order, 1)
+    for axis in range(counts.shape[1]):
+        meet = steps[:, axis] <= lengths
+        lengths += meet * (counts[:, axis] - 1) * steps[:, axis]
+        counts[meet, axis] = 1
+        for outer in range(axis + 1, counts.shape[1]):
+            goes_on = (counts[:, axis] > 1) & (steps[:, outer] == counts[:, axis] * steps[:, axis])
+            counts[goes_on, axis] *= counts[goes_on, outer]
+            counts[goes_on, outer] = 1
+
+    # One axis stays, as the runs. A copy's own is best, since cells fold well where all have one stride.
+    is_own = (steps == moving["stride"][:, None]) & (counts > 1)
+    kept = np.where(is_own.any(axis=1), is_own.argmax(axis=1), counts.argmax(axis=1))
+    if (counts.prod(axis=1, dtype=float) / counts[rows, kept]).sum() > _FEW_ROWS:
+        kept = counts.argmax(axis=1)
+    moved = moving.copy()
+    moved["address"], moved["length"] = lowest, lengths
+    moved["repeats"], moved["stride"] = counts[rows, kept], steps[rows, kept]
+    counts[rows, kept] = 1
+
+    pieces = np.ones(len(moves), np.int64)
+    pieces[moves] = counts.prod(axis=1)
+    number, lattice = ranges_of(np.zeros_like(rows), pieces[moves])
+    moved = moved[lattice]
+    moved["address"] += (turns_of(number, counts[lattice]) * steps[lattice]).sum(axis=1)
+    flat = np.repeat(accesses, pieces)
+    flat[np.repeat(moves, pieces)] = moved
+    return flat
 
 
 def turns_of(numbers: Array, counts: Array) -> Array:

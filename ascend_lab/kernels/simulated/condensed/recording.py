@@ -15,10 +15,10 @@ from ascend_lab.kernels.base.vendor import VendorOperator
 from ascend_lab.kernels.simulated.condensed.lattices import Lattices, Nesting
 from ascend_lab.kernels.simulated.condensed.timing import core_and_busy_ns
 from ascend_lab.kernels.simulated.condensed.traffic import CondensedTraffic
-from ascend_lab.kernels.simulated.footprint import covered_bytes
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.kernels.simulated.traffic import Traffic
 from ascend_lab.kernels.tensors.spec import TensorSpec
+from ascend_lab.runtime.architecture import S
 from ascend_lab.runtime.launch import Launch
 from ascend_lab.runtime.launch_log import ATOMIC, WRITE
 from ascend_lab.runtime.repeats.blocks import Skipping, SkippingLaunch
@@ -34,7 +34,7 @@ class OverlappingRepeatsError(Exception):
 
 
 class CondensedRecording(Recording):
-    """Its counts are those of the whole launch. Its `accesses` to global memory cover those that were left out.
+    """Its counts are those of the whole launch. Where they could race, its `accesses` cover those left out.
 
     One that `is_wary` runs every block, and more iterations after those that it leaves out.
     """
@@ -66,11 +66,20 @@ class CondensedRecording(Recording):
         (entries, accesses), loops = self.log.tables(), self.launch.loops
         self._nesting = Nesting(np.frombuffer(loops.repeats, REPEAT), len(entries))
         self._lattices = Lattices.of(accesses, self._nesting, np.frombuffer(loops.advances, ADVANCE))
-        if loops.repeats:
-            was_run = ~np.isin(entries["block"][accesses["entry"]], self.launch.copied_tasks)
-            for buffer in self.launch.buffers.values():
-                _require_apart(self._lattices[(accesses["buffer"] == buffer.index) & was_run])
-        return entries, self._lattices.flattened(), self._nesting.times(self._nesting.repeats["count"])
+        may_race = np.zeros(len(accesses), bool)
+        for buffer in self.launch.buffers.values() if loops.repeats else ():
+            own = self._lattices[is_own := accesses["buffer"] == buffer.index]
+            if not own.steps.any() or (buffer.space.initialised and (own.accesses["mode"] < WRITE).all()):
+                continue
+            its_entries = entries[own.accesses["entry"]]
+            if (its_entries["pipe"] == S).any() or own.covered_bytes() < own.moved_bytes:
+                _require_apart(own[~np.isin(its_entries["block"], self.launch.copied_tasks)])
+                may_race |= is_own
+        return entries, self._lattices.flattened(may_race), self._nesting.times(self._nesting.repeats["count"])
+
+    def _writes_of(self, buffer: int) -> Array:
+        accesses = self._lattices.accesses
+        return self._lattices[(accesses["buffer"] == buffer) & (accesses["mode"] >= WRITE)].flattened()
 
     @cached_property
     def traffic(self) -> Traffic:
@@ -91,16 +100,12 @@ def _require_apart(lattices: Lattices) -> None:
 
     They do not if each has its own bytes. If all have the same bytes, the period that ran after the repeat shows it.
     """
-    if _cannot_race(lattices.accesses["mode"]) or not lattices.steps.any():
-        return
-    if covered_bytes(lattices.flattened()) == lattices.moved_bytes:
-        return
     for depth, repeats in enumerate(lattices.repeats.T):
         for repeat in np.unique(repeats[lattices.steps[:, depth] != 0]):
             own = lattices[repeats == repeat]
             if _cannot_race(own.accesses["mode"]):
                 continue
-            one_bytes, all_bytes = (covered_bytes(own.from_depth(each).flattened()) for each in (depth + 1, depth))
+            one_bytes, all_bytes = (own.from_depth(each).covered_bytes() for each in (depth + 1, depth))
             if np.ptp(own.steps[:, depth]) or all_bytes != own.counts[0, depth] * one_bytes:
                 raise OverlappingRepeatsError
 

@@ -8,7 +8,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.memory import missed_share
 from ascend_lab.kernels.simulated.condensed.lattices import Lattices, LinedUp, ranges_of, turns_of
-from ascend_lab.kernels.simulated.footprint import covered_bytes, evenly_spread, missed_bytes, probed_places
+from ascend_lab.kernels.simulated.footprint import evenly_spread, missed_bytes, probed_places
 from ascend_lab.kernels.simulated.traffic import Traffic
 from ascend_lab.runtime.launch_log import WRITE
 
@@ -40,10 +40,10 @@ class CondensedTraffic(Traffic):
         for index in np.unique(self._accesses["buffer"]).tolist():
             own, buffer = self._lattices[self._accesses["buffer"] == index], self._log.buffers[index]
             writes = own.accesses["mode"] >= WRITE
-            touched = written = read = min(covered_bytes(own.flattened()), buffer.length)
+            touched = written = read = min(own.covered_bytes(), buffer.length)
             is_mixed = writes.any() and not writes.all()
             if is_mixed:
-                read, written = (min(covered_bytes(own[each].flattened()), buffer.length) for each in (~writes, writes))
+                read, written = (min(own[each].covered_bytes(), buffer.length) for each in (~writes, writes))
             read, written = read * (buffer.space.initialised and not writes.all()), written * bool(writes.any())
             read_again = own[~writes].moved_bytes - (0 if is_mixed else read)
             tensors[index] = _TensorBytes(read, written, touched, read_again)
