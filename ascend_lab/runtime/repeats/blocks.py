@@ -11,7 +11,7 @@ from ascend_lab.runtime.launch import Launch
 from ascend_lab.runtime.launch_log import ACCESS, ENTRY, WRITE, Kind, LimitReached, kinds_of
 from ascend_lab.runtime.repeats.indices import LoopTrial
 from ascend_lab.runtime.repeats.loops import ADVANCE, REPEAT, LogPlace, Loops, Patience
-from ascend_lab.runtime.repeats.state import OpaqueStateError, State
+from ascend_lab.runtime.repeats.state import Kinds, OpaqueStateError, State
 from ascend_lab.runtime.repeats.twins import Twins
 
 _LEAST_BLOCKS = 4  # our choice: a trial for fewer would cost more than it could save
@@ -31,8 +31,8 @@ class SkippingLaunch(Launch):
 
     def __init__(self, *arguments: Any, skipping: Skipping) -> None:
         super().__init__(*arguments)
-        self._constants = (*skipping.constants, Loops)
-        self.loops = Loops(self.log, self._constants, skipping.spare_periods)
+        self._kinds = Kinds((*skipping.constants, Loops))
+        self.loops = Loops(self.log, self._kinds, skipping.spare_periods)
         self.copied_tasks: list[int] = []  # each is like the chosen task before it
         self._original, self._patience = self.program.function, Patience()
         self._on_trial: dict[int, Any] = {}  # by task: its block's index
@@ -44,7 +44,7 @@ class SkippingLaunch(Launch):
     def _shared_state(self) -> State | None:
         """What one block could leave for the next."""
         with contextlib.suppress(OpaqueStateError):
-            return State([self._original], self._constants)
+            return State([self._original], self._kinds)
         return None
 
     def block_idx(self, task: int) -> int:

@@ -108,7 +108,7 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["Index", Any], 
             is_constant = other is None or isinstance(other, str) or (type(other) is float and math.isinf(other))
             return compare(self.parts()[0] if is_constant else pinned(self), other)
         value, terms = self.parts()
-        value, terms = value - theirs[0], _summed(terms, _scaled(theirs[1], -1))
+        value, terms = value - theirs[0], _summed(terms, _scaled(theirs[1], -1)) if theirs[1] else terms
         answer = compare(value, 0)
         if value >= 0 and (at != answer or below != answer):
             _keep_from_negative(value - (at != answer), terms)
@@ -208,6 +208,9 @@ class Index:
         return pinned(self) // other if _parts(other) is None else divmod(self, other)[0]
 
     def __mod__(self, other: Any) -> Any:
+        value, terms = self.parts()
+        if type(other) is int and not any(rate.numerator % other for _, rate in terms):  # as in a check of alignment
+            return value % other
         return pinned(self) % other if _parts(other) is None else divmod(self, other)[1]
 
     def __lshift__(self, other: Any) -> Any:

@@ -21,7 +21,7 @@ from ascend_lab.runtime.core import current_core
 from ascend_lab.runtime.launch_log import ENTRY, Kind, Log, kinds_of
 from ascend_lab.runtime.repeats.bytecode import feeds_plain_loop
 from ascend_lab.runtime.repeats.indices import Index, LoopTrial, pinned
-from ascend_lab.runtime.repeats.state import OpaqueStateError, State
+from ascend_lab.runtime.repeats.state import Kinds, OpaqueStateError, State
 
 # The entries from `first` to `end` happen `count` times in a row. A repeat may lie within another.
 REPEAT = int_fields("first end count")
@@ -70,12 +70,12 @@ class Loops:
 
     Args:
         log: Its log.
-        constants: As for `State`.
+        kinds: For `State`.
         spare_periods: How many run after those that are left out.
     """
 
-    def __init__(self, log: Log, constants: tuple[type, ...], spare_periods: int) -> None:
-        self._log, self._constants, self._spare_periods = log, constants, spare_periods
+    def __init__(self, log: Log, kinds: Kinds, spare_periods: int) -> None:
+        self._log, self._kinds, self._spare_periods = log, kinds, spare_periods
         self.repeats, self.advances = array("q"), array("q")  # the rows of the two tables
         self._trials = 0
         self._patience: dict[tuple[CodeType, int], Patience] = {}  # by loop
@@ -137,7 +137,7 @@ class Loops:
             if states and (done - states[0][0]) % trial.period:
                 continue
             try:
-                place, state = LogPlace.of(self._log), State([frame, current_core()], self._constants, trial)
+                place, state = LogPlace.of(self._log), State([frame, current_core()], self._kinds, trial)
             except OpaqueStateError:
                 break
             for then, since, earlier in reversed(states):

@@ -4,7 +4,7 @@ import enum
 import functools
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -47,12 +47,15 @@ class OpaqueStateError(Exception):
     """The kernel can reach something whose state cannot be read, such as an iterator, a file or a clock."""
 
 
-@functools.lru_cache(1024)
-def _is_constant(kind: type, constants: tuple[type, ...]) -> bool:
-    return issubclass(kind, (*constants, *_FIXED, *_DESCRIPTORS))
+class Kinds:
+    """What one launch has learnt about classes. The instances of `constants` do not change."""
+
+    def __init__(self, constants: tuple[type, ...]) -> None:
+        fixed = (*constants, *_FIXED, *_DESCRIPTORS)
+        self.is_constant: Callable[[type], bool] = functools.cache(lambda kind: issubclass(kind, fixed))
+        self.slots_of: Callable[[type], list[Any] | None] = functools.cache(_slots_of)
 
 
-@functools.lru_cache(1024)
 def _slots_of(kind: type) -> list[Any] | None:
     """None if its instances may hold more than their slots, their `__dict__` and their items."""
     for base in kind.__mro__[:-1]:
@@ -72,12 +75,12 @@ class State:
 
     Args:
         roots: Where to start. A frame stands for its variables.
-        constants: Classes whose instances do not change.
+        kinds: Those of the launch.
         trial: The loop with which numbers may move.
     """
 
-    def __init__(self, roots: Iterable[Any], constants: tuple[type, ...], trial: LoopTrial | None = None) -> None:
-        self._constants, self._trial = constants, trial
+    def __init__(self, roots: Iterable[Any], kinds: Kinds, trial: LoopTrial | None = None) -> None:
+        self._kinds, self._trial = kinds, trial
         self._picture: list[Any] = []
         self._moving: list[tuple[int, Rate]] = []
         self._entries: list[int] = []  # of the flags that have been set, in the log
@@ -102,7 +105,7 @@ class State:
     def _take(self, things: Iterable[Any]) -> None:
         """Plain values go into the picture at once. It is most of the work."""
         row = list(things)
-        for place, thing in enumerate(row):
+        for place, thing in () if _PLAIN.issuperset(map(type, row)) else enumerate(row):
             if type(thing) not in _PLAIN:
                 self._pending.append(thing)
                 row[place] = Index  # any mark that no plain value equals
@@ -128,7 +131,7 @@ class State:
         self._moving.append((value, terms[-1][1] if terms and terms[-1][0] is self._trial else 0))
 
     def _take_object(self, thing: Any, kind: type) -> None:
-        if _is_constant(kind, self._constants):
+        if self._kinds.is_constant(kind):
             self._picture.append(thing.tobytes() if issubclass(kind, np.generic) else id(thing))
         elif kind in _WRAPPED:
             self._take([getattr(thing, name) for name in _WRAPPED[kind]])
@@ -172,7 +175,7 @@ class State:
 
     def _take_code(self, code: types.CodeType, names: dict[str, Any]) -> None:
         facts, names = facts_of(code), real_globals(names)
-        built_ins = _OPAQUE_BUILT_INS.intersection(facts.global_names).difference(names)
+        built_ins = [name for name in _OPAQUE_BUILT_INS.intersection(facts.global_names) if name not in names]
         if built_ins or facts.imports or "random" in facts.attribute_names:  # as in `np.random`
             raise OpaqueStateError
         self._names |= facts.attribute_names
@@ -180,17 +183,16 @@ class State:
 
     def _take_class(self, kind: type) -> None:
         self._picture.append(id(kind))
-        for base in kind.__mro__ if not _is_constant(kind, self._constants) else ():
+        for base in kind.__mro__ if not self._kinds.is_constant(kind) else ():
             if not is_trusted(base.__module__) and not base.__module__.startswith("ascend_lab."):
                 members = vars(base).items()
                 self._take([each for name, each in members if not _is_bookkeeping(name, each)])
 
     def _take_mapping(self, mapping: Any) -> None:
-        self._take(mapping.keys())
-        self._take(mapping.values())
+        self._take([*mapping, *mapping.values()])
 
     def _take_instance(self, thing: Any, kind: type) -> None:
-        if (slots := _slots_of(kind)) is None:
+        if (slots := self._kinds.slots_of(kind)) is None:
             raise OpaqueStateError
         if not is_trusted(kind.__module__):
             self._pending.append(kind)
