@@ -22,6 +22,7 @@ from timing import row, table
 PARTS = {
     **dict.fromkeys(("prefill", "decode", "conv3d"), "executing"),
     **dict.fromkeys(("sweep", "tune", "simulate", "analyze", "growth"), "counting"),
+    "own_kernel": "own_kernels_at_size",
     **dict.fromkeys(("sliders", "leaks"), "explorer"),
     **dict.fromkeys(("startup", "commands"), "commands"),
 }

@@ -166,15 +166,24 @@ def in_two_phases(core, stream, x, y, tile):
         stream.move(y[start], y[start], min(tile, x.size - start))
 
 
+@walk()
+def with_running_offsets(core, stream, x, y, tile):
+    start, end = own_stretch(core, x, tile)
+    stream.left, flip = end - start, 0
+    for _ in range(start, end, tile):
+        stream.move(y[start], x[start], count := min(tile, stream.left), 1 + flip + (end - stream.left == 50 * tile))
+        start, stream.left, flip = start + count, stream.left - count, 1 - flip
+
+
 # Loops that only seem to
 
 
 @walk(skips=False)
-def with_a_running_offset(core, stream, x, y, tile):
-    start, end = own_stretch(core, x, tile)
-    for _ in range(start, end, tile):
-        stream.move(y[start], x[start], min(tile, end - start))
-        start += tile
+def with_a_growing_step(core, stream, x, y, tile):
+    total = 0
+    for number, start in enumerate(own_starts(core, x, tile)):
+        stream.move(y[start], x[start], min(tile, x.size - start), 1 + (total > 500))
+        total += max(number - 20, 1)
 
 
 @walk(skips=False)
@@ -340,7 +349,7 @@ def drawn(core, x, y, *, block_dim={blocks}):
                 rt.pipe_barrier("ALL")
             rt.duplicate(tile, 0, 16 + 16 * ({}))
             rt.pipe_barrier("ALL")
-            carried = {}
+            carried = {}{running}
 """
 
 
@@ -372,6 +381,7 @@ def drawn_arithmetic(rng, iterations):
     source = _DRAWN_SOURCE.format(
         *(condition(), number(2), condition(), condition(), number(1, "bij")),
         **{"blocks": blocks, "outer": outer, "inner": inner, "rows": rows, "gap": gap},
+        running=rng.choice(["", "", " * 0 + carried + 2", " // 50 + carried"]),
         place=f"{rng.choice([16, 16 * rows * (1 + gap)])} * ({rng.choice(places)})",
     )
     exec(source, names := {"rt": rt, "__name__": "drawn"})

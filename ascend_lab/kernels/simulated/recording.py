@@ -89,10 +89,10 @@ class Recording:
         try:
             self.launch.run(self._extrapolate if whole is None else lambda done: None)
         except LimitReached:
-            message = (
-                f"The kernel passed the limit of {logs.MAX_INSTRUCTIONS:,} instructions. It may have an endless loop. "
-                f"{advice or ('Choose fewer cores=, or scale' if len(cores) > 1 else 'Scale') + ' the problem down.'}"
-            )
+            helps = len({task % kernel.cores for task in self.log.tasks}) > self.tasks.per_block
+            advice = advice or ("Choose fewer cores=." if helps else _advice_on_cores([]))
+            passed = f"The kernel passed the limit of {logs.MAX_INSTRUCTIONS:,} instructions"
+            message = f"{passed}. Unless it has an endless loop, it is too long. {advice}"
             raise ProblemError(message, TOO_LARGE) from None
         self.launch_errors: list[Finding] = []  # why no block could start
         self.entries, self.accesses, self.times = self._tables()

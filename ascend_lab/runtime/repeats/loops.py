@@ -20,6 +20,7 @@ from ascend_lab._util.jit import int_fields
 from ascend_lab.runtime.core import current_core
 from ascend_lab.runtime.launch_log import ENTRY, Kind, Log, kinds_of
 from ascend_lab.runtime.repeats.bytecode import feeds_plain_loop
+from ascend_lab.runtime.repeats.counters import Counters
 from ascend_lab.runtime.repeats.indices import Index, LoopTrial, pinned
 from ascend_lab.runtime.repeats.state import Kinds, OpaqueStateError, State
 
@@ -129,6 +130,7 @@ class Loops:
     def _tried(self, trial: LoopTrial, first: int, count: int, frame: FrameType) -> Generator[Any, None, int]:
         """Returns how many of the loop's iterations are done, with those that it left out."""
         states: list[tuple[int, LogPlace, State]] = []
+        counters = Counters(frame, trial)
         for done in itertools.count(first + 1):
             yield trial.index(done - 1)
             room = min(trial.limit, count - done)
@@ -149,6 +151,7 @@ class Loops:
                         trial.end(periods * period)
                     return done + (trial.shift or 0)
             states.append((done, place, state))
+            counters.replace_steady(done)
         return done
 
     def _note_repeat(self, trial: LoopTrial, since: LogPlace, period: int, periods: int) -> None:

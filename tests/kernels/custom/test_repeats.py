@@ -1,0 +1,135 @@
+"""Iterations and blocks that repeat are left out of `analyze`, and no result shows it."""
+
+import random
+
+import numpy as np
+import pytest
+from looping_kernels import WALKS, Stream, drawn_arithmetic, drawn_matmul, drawn_walk, own_starts, time_error
+from row_sum import RowSum
+
+import ascend_lab as al
+from ascend_lab import runtime as rt
+from ascend_lab.runtime import launch_log
+
+CHIP = al.Chip.load("910B2")
+HUGE = al.TensorSpec(4_000_000_016, "float16")
+STRIDED, UNSKIPPED = WALKS["strided"][0], WALKS["from_a_list"][0]
+
+
+@pytest.mark.parametrize("name", WALKS)
+def test_a_loop_of_any_form_has_the_counts_and_the_reason_of_a_full_run(name):
+    problem, chip, tiling = drawn_walk(name, random.Random(name), 420, most_blocks=7)
+    assert time_error(problem, chip, tiling.replace(block_dim=7)) < 0.01
+
+
+@pytest.mark.parametrize("name", ["sharing_a_tile", "two_passes", "in_two_phases"])
+def test_a_loop_too_long_to_schedule_whole_has_the_time_of_a_full_run(name):
+    assert time_error(*drawn_walk(name, random.Random(name), 1500, most_blocks=2)) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_arithmetic_on_the_indices_gives_the_counts_of_a_full_run(seed):
+    assert time_error(*drawn_arithmetic(random.Random(seed), 500)) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_cube_kernel_has_the_counts_and_the_time_of_a_full_run(seed):
+    assert time_error(*drawn_matmul(random.Random(seed), 400)) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("running_over", "out_of_bounds_read"),
+        ("racing_in_the_middle", "core_race"),
+        ("racing_with_itself", "pipe_race"),
+        ("reading_a_gap", "unwritten_read"),
+        ("failing_late", "kernel_exception"),
+    ],
+)
+def test_a_fault_in_one_iteration_is_found(name, rule):
+    kernel = WALKS[name][0]
+    problem = kernel.problem(x=al.TensorSpec(2 * 256 * 62 + 16, "float16"))
+    assert al.analyze(problem, CHIP, kernel.tiling_type(block_dim=2, tile=256)).reason == rule
+
+
+@pytest.mark.parametrize("name", [name for name, (_, skips) in WALKS.items() if skips])
+def test_a_loop_that_repeats_takes_any_size(name):
+    kernel, gap = WALKS[name][0], 5 * 4096 * (name == "leaving_early")
+    result = al.analyze(kernel.problem(x=HUGE), CHIP, kernel.tiling_type(block_dim=5, buffers=1))
+    assert result.legal
+    assert result.gm_write_bytes.sum() == (HUGE.size - gap) * (4 if name == "in_two_phases" else 2)
+    assert result.compulsory_bytes == 4 * (HUGE.size - gap)
+
+
+def test_a_registered_kernel_takes_any_size():
+    result = al.analyze(RowSum((10**6, 1024)), CHIP)
+    assert (result.mte3_copies.sum(), result.gm_read_bytes.sum()) == (10**6, 4096 * 10**6)
+
+
+def test_each_core_has_its_own_tiles():
+    result = al.analyze(STRIDED.problem(x=al.TensorSpec(48 * 4096 * 100, "float16")), CHIP)
+    assert np.array_equal(result.element_start.T, 4096 * np.arange(4800).reshape(100, 48))
+    assert (result.element_stop - result.element_start == 4096).all()
+
+
+def test_a_block_that_leaves_something_for_the_next_is_not_copied():
+    started = []
+
+    @al.kernel(space={"block_dim": [20]}, outputs=lambda x: {"y": x})
+    def counting(core, x, y):
+        started.append(None)
+        stream = Stream(core, 256, 1)
+        stream.move(y[256 * core.block_idx], x, 256, passes=1 + (len(started) == 13))
+
+    result = al.analyze(counting.problem(x=al.TensorSpec(20 * 256, "float16")), CHIP)
+    assert result.vector_calls.values.tolist() == [1] * 12 + [2] + [1] * 7 + [0] * 28
+
+
+def test_a_kernel_cannot_tell_its_indices_and_ranges_from_plain_ones():
+    def helper(starts):
+        return isinstance(starts, range)
+
+    helpers = {"only": helper}
+
+    @al.kernel(space={"block_dim": [6]}, outputs=lambda x: {"y": x})
+    def curious(core, x, y):
+        stream, starts = Stream(core, 256, 1), own_starts(core, x, 256)
+        for start in starts:
+            is_plain = isinstance(start, int) and helper(starts) and helpers["only"] is helper and starts.step == 1536
+            stream.move(y[start], x[start], 256, passes=1 if is_plain else 2)
+
+    assert al.analyze(curious.problem(x=al.TensorSpec(600 * 256, "float16")), CHIP).vector_calls.sum() == 600
+
+
+def test_check_sees_every_iteration_and_block():
+    seen = set()
+
+    @al.kernel(space={"block_dim": [6]}, outputs=lambda x: {"y": x})
+    def watched(core, x, y):
+        for number in range(50):
+            rt.pipe_barrier("V")
+            seen.add((core.block_idx, number))
+
+    al.check(watched.problem(x=HUGE), CHIP)
+    assert len(seen) == 300
+
+
+def test_a_launch_that_is_too_long_is_a_reason_in_a_sweep_and_each_verb_gives_its_own_advice(monkeypatch):
+    monkeypatch.setattr(launch_log, "MAX_INSTRUCTIONS", 1000)
+    x, few = al.TensorSpec(1 << 18, "float16"), {"block_dim": 4, "tile": 256}
+    problem, tiling = UNSKIPPED.problem(x=x), UNSKIPPED.tiling_type(**few)
+    result = al.sweep(problem, CHIP, tiling, tile=[256, 8192])
+    assert result.reason.values.tolist() == ["too_large", ""]
+    assert np.isnan([result.time_us[0], result.gm_read_bytes[0]]).all()
+    assert al.tune(problem, CHIP, block_dim=4, buffers=2, budget=4).tiling.tile > 256
+    with pytest.raises(al.ProblemError, match=r"could not be shown to repeat\. Use larger tiles"):
+        al.analyze(problem, CHIP, tiling)
+    with pytest.raises(al.ProblemError, match=r"simulate\(..., cores=\[0\]\) would fit"):
+        al.simulate(problem, CHIP, tiling)
+
+    assert al.analyze(STRIDED.problem(x=x), CHIP, STRIDED.tiling_type(**few)).legal
+    for verb in (al.check, al.run):
+        for kernel in (STRIDED, UNSKIPPED):
+            with pytest.raises(al.ProblemError, match=r"about 3,072 instructions.* Give them a smaller problem"):
+                verb(kernel.problem(x=x), CHIP, kernel.tiling_type(**few))
