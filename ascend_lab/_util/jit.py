@@ -60,6 +60,11 @@ def compiled(function: Function) -> Function:
     return cast(Function, entry)
 
 
+def compiled_generator(function: Function) -> Function:
+    """A generator's twin for compiled code, which caches it as a part of each caller."""
+    return cast(Function, numba.njit(error_model="numpy")(function))
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A cache only saves time. One that is damaged or cannot be written must never stop a run."""
 

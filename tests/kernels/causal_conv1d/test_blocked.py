@@ -10,7 +10,7 @@ from vectors import as_stored
 import ascend_lab as al
 
 CHIPS = [al.Chip.load(name).replace(vector_cores=6, cube_cores=3) for name in ("910B2", "910B2", "950PR_9599")]
-SWITCHES = ("many_tokens", "mul_and_add", "keep_weights", "zero_stride", "skip_snapshot")
+SWITCHES = ("many_tokens", "mul_and_add", "keep_weights", "overlap", "zero_stride", "skip_snapshot")
 
 
 def bits(outputs):
@@ -124,6 +124,34 @@ def test_it_is_never_slower_on_serving_traffic(model, tp, mode, speculative, lea
     table = al.compare(steps, "910B2", candidate="blocked")
     assert table.speedup.min() > 1
     assert table.attrs["speedup"] > least
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        al.CausalConv1d([1] * 256, 6144, mode="decode", cache_indices=[*range(32), *[-1] * 224]),
+        al.CausalConv1d(
+            [4] * 16 + [0] * 112,
+            6144,
+            mode="decode",
+            cache_indices=[*range(1, 17), *[0] * 112],
+            num_accepted_tokens=[1] * 128,
+        ),
+        al.CausalConv1d([4096], 32768),
+        al.CausalConv1d([4096] * 2, 12288, width=3, activation=None),
+    ],
+    ids=["pad slots", "dummies", "rows in one bank", "bound by memory"],
+)
+def test_it_is_faster_off_the_usual_shapes_too(problem):
+    assert al.compare([problem], "910B2", candidate="blocked").attrs["speedup"] > 1
+
+
+def test_a_request_between_skipped_ones_is_still_computed():
+    problem = al.CausalConv1d([1] * 9, 64, mode="decode", cache_indices=[3, -1, -1, -1, -1, -1, -1, 0, -1])
+    inputs = al.example_inputs(problem)
+    assert bits(al.simulate(problem.using("blocked"), CHIPS[0], inputs=inputs).outputs) == bits(
+        al.simulate(problem, CHIPS[0], inputs=inputs).outputs
+    )
 
 
 def test_mul_and_add_saves_two_cycles_for_each_of_three_taps():

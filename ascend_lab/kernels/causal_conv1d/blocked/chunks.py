@@ -1,28 +1,21 @@
 """The blocked kernel's pieces as a table of chunks, for the values at native speed and for the work map."""
 
-from ascend_lab._util.jit import Array, ArrayRecord, compiled
+from ascend_lab._util.jit import Array, ArrayRecord, compiled, compiled_generator
 from ascend_lab.kernels.causal_conv1d.blocked import split
-from ascend_lab.kernels.causal_conv1d.blocked.split import Indices
+
+pieces_of = compiled_generator(split.pieces_of)
 
 
 @compiled
-def list_chunks(shape: ArrayRecord, tiling: ArrayRecord, indices: Indices, members: Array, chunks: Array) -> int:
+def list_chunks(shape: ArrayRecord, tiling: ArrayRecord, indices: split.Indices, members: Array, chunks: Array) -> int:
     """Fills `chunks` in block order, and returns how many there are."""
-    count, work = 0, split.work_of(shape, indices)
+    count = 0
     for block in range(tiling.block_dim):
-        first_tile, end_tile, begin, end = split.channel_tiles_of(shape, tiling, block, work)
-        for tile in range(first_tile, end_tile):
-            place = split.place_of(shape, indices, work, begin - tile * work)
-            last = split.place_of(shape, indices, work, end - tile * work)
-            while place.sequence < split.sequence_after(last):
-                piece = split.piece_at(shape, tiling, indices, place, last, members)
-                for member in range(piece.sequences):
-                    chunk = chunks[count]
-                    chunk.core, chunk.sequence = block, piece.sequence + member
-                    chunk.position, chunk.tokens = piece.position, piece.stop - piece.position
-                    chunk.channel_start = tile * tiling.base_dim
-                    chunk.channel_stop = min(chunk.channel_start + tiling.base_dim, shape.dim)
-                    chunk.writes_state = piece.position == 0
-                    count += 1
-                place = split.place_after(piece)
+        for piece in pieces_of(shape, tiling, indices, block, members):
+            for member in range(piece.sequences):
+                chunk = chunks[count]
+                chunk.core, chunk.sequence, chunk.writes_state = block, piece.sequence + member, piece.position == 0
+                chunk.position, chunk.tokens = piece.position, piece.stop - piece.position
+                chunk.channel_start, chunk.channel_stop = piece.first_channel, piece.first_channel + piece.channels
+                count += 1
     return count

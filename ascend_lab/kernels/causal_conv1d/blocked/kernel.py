@@ -18,7 +18,7 @@ from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
     MOST_CHANNELS,
     MOST_TILE_TOKENS,
     BlockedTiling,
-    Shape,
+    CallShape,
     takes_snapshot,
 )
 from ascend_lab.kernels.causal_conv1d.common import AnyCausalKernel
@@ -35,7 +35,7 @@ class BlockedKernel(AnyCausalKernel[BlockedTiling]):
         if self.problem.dim > MOST_CHANNELS:
             message = f"dim={self.problem.dim} is too much: a copy can step over at most {MOST_CHANNELS} channels."
             raise ProblemError(message, "unsupported_problem")
-        self.shape = Shape.of(self.problem)
+        self.shape = CallShape.of(self.problem)
 
     def program(self, tiling: BlockedTiling, inputs: Mapping[str, Array] | None) -> Program:
         def blocked(core: rt.Core, **tensors: rt.GlobalTensor) -> None:

@@ -21,9 +21,8 @@ from ascend_lab.kernels.causal_conv1d.blocked import split
 from ascend_lab.kernels.causal_conv1d.blocked.split import Piece
 from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
     LANES,
-    MOST_BUFFERS,
     BlockedTiling,
-    Shape,
+    CallShape,
     channel_bytes,
     takes_snapshot,
     tile_rows,
@@ -34,7 +33,6 @@ from ascend_lab.kernels.causal_conv1d.model.split import NONE
 
 _DATA_PER_BLOCK, _FLOATS_PER_BLOCK = 16, 8  # elements in 32 bytes
 _MOST_STRIDE = 255  # blocks from one repeat to the next
-_WEIGHTS_ID, _OUTPUT_ID = MOST_BUFFERS, MOST_BUFFERS + 1  # event ids; each input buffer has that of its number
 
 
 @jitable
@@ -44,7 +42,7 @@ def goes_by_columns(rows: int, channels: int) -> bool:
 
 
 @jitable
-def snapshot_channels(shape: Shape, tiling: BlockedTiling) -> int:
+def snapshot_channels(shape: CallShape, tiling: BlockedTiling) -> int:
     """How many a block copies at a time."""
     even_share = round_up(ceil_div(shape.dim, tiling.block_dim), _DATA_PER_BLOCK)
     return min(even_share, (shape.history + tile_rows(tiling)) * min(tiling.base_dim, shape.dim))
@@ -69,7 +67,7 @@ def indices_in(gm: dict[str, rt.GlobalTensor]) -> split.Indices:
 class BlockedCausalConv:
     """One block of the launch."""
 
-    def __init__(self, shape: Shape, tiling: BlockedTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor]) -> None:
+    def __init__(self, shape: CallShape, tiling: BlockedTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor]) -> None:
         """`gm` has the tensors in global memory by name."""
         self.shape, self.tiling, self.block, self.gm = shape, tiling, core.block_idx, gm
         self.history, self.rows = shape.history, tile_rows(tiling)
@@ -88,37 +86,30 @@ class BlockedCausalConv:
         self.wide, self.sums = buffer("wideBuf", "float32"), buffer("sumBuf", "float32")
         self.products, self.output = buffer("productBuf", "float32"), buffer("outBuf", dtype)
         self.turn = 0  # the input buffer that is next
+        self.pipe, self.event_ids = pipe, dict[tuple[str, str], int]()
 
     def run(self) -> None:
         shape, tiling = self.shape, self.tiling
         if takes_snapshot(shape, tiling):
             self._take_snapshot()
-        free_buffers = [("MTE3_MTE2", number) for number in range(tiling.buffers)]
-        free_buffers += [("V_MTE2", _WEIGHTS_ID), ("MTE3_V", _OUTPUT_ID)]
+        free_buffers = [("MTE3_MTE2", f"input {number}") for number in range(tiling.buffers)]
+        free_buffers += [("V_MTE2", "weights"), ("MTE3_V", "output")]
         for flag in free_buffers:
-            rt.set_flag(*flag)
+            self._set(*flag)
 
-        work = split.work_of(shape, self.indices)
-        first_tile, end_tile, begin, end = split.channel_tiles_of(shape, tiling, self.block, work)
-        for tile in range(first_tile, end_tile):
-            self.first_channel = tile * tiling.base_dim
-            self.channels = min(tiling.base_dim, shape.dim - self.first_channel)
-            if tiling.keep_weights:
+        self.first_channel = NONE
+        for piece in split.pieces_of(shape, tiling, self.indices, self.block, self.members):
+            if piece.first_channel != self.first_channel or not tiling.keep_weights:
+                self.first_channel, self.channels = piece.first_channel, piece.channels
                 self._load_weights()
-            place = split.place_of(shape, self.indices, work, begin - tile * work)
-            last = split.place_of(shape, self.indices, work, end - tile * work)
-            while place.sequence < split.sequence_after(last):
-                piece = split.piece_at(shape, tiling, self.indices, place, last, self.members)
-                if piece.sequences:
-                    self._do_piece(piece)
-                place = split.place_after(piece)
+            self._do_piece(piece)
+            if not tiling.overlap:
+                self._fence("MTE3_MTE2", "drain")
 
         for flag in free_buffers:
-            rt.wait_flag(*flag)
+            self._wait(*flag)
 
     def _do_piece(self, piece: Piece) -> None:
-        if not self.tiling.keep_weights:
-            self._load_weights()
         owns_state = piece.position == 0
         state_is_at_hand = owns_state and split.last_tile_holds_state(self.shape, self.tiling, piece)
         step = split.tokens_a_tile(self.tiling, piece)
@@ -145,11 +136,11 @@ class BlockedCausalConv:
     def _load_weights(self) -> None:
         """The taps and the bias, as float32."""
         taps, channels, copies = self.history + 1, self.channels, weight_copies(self.tiling)
-        rt.wait_flag("V_MTE2", _WEIGHTS_ID)
+        self._wait("V_MTE2", "weights")
         self._load(self.raw_weights, "weight", 0, taps)
         if self.shape.has_bias:
             self._load(self.raw_weights[taps * channels], "bias", 0, 1)
-        _fence("MTE2_V", _WEIGHTS_ID)
+        self._fence("MTE2_V", "weights")
         rt.pipe_barrier("V")  # the last tile is done with the old weights
         if copies == 1:
             rt.cast(self.weights, self.raw_weights, "CAST_NONE", weight_rows(self.shape) * channels)
@@ -158,7 +149,7 @@ class BlockedCausalConv:
                 rt.cast(self._weights(row), self.raw_weights[row * channels], "CAST_NONE", channels)
                 rt.pipe_barrier("V")
                 rt.broadcast(self._weights(row)[channels], self._weights(row), (copies - 1, channels), (1, channels))
-        rt.set_flag("V_MTE2", _WEIGHTS_ID)
+        self._set("V_MTE2", "weights")
         if self.shape.has_bias:  # the vendor's sum starts from the bias plus 0, so a bias of -0 counts as +0
             rt.pipe_barrier("V")
             rt.adds(self._weights(taps), self._weights(taps), 0.0, copies * channels)
@@ -169,9 +160,10 @@ class BlockedCausalConv:
     @contextmanager
     def _loaded_rows(self, piece: Piece, first: int, end: int) -> Iterator[tuple[rt.LocalTensor, Callable[[], None]]]:
         """Brings these rows into an input buffer. The buffer goes from MTE2 to V, on to MTE3, and back to MTE2."""
-        number, self.turn = self.turn, (self.turn + 1) % self.tiling.buffers
-        rows, count, row_size = self.inputs[number], piece.sequences, piece.sequences * self.channels
-        rt.wait_flag("MTE3_MTE2", number)
+        rows, name = self.inputs[self.turn], f"input {self.turn}"
+        self.turn = (self.turn + 1) % self.tiling.buffers
+        count, row_size = piece.sequences, piece.sequences * self.channels
+        self._wait("MTE3_MTE2", name)
 
         old_rows, without_history = max(self.history - first, 0), []
         for member, (slot, history_row) in enumerate(self.members[: count if old_rows else 0].tolist()):
@@ -190,14 +182,14 @@ class BlockedCausalConv:
             for member in range(count):
                 row = first_row + member * piece.length
                 self._load(new_rows[member * self.channels], "x", row, end - first - old_rows, count)
-        _fence("MTE2_V", number)
+        self._fence("MTE2_V", name)
 
         for target in without_history:
             for row in range(old_rows):
                 rt.duplicate(target[row * row_size], 0, self.channels)
         rt.pipe_barrier("V")
-        yield rows, lambda: _fence("V_MTE3", number)
-        rt.set_flag("MTE3_MTE2", number)
+        yield rows, lambda: self._fence("V_MTE3", name)
+        self._set("MTE3_MTE2", name)
 
     # Arithmetic
 
@@ -246,16 +238,16 @@ class BlockedCausalConv:
     def _store_tokens(self, piece: Piece, results: rt.LocalTensor, position: int, tokens: int) -> None:
         count = piece.sequences
         rt.pipe_barrier("V")
-        rt.wait_flag("MTE3_V", _OUTPUT_ID)
+        self._wait("MTE3_V", "output")
         rt.cast(self.output, results, "CAST_RINT", count * tokens * self.channels)
-        _fence("V_MTE3", _OUTPUT_ID)
+        self._fence("V_MTE3", "output")
         if piece.length == 1:
             self._store("y", piece.first_row, self.output, count)
         else:
             for member in range(count):
                 row = piece.first_row + member * piece.length + position
                 self._store("y", row, self.output[member * self.channels], tokens, count)
-        rt.set_flag("MTE3_V", _OUTPUT_ID)
+        self._set("MTE3_V", "output")
 
     def _store_state(self, piece: Piece, rows: rt.LocalTensor, first: int, end: int) -> None:
         """`rows` holds those from `first` to `end`. Stores the ones that belong to the new state."""
@@ -265,17 +257,42 @@ class BlockedCausalConv:
             source = rows[((begin - first) * count + member) * self.channels]
             self._store("state", slot * self.shape.state_len + begin - first_kept, source, end - begin, count)
 
-    # One copy of this block's channels. Rows follow each other in global memory, and are `pitch` rows apart in UB.
+    # Copies of this block's channels. Rows follow each other in global memory, and are `pitch` rows apart in UB.
 
     def _load(self, target: rt.LocalTensor, tensor: str, first_row: int, rows: int, pitch: int = 1) -> None:
-        blocks, gm_gap = self.channels // _DATA_PER_BLOCK, (self.shape.dim - self.channels) // _DATA_PER_BLOCK
-        source = self.gm[tensor][first_row * self.shape.dim + self.first_channel]
-        rt.data_copy(target, source, rt.DataCopyParams(rows, blocks, gm_gap, (pitch - 1) * blocks))
+        for in_ub, in_gm, (count, blocks, ub_gap, gm_gap) in self._copies(target, tensor, first_row, rows, pitch):
+            rt.data_copy(in_ub, in_gm, rt.DataCopyParams(count, blocks, gm_gap, ub_gap))
 
     def _store(self, tensor: str, first_row: int, source: rt.LocalTensor, rows: int, pitch: int = 1) -> None:
-        blocks, gm_gap = self.channels // _DATA_PER_BLOCK, (self.shape.dim - self.channels) // _DATA_PER_BLOCK
-        target = self.gm[tensor][first_row * self.shape.dim + self.first_channel]
-        rt.data_copy(target, source, rt.DataCopyParams(rows, blocks, (pitch - 1) * blocks, gm_gap))
+        for in_ub, in_gm, (count, blocks, ub_gap, gm_gap) in self._copies(source, tensor, first_row, rows, pitch):
+            rt.data_copy(in_gm, in_ub, rt.DataCopyParams(count, blocks, ub_gap, gm_gap))
+
+    def _copies(
+        self, local: rt.LocalTensor, tensor: str, first_row: int, rows: int, pitch: int
+    ) -> Iterator[tuple[rt.LocalTensor, rt.GlobalTensor, tuple[int, int, int, int]]]:
+        """One for all the rows. Only without `many_tokens` is there one for each."""
+        dim, count = self.shape.dim, rows if self.tiling.many_tokens else 1
+        blocks, gm_gap = self.channels // _DATA_PER_BLOCK, (dim - self.channels) // _DATA_PER_BLOCK
+        for row in range(0, rows, count):
+            in_gm = self.gm[tensor][(first_row + row) * dim + self.first_channel]
+            yield local[row * pitch * self.channels], in_gm, (count, blocks, (pitch - 1) * blocks, gm_gap)
+
+    # Flags. Each buffer has its own event ids, because one pipe may be a buffer ahead of another.
+
+    def _event_id(self, event: str, buffer: str) -> int:
+        if (event, buffer) not in self.event_ids:
+            self.event_ids[event, buffer] = self.pipe.alloc_event_id(event)
+        return self.event_ids[event, buffer]
+
+    def _set(self, event: str, buffer: str) -> None:
+        rt.set_flag(event, self._event_id(event, buffer))
+
+    def _wait(self, event: str, buffer: str) -> None:
+        rt.wait_flag(event, self._event_id(event, buffer))
+
+    def _fence(self, event: str, buffer: str) -> None:
+        self._set(event, buffer)
+        self._wait(event, buffer)
 
     # Only for `skip_snapshot=False`. A port has no need of it.
 
@@ -288,12 +305,7 @@ class BlockedCausalConv:
                 slot = split.snapshot_slot(shape, self.indices, sequence)
                 for row in range(self.history if slot != NONE else 0):
                     self._load(self.inputs[0], "state", slot * shape.state_len + row, 1)
-                    _fence("MTE2_MTE3", 0)
+                    self._fence("MTE2_MTE3", "snapshot")
                     self._store("workspace", sequence * self.history + row, self.inputs[0], 1)
-                    _fence("MTE3_MTE2", 0)
+                    self._fence("MTE3_MTE2", "snapshot")
         rt.sync_all()
-
-
-def _fence(event: str, event_id: int) -> None:
-    rt.set_flag(event, event_id)
-    rt.wait_flag(event, event_id)

@@ -12,7 +12,7 @@ from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
     MOST_CHANNELS,
     MOST_TILE_TOKENS,
     BlockedTiling,
-    Shape,
+    CallShape,
     tile_rows,
     ub_bytes_per_channel,
     weight_copies,
@@ -35,13 +35,16 @@ UNCOUNTABLE = (1 << Rule.UB_OVERFLOW) - 1  # with one of these broken, the kerne
 
 
 @jitable
-def ub_bytes_of(shape: Shape, tiling: ArrayRecord) -> float:
+def ub_bytes_of(shape: CallShape, tiling: ArrayRecord) -> float:
+    """Absurd sizes are cut down, so that the sum cannot overflow."""
     rows, copies = clamp(tile_rows(tiling), 0, MOST_CHANNELS), clamp(weight_copies(tiling), 0, MOST_CHANNELS)
-    return max(tiling.base_dim, 0) * ub_bytes_per_channel(shape, rows, copies, max(tiling.buffers, 0))
+    return float(max(tiling.base_dim, 0)) * ub_bytes_per_channel(
+        shape, rows, copies, clamp(tiling.buffers, 0, MOST_CHANNELS)
+    )
 
 
 @jitable
-def broken_rules(shape: Shape, cores: int, ub_bytes: int, tiling: ArrayRecord) -> int:
+def broken_rules(shape: CallShape, cores: int, ub_bytes: int, tiling: ArrayRecord) -> int:
     """A mask with a bit for each broken rule."""
     broken = 0
     if tiling.base_dim < CHANNEL_ALIGN or tiling.base_dim % CHANNEL_ALIGN:
@@ -57,14 +60,14 @@ def broken_rules(shape: Shape, cores: int, ub_bytes: int, tiling: ArrayRecord) -
     return broken
 
 
-def tiling_findings(shape: Shape, cores: int, ub_bytes: int, tiling: BlockedTiling) -> Iterator[Finding]:
+def tiling_findings(shape: CallShape, cores: int, ub_bytes: int, tiling: BlockedTiling) -> Iterator[Finding]:
     broken = broken_rules(shape, cores, ub_bytes, tiling)
     for rule in Rule:
         if broken >> rule & 1 and not (rule == Rule.UB_OVERFLOW and broken & UNCOUNTABLE):
             yield Finding("error", rule.name.lower(), _explain(rule, shape, cores, ub_bytes, tiling))
 
 
-def _explain(rule: Rule, shape: Shape, cores: int, ub_bytes: int, tiling: BlockedTiling) -> str:
+def _explain(rule: Rule, shape: CallShape, cores: int, ub_bytes: int, tiling: BlockedTiling) -> str:
     match rule:
         case Rule.BASE_DIM_ALIGN:
             return (
@@ -82,7 +85,7 @@ def _explain(rule: Rule, shape: Shape, cores: int, ub_bytes: int, tiling: Blocke
             return f"buffers={tiling.buffers}, but the kernel takes 1 or {MOST_BUFFERS}."
     if tokens := most_tile_tokens(shape, ub_bytes, tiling.base_dim, tiling.buffers, tiling.zero_stride):
         fix = f"Use tile_tokens={tokens} or less."
-    elif channels := int(ub_bytes // ub_bytes_per_channel(shape, 1, 1, tiling.buffers)) // 16 * 16:
+    elif channels := ub_bytes // ub_bytes_per_channel(shape, 1, 1, tiling.buffers) // 16 * 16:
         fix = f"Even one token is too much. Use base_dim={channels} or less, with tile_tokens=1."
     else:
         fix = "Even one token of 16 channels is too much."

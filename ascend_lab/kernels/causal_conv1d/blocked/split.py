@@ -4,11 +4,12 @@ The channel tiles lie end to end, each with all the sequences, and every block t
 its stretch piece by piece. A piece is a part of one long sequence, or several short ones that share a tile.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ascend_lab._util.integers import ceil_div, clamp
 from ascend_lab._util.jit import Array, ArrayRecord, jitable, outlined
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import Shape, tile_rows
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import CallShape, tile_rows
 from ascend_lab.kernels.causal_conv1d.model.split import NONE
 
 SLOT, HISTORY_ROW = 0, 1  # the columns of `members`, which has a row for each sequence of a piece
@@ -34,6 +35,8 @@ class Cursor(NamedTuple):
 class Piece(NamedTuple):
     """The tokens from `position` to `stop` of some sequences, which have one length and follow each other in x."""
 
+    first_channel: int
+    channels: int
     sequence: int  # the first
     sequences: int  # 0 if that one is skipped
     first_row: int  # of the first sequence, in x
@@ -49,14 +52,14 @@ def read(indices: Indices, tensor: Any, sequence: int) -> int:
 
 
 @jitable
-def offset_of(shape: Shape, indices: Indices, sequence: int) -> int:
+def offset_of(shape: CallShape, indices: Indices, sequence: int) -> int:
     if shape.reads_offsets:
         return read(indices, indices.offsets, sequence)
     return sequence * (shape.tokens // shape.sequences)
 
 
 @jitable
-def slot_of(shape: Shape, indices: Indices, sequence: int) -> int:
+def slot_of(shape: CallShape, indices: Indices, sequence: int) -> int:
     """Or `NONE`, for a sequence that is skipped."""
     if not shape.reads_slots:
         return sequence
@@ -65,7 +68,7 @@ def slot_of(shape: Shape, indices: Indices, sequence: int) -> int:
 
 
 @jitable
-def history_row_of(shape: Shape, indices: Indices, sequence: int) -> int:
+def history_row_of(shape: CallShape, indices: Indices, sequence: int) -> int:
     """Where the history starts in the sequence's state. `NONE` means that it is zeros."""
     if shape.speculative:
         return clamp(read(indices, indices.accepted, sequence), 1, shape.state_len - 2) - 1
@@ -74,29 +77,51 @@ def history_row_of(shape: Shape, indices: Indices, sequence: int) -> int:
     return 0
 
 
-@jitable
-def work_of(shape: Shape, indices: Indices) -> int:
-    """Of one channel tile. Decode counts sequences. Prefill counts tokens, and one more for each sequence's state."""
-    return shape.sequences + (offset_of(shape, indices, shape.sequences) if shape.prefill else 0)
-
-
-@jitable
-def channel_tiles_of(shape: Shape, tiling: ArrayRecord, block: int, work: int) -> tuple[int, int, int, int]:
-    """The first and the end of a block's channel tiles, and then of its stretch of all the work."""
-    all_work = ceil_div(shape.dim, tiling.base_dim) * work
-    begin, end = all_work * block // tiling.block_dim, all_work * (block + 1) // tiling.block_dim
-    return begin // work, ceil_div(end, work) if end > begin else 0, begin, end
+def pieces_of(shape: CallShape, tiling: ArrayRecord, indices: Indices, block: int, members: Array) -> Iterator[Piece]:
+    """A block's work in order. `members` describes the latest piece."""
+    # A decode batch may end with padding. The blocks share the requests evenly, and then check the rest evenly.
+    requests = shape.sequences if shape.prefill else _requests_of(shape, indices)
+    for first, sequences in ((0, requests), (requests, shape.sequences - requests)):
+        if not sequences:
+            continue
+        # The work of one channel tile. Decode counts sequences. Prefill counts tokens, and one more for each sequence.
+        work = sequences + (offset_of(shape, indices, sequences) if shape.prefill else 0)
+        all_work = ceil_div(shape.dim, tiling.base_dim) * work
+        begin, end = all_work * block // tiling.block_dim, all_work * (block + 1) // tiling.block_dim
+        for tile in range(begin // work, ceil_div(end, work) if end > begin else 0):
+            start = _cut(shape, indices, first, sequences, work, begin - tile * work)
+            stop = _cut(shape, indices, first, sequences, work, end - tile * work)
+            while start.sequence < stop.sequence + (stop.position > 0):
+                piece = _piece_at(shape, tiling, indices, tile, start, stop, members)
+                if piece.sequences:
+                    yield piece
+                start = Cursor(piece.sequence + max(piece.sequences, 1), 0)
 
 
 @outlined
-def place_of(shape: Shape, indices: Indices, work: int, done: int) -> Cursor:
-    """Where a channel tile is cut, with so much of its `work` done.
+def _requests_of(shape: CallShape, indices: Indices) -> int:
+    """Where the skipped sequences at the end seem to start. A wrong answer only costs time."""
+    low, high = 0, shape.sequences
+    middle = high - 1  # most batches have no padding
+    while low < high:
+        has_rows = offset_of(shape, indices, middle) < offset_of(shape, indices, middle + 1)
+        if has_rows and slot_of(shape, indices, middle) != NONE:
+            low = middle + 1
+        else:
+            high = middle
+        middle = (low + high) // 2
+    return low
+
+
+@outlined
+def _cut(shape: CallShape, indices: Indices, first: int, sequences: int, work: int, done: int) -> Cursor:
+    """Where these sequences are cut, with so much of their `work` done.
 
     No cut falls inside the first tokens of a sequence. So only one block reads its state, and that block writes it.
     """
     if done <= 0 or done >= work or not shape.prefill:
-        return Cursor(clamp(done, 0, shape.sequences), 0)
-    low, high, position = 0, shape.sequences, NONE
+        return Cursor(first + clamp(done, 0, sequences), 0)
+    low, high, position = 0, sequences, NONE
     while high - low > 1:  # finds the last sequence that starts by then
         middle = (low + high) // 2
         beyond = done - (offset_of(shape, indices, middle) + middle)
@@ -109,14 +134,10 @@ def place_of(shape: Shape, indices: Indices, work: int, done: int) -> Cursor:
     return Cursor(low, position if position >= shape.history else 0)
 
 
-@jitable
-def sequence_after(end: Cursor) -> int:
-    """The first that has no token before `end`."""
-    return end.sequence + (end.position > 0)
-
-
 @outlined
-def piece_at(shape: Shape, tiling: ArrayRecord, indices: Indices, start: Cursor, end: Cursor, members: Array) -> Piece:
+def _piece_at(
+    shape: CallShape, tiling: ArrayRecord, indices: Indices, tile: int, start: Cursor, end: Cursor, members: Array
+) -> Piece:
     """The longest piece from `start` that stays before `end`. It fills in `members`."""
     sequence = start.sequence
     first_row, end_row = offset_of(shape, indices, sequence), offset_of(shape, indices, sequence + 1)
@@ -138,12 +159,9 @@ def piece_at(shape: Shape, tiling: ArrayRecord, indices: Indices, start: Cursor,
         members[count, HISTORY_ROW] = history_row_of(shape, indices, sequence + count)
         count += 1
         end_row += length
-    return Piece(sequence, count, first_row, length, start.position, stop)
-
-
-@jitable
-def place_after(piece: Piece) -> Cursor:
-    return Cursor(piece.sequence + max(piece.sequences, 1), 0)
+    first_channel = tile * tiling.base_dim
+    channels = min(tiling.base_dim, shape.dim - first_channel)
+    return Piece(first_channel, channels, sequence, count, first_row, length, start.position, stop)
 
 
 @jitable
@@ -154,13 +172,13 @@ def tokens_a_tile(tiling: ArrayRecord, piece: Piece) -> int:
 
 
 @jitable
-def first_kept_row(shape: Shape, piece: Piece) -> int:
+def first_kept_row(shape: CallShape, piece: Piece) -> int:
     """The new state is the history and the tokens from this row on. Speculation keeps two old rows and every draft."""
     return 1 if shape.speculative and piece.length + 2 <= shape.state_len else piece.length
 
 
 @jitable
-def last_tile_holds_state(shape: Shape, tiling: ArrayRecord, piece: Piece) -> bool:
+def last_tile_holds_state(shape: CallShape, tiling: ArrayRecord, piece: Piece) -> bool:
     """For a piece that starts its sequences. If not, the rows of the new state must be loaded again."""
     step = tokens_a_tile(tiling, piece)
     last_position = (piece.stop - 1) // step * step
@@ -168,6 +186,6 @@ def last_tile_holds_state(shape: Shape, tiling: ArrayRecord, piece: Piece) -> bo
 
 
 @jitable
-def snapshot_slot(shape: Shape, indices: Indices, sequence: int) -> int:
+def snapshot_slot(shape: CallShape, indices: Indices, sequence: int) -> int:
     """The slot to copy aside for a sequence, or `NONE`."""
     return NONE if history_row_of(shape, indices, sequence) == NONE else slot_of(shape, indices, sequence)

@@ -14,7 +14,7 @@ MOST_BUFFERS = 2
 MOST_CHANNELS = 2**20  # the gap between two rows of a copy must fit 16 bits, in blocks of 32 B
 
 
-class Shape(NamedTuple):
+class CallShape(NamedTuple):
     """All that the host can know of a call. It sees no value of any tensor."""
 
     dim: int
@@ -33,7 +33,7 @@ class Shape(NamedTuple):
     speculative: int  # num_accepted_tokens
 
     @classmethod
-    def of(cls, problem: CausalConv1dShape) -> "Shape":
+    def of(cls, problem: CausalConv1dShape) -> "CallShape":
         return cls(
             dim=problem.dim,
             tokens=problem.num_tokens,
@@ -63,6 +63,7 @@ class BlockedTiling(Tiling):
     many_tokens: bool = choice("", "ideas", "many tokens for each copy and vector call, not one", default=True)
     mul_and_add: bool = choice("", "ideas", "Mul and Add, not MulAddDst", default=True)
     keep_weights: bool = choice("", "ideas", "load the weights once, not for each sequence", default=True)
+    overlap: bool = choice("", "ideas", "load the next sequence while the last one is stored", default=True)
     zero_stride: bool = choice("", "ideas", "read one row of weights again, not a copy for each token", default=True)
     skip_snapshot: bool = choice("", "ideas", "one block owns each state, so none is copied aside", default=True)
 
@@ -74,7 +75,7 @@ def tile_rows(tiling: ArrayRecord) -> int:
 
 
 @jitable
-def weight_rows(shape: Shape) -> int:
+def weight_rows(shape: CallShape) -> int:
     """The taps, and after them the bias."""
     return shape.history + 1 + shape.has_bias
 
@@ -85,7 +86,7 @@ def weight_copies(tiling: ArrayRecord) -> int:
 
 
 @jitable
-def takes_snapshot(shape: Shape, tiling: ArrayRecord) -> bool:
+def takes_snapshot(shape: CallShape, tiling: ArrayRecord) -> bool:
     return bool(shape.has_flags and not tiling.skip_snapshot)
 
 
@@ -102,13 +103,13 @@ class ChannelBytes(NamedTuple):
 
 
 @jitable
-def channel_bytes(shape: Shape, rows: int, copies: int) -> ChannelBytes:
+def channel_bytes(shape: CallShape, rows: int, copies: int) -> ChannelBytes:
     """For a tile of so many rows, and so many copies of the weights. Data have 2 bytes, and float32 has 4."""
     weights, input_rows = weight_rows(shape), shape.history + rows
     return ChannelBytes(2 * weights, 4 * weights * copies, 2 * input_rows, 4 * input_rows, 4 * rows, 4 * rows, 2 * rows)
 
 
 @jitable
-def ub_bytes_per_channel(shape: Shape, rows: int, copies: int, buffers: int) -> float:
+def ub_bytes_per_channel(shape: CallShape, rows: int, copies: int, buffers: int) -> int:
     sizes = channel_bytes(shape, rows, copies)
-    return sum(sizes) + float(buffers - 1) * sizes.inBuf
+    return sum(sizes) + (buffers - 1) * sizes.inBuf

@@ -4,13 +4,14 @@ from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array, ArrayRecord, jitable, outlined
 from ascend_lab.hardware.costs import sync_all_ns
 from ascend_lab.kernels.causal_conv1d.blocked import split
+from ascend_lab.kernels.causal_conv1d.blocked.chunks import pieces_of
 from ascend_lab.kernels.causal_conv1d.blocked.counts import ledger
 from ascend_lab.kernels.causal_conv1d.blocked.counts.ledger import MTE2, MTE3, Prices, S, V, signal_ns, wait
 from ascend_lab.kernels.causal_conv1d.blocked.program import goes_by_columns, snapshot_channels
 from ascend_lab.kernels.causal_conv1d.blocked.split import Indices, Piece
 from ascend_lab.kernels.causal_conv1d.blocked.tiling import (
     LANES,
-    Shape,
+    CallShape,
     takes_snapshot,
     tile_rows,
     weight_copies,
@@ -23,33 +24,25 @@ _SETTLING_TILES = 4  # after so many the pipes are in their stride, and no tile 
 
 @outlined
 def run(
-    shape: Shape, tiling: ArrayRecord, indices: Indices, prices: Prices, block: int, members: Array, core: Array
+    shape: CallShape, tiling: ArrayRecord, indices: Indices, prices: Prices, block: int, members: Array, core: Array
 ) -> None:
     """Adds the block to `core`, from the end of any snapshot on."""
-    work = split.work_of(shape, indices)
-    first_tile, end_tile, begin, end = split.channel_tiles_of(shape, tiling, block, work)
-    for tile in range(first_tile, end_tile):
-        channels = min(tiling.base_dim, shape.dim - tile * tiling.base_dim)
+    first_channel = NONE
+    for piece in pieces_of(shape, tiling, indices, block, members):
         ledger.scalar_reads(core, prices, indices.reads)
-        if tiling.keep_weights:
-            _load_weights(shape, tiling, prices, channels, core)
-        place = split.place_of(shape, indices, work, begin - tile * work)
-        last = split.place_of(shape, indices, work, end - tile * work)
-        while place.sequence < split.sequence_after(last):
-            piece = split.piece_at(shape, tiling, indices, place, last, members)
-            ledger.scalar_reads(core, prices, indices.reads)
-            if piece.sequences:
-                _do_piece(shape, tiling, prices, piece, members, channels, core)
-            place = split.place_after(piece)
+        if piece.first_channel != first_channel or not tiling.keep_weights:
+            first_channel = piece.first_channel
+            _load_weights(shape, tiling, prices, piece.channels, core)
+        _do_piece(shape, tiling, prices, piece, members, piece.channels, core)
+        if not tiling.overlap:
+            wait(core, MTE2, signal_ns(core, MTE3))
     ledger.scalar_reads(core, prices, indices.reads)
 
 
 @outlined
 def _do_piece(
-    shape: Shape, tiling: ArrayRecord, prices: Prices, piece: Piece, members: Array, channels: int, core: Array
+    shape: CallShape, tiling: ArrayRecord, prices: Prices, piece: Piece, members: Array, channels: int, core: Array
 ) -> None:
-    if not tiling.keep_weights:
-        _load_weights(shape, tiling, prices, channels, core)
     count, rows, history, with_history = piece.sequences, tile_rows(tiling), shape.history, 0
     for member in range(count):
         with_history += members[member, split.HISTORY_ROW] != NONE
@@ -86,7 +79,7 @@ def _do_piece(
 
 
 @outlined
-def _load_weights(shape: Shape, tiling: ArrayRecord, prices: Prices, channels: int, core: Array) -> None:
+def _load_weights(shape: CallShape, tiling: ArrayRecord, prices: Prices, channels: int, core: Array) -> None:
     rows, copies = weight_rows(shape), weight_copies(tiling)
     wait(core, MTE2, core[ledger.WEIGHTS_FREE_NS])
     ledger.copies(core, prices, MTE2, 1, shape.history + 1, channels)
@@ -105,7 +98,7 @@ def _load_weights(shape: Shape, tiling: ArrayRecord, prices: Prices, channels: i
 
 @outlined
 def _load_rows(
-    shape: Shape,
+    shape: CallShape,
     tiling: ArrayRecord,
     prices: Prices,
     piece: Piece,
@@ -146,7 +139,7 @@ def _note_use(core: Array, column: int, elements: int) -> None:
 
 
 @outlined
-def _convolve(shape: Shape, tiling: ArrayRecord, prices: Prices, rows: int, channels: int, core: Array) -> None:
+def _convolve(shape: CallShape, tiling: ArrayRecord, prices: Prices, rows: int, channels: int, core: Array) -> None:
     if not tiling.zero_stride:
         count, repeats = 1, ceil_div(rows * channels, LANES)
     else:
@@ -175,7 +168,7 @@ def _store_tokens(prices: Prices, piece: Piece, tokens: int, channels: int, core
 
 
 @outlined
-def take_snapshots(shape: Shape, tiling: ArrayRecord, indices: Indices, prices: Prices, cores: Array) -> None:
+def take_snapshots(shape: CallShape, tiling: ArrayRecord, indices: Indices, prices: Prices, cores: Array) -> None:
     """Of all blocks, up to the end of their SyncAll. Each row is a round trip, with the bandwidth to itself."""
     if not takes_snapshot(shape, tiling):
         return
@@ -183,7 +176,7 @@ def take_snapshots(shape: Shape, tiling: ArrayRecord, indices: Indices, prices: 
     for sequence in range(shape.sequences):
         rows += shape.history * (split.snapshot_slot(shape, indices, sequence) != NONE)
     reads, last_ns = indices.reads[0], 0.0
-    alone = Prices(prices.machine, prices.operations, prices.load_link, 0.0, prices.pitch_bytes)
+    alone = Prices(prices.machine, prices.operations, prices.load_link, 0.0, prices.pitch_bytes, False)
     for block in range(tiling.block_dim):
         core = cores[block]
         for first_channel in range(block * share, shape.dim, tiling.block_dim * share):

@@ -20,9 +20,8 @@ S, MTE2, V, MTE3 = range(len(PIPES))
 
 # The columns. The first five have an entry for each pipe, in the order of `PIPES`.
 BUSY_NS, FREE_NS, ARRIVED_NS, CALLS, AMOUNT = range(0, 5 * len(PIPES), len(PIPES))  # an amount is bytes or elements
-CHARGED_BYTES, BARRIERS, TURNS, OUTPUT_FREE_NS, WEIGHTS_FREE_NS, MOST_WIDE, MOST_OUTPUT = range(
-    20, 27
-)  # MOST: elements
+CHARGED_BYTES, BARRIERS, TURNS, OUTPUT_FREE_NS, WEIGHTS_FREE_NS = range(20, 25)
+MOST_WIDE, MOST_OUTPUT = 25, 26  # the most elements that a buffer has held
 INPUT_FREE_NS, MOST_INPUT = 27, 29  # these two have an entry for each input buffer
 _STORES_NS, _KEPT_STORES = 31, 3  # the start and the end of the latest transfers to global memory, the newest first
 COLUMNS = _STORES_NS + 2 * _KEPT_STORES
@@ -45,6 +44,7 @@ class Prices(NamedTuple):
     load_link: Link
     ns_per_byte: float  # of a core's share of the bandwidth
     pitch_bytes: int  # from one row to the next, in global memory
+    joins_rows: bool  # whether one copy may take several
 
 
 @jitable
@@ -80,6 +80,8 @@ def copies(core: Array, prices: Prices, pipe: int, count: int, rows: int, channe
     if not count:
         return
     machine = prices.machine
+    if not prices.joins_rows:
+        count, rows = count * rows, 1
     burden = burden_of(machine.costs, float(rows), channels * ELEMENT_BYTES, prices.pitch_bytes, 1.0, False)
     link = prices.load_link if pipe == MTE2 else machine.costs.ub_to_gm
     busy_ns, trip_ns = shaped_copy_ns(machine, link, 1.0, burden, prices.ns_per_byte)

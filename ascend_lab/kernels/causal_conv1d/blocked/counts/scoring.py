@@ -12,7 +12,7 @@ from ascend_lab.kernels.causal_conv1d.blocked.counts import block, ledger
 from ascend_lab.kernels.causal_conv1d.blocked.counts.ledger import MTE2, MTE3, Prices
 from ascend_lab.kernels.causal_conv1d.blocked.rules import UNCOUNTABLE, broken_rules, ub_bytes_of
 from ascend_lab.kernels.causal_conv1d.blocked.split import Indices
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import MOST_TILE_TOKENS, Shape
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import MOST_TILE_TOKENS, CallShape
 from ascend_lab.kernels.causal_conv1d.tiling import ELEMENT_BYTES
 
 
@@ -50,7 +50,7 @@ def score_tilings(
 
 @outlined
 def _score(
-    shape: Shape,
+    shape: CallShape,
     indices: Indices,
     machine: Machine,
     operations: Array,
@@ -60,7 +60,8 @@ def _score(
 ) -> None:
     """What a byte costs follows from the traffic of all cores. So a first pass counts, and a second one times."""
     link, pitch_bytes, ledgers = machine.costs.gm_to_ub, shape.dim * ELEMENT_BYTES, cores.ledgers
-    _follow_blocks(shape, tiling, indices, Prices(machine, operations, link, 0.0, pitch_bytes), cores)
+    joins_rows = tiling.many_tokens != 0
+    _follow_blocks(shape, tiling, indices, Prices(machine, operations, link, 0.0, pitch_bytes, joins_rows), cores)
     all_bytes = busiest_bytes = 0.0
     for core in ledgers:
         score.gm_read_bytes += core[ledger.AMOUNT + MTE2]
@@ -71,7 +72,9 @@ def _score(
 
     link = load_link(machine, link, score.gm_read_bytes, 0.0)
     ns_per_byte = shared_ns_per_byte(machine, all_bytes, busiest_bytes, 0.0)
-    _follow_blocks(shape, tiling, indices, Prices(machine, operations, link, ns_per_byte, pitch_bytes), cores)
+    _follow_blocks(
+        shape, tiling, indices, Prices(machine, operations, link, ns_per_byte, pitch_bytes, joins_rows), cores
+    )
     slowest, all_cores_ns = 0, 0.0
     for number, core in enumerate(ledgers):
         time_ns = core[ledger.CHARGED_BYTES] * ns_per_byte
@@ -87,7 +90,7 @@ def _score(
 
 
 @outlined
-def _follow_blocks(shape: Shape, tiling: ArrayRecord, indices: Indices, prices: Prices, cores: Ledgers) -> None:
+def _follow_blocks(shape: CallShape, tiling: ArrayRecord, indices: Indices, prices: Prices, cores: Ledgers) -> None:
     cores.ledgers.fill(0.0)
     block.take_snapshots(shape, tiling, indices, prices, cores.ledgers)
     for number in range(tiling.block_dim):
