@@ -26,6 +26,7 @@ from ascend_lab.analysis.variables import BOTTLENECK_WORDS
 from ascend_lab.analysis.whole_call import whole_change_words
 from ascend_lab.errors import ArgumentError, ProblemError, TilingError
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels.base.counts import TOO_LARGE
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.scores import BOTTLENECKS
@@ -241,13 +242,21 @@ class Tuning:
 
     @cached_property
     def simulated(self) -> pd.DataFrame:
-        """The baseline and the shortlist, each also timed by all of its slowest core. It can take seconds."""
+        """The baseline and the shortlist, each also timed by all of its slowest core. It can take seconds.
+
+        A launch that is too long to simulate has NaN.
+        """
         sides = {"baseline": self._old} if not math.isnan(self.baseline_time_us) else {}
         sides |= {f"shortlist {rank}": Side(self._kernel, each) for rank, each in enumerate(self.shortlist["tiling"])}
         times = []
         for kernel, tiling in with_progress(sides.values(), len(sides), "Simulating"):
-            trace = simulate(kernel.problem, self.chip, tiling, cores=kernel.counts.timing_cores(tiling))
-            times.append(trace.summary["time_us"].item())
+            try:
+                trace = simulate(kernel.problem, self.chip, tiling, cores=kernel.counts.timing_cores(tiling))
+                times.append(trace.summary["time_us"].item())
+            except ProblemError as refusal:
+                if refusal.code != TOO_LARGE:
+                    raise
+                times.append(math.nan)
         table = self._table_of_sides(list(sides.values())).set_axis(list(sides))
         table.insert(2, "simulated_us", times)
         table.insert(3, "simulated_speedup", table["simulated_us"].get("baseline", np.nan) / table["simulated_us"])
