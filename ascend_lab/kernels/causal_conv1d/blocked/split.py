@@ -84,18 +84,34 @@ def pieces_of(shape: CallShape, tiling: ArrayRecord, indices: Indices, block: in
     for first, sequences in ((0, requests), (requests, shape.sequences - requests)):
         if not sequences:
             continue
-        # The work of one channel tile. Decode counts sequences. Prefill counts tokens, and one more for each sequence.
-        work = sequences + (offset_of(shape, indices, sequences) if shape.prefill else 0)
-        all_work = ceil_div(shape.dim, tiling.base_dim) * work
-        begin, end = all_work * block // tiling.block_dim, all_work * (block + 1) // tiling.block_dim
+        work = work_of(shape, indices, sequences)
+        begin, end = work_before(shape, tiling, block, work), work_before(shape, tiling, block + 1, work)
         for tile in range(begin // work, ceil_div(end, work) if end > begin else 0):
-            start = _cut(shape, indices, first, sequences, work, begin - tile * work)
-            stop = _cut(shape, indices, first, sequences, work, end - tile * work)
-            while start.sequence < stop.sequence + (stop.position > 0):
+            start = cut_at(shape, indices, first, sequences, work, begin - tile * work)
+            stop = cut_at(shape, indices, first, sequences, work, end - tile * work)
+            while start.sequence < sequence_after(stop):
                 piece = _piece_at(shape, tiling, indices, tile, start, stop, members)
                 if piece.sequences:
                     yield piece
                 start = Cursor(piece.sequence + max(piece.sequences, 1), 0)
+
+
+@jitable
+def work_of(shape: CallShape, indices: Indices, sequences: int) -> int:
+    """Of one channel tile. Decode counts sequences. Prefill counts tokens, and one more for each sequence's state."""
+    return sequences + (offset_of(shape, indices, sequences) if shape.prefill else 0)
+
+
+@jitable
+def work_before(shape: CallShape, tiling: ArrayRecord, block: int, work: int) -> int:
+    """That of all earlier blocks, if each channel tile has so much `work`."""
+    return int(ceil_div(shape.dim, tiling.base_dim) * work * block // tiling.block_dim)
+
+
+@jitable
+def sequence_after(end: Cursor) -> int:
+    """The first that has no token before `end`."""
+    return end.sequence + (end.position > 0)
 
 
 @outlined
@@ -114,7 +130,7 @@ def _requests_of(shape: CallShape, indices: Indices) -> int:
 
 
 @outlined
-def _cut(shape: CallShape, indices: Indices, first: int, sequences: int, work: int, done: int) -> Cursor:
+def cut_at(shape: CallShape, indices: Indices, first: int, sequences: int, work: int, done: int) -> Cursor:
     """Where these sequences are cut, with so much of their `work` done.
 
     No cut falls inside the first tokens of a sequence. So only one block reads its state, and that block writes it.

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ascend_lab import runtime as rt
 from ascend_lab._util.integers import round_up
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import Shape
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import CallShape
 from ascend_lab.kernels.causal_conv1d.diagonal.hand_over import FULL, READY, HandOver, new_queue, passed_on
 from ascend_lab.kernels.causal_conv1d.diagonal.tiles import CubeTile, sources_of
 from ascend_lab.kernels.causal_conv1d.diagonal.tiling import GROUP, SUM_CHANNELS, TILE_CHANNELS, TILE_ROWS
@@ -17,7 +17,7 @@ _L0A_BUFFERS = 2
 
 
 class CubeSide:
-    def __init__(self, shape: Shape, hand_over: HandOver, step_cycles: float) -> None:
+    def __init__(self, shape: CallShape, hand_over: HandOver, step_cycles: float) -> None:
         """`step_cycles` is the scalar unit's work for a load and its Mmad. A copy is charged the same."""
         self.shape, self.hand_over, self.step_cycles = shape, hand_over, step_cycles
         self.core, self.gm, self.dtype = hand_over.core, hand_over.gm, hand_over.gm["x"].dtype

@@ -9,7 +9,7 @@ from typing import Any
 from ascend_lab._util.integers import ceil_div, clamp
 from ascend_lab.kernels.causal_conv1d.blocked import host as blocked_host
 from ascend_lab.kernels.causal_conv1d.blocked.host import Platform
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import LANES, BlockedTiling, Shape
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import LANES, BlockedTiling, CallShape
 from ascend_lab.kernels.causal_conv1d.diagonal.tiling import TILE_CHANNELS, VECTOR_CORES, DiagonalTiling
 
 CUBE_SHARES = range(2, 9)
@@ -22,13 +22,13 @@ SEQUENCE_CYCLES = 200  # for a short sequence's small copies, on the three cores
 TAP_CYCLES, BIAS_CYCLES, SILU_CYCLES, SCAN_AND_CAST_CYCLES, CUBE_CORE_CYCLES = 4.9, 2.8, 8.7, 4.2, 4.5
 
 
-def blocked_tiling(shape: Shape, platform: Platform, tiling: DiagonalTiling) -> BlockedTiling:
+def blocked_tiling(shape: CallShape, platform: Platform, tiling: DiagonalTiling) -> BlockedTiling:
     """For the vector cores that take their own sums. Both kinds of block must cut the channels alike."""
     width = {"base_dim": min(TILE_CHANNELS, shape.dim)} if tiling.cube_blocks else {}
     return blocked_host.host_tiling(shape, platform, block_dim=tiling.shares, **width)
 
 
-def host_tiling(shape: Shape, platform: Platform, **pinned: Any) -> DiagonalTiling:
+def host_tiling(shape: CallShape, platform: Platform, **pinned: Any) -> DiagonalTiling:
     """`pinned` fields keep their values. They serve `plan`, so a port needs none."""
     most_blocks = platform.cores // VECTOR_CORES
     useful_blocks = ceil_div(blocked_host.host_tiling(shape, platform).block_dim, VECTOR_CORES)
@@ -41,7 +41,7 @@ def host_tiling(shape: Shape, platform: Platform, **pinned: Any) -> DiagonalTili
     return min(candidates, key=lambda tiling: _cycles(shape, platform, tiling))
 
 
-def _cycles(shape: Shape, platform: Platform, tiling: DiagonalTiling) -> float:
+def _cycles(shape: CallShape, platform: Platform, tiling: DiagonalTiling) -> float:
     elements, shares = shape.tokens * shape.dim, max(tiling.shares, 1)
     repeats_a_share, silu_cycles = elements / shares / LANES, shape.has_silu * SILU_CYCLES
     own_cycles = (shape.history + 1) * TAP_CYCLES + shape.has_bias * BIAS_CYCLES + silu_cycles

@@ -8,7 +8,7 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.causal_conv1d.blocked.host import Platform
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import Shape
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import CallShape
 from ascend_lab.kernels.causal_conv1d.diagonal.hand_over import workspace
 from ascend_lab.kernels.causal_conv1d.diagonal.host import blocked_tiling
 from ascend_lab.kernels.causal_conv1d.diagonal.program import ScalarCosts, run_core
@@ -36,7 +36,7 @@ class DiagonalKernel(Kernel[CausalConv1d, DiagonalTiling]):
                 f"dim={self.problem.dim} is too much: a copy to L1 can step over {_MOST_CHANNELS} channels at most."
             )
             raise ProblemError(message, "unsupported_problem")
-        self.shape = Shape.of(self.problem)
+        self.shape = CallShape.of(self.problem)
 
     @property
     def most_blocks(self) -> int:

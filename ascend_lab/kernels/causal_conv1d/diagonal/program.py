@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ascend_lab import runtime as rt
 from ascend_lab.kernels.causal_conv1d.blocked.program import BlockedCausalConv, indices_in
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import BlockedTiling, Shape
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import BlockedTiling, CallShape
 from ascend_lab.kernels.causal_conv1d.diagonal.cube import CubeSide
 from ascend_lab.kernels.causal_conv1d.diagonal.hand_over import BOTH_DONE, HandOver
 from ascend_lab.kernels.causal_conv1d.diagonal.tiles import tiles_of
@@ -21,7 +21,7 @@ class ScalarCosts(NamedTuple):
 
 
 def run_core(
-    shape: Shape,
+    shape: CallShape,
     tiling: DiagonalTiling,
     blocked: BlockedTiling,
     costs: ScalarCosts,
@@ -48,7 +48,7 @@ def run_core(
 
 
 def _run_blocked(
-    shape: Shape, tiling: BlockedTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor], shares: range
+    shape: CallShape, tiling: BlockedTiling, core: rt.Core, gm: dict[str, rt.GlobalTensor], shares: range
 ) -> None:
     conv = BlockedCausalConv(shape, tiling, core, gm)
     for share in shares:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab.kernels.causal_conv1d.blocked import split
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import BlockedTiling, Shape
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import BlockedTiling, CallShape
 from ascend_lab.kernels.causal_conv1d.diagonal.tiling import TILE_ROWS, VECTOR_CORES
 from ascend_lab.kernels.causal_conv1d.model.split import NONE
 
@@ -73,20 +73,21 @@ def sources_of(run: Run, history: int) -> Iterator[RowSource]:
     yield RowSource(run.row + old_rows, history + run.tokens - old_rows, "x", first_row)
 
 
-def tiles_of(shape: Shape, blocked: BlockedTiling, indices: split.Indices, shares: range) -> Iterator[CubeTile]:
+def tiles_of(shape: CallShape, blocked: BlockedTiling, indices: split.Indices, shares: range) -> Iterator[CubeTile]:
     """Those of some shares. They are the work that the blocked kernel gives to the blocks of these numbers."""
-    work = split.work_of(shape, indices)
-    *_, begin, _ = split.channel_tiles_of(shape, blocked, shares[0], work)
-    *_, end = split.channel_tiles_of(shape, blocked, shares[-1], work)
+    work = split.work_of(shape, indices, shape.sequences)
+    begin, end = (split.work_before(shape, blocked, share, work) for share in (shares.start, shares.stop))
     for channel_tile in range(begin // work, ceil_div(end, work)):
         first_channel = channel_tile * blocked.base_dim
         channels = min(blocked.base_dim, shape.dim - first_channel)
-        first, last = (split.place_of(shape, indices, work, done - channel_tile * work) for done in (begin, end))
+        first, last = (
+            split.cut_at(shape, indices, 0, shape.sequences, work, done - channel_tile * work) for done in (begin, end)
+        )
         for number, runs in enumerate(_packed(_runs_between(shape, indices, first, last), shape.history)):
             yield CubeTile(first_channel, channels, number == 0, runs)
 
 
-def _runs_between(shape: Shape, indices: split.Indices, first: split.Cursor, last: split.Cursor) -> Iterator[Run]:
+def _runs_between(shape: CallShape, indices: split.Indices, first: split.Cursor, last: split.Cursor) -> Iterator[Run]:
     for index in range(first.sequence, split.sequence_after(last)):
         first_row = split.offset_of(shape, indices, index)
         length = split.offset_of(shape, indices, index + 1) - first_row

@@ -5,7 +5,7 @@ from itertools import islice
 
 from ascend_lab import runtime as rt
 from ascend_lab._util.integers import round_up
-from ascend_lab.kernels.causal_conv1d.blocked.tiling import Shape, weight_rows
+from ascend_lab.kernels.causal_conv1d.blocked.tiling import CallShape, weight_rows
 from ascend_lab.kernels.causal_conv1d.diagonal.hand_over import (
     FULL,
     READY,
@@ -30,7 +30,7 @@ _FRACTAL = GROUP * GROUP
 
 
 class VectorSide:
-    def __init__(self, shape: Shape, hand_over: HandOver) -> None:
+    def __init__(self, shape: CallShape, hand_over: HandOver) -> None:
         self.shape, self.hand_over, self.gm, self.dtype = shape, hand_over, hand_over.gm, hand_over.gm["x"].dtype
         self.sub_block, self.taps = hand_over.core.sub_block_idx, shape.history + 1
         self.pipe = pipe = rt.TPipe(hand_over.core)
