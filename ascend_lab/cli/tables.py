@@ -208,6 +208,8 @@ def show_sweep(subject: CommandInput, axes: Sequence[str], others: str, top: int
     if not as_json:
         if problem.is_variant and KERNEL_AXIS not in grid:
             print(problem.describe())
+        if start is not None and subject.has_choice(name):
+            print(f"The sweep starts from {start!r}. For the host rule's tiling, add --tiling host.")
         print(
             f"{table['legal'].sum():,} of {len(table):,} points are legal. "
             f"Predicted times: {result['time_us'].accuracy}\n"

@@ -207,6 +207,10 @@ class Case:
             yield "the values differ from the reference"
         for change in self.measured_slowdowns:
             yield f"the measured time rises {100 * (1 / change.speedup - 1):.1f} %{self.setting_words(change.setting)}"
+        if self.is_variant and not self.has_two_kernels and self.kernel.has_usual:
+            for change in self.measured.changes(baseline_side(self.kernel), self.new)[:1]:
+                if change.speedup < SLOWER_BELOW:
+                    yield f"its measured time is {100 * (1 / change.speedup - 1):.1f} % over that of {self.usual_words}"
         if self.is_over_predicted_baseline:
             yield "the candidate's measured time is over the baseline's predicted time"
         if not self.change and self.speedup < SLOWER_BELOW:

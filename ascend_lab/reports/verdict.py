@@ -90,7 +90,8 @@ def _usual_time(case: Case) -> str:
         return "The default kernel does not run this problem on this chip."
     usual = baseline_side(case.kernel)
     time = time_words(analysis_of(*usual), rated_time(*usual).time_us)
-    return f"Predicted time of {named_kernel(usual.kernel)}: {time}."
+    measured = [f"Measured time of {named_kernel(usual.kernel)}: {each}." for each in case.measured_words(usual)[:1]]
+    return " ".join([*measured, f"Predicted time of {named_kernel(usual.kernel)}: {time}."])
 
 
 def _on_the_whole(case: Case) -> str:
@@ -283,9 +284,11 @@ def _tolerated(cases: Sequence[Case]) -> str:
 
 
 def _outliers(rows: Sequence[MeasuredRow]) -> str:
-    if not (count := sum(bool(row.outlier) for row in rows)):
-        return ""
-    return f"“Measured times” marks {counted(count, 'outlier')} among {counted(len(rows), 'measurement')}."
+    older, total = sum(row.measurement.of_older_code for row in rows), counted(len(rows), "measurement")
+    sentences = [f"Of {total}, {older} timed an older version of the kernel, and did not count."] if older else []
+    if count := sum(bool(row.outlier) for row in rows) - older:
+        sentences.append(f"“Measured times” marks {counted(count, 'outlier')} among {total}.")
+    return " ".join(sentences)
 
 
 def _checked(cases: Sequence[Case], total: int) -> str:

@@ -45,7 +45,12 @@ def report_hazards(
     space, initialised = space_of_buffer[accesses["buffer"]], np.array([each.initialised for each in spaces], bool)
     watched = ~initialised
     watched[space[accesses["mode"] >= WRITE]] = True  # an input that nobody writes cannot be raced for
-    accesses, space = _chosen(accesses, watched[space]), space[watched[space]]
+    matters = watched[space]
+    for number, each in enumerate(spaces):
+        if each.unchecked:
+            ends = accesses["address"] + (accesses["repeats"] - 1) * accesses["stride"] + accesses["length"]
+            matters &= (space != number) | (accesses["address"] < each.unchecked.start) | (ends > each.unchecked.stop)
+    accesses, space = _chosen(accesses, matters), space[matters]
 
     bases = space_of_buffer << SPACE_SHIFT
     addresses = (space << SPACE_SHIFT) + accesses["address"]

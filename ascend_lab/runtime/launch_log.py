@@ -139,6 +139,7 @@ class Space:
         self.memory, self.initialised, self.data = memory, initialised, data
         self.host_values: Callable[[], Array] | None = None  # if the user gave them, so that they are no examples
         self.known: Array | None = None  # in a run without values: which bytes of `data` do hold theirs, if any
+        self.unchecked = range(0)  # bytes whose contents do not matter, so that a race for them is no fault
         self.placed: dict[tuple[str, int, int], Buffer] = {}  # without a pipe: by name, address and length
 
 

@@ -117,10 +117,20 @@ def test_a_changed_kernel_is_pointed_out_and_a_new_comment_is_not(path):
         (file := path.with_name(name)).write_text(source)
         return runpy.run_path(str(file))["mine"]
 
-    al.Study(al.Fill(64).using(defined("first.py", KERNEL)), CHIP).save(path)
-    al.Study.load(path, [defined("second.py", KERNEL.replace("pass", "pass  # for now"))])
+    def older(study):
+        return [each.of_older_code for each in study.measurements]
+
+    first = al.Fill(64).using(defined("first.py", KERNEL))
+    al.Study(first, CHIP, measurements=[(al.Fill(64), 3), (first, 2)]).save(path)
+    second = defined("second.py", KERNEL.replace("pass", "pass  # for now"))
+    assert older(al.Study.load(path, [second])) == [False, False]
+    third = defined("third.py", KERNEL.replace("pass", "y.size"))
     with pytest.warns(UserWarning, match="'mine' has changed since study.toml was saved"):
-        al.Study.load(path, [defined("third.py", KERNEL.replace("pass", "y.size"))])
+        al.Study.load(path, [third]).save(path)
+    study = al.Study.load(path, [third])
+    assert older(study) == [False, True]
+    result, _, trust = al.report(study).verdict
+    assert ("2.0 µs" in result, "1 timed an older version of the kernel" in trust) == (False, True)
 
 
 def test_it_opens_though_its_kernel_no_longer_supports_the_problem(path):

@@ -111,7 +111,7 @@ def _own_effect(others: Array, effect: Array) -> float:
 
 
 def _trials(chip: Chip, measurements: Iterable[Any] | pd.DataFrame) -> list[Trial]:
-    given = as_measurements(measurements, chip)
+    given = [each for each in as_measurements(measurements, chip) if not each.of_older_code]
     if not LEAST_TIMINGS <= len(given) <= MOST_TIMINGS:
         raise ArgumentError(
             f"calibrate takes {LEAST_TIMINGS} to {MOST_TIMINGS:,} timings, not {len(given):,}. It needs a few to tell "

@@ -20,6 +20,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 
 _LEAST_TO_OUTVOTE = 3
 _FAR_FROM_REPEATS = "far from its repeats"
+_OF_OLDER_CODE = "of an older version of the kernel, so not used"
 
 
 class Setting(NamedTuple):
@@ -92,10 +93,11 @@ class Measured:
         vendors = functools.cache(self._vendor_tiling)
         launches: dict[tuple[Problem, Tiling | None, Setting], list[int]] = defaultdict(list)
         for index, (each, setting) in enumerate(zip(measurements, settings, strict=True)):
-            launches[each.problem, each.tiling or vendors(each.problem), setting].append(index)
+            if not each.of_older_code:
+                launches[each.problem, each.tiling or vendors(each.problem), setting].append(index)
 
         times = np.array([each.time_us for each in measurements])
-        predicted = np.empty(len(times))
+        predicted = np.full(len(times), np.nan)
         for indices in launches.values():
             predicted[indices] = self.predict_us(measurements[indices[0]])
         reasons = self._outliers(measurements, np.log(predicted / times), list(launches.values()))
@@ -133,7 +135,8 @@ class Measured:
         self, measurements: Sequence[Measurement], log_errors: np.ndarray, launches: list[list[int]]
     ) -> list[str]:
         """Why each measurement is an outlier, or empty. A later reason here is a stronger one."""
-        reasons, known = [""] * len(measurements), np.flatnonzero(np.isfinite(log_errors))
+        reasons = [_OF_OLDER_CODE if each.of_older_code else "" for each in measurements]
+        known = np.flatnonzero(np.isfinite(log_errors))
         if len(known) >= _LEAST_TO_OUTVOTE:  # an error that all have in common is the model's
             is_far = scatter_and_outliers(log_errors[known] - np.median(log_errors[known]))[1]
         else:

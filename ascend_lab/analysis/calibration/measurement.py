@@ -27,7 +27,8 @@ class Measurement(Value):
 
     `time_us` is the profiler's task duration, unless `host_timed` says that it is the wall time of a call in a loop.
     `l2` is the state of the cache, if it differs from the chip's setting. `chip` names the device; without it, it is
-    taken to be the chip at hand.
+    taken to be the chip at hand. One that is `of_older_code` is listed, but decides nothing. `Study.load` sets that if
+    your kernel has changed.
     """
 
     problem: Problem
@@ -38,6 +39,7 @@ class Measurement(Value):
     host_timed: bool = False
     name: str = ""
     chip: str = ""
+    of_older_code: bool = False
 
     def __post_init__(self) -> None:
         require_problem(self.problem)
@@ -46,6 +48,7 @@ class Measurement(Value):
         self._assign(
             time_us=float(positive("time_us", self.time_us)),
             host_timed=flag("host_timed", self.host_timed),
+            of_older_code=flag("of_older_code", self.of_older_code),
             name=str(self.name),
             chip=str(getattr(self.chip, "name", self.chip)),
         )

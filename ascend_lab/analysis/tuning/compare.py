@@ -18,7 +18,7 @@ from ascend_lab.analysis.tilings import checked_tiling, kernel_for, vendor_tilin
 from ascend_lab.analysis.tuning.tune import Tuning, tiling_of, tune
 from ascend_lab.analysis.whole_call import conversion_time_us, total_conversion_us, whole_speedup
 from ascend_lab.analysis.workload import Workload
-from ascend_lab.errors import ArgumentError, ProblemError
+from ascend_lab.errors import ArgumentError, AscendLabError, ProblemError
 from ascend_lab.hardware import Chip
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, KernelChoice, Problem
@@ -193,6 +193,10 @@ def _choose(rule: TilingRule, problem: Problem, chip: Chip, or_on: Problem | Non
         kernel = kernel_for(problem, chip)
     except ProblemError as refusal:
         return _Choice(None, None, reason=refusal.code, message=str(refusal))
+    except AscendLabError:
+        raise
+    except Exception as error:  # in a user's `supports`, for example
+        return _Choice(None, None, reason="rule_failed", message=f"{type(error).__name__}: {error}")
     try:
         if (chosen := rule(problem, chip)) is None:
             raise ArgumentError("The rule returned None instead of a tiling.")
@@ -206,8 +210,8 @@ def _choose(rule: TilingRule, problem: Problem, chip: Chip, or_on: Problem | Non
         reason, message = getattr(error, "code", "rule_failed"), f"{type(error).__name__}: {error}"
         return _Choice(kernel, None, reason=reason, message=message)
     if score["reason"]:
-        message = next(finding.message for finding in kernel.counts.findings(tiling) if finding.severity == "error")
-        return _Choice(kernel, tiling, reason=kernel.counts.rules[score["reason"]], message=message)
+        first = next(finding for finding in kernel.counts.findings(tiling) if finding.severity == "error")
+        return _Choice(kernel, tiling, reason=first.rule, message=first.message)
     if math.isnan(score["time_us"]):
         return _Choice(kernel, tiling, reason="not_modelled", message="No time is modelled for this problem.")
     return _Choice(kernel, tiling, rated_time(kernel, tiling).time_us)

@@ -61,7 +61,10 @@ class Export:
     slower: dict[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        slower = [f"{name}: predicted SLOWER, at {gain:.2f}× the vendor's speed." for name, gain in self.slower.items()]
+        slower = [
+            f"{name}: predicted SLOWER, at {min(gain, 0.999):.{2 if gain < 0.99 else 3}f}× the vendor's speed."
+            for name, gain in self.slower.items()
+        ]
         more = f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else ""
         wrote = f"Wrote {self.paths[-1]}{more}." if self.paths else "Wrote nothing."
         return "\n".join(filter(None, [wrote, *slower, *left_out_lines(self.skipped), self.instructions]))

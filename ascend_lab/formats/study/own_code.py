@@ -57,20 +57,21 @@ def checksum(kernel: Any) -> str:
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:12]
 
 
-def warn_of_changes(stored_kernels: Iterable[object], code: Mapping[str, Any], path: Path) -> None:
-    """A changed kernel is no error, since trying a change is what a study is for."""
+def changed_kernels(stored_kernels: Iterable[object], code: Mapping[str, Any], path: Path) -> list[Any]:
+    """Warns of each. A changed kernel is no error, since trying a change is what a study is for."""
     saved = {
         str(each["function"]): each["checksum"]
         for each in stored_kernels
         if isinstance(each, dict) and "checksum" in each
     }
-    for name, earlier in saved.items():
-        if checksum(code[name]) not in ("", earlier):
-            warn(
-                f"Your kernel {name!r} has changed since {path.name} was saved. Predicted times are of the new code, "
-                "and any measured ones are of the old. Pass the old kernel, or save the study again to keep the new.",
-                stacklevel=3,
-            )
+    changed = [name for name, earlier in saved.items() if checksum(code[name]) not in ("", earlier)]
+    for name in changed:
+        warn(
+            f"Your kernel {name!r} has changed since {path.name} was saved. Predicted times are of the new code. "
+            "Its measured times are of the old code, so they are kept but not used. Pass the old kernel to use them.",
+            stacklevel=3,
+        )
+    return [code[name] for name in changed]
 
 
 def file_of(name: str, value: Any) -> Path | None:

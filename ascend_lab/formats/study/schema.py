@@ -44,6 +44,7 @@ class MeasurementSchema(Schema):
     host_timed: Annotated[Number, described_as("true or false")] | None = None
     name: _Label | None = None
     chip: _Label | None = None
+    of_older_code: Annotated[Number, described_as("true or false")] | None = None
 
 
 class OtherChipSchema(Schema):

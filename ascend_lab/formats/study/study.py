@@ -181,7 +181,12 @@ class Study:
                 with reading(f"measurement {number}"):
                     measurements.append(_measurement(table, chip, by_name, tilings, code))
             tables = [each.kernel_keys for each in saved.problem] + [each.problem for each in saved.measurement]
-            own_code.warn_of_changes((each.get("using") for each in tables if isinstance(each, dict)), code, path)
+            stored_kernels = (each.get("using") for each in tables if isinstance(each, dict))
+            changed = own_code.changed_kernels(stored_kernels, code, path)
+            measurements = [
+                each.replace(of_older_code=True) if each.problem.chosen_kernel in changed else each
+                for each in measurements
+            ]
             return cls(
                 workload,
                 chip,

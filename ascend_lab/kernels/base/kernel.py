@@ -320,6 +320,11 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
         return np.array([] if name in self.problem.inputs else [0, size], np.int64).reshape(-1, 2)
 
     @property
+    def unchecked_bytes(self) -> dict[str, range]:
+        """By tensor: a stretch whose contents do not matter, so that a race for it is no finding."""
+        return self.usual.unchecked_bytes if self.has_usual else {}
+
+    @property
     def conversions(self) -> dict[str, Conversion]:
         """By tensor: the launches that bring it from the caller's layout to the stored one, or back."""
         return {}

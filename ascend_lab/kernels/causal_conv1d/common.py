@@ -11,6 +11,7 @@ from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.part import TilingT
 from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.causal_conv1d.arguments.validation import NULL_BLOCK
 from ascend_lab.kernels.causal_conv1d.counts import quantities
 from ascend_lab.kernels.causal_conv1d.model import messages, split
 from ascend_lab.kernels.causal_conv1d.model.slots import shared_slots
@@ -40,9 +41,13 @@ class AnyCausalKernel(Kernel[CausalConv1d, TilingT]):
         return split.sequence_table(self.problem)
 
     @property
-    def only_dummies_race(self) -> bool:
-        """They share the null block, whose contents do not matter."""
-        return bool(self.problem.dummies) and not shared_slots(self.problem, self.sequences)
+    def unchecked_bytes(self) -> dict[str, range]:
+        """The dummies share the null block, unless a request does too."""
+        problem = self.problem
+        if not problem.dummies or shared_slots(problem, self.sequences):
+            return {}
+        slot_bytes = problem.state_len * problem.dim * problem.inputs["state"].itemsize
+        return {"state": range(NULL_BLOCK * slot_bytes, (NULL_BLOCK + 1) * slot_bytes)}
 
     @property
     def useful_tokens(self) -> int:

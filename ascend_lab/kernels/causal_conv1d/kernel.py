@@ -1,6 +1,6 @@
 """The causal conv's kernel: its program, and the tables that its parts share."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -32,10 +32,6 @@ class CausalConv1dKernel(AnyCausalKernel[CausalConv1dTiling]):
         yield from messages.tiling_findings(self.batch, self.sequences, tiling)
         yield from messages.oversized_tiles(self.problem, tiling, self.cores)
         yield from self.problem_findings()
-
-    @property
-    def tolerated_rules(self) -> Collection[str]:
-        return ("core_race",) if self.only_dummies_race else ()
 
     @property
     def fields(self) -> tuple[str, ...]:

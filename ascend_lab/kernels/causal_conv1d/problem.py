@@ -185,6 +185,8 @@ class CausalConv1d(CausalConv1dShape):
                 phrases.append(f"{sum(self.has_initial_state)} with an initial state")
             if self.num_accepted_tokens:
                 phrases.append("speculative")
+        else:
+            phrases += ["bias"] * self.bias + ["no activation"] * (not self.activation)
         return phrases
 
     def edited(self, **changes: Any) -> Self:

@@ -86,6 +86,8 @@ class Recording:
         self.launch = self._new_launch(program, kernel.chip, self.tasks, self.chosen_tasks, values, self.log, padding)
         for name in self.launch.buffers.keys() & inputs_with_values(kernel):
             self.launch.buffers[name].space.host_values = functools.partial(host_values, kernel, name)
+        for name in self.launch.buffers.keys() & kernel.unchecked_bytes.keys():
+            self.launch.buffers[name].space.unchecked = kernel.unchecked_bytes[name]
         try:
             self.launch.run(self._extrapolate if whole is None else lambda done: None)
         except LimitReached:

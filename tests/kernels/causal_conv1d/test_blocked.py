@@ -92,7 +92,7 @@ def test_dummies_in_the_null_block_are_no_error():
     blocked = al.CausalConv1d([1] * 3 + [0] * 5, 64, mode="decode", cache_indices=slots, num_tokens=8).using("blocked")
     tiling = al.BlockedTiling(base_dim=64, block_dim=2, tile_tokens=5, buffers=2)
     trace = al.simulate(blocked, CHIPS[0], tiling, al.example_inputs(blocked))
-    assert {finding.severity for finding in trace.findings} == {"warning"}
+    assert trace.findings == []
     assert al.verify(blocked, CHIPS[0], tiling, outputs=trace.outputs).passed
 
 

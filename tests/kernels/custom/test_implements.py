@@ -220,3 +220,19 @@ def clashing(core, bias=0, *, channels): ...
 def test_a_mistake_is_named(mistake, words):
     with pytest.raises(al.ArgumentError, match=words):
         mistake()
+
+
+def test_a_race_for_the_null_block_is_no_finding_but_one_for_a_requests_slot_is():
+    def racing_for(slot):
+        @al.kernel(implements=al.CausalConv1d, space={"block_dim": (2,)})
+        def mine(core, state, problem, *, block_dim=2):
+            pipe, buffer = rt.TPipe(core), rt.TBuf()
+            pipe.init_buffer(buffer, 128)
+            rt.duplicate(buffer.get(state.dtype), 0, 64)
+            pipe.fence("V_MTE3")
+            rt.data_copy(state[slot * problem.state_len * 64], buffer.get(state.dtype), 64)
+
+        padded = al.CausalConv1d([1, 0, 0], 64, mode="decode", cache_indices=[1, 0, 0], num_tokens=3)
+        return "core_race" in [finding.rule for finding in al.check(padded.using(mine), CHIP)]
+
+    assert (racing_for(0), racing_for(1)) == (False, True)

@@ -1,6 +1,6 @@
 """The blocked causal conv as a kernel. It takes the place of the vendor's, and pays the same to start."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -50,11 +50,6 @@ class BlockedKernel(AnyCausalKernel[BlockedTiling]):
     def findings(self, tiling: BlockedTiling) -> Iterator[Finding]:
         yield from rules.tiling_findings(self.shape, self.cores, self.chip.ub_bytes, tiling)
         yield from self.problem_findings()
-
-    @property
-    def tolerated_rules(self) -> Collection[str]:
-        """Several dummies may be on one core."""
-        return ("core_race", "pipe_race") if self.only_dummies_race else ()
 
     @property
     def snapshot(self) -> TensorSpec:
