@@ -20,6 +20,7 @@ _LEAST_BLOCKS = 4  # our choice: a trial for fewer would cost more than it could
 class Skipping(NamedTuple):
     constants: tuple[type, ...]  # classes whose instances do not change
     spare_periods: int = 1  # they run after those that are left out
+    leading_iterations: int = 0  # they run before those that stand for the others
     copies_blocks: bool = True
 
 
@@ -32,7 +33,7 @@ class SkippingLaunch(Launch):
     def __init__(self, *arguments: Any, skipping: Skipping) -> None:
         super().__init__(*arguments)
         self._kinds = Kinds((*skipping.constants, Loops))
-        self.loops = Loops(self.log, self._kinds, skipping.spare_periods)
+        self.loops = Loops(self.log, self._kinds, skipping.spare_periods, skipping.leading_iterations)
         self.copied_tasks: list[int] = []  # each is like the chosen task before it
         self._original, self._patience = self.program.function, Patience()
         self._on_trial: dict[int, Any] = {}  # by task: its block's index

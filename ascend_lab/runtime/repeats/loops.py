@@ -73,10 +73,12 @@ class Loops:
         log: Its log.
         kinds: For `State`.
         spare_periods: How many run after those that are left out.
+        leading_iterations: At least so many run before each trial.
     """
 
-    def __init__(self, log: Log, kinds: Kinds, spare_periods: int) -> None:
-        self._log, self._kinds, self._spare_periods = log, kinds, spare_periods
+    def __init__(self, log: Log, kinds: Kinds, spare_periods: int, leading_iterations: int) -> None:
+        self._log, self._kinds = log, kinds
+        self._spare_periods, self._leading_iterations = spare_periods, leading_iterations
         self.repeats, self.advances = array("q"), array("q")  # the rows of the two tables
         self._trials = 0
         self._patience: dict[tuple[CodeType, int], Patience] = {}  # by loop
@@ -116,8 +118,8 @@ class Loops:
         done, entries = min(_WARM_ITERATIONS, count), self._log.count
         yield from range(done)
         least = max(_LEAST_ITERATIONS, _LEAST_ENTRIES * done // max(self._log.count - entries, _WARM_ITERATIONS))
-        while count - done - patience.wait >= least:
-            yield from range(done, done := done + patience.wait)
+        while count - done - (wait := max(patience.wait, self._leading_iterations)) >= least:
+            yield from range(done, done := done + wait)
             trial = self.new_trial(count - done)
             try:
                 done = yield from self._tried(trial, done, count, frame)

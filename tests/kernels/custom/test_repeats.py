@@ -102,6 +102,20 @@ def test_a_kernel_cannot_tell_its_indices_and_ranges_from_plain_ones():
     assert al.analyze(curious.problem(x=al.TensorSpec(600 * 256, "float16")), CHIP).vector_calls.sum() == 600
 
 
+def test_a_read_long_after_an_earlier_loops_last_write_is_no_race():
+    """Only the queues order the two, which takes a few iterations."""
+
+    @al.kernel(space={"block_dim": [1]}, outputs=lambda x: {"y": x})
+    def half_then_all(core, x, y):
+        stream = Stream(core, 256, 2)
+        for target, end in ((x, x.size // 2), (y, x.size)):
+            for start in range(0, end, 256):
+                stream.move(target[start], x[start], 256)
+
+    for tiles in range(200, 212, 2):  # one for each place in the queues' period
+        assert al.analyze(half_then_all.problem(x=al.TensorSpec(256 * tiles, "float16")), CHIP).legal
+
+
 def test_check_sees_every_iteration_and_block():
     seen = set()
 

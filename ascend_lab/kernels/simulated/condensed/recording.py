@@ -26,7 +26,8 @@ from ascend_lab.runtime.repeats.loops import ADVANCE, REPEAT
 
 _CONSTANTS = (Problem, Chip, Tiling, TensorSpec, Part, Parts, VendorOperator)
 _RACES = ("pipe_race", "core_race")
-_WARY_PERIODS = 8  # our choice: flags pass an order on from pipe to pipe in far fewer
+# Our choices: flags pass an order on from pipe to pipe in far fewer iterations.
+_WARY = Skipping(_CONSTANTS, spare_periods=8, leading_iterations=16, copies_blocks=False)
 
 
 class OverlappingRepeatsError(Exception):
@@ -36,13 +37,13 @@ class OverlappingRepeatsError(Exception):
 class CondensedRecording(Recording):
     """Its counts are those of the whole launch. Where they could race, its `accesses` cover those left out.
 
-    One that `is_wary` runs every block, and more iterations after those that it leaves out.
+    One that `is_wary` runs every block, and more iterations before and after those that it leaves out.
     """
 
     launch: SkippingLaunch
 
     def __init__(self, *arguments: Any, is_wary: bool = False) -> None:
-        self._skipping = Skipping(_CONSTANTS, _WARY_PERIODS, copies_blocks=False) if is_wary else Skipping(_CONSTANTS)
+        self._skipping = _WARY if is_wary else Skipping(_CONSTANTS)
         super().__init__(*arguments)
 
     @property
