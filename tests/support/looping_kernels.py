@@ -1,5 +1,6 @@
 """Users' kernels with long loops of many forms, and how to hold `analyze` against a simulation of every instruction."""
 
+import dataclasses
 import itertools
 import math
 
@@ -173,6 +174,28 @@ def with_running_offsets(core, stream, x, y, tile):
     for _ in range(start, end, tile):
         stream.move(y[start], x[start], count := min(tile, stream.left), 1 + flip + (end - stream.left == 50 * tile))
         start, stream.left, flip = start + count, stream.left - count, 1 - flip
+
+
+@dataclasses.dataclass
+class Walker:
+    tile: int
+
+    def __post_init__(self):
+        super().__init__()
+
+    def run(self, core, stream, x, y, passes):
+        for start in range(core.block_idx * self.tile, x.size, core.block_dim * self.tile):
+            stream.move(y[start], x[start], min(self.tile, x.size - start), passes)
+
+
+class DerivedWalker(Walker):
+    pass
+
+
+@walk()
+def in_an_inherited_method(core, stream, x, y, tile):
+    walker, kind = DerivedWalker(tile), [DerivedWalker][0]
+    walker.run(core, stream, x, y, 1 if walker == kind(tile) else 3)
 
 
 # Loops that only seem to

@@ -63,8 +63,9 @@ class Twins:
         code, names, originals = function.__code__, function.__globals__, function.__closure__ or ()
         if id(names) not in self._made:
             self._made[id(names)] = names, _Globals(names, function.__builtins__, self)  # type: ignore[attr-defined]
+        kept = facts_of(code).uncalled_names | {"__class__"}  # `super()` reads that one without an instruction
         cells = tuple(
-            CellType() if _holds_callee(cell) and name not in facts_of(code).uncalled_names else cell
+            CellType() if _holds_callee(cell) and name not in kept else cell
             for name, cell in zip(code.co_freevars, originals, strict=True)
         )
         twin = FunctionType(code, self._made[id(names)][1], function.__name__, function.__defaults__, cells)
@@ -80,13 +81,14 @@ class Twins:
         members = {name: member for base in kind.__mro__[-2::-1] for name, member in vars(base).items()}
         methods = {name: member for name, member in members.items() if type(member) is FunctionType}
         names = [facts_of(method.__code__).attribute_names for method in methods.values()]
-        if not any("range" in each for each in names) or any("__class__" in each for each in names if "range" in each):
+        if not any("range" in each for each in names):
             return kind
         if members.keys() & {"__init_subclass__", "__new__"} or classmethod in map(type, members.values()):
             return kind
         self._made[id(kind)] = kind, kind  # while its methods are made, which may name it
         twins = {name: self.of(method) for name, method in methods.items()}
-        return type(kind.__name__, (kind,), {**twins, "__slots__": (), "__module__": kind.__module__})
+        disguise = {"__class__": kind, "__module__": kind.__module__}  # a dataclass's `==` compares `__class__`
+        return type(kind.__name__, (kind,), {**twins, **disguise, "__slots__": ()})
 
 
 def _holds_callee(cell: CellType) -> bool:
