@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import gc
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
@@ -23,11 +24,11 @@ _PLAIN = frozenset({int, bool, float, complex, str, bytes, type(None), type(...)
 _SEQUENCES, _MAPPINGS = (tuple, list, deque, set, frozenset), (dict, defaultdict, Counter, OrderedDict)
 _FIXED = (np.dtype, np.generic, np.ufunc, enum.Enum, Space, types.GenericAlias, types.UnionType, types.CodeType)
 _DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+_CACHED_FUNCTION = type(functools.cache(int))
 _WRAPPED = {  # by kind of wrapper
     types.MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
-    type(functools.cache(int)): ("__wrapped__",),
     property: ("fget", "fset"),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
@@ -137,6 +138,8 @@ class State:
             self._take([getattr(thing, name) for name in _WRAPPED[kind]])
         elif kind is types.FunctionType:
             self._take_function(thing)
+        elif kind is _CACHED_FUNCTION:
+            self._take([thing.__wrapped__, *(() if is_trusted(thing.__module__) else _cache_contents(thing))])
         elif kind is types.FrameType:
             self._take_mapping(thing.f_locals)
             self._take_code(thing.f_code, thing.f_globals)
@@ -222,10 +225,21 @@ def _content(slot: Any, thing: Any) -> Any:
         return ...
 
 
+def _cache_contents(function: Any) -> list[Any]:
+    """The arguments and results that `functools.lru_cache` holds. Only the garbage collector can list them."""
+    held = [each for each in gc.get_referents(function) if each is not vars(function)]
+    return [each for each in held if not (type(each) is dict and _has_links(each))]
+
+
+def _has_links(mapping: dict[Any, Any]) -> bool:
+    """Whether it is the table of a cache with a size limit, whose contents are also listed one by one."""
+    return any(type(each).__name__ == "_lru_list_elem" for each in mapping.values())
+
+
 def _is_bookkeeping(name: str, member: Any) -> bool:
     """Of a class: what Python and its decorators keep there."""
     if type(member) is types.FunctionType:
-        return member.__code__.co_filename == "<string>" or name == "__repr__"
+        return member.__code__.co_qualname.startswith("__create_fn__") or name == "__repr__"  # a dataclass's
     is_special = name.startswith("__") and not callable(member)
     return (
         is_special or name == "_abc_impl" or (is_trusted(type(member).__module__) and "getter" in type(member).__name__)

@@ -1,5 +1,6 @@
 """Iterations and blocks that repeat are left out of `analyze`, and no result shows it."""
 
+import functools
 import random
 
 import numpy as np
@@ -114,6 +115,35 @@ def test_a_read_long_after_an_earlier_loops_last_write_is_no_race():
 
     for tiles in range(200, 212, 2):  # one for each place in the queues' period
         assert al.analyze(half_then_all.problem(x=al.TensorSpec(256 * tiles, "float16")), CHIP).legal
+
+
+def counter_in_a_cache(size):
+    held = functools.lru_cache(size)(lambda: [0])
+
+    def count(step):
+        held()[0] += step
+        return held()[0]
+
+    return count
+
+
+def counter_from_exec():
+    source = "held = [0]\nclass Counter:\n def count(self, step):\n  held[0] += step\n  return held[0]"
+    exec(source, names := {"__name__": "typed"})
+    counter = names["Counter"]()
+    return lambda step: counter.count(step)
+
+
+@pytest.mark.parametrize("count", [counter_in_a_cache(None), counter_in_a_cache(4), counter_from_exec()])
+def test_a_count_that_is_kept_out_of_sight_still_steers_the_loop(count):
+    @al.kernel(space={"block_dim": [1]}, outputs=lambda x: {"y": x})
+    def counting(core, x, y):
+        stream = Stream(core, 256, 1)
+        count(-count(0))
+        for start in range(0, x.size, 256):
+            stream.move(y[start], x[start], 256, passes=1 + (count(1) > 50))
+
+    assert al.analyze(counting.problem(x=al.TensorSpec(100 * 256, "float16")), CHIP).vector_calls.sum() == 150
 
 
 def test_check_sees_every_iteration_and_block():
