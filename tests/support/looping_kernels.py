@@ -1,8 +1,10 @@
 """Users' kernels with long loops of many forms, and how to hold `analyze` against a simulation of every instruction."""
 
 import dataclasses
+import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -198,6 +200,24 @@ def in_an_inherited_method(core, stream, x, y, tile):
     walker.run(core, stream, x, y, 1 if walker == kind(tile) else 3)
 
 
+class Piece(NamedTuple):
+    start: int
+    size: int
+
+
+@functools.lru_cache(4)
+def passes_for(tile):
+    return 1 + (tile > 1024)
+
+
+@walk()
+def with_lists_and_records(core, stream, x, y, tile):
+    for start in own_starts(core, x, tile):
+        piece = Piece(start, min(tile, x.size - start))
+        views = [tensor[piece.start] for tensor in (y, x)]
+        stream.move(*views, piece.size, passes_for(tile))
+
+
 # Loops that only seem to
 
 
@@ -241,6 +261,12 @@ def zipped(core, stream, x, y, tile):
 @walk(skips=False)
 def from_a_list(core, stream, x, y, tile):
     for start in [each + 0 for each in own_starts(core, x, tile)]:
+        stream.move(y[start], x[start], min(tile, x.size - start))
+
+
+@walk(skips=False)
+def from_a_nested_comprehension(core, stream, x, y, tile):
+    for start in [each + more for _ in (0,) for each in own_starts(core, x, tile) for more in (0,)]:
         stream.move(y[start], x[start], min(tile, x.size - start))
 
 

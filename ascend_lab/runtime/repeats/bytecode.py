@@ -72,8 +72,15 @@ def _starts_plain_loop(code: CodeType, at: int) -> bool:
     instructions = _instructions(code)
     if code.co_flags & _SUSPENDS or [each.opname for each in instructions[at : at + 2]] != ["GET_ITER", "FOR_ITER"]:
         return False
-    end = instructions[at + 1].argval
-    return not any(each.opname in _COLLECTING for each in instructions[at:] if each.offset < end)
+    ends = [instructions[at + 1].argval]  # of this loop, and of those within it that are open
+    for each in instructions[at + 2 :]:
+        if not (ends := [end for end in ends if each.offset < end]):
+            break
+        if each.opname == "FOR_ITER":
+            ends.append(each.argval)
+        elif each.opname in _COLLECTING and each.argval > len(ends):  # the result lies below this loop's iterator
+            return False
+    return True
 
 
 def feeds_plain_loop(frame: FrameType, instructions_later: int = 0) -> bool:

@@ -15,7 +15,7 @@ from ascend_lab.runtime.repeats.bytecode import facts_of, loads_to_call
 _TRUSTED_PACKAGES = {
     *("abc", "bisect", "builtins", "collections", "contextlib", "copy", "dataclasses", "enum", "fractions"),
     *("functools", "itertools", "math", "ml_dtypes", "numbers", "numpy", "operator", "types", "typing", "warnings"),
-    *("_bisect", "_functools", "_operator", "_warnings"),
+    *("_bisect", "_collections", "_functools", "_operator", "_warnings"),
 }
 _TRUSTED_PARTS = ("ascend_lab.runtime", "ascend_lab._util", "ascend_lab.hardware", "ascend_lab.errors")
 
