@@ -17,6 +17,7 @@ from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.simulated.counts import SimulatedCounts
 from ascend_lab.kernels.simulated.planner import SimulatedPlanner
 from ascend_lab.kernels.simulated.proposals import proposals
+from ascend_lab.runtime import launch_log
 
 _MOST_CHECKED = 100_000  # instructions. Our choice: they take about a second
 
@@ -55,8 +56,8 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
 
     def _checked(self, tiling: Tiling) -> Iterator[Finding]:
         """What `check` finds, if that is quick."""
-        counts = self.kernel.counts
-        is_slow = isinstance(counts, SimulatedCounts) and counts.instructions_to_check(tiling) > _MOST_CHECKED
+        counts, most = self.kernel.counts, min(_MOST_CHECKED, launch_log.MAX_INSTRUCTIONS)
+        is_slow = isinstance(counts, SimulatedCounts) and counts.instructions_to_check(tiling) > most
         return counts.findings(tiling) if is_slow else counts.checked_findings(tiling)
 
     def _space(self, limits: Limits, default: Tiling) -> dict[str, Sequence[int]]:
