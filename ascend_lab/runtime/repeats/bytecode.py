@@ -20,6 +20,7 @@ class CodeFacts(NamedTuple):
     global_names: tuple[str, ...]
     attribute_names: frozenset[str]
     uncalled_names: frozenset[str]  # those of its globals and free variables that it also uses in another way
+    assigned_cells: frozenset[str]  # such as a `nonlocal` name
     needs_real_globals: bool  # it assigns one, or it has a class statement
     imports: bool
 
@@ -47,16 +48,18 @@ def facts_of(code: CodeType) -> CodeFacts:
     inner = [facts_of(each) for each in code.co_consts if isinstance(each, CodeType)]
     operations = {each.opname for each in instructions}
     loaded = [each.argval for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    uncalled = {
+    assigned = {each.argval for each in instructions if each.opname in ("STORE_DEREF", "DELETE_DEREF")}
+    uncalled = assigned | {
         each.argval
         for at, each in enumerate(instructions)
-        if each.opname in ("LOAD_NAME", "STORE_DEREF", "DELETE_DEREF", "LOAD_CLASSDEREF")
+        if each.opname in ("LOAD_NAME", "LOAD_CLASSDEREF")
         or (each.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and not _is_called(instructions, at))
     }
     return CodeFacts(
         tuple(dict.fromkeys([*loaded, *(name for each in inner for name in each.global_names)])),
         frozenset(code.co_names).union(*(each.attribute_names for each in inner)),
         frozenset(uncalled).union(*(each.uncalled_names for each in inner)),
+        frozenset(assigned).union(*(each.assigned_cells for each in inner)),
         bool(operations & {"STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}) or any(f.needs_real_globals for f in inner),
         "IMPORT_NAME" in operations or any(each.imports for each in inner),
     )

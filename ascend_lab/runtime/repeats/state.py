@@ -15,7 +15,7 @@ from ascend_lab.runtime.launch_log import Buffer, Space
 from ascend_lab.runtime.modes import Modes
 from ascend_lab.runtime.repeats.bytecode import facts_of
 from ascend_lab.runtime.repeats.indices import Index, LoopTrial, Rate
-from ascend_lab.runtime.repeats.twins import is_trusted, is_trusted_function, real_globals
+from ascend_lab.runtime.repeats.twins import holds_callee, is_trusted, is_trusted_function, real_globals
 
 # Our choices. A kernel that can reach more is run in full.
 _MOST_OBJECTS, _MOST_ARRAY_BYTES = 20_000, 2**22
@@ -166,7 +166,9 @@ class State:
         if function.__globals__.get("__name__", "").startswith("ascend_lab.runtime"):
             return
         contents = []
-        for cell in function.__closure__ or ():
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            if holds_callee(cell) and name in facts_of(function.__code__).assigned_cells:
+                raise OpaqueStateError  # a twin that calls it has its own cell, and would miss the change
             try:
                 contents.append(cell.cell_contents)
             except ValueError:

@@ -65,7 +65,7 @@ class Twins:
             self._made[id(names)] = names, _Globals(names, function.__builtins__, self)  # type: ignore[attr-defined]
         kept = facts_of(code).uncalled_names | {"__class__"}  # `super()` reads that one without an instruction
         cells = tuple(
-            CellType() if _holds_callee(cell) and name not in kept else cell
+            CellType() if holds_callee(cell) and name not in kept else cell
             for name, cell in zip(code.co_freevars, originals, strict=True)
         )
         twin = FunctionType(code, self._made[id(names)][1], function.__name__, function.__defaults__, cells)
@@ -91,7 +91,7 @@ class Twins:
         return type(kind.__name__, (kind,), {**twins, **disguise, "__slots__": ()})
 
 
-def _holds_callee(cell: CellType) -> bool:
+def holds_callee(cell: CellType) -> bool:
     try:
         return type(cell.cell_contents) in (FunctionType, MethodType, functools.partial, type)
     except ValueError:  # it is empty

@@ -146,6 +146,22 @@ def test_a_count_that_is_kept_out_of_sight_still_steers_the_loop(count):
     assert al.analyze(counting.problem(x=al.TensorSpec(100 * 256, "float16")), CHIP).vector_calls.sum() == 150
 
 
+def test_a_function_that_another_replaces_is_the_one_that_is_called():
+    def passes():
+        return 1
+
+    def choose(count):
+        nonlocal passes
+        passes = functools.partial(int, count)
+
+    @al.kernel(space={"block_dim": [1]}, outputs=lambda x: {"y": x})
+    def switching(core, x, y):
+        choose(3)
+        Stream(core, 256, 1).move(y, x, 256, passes())
+
+    assert al.analyze(switching.problem(x=al.TensorSpec(256, "float16")), CHIP).vector_calls.sum() == 3
+
+
 def test_check_sees_every_iteration_and_block():
     seen = set()
 
