@@ -64,7 +64,8 @@ def _condensed(*arguments: Any) -> Recording:
         try:
             return Recording(*arguments)
         except ProblemError:  # it is too large
-            if recording.is_whole:  # so it got further, and the failure was not the kernel's own
+            # If nothing was left out, the full run got further. In either case the failure was not the kernel's own.
+            if recording.is_whole or recording.has_failed_on_an_index:
                 raise
     return recording
 

@@ -162,6 +162,20 @@ def test_a_function_that_another_replaces_is_the_one_that_is_called():
     assert al.analyze(switching.problem(x=al.TensorSpec(256, "float16")), CHIP).vector_calls.sum() == 3
 
 
+def test_code_that_takes_only_a_plain_int_is_no_fault_of_the_kernel(monkeypatch):
+    @al.kernel(space={"block_dim": [1]}, outputs=lambda x: {"y": x})
+    def picky(core, x, y):
+        Stream(core, 256, 1).move_all(y, x, range(0, x.size, 256), 256)
+        for number in range(300):
+            rt.pipe_barrier("V")
+            int.bit_length(number)
+
+    monkeypatch.setattr(launch_log, "MAX_INSTRUCTIONS", 1000)
+    assert al.analyze(picky.problem(x=al.TensorSpec(100 * 256, "float16")), CHIP).legal
+    with pytest.raises(al.ProblemError, match="could not be shown to repeat"):
+        al.analyze(picky.problem(x=HUGE), CHIP)
+
+
 def test_check_sees_every_iteration_and_block():
     seen = set()
 

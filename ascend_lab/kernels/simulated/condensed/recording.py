@@ -60,6 +60,12 @@ class CondensedRecording(Recording):
         """Some code may take an int but no `Index`, or only a plain range."""
         return self.launch.stopping_rule in ("misuse", "kernel_exception")
 
+    @property
+    def has_failed_on_an_index(self) -> bool:
+        """Python names the type that it cannot take."""
+        messages = [finding.message for finding in self.log.findings if finding.rule == self.launch.stopping_rule]
+        return any(name in message for name in ("'Index'", "'_Range'") for message in messages)
+
     def _new_launch(self, *arguments: Any) -> Launch:
         return SkippingLaunch(*arguments, skipping=self._skipping)
 
