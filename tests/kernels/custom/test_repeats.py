@@ -203,7 +203,8 @@ def test_a_launch_that_is_too_long_is_a_reason_in_a_sweep_and_each_verb_gives_it
         al.simulate(problem, CHIP, tiling)
 
     assert al.analyze(STRIDED.problem(x=x), CHIP, STRIDED.tiling_type(**few)).legal
-    assert al.tune(STRIDED.problem(x=x), CHIP, **few, budget=1).simulated.simulated_us.isna().all()
+    simulated_us = al.tune(STRIDED.problem(x=x), CHIP, **few, budget=1).simulated.simulated_us
+    assert simulated_us.isna().to_dict() == {"baseline": False, "shortlist 0": True}  # the default has large tiles
     for verb in (al.check, al.run):
         for kernel in (STRIDED, UNSKIPPED):
             with pytest.raises(al.ProblemError, match=r"about 3,072 instructions.* Give them a smaller problem"):
