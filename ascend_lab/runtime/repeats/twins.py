@@ -7,7 +7,7 @@ import functools
 import sys
 from collections.abc import Callable, Mapping
 from types import CellType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ascend_lab.runtime.repeats.bytecode import facts_of, loads_to_call
 
@@ -62,7 +62,7 @@ class Twins:
     def _function(self, function: FunctionType) -> FunctionType:
         code, names, originals = function.__code__, function.__globals__, function.__closure__ or ()
         if id(names) not in self._made:
-            self._made[id(names)] = names, _Globals(names, function.__builtins__, self)  # type: ignore[attr-defined]
+            self._made[id(names)] = names, _Globals(names, cast(Any, function).__builtins__, self)
         kept = facts_of(code).uncalled_names | {"__class__"}  # `super()` reads that one without an instruction
         cells = tuple(
             CellType() if holds_callee(cell) and name not in kept else cell
