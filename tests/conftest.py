@@ -1,45 +1,58 @@
+"""What makes the suite quick on two workers. The browser's fixtures are in browser/conftest.py."""
+
+import gc
 import os
+import sys
 
-import explorer_page
-import jupyter_lab
-import matplotlib
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
-matplotlib.use("Agg")
+# Each worker has one processor. This must come before NumPy loads, and reaches every process that a test starts.
+for library in ("OMP", "OPENBLAS", "MKL"):
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+
+# Containers often turn this off. Then each of the dozens of processes that tests start compiles the package anew.
+sys.dont_write_bytecode = False
+
+BROWSER = "tests/browser/"
+# The longest go first, so that neither worker is left alone with one at the end.
+FIRST = (BROWSER, "tests/test_docs.py", "tests/widgets/", "tests/tools/", "tests/kernels/test_registry.py")
+
+
+class _BrowserOnOneWorker(LoadFileScheduling):
+    """Its files then share one JupyterLab."""
+
+    def _split_scope(self, nodeid):
+        return BROWSER if nodeid.startswith(BROWSER) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _BrowserOnOneWorker(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+def pytest_sessionstart():
+    import matplotlib  # it loads NumPy
+
+    matplotlib.use("Agg")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and test items live to the end, so the garbage collector need never look through them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: next((at for at, path in enumerate(FIRST) if item.nodeid.startswith(path)), len(FIRST)))
 
 
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield
-    import matplotlib.pyplot as plt
-
-    plt.close("all")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not jupyter_lab.CHROMIUM:
-        reason = "The browser tests need Chromium, on the PATH or named by CHROMIUM."
-        pytest.fail(reason) if os.environ.get("REQUIRE_BROWSER") else pytest.skip(reason)
-    with jupyter_lab.chromium() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def server(browser, tmp_path_factory):
-    with jupyter_lab.lab(tmp_path_factory.mktemp("lab")) as record:
-        yield record
-
-
-@pytest.fixture(scope="module")
-def _notebook(browser, server):
-    with explorer_page.notebook(browser, server, permissions=["clipboard-read"]) as opened:
-        yield opened
-
-
-@pytest.fixture
-def explorer(_notebook, tmp_path):
-    """A notebook whose working folder is `tmp_path`. `start` puts an explorer into it."""
-    _notebook.enter(tmp_path)
-    yield _notebook
-    assert not _notebook.script_errors
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

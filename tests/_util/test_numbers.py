@@ -37,5 +37,5 @@ def test_conversions_equal_numpys_at_and_around_every_value_and_tie(name):
 
 def test_the_conversions_also_hold_on_a_processor_without_the_instructions():
     test = f"{__file__}::{test_conversions_equal_numpys_at_and_around_every_value_and_tie.__name__}[float16]"
-    done = subprocess.run([sys.executable, "-m", "pytest", test], env=os.environ | {"NUMBA_CPU_NAME": "generic"})
+    done = subprocess.run([sys.executable, "-m", "pytest", "-n0", test], env=os.environ | {"NUMBA_CPU_NAME": "generic"})
     assert done.returncode == 0

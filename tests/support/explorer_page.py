@@ -23,10 +23,21 @@ lag, ipywidgets.Widget._handle_msg = 0, slow(ipywidgets.Widget._handle_msg, "fro
 limits.limits_of = slow(limits.limits_of, "tuning")
 review.with_candidates = slow(review.with_candidates, "reporting")
 """
-_AT_REST = (
-    """root => root.getAttribute("aria-busy") !== "true" && !root.querySelector(".al-progress, [data-searching]")"""
-)
-_FIELDS = """root => Object.fromEntries([...root.querySelectorAll(".al-field")].map(row => {
+_AT_REST = ".al-explorer:not([aria-busy=true], :has(.al-progress, [data-searching]))"
+# Ends with the very change that it waits for. Playwright's own waits poll, and take several trips to the browser.
+_UNTIL = """selector => new Promise((resolve, reject) => {
+    const roots = document.getElementsByClassName("al-explorer");
+    const end = (settle, outcome) => { observer.disconnect(); clearTimeout(timer); settle(outcome) };
+    const look = () => {
+        if (roots.length > 1) end(reject, new Error(`The page has ${roots.length} explorers.`));
+        else if (roots[0]?.matches(selector)) end(resolve);
+    };
+    const observer = new MutationObserver(look);
+    const timer = setTimeout(() => end(reject, new Error(`No ${selector} after 90 s.`)), 90_000);
+    observer.observe(document.body, { attributes: true, childList: true, subtree: true });
+    look();
+})"""
+_FIELDS = """([root]) => Object.fromEntries([...root.querySelectorAll(".al-field")].map(row => {
     const [box, slider] = [row.querySelector("[type=checkbox]"), row.querySelector("[type=range]")];
     const atHandle = slider?.dataset.steps.split(" ")[slider.value];
     const shown = box ? [box.checked] : [row.querySelector(".al-readout").value, atHandle];
@@ -70,11 +81,11 @@ class ExplorerPage:
 
     def rest(self):
         if self.waits:
-            self.page.wait_for_function(_AT_REST, arg=self.root.element_handle())
+            self.page.evaluate(_UNTIL, _AT_REST)
 
     def answered(self):
         """Python has handled every gesture, though work may go on in the background."""
-        self.page.locator(".al-explorer[aria-busy=false]").wait_for()
+        self.page.evaluate(_UNTIL, "[aria-busy=false]")
 
     @contextlib.contextmanager
     def holding(self, gate):
@@ -194,7 +205,7 @@ class ExplorerPage:
     @property
     def fields(self):
         """A slider's handle must stand at the value of its readout."""
-        shown = self.root.evaluate(_FIELDS)
+        shown = self.root.evaluate_all(_FIELDS)
         assert all(len(set(values)) == 1 for values in shown.values()), shown
         return {name: values[0] for name, values in shown.items()}
 

@@ -51,7 +51,7 @@ def lab(folder: Path):
                 record = json.loads(next(home.glob("jpserver-*.json")).read_text())
                 urllib.request.urlopen(f"{record['url']}api", timeout=5).close()
                 break
-            time.sleep(0.2)
+            time.sleep(0.05)
         yield record | {"runtime_dir": home}
     finally:
         server.terminate()
