@@ -21,12 +21,15 @@ from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from ascend_lab._util.callees import CalleeCompiler
 from ascend_lab._util.progress import LISTENER
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _STARTED_AT = time.time()
 _IMPORT = re.compile(rb"^(?:from \S+ )?import (?:\([^)]*\)|.*)", re.MULTILINE)
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}  # that wrapper would be one more copy to compile
+_CALLEE_OPTIONS = _OPTIONS | {"pipeline_class": CalleeCompiler}
 
 Array = NDArray[Any]
 ArrayRecord = Any  # one element of a structured array; compiled code reads and writes its fields as attributes
@@ -37,23 +40,23 @@ def jitable(function: Function) -> Function:
 
     It is always inlined, since Numba passes a tuple or an array as all its fields, which costs more than most rules.
     """
-    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
+    return cast(Function, register_jitable(**_CALLEE_OPTIONS, forceinline=True)(function))
 
 
 def outlined(function: Function) -> Function:
     """Like `jitable`, for a long function: inlining it would only slow the compiler."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    return cast(Function, register_jitable(**_CALLEE_OPTIONS)(function))
 
 
 def fused(function: Function) -> Function:
     """Like `jitable`, for the body of a vector loop, with fused multiply-adds."""
-    register = register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
+    register = register_jitable(**_CALLEE_OPTIONS, fastmath={"contract"}, forceinline=True)
     return cast(Function, register(_named_by_content(function)))
 
 
 def compiled(function: Function) -> Function:
     """Compiles an entry point on first use. It releases the GIL, so threads run it side by side."""
-    entry = numba.njit(nogil=True, error_model="numpy")(_named_by_content(function))
+    entry = numba.njit(**_OPTIONS, nogil=True)(_named_by_content(function))
     if not any(map(_was_edited_meanwhile, _reached_from(function.__module__))):
         with contextlib.suppress(RuntimeError):  # with no folder to write to, each process compiles anew
             entry._cache = _Cache(entry.py_func)
@@ -62,11 +65,15 @@ def compiled(function: Function) -> Function:
 
 def compiled_generator(function: Function) -> Function:
     """A generator's twin for compiled code, which caches it as a part of each caller."""
-    return cast(Function, numba.njit(error_model="numpy")(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A cache only saves time. One that is damaged or cannot be written must never stop a run."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """The name covers what a closure captures. Numba would add its pickle, which can differ in each process."""
+        return signature, codegen.magic_tuple(), self._py_func.__code__.co_code
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

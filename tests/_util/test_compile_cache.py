@@ -15,6 +15,18 @@ def triple(number):
 
 print(triple(14), len(triple.stats.cache_hits))
 """
+CLOSURES = """
+from numpy import uint16
+from ascend_lab._util.jit import compiled
+from ascend_lab.kernels.tensors.floats import FORMATS
+
+def reader(widen):
+    return compiled(lambda bits: widen(bits))
+
+for name in ("float16", "bfloat16"):
+    read = reader(FORMATS[name].widen)
+    print(read(uint16(0x3C00)), len(read.stats.cache_hits))
+"""
 
 
 def test_an_emptied_or_cut_cache_is_made_again(tmp_path):
@@ -29,6 +41,18 @@ def test_an_emptied_or_cut_cache_is_made_again(tmp_path):
         file.write_bytes(file.read_bytes()[:kept_bytes])
         assert run() == ["42", "0"]
     assert run() == ["42", "1"]
+
+
+def test_closures_are_found_again_and_kept_apart(tmp_path):
+    """The conversion of float16 is an intrinsic, which Numba pickles with a new id in each process."""
+
+    def run():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output([sys.executable, script], env=environment, text=True).splitlines()
+
+    (script := tmp_path / "script.py").write_text(CLOSURES)
+    assert run() == ["1.0 0", "0.0078125 0"]
+    assert run() == ["1.0 1", "0.0078125 1"]
 
 
 @pytest.mark.parametrize(
