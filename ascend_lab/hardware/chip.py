@@ -203,6 +203,8 @@ def _checked_costs(costs: object) -> Costs:
         raise ArgumentError("costs must be a chip's own with changes, such as chip.costs._replace(launch_us=3.0).")
 
     def figure(name: str, value: Any) -> float:
+        if type(value) is float and 0 < value < math.inf:  # a fit makes thousands of chips
+            return value
         is_rate = name.endswith(("_gbps", "_per_cycle"))
         return float(value if value == (math.inf if is_rate else 0) else positive(name, value))
 

@@ -52,9 +52,9 @@ def flattened(chip_fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def changed_costs(costs: Costs, values: Mapping[str, float]) -> Costs:
     """`costs` with those of the values that are costs."""
+    fields: dict[str, Any] = costs._asdict()
     for name, value in values.items():
         field, _, part = name.partition(".")
-        if field in Costs._fields:
-            new: Any = getattr(costs, field)._replace(**{part: value}) if part else value
-            costs = costs._replace(**{field: new})
-    return costs
+        if field in fields:
+            fields[field] = fields[field]._replace(**{part: value}) if part else value
+    return Costs(**fields)

@@ -12,5 +12,5 @@ def value_of(chip: Chip, name: str) -> float:
 
 def with_values(chip: Chip, values: Mapping[str, float]) -> Chip:
     assert chip.costs is not None
-    own = {name: value for name, value in values.items() if name in chip.as_dict()}
+    own = {name: values[name] for name in chip.as_dict() if name in values}
     return chip.replace(costs=changed_costs(chip.costs, values), **own)

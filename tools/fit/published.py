@@ -1,5 +1,6 @@
 """The published timings: which rows are modelled, on which chip, and their predicted times."""
 
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,7 @@ def _trial(row: Any) -> Trial | str | None:
 
 def predicted_us(row: Any, values: Mapping[str, float] | None = None) -> float:
     """From the shipped costs with these changes, and without the row's time. A row that is not modelled raises."""
-    chip = with_values(chip_of(row), values or {})
+    chip = _with_values(chip_of(row), tuple((values or {}).items()))
     if row.match == "related":
         raise ProblemError(_OTHER_CODE[row.match], "not_modelled")
     assert chip.costs is not None
@@ -82,10 +83,19 @@ def predicted_us(row: Any, values: Mapping[str, float] | None = None) -> float:
     return float(load.score["time_us"]) + (chip.costs.host_us if row.timing_kind == "host wall" else 0.0)
 
 
+@functools.cache
+def _stand_in(chip_key: str, is_warm: bool) -> Chip:
+    name, changes = _CHIPS.get(chip_key, (chip_key, {}))
+    return Chip.load(name).replace(**changes, l2="warm" if is_warm else "cold")
+
+
+@functools.lru_cache(64)  # a fit times all its rows under each set of figures
+def _with_values(chip: Chip, values: tuple[tuple[str, float], ...]) -> Chip:
+    return with_values(chip, dict(values))
+
+
 def chip_of(row: Any) -> Chip:
-    name, changes = _CHIPS.get(row.chip_key, (row.chip_key, {}))
-    is_warm = row.l2_state.startswith(("warm", "not flushed"))
-    chip = Chip.load(name).replace(**changes, l2="warm" if is_warm else "cold")
+    chip = _stand_in(row.chip_key, row.l2_state.startswith(("warm", "not flushed")))
     if row.kernel == "conv2d" and chip.costs:  # our conv3d stands in, with the scalar cost of the code that was timed
         step_cycles = chip.costs.step_cycles_constant if row.match == "builtin" else chip.costs.step_cycles_hand_written
         return chip.replace(costs=chip.costs._replace(step_cycles_norm=step_cycles))

@@ -14,6 +14,7 @@ from ascend_lab.errors import ArgumentError, TilingError
 from ascend_lab.hardware import Chip
 from ascend_lab.hardware.parameters import with_values
 from ascend_lab.kernels.base.kernel import Kernel
+from ascend_lab.kernels.base.scores import score_type
 from ascend_lab.kernels.base.tiling import Tiling
 
 LogErrors = Callable[[Mapping[str, float]], Array]  # of some timings, under these figures
@@ -43,14 +44,20 @@ class Trial:
             raise TilingError(f"{measurement.label} has no predicted time: {cause or 'it is not modelled'}.")
         return trial
 
+    @functools.cached_property
+    def row(self) -> Array:
+        """The tiling as compiled code takes it."""
+        return self.tiling.as_array()
+
 
 def predict_us(trials: Sequence[Trial], values: Mapping[str, float]) -> Array:
     """What each trial's clock would show if its chip had these figures."""
-    chips = {chip: with_values(chip, values) for chip in {trial.kernel.chip for trial in trials}}
-    times = np.empty(len(trials))
+    with_figures, times = functools.cache(lambda chip: with_values(chip, values)), np.empty(len(trials))
     for index, trial in enumerate(trials):
-        kernel = trial.kernel.retimed(chips[trial.kernel.chip])
-        times[index] = kernel.scores_of([trial.tiling])["time_us"][0]
+        kernel = trial.kernel.retimed(with_figures(trial.kernel.chip))
+        scores = np.empty(1, score_type(len(kernel.memories)))
+        kernel.counts.score(trial.row, scores)
+        times[index] = scores["time_us"][0]
         if trial.measurement.host_timed:
             times[index] += kernel.machine.costs.host_us
     return times
