@@ -15,8 +15,13 @@ for library in ("OMP", "OPENBLAS", "MKL"):
 sys.dont_write_bytecode = False
 
 BROWSER = "tests/browser/"
-# The longest go first, so that neither worker is left alone with one at the end.
-FIRST = (BROWSER, "tests/test_docs.py", "tests/widgets/", "tests/tools/", "tests/kernels/test_registry.py")
+FIRST = (
+    BROWSER,
+    # The browser's first tests compile the convolutions. Meanwhile, the other worker takes tests that need other code.
+    *("tests/_util/", "tests/runtime/", "tests/kernels/matmul/", "tests/kernels/streaming/", "tests/kernels/custom/"),
+    # Then the longest, so that neither worker is left alone with one at the end.
+    *("tests/tools/", "tests/test_docs.py", "tests/analysis/", "tests/widgets/", "tests/reports/", "tests/kernels/"),
+)
 
 
 class _BrowserOnOneWorker(LoadFileScheduling):
@@ -44,6 +49,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000, 10, 10)
         gc.enable()
 
 

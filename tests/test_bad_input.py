@@ -28,7 +28,10 @@ CONFIG = {"model_type": "lfm2", "hidden_size": 64, "conv_L_cache": 3, "conv_bias
 
 
 def calls():
-    """Each function with good arguments. One that is given just by name is None in the good call."""
+    """Each function with good arguments. One that is given just by name is None in the good call.
+
+    One given as a `partial` is worked out in the test. Here, every worker would compile for it at the same time.
+    """
 
     def call(function, names="", /, **arguments):
         label = f"{getattr(function, '__name__', '')}-{type(arguments.get('problem')).__name__}"
@@ -70,13 +73,13 @@ def calls():
     }.items():
         yield call(verb, names, **on)
     yield call(al.example_inputs, "seed", problem=CONV)
-    yield call(al.from_bytes, "block_dim", problem=CONV, data=al.to_bytes(**on))
+    yield call(al.from_bytes, "block_dim", problem=CONV, data=functools.partial(al.to_bytes, **on))
     for problem in (CONV, LAYER, al.Fill(999)):
         operator = al.kernels.registry.registrations_for(problem)[0].operator
         yield call(
             al.read_tiling,
             " ".join(["chip", *operator.keywords]),
-            data=al.to_bytes(problem, chip),
+            data=functools.partial(al.to_bytes, problem, chip),
         )
     yield call(al.compare, "candidate baseline executor", problems=[CONV], chip=chip)
     yield call(al.calibrate, chip=chip, measurements=TIMES)
@@ -180,6 +183,7 @@ def use(made):
 @given(data=st.data())
 def test_nonsense_is_refused_or_harmless(function, arguments, names, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    arguments = {name: each() if isinstance(each, functools.partial) else each for name, each in arguments.items()}
     wrong = {data.draw(st.sampled_from(names)): data.draw(st.sampled_from(NONSENSE))}
     with contextlib.suppress(al.AscendLabError):
         use(function(**arguments | wrong))
