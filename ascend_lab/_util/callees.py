@@ -1,7 +1,7 @@
 """Spares Numba the machine code of functions that only compiled code calls.
 
 A caller takes in its callees as LLVM IR. Numba also makes machine code of each callee alone, which never runs, and
-which takes a third of the time to compile. The callers' code is the same without it.
+which takes about a quarter of the time to compile. The callers' code is the same without it.
 """
 
 from typing import Any
