@@ -30,6 +30,7 @@ _ENTRIES_PER_INSTRUCTION = 6  # room for flags and barriers, so that a loop of n
 # Between cores, `amount` is a meeting's slot and `work` its number. `count` is 1 for the first set, and for a wait
 # that is launch-wide. `block` is the task, which is the block unless the kernel is mixed.
 # A buffer trip has its `count` of trips, and further cycles as `work`. So has a load to L0.
+# An ND-to-NZ copy of one matrix has its rows as `work`.
 ENTRY = int_fields("op pipe block site amount count work")
 UNIT_FLAG_ID = -1
 ACCESS = int_fields("entry buffer address length repeats stride mode")

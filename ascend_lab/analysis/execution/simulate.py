@@ -1,6 +1,7 @@
 """`simulate`: a launch instruction by instruction, on the core runtime."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ascend_lab._util.arguments import positive
+from ascend_lab._util.arguments import positive, whole
 from ascend_lab._util.files import FilePath, as_path
+from ascend_lab._util.jit import Array
 from ascend_lab._util.units import counted, format_time
 from ascend_lab._util.writing import saving, write_text
 from ascend_lab.analysis.analyze import analysis_of, if_it_can_start, summarise
@@ -19,6 +21,10 @@ from ascend_lab.analysis.execution.inputs import labelled, sources
 from ascend_lab.analysis.execution.run import core_numbers
 from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.tracing.events import categories, events_table
+from ascend_lab.analysis.tracing.lives import occupancy_table
+from ascend_lab.analysis.tracing.steps import Steps
+from ascend_lab.analysis.tracing.waits import CAUSES, waits_of
 from ascend_lab.analysis.variables import provenance
 from ascend_lab.errors import ArgumentError
 from ascend_lab.findings import Finding, errors_first
@@ -33,7 +39,7 @@ from ascend_lab.kernels.simulated.sampling import Sampler
 from ascend_lab.kernels.simulated.window import Window
 from ascend_lab.runtime import launch_log as logs
 from ascend_lab.runtime.architecture import PIPES
-from ascend_lab.runtime.launch_log import OPS, WRITE, Kind
+from ascend_lab.runtime.launch_log import OPS, Kind
 
 
 def simulate(
@@ -114,6 +120,15 @@ def simulate_core(
     return trace
 
 
+def simulate_opening(kernel: Kernel[Any, Any], tiling: Tiling, core: int, instructions: float) -> "Trace":
+    """For the tile view: about so many of a core's first instructions, if its kernel can be simulated in part."""
+    count = kernel.counts.instruction_counts(tiling)[core] if kernel.is_defined(tiling) else 0
+    if count <= instructions or not can_simulate_part(kernel, tiling):
+        return simulate_core(kernel, tiling, core)
+    end_us = kernel.counts.load(tiling).core_time_ns[core] / 1000 * instructions / count
+    return simulate_core(kernel, tiling, core, 0.0, float(end_us))
+
+
 class Trace:
     """What `simulate` saw. All times in it are predicted.
 
@@ -132,6 +147,7 @@ class Trace:
         self._kernel, self._tiling, self._recording, self._defined = kernel, tiling, recording, defined
         self._has_values, self.tasks = has_values, recording.tasks
         self._window, self.window_us = window, (window.start_us, window.end_us) if window else None
+        self._occupancies, self._steps = dict[int, pd.DataFrame](), dict[int, Steps]()
         # After a gap, the checks would miss the loads that were left out.
         self.findings: list[Finding] = [] if window and window.skips_pieces else recording.findings
         if not any(finding.severity == "error" for finding in self.findings):
@@ -181,44 +197,80 @@ class Trace:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """One row for each instruction, in program order; flags and barriers show only as the gaps that they cause.
+        """One row for each instruction, in program order. Flags and barriers show only in `waits`.
 
-        `amount` is bytes for a copy, elements for a vector call and fractal products for an Mmad. `buffer` is the
-        one written. Times run from the start of the cores' work, after the launch cost.
+        `amount` is bytes for a copy, elements for a vector call and fractal products for an Mmad. It reads `source` at
+        `source_address` and writes `buffer` at `address`. Both are bytes from the start of the memory, or of the tensor
+        in global memory. A copy to or from there has its `tensor`, and the box around its elements in that tensor's
+        own axes, such as `token_start` and `token_stop`.
+
+        Times run from the start of the cores' work, after the launch cost.
         """
-        recording, log = self._recording, self._recording.log
+        recording, timeline = self._recording, self._recording.timeline
         rows = np.flatnonzero((recording.kinds < Kind.SET) & np.isin(recording.core_of, recording.cores))
-        offsets_ns = self._window.offsets_ns[recording.core_of[rows]] if self._window else 0.0
-        start_us = (recording.timeline.start_ns[rows] + offsets_ns) / 1000
-        end_us = (recording.timeline.end_ns[rows] + offsets_ns) / 1000
-        if self.window_us:
-            is_inside = (end_us > self.window_us[0]) & (start_us < self.window_us[1])
-            rows, start_us, end_us = rows[is_inside], start_us[is_inside], end_us[is_inside]
-        entries, accesses = recording.entries[rows], recording.accesses
+        start_us, end_us, is_inside = self._times_us(rows, timeline.start_ns[rows], timeline.end_ns[rows])
+        return events_table(recording, rows[is_inside], start_us[is_inside], end_us[is_inside])
 
-        def categories(labels: Iterable[str], codes: Any) -> pd.Categorical:
-            code_of, names = pd.factorize(np.array([*labels, ""], object))
-            return pd.Categorical.from_codes(code_of[codes], pd.Index(names, dtype=str)).remove_unused_categories()
+    @cached_property
+    def waits(self) -> pd.DataFrame:
+        """One row for each time that a pipe stands still before its next instruction.
 
-        def buffers(wanted: Any) -> pd.Categorical:
-            touched = np.full(len(recording.entries), -1)
-            touched[accesses["entry"][wanted][::-1]] = accesses["buffer"][wanted][::-1]
-            return categories((buffer.name for buffer in log.buffers), touched[rows])
+        `waits_for` is another pipe, "other cores" or "a barrier". "S" means that the instruction is not yet issued.
+        For another pipe, `name` and `line` are those of the instruction that it waits for.
+        """
+        recording, waits = self._recording, waits_of(self._recording)
+        start_us, end_us, is_inside = self._times_us(waits.entry, waits.start_ns, waits.end_ns)
+        awaited = recording.entries[waits.awaited]
+        columns = {
+            "core": recording.core_of[waits.entry],
+            "pipe": categories(PIPES, recording.entries["pipe"][waits.entry]),
+            "start_us": start_us,
+            "end_us": end_us,
+            "waits_for": categories(CAUSES, waits.cause),
+            "name": categories((op.name for op in OPS), np.where(waits.awaited < 0, -1, awaited["op"])),
+            "line": categories(recording.log.places(), np.where(waits.awaited < 0, -1, awaited["site"])),
+        }
+        return pd.DataFrame(columns)[is_inside].reset_index(drop=True)
 
-        return pd.DataFrame(
-            {
-                "core": recording.core_of[rows],
-                "block": entries["block"] // recording.tasks.per_block,
-                "pipe": categories(PIPES, entries["pipe"]),
-                "name": categories((op.name for op in OPS), entries["op"]),
-                "start_us": start_us,
-                "end_us": end_us,
-                "amount": entries["amount"],
-                "source": buffers(accesses["mode"] < WRITE),
-                "buffer": buffers(accesses["mode"] >= WRITE),
-                "line": categories(log.places(), entries["site"]),
-            }
-        )
+    def _times_us(self, entries: Array, start_ns: Array, end_ns: Array) -> tuple[Array, Array, Array]:
+        """With the time of the pieces that were left out, and with whether each lies in the window."""
+        offsets_ns = self._window.offsets_ns[self._recording.core_of[entries]] if self._window else 0.0
+        start_us, end_us = (start_ns + offsets_ns) / 1000, (end_ns + offsets_ns) / 1000
+        first_us, last_us = self.window_us or (-math.inf, math.inf)
+        return start_us, end_us, (end_us > first_us) & (start_us < last_us)
+
+    def chosen_core(self, core: int | None = None) -> int:
+        """This core, or else the slowest that was simulated. Refuses one that issued nothing."""
+        cores = self.events["core"].to_numpy()
+        if core is None and self.window_us:
+            core = int(np.nanargmax(self.summary["core_time_us"].values))
+        elif core is None and len(cores):
+            core = int(cores[self.events["end_us"].to_numpy().argmax()])
+        core = whole("core", core or 0)
+        if not np.isin(self.tasks.block_of(core), cores).any():
+            raise ArgumentError(f"Core {core} issued nothing in this trace; these did: {np.unique(cores).tolist()}.")
+        return core
+
+    def occupancy(self, core: int | None = None) -> pd.DataFrame:
+        """The bytes in use in each buffer of one core, from each predicted time on. The default is the slowest core.
+
+        A byte is in use from the start of the instruction that writes it to the end of the last that reads it.
+        For a mixed kernel, the table has a cube core together with its vector cores.
+        """
+        if (core := self.chosen_core(core)) not in self._occupancies:
+            offset_us = self._window.offsets_ns[core] / 1000 if self._window else 0.0
+            self._occupancies[core] = occupancy_table(self._recording, self.tasks.block_of(core), offset_us)
+        return self._occupancies[core].copy()
+
+    def steps(self, core: int | None = None) -> Steps:
+        """One core's work as a sequence of steps, each with its tiles. The default is the slowest core."""
+        if self._window and self._window.skips_pieces:
+            raise ArgumentError("The tiles of a step depend on all the steps before it. Simulate without start_us.")
+        if (core := self.chosen_core(core)) not in self._steps:
+            is_cut = self._window is not None and not self._window.reaches_end(core)
+            shares = self._kernel.counts.shares(self._tiling).of_cores([core]) if is_cut else None
+            self._steps[core] = Steps(self._recording, core, shares)
+        return self._steps[core]
 
     @cached_property
     def outputs(self) -> xr.Dataset | None:

@@ -21,6 +21,7 @@ from ascend_lab.hardware.memory import memory_bytes
 from ascend_lab.hardware.vector_costs import REPEAT_BYTES
 from ascend_lab.kernels.base.compute import Compute
 from ascend_lab.kernels.base.counts import GM_OVERFLOW, Counts
+from ascend_lab.kernels.base.geometry import Geometry
 from ascend_lab.kernels.base.part import TilingT
 from ascend_lab.kernels.base.planner import Planner
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL, ProblemT
@@ -318,6 +319,12 @@ class Kernel(ABC, Generic[ProblemT, TilingT]):
     def written_ranges(self, name: str, size: int) -> Array:
         """What a launch writes of an output of `size` elements, as rows of a start and a stop. A variant must too."""
         return np.array([] if name in self.problem.inputs else [0, size], np.int64).reshape(-1, 2)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        """A variant has the default kernel's, if it stores its tensors in the same way."""
+        is_alike = self.has_usual and self.stored_tensors == self.usual.stored_tensors
+        return self.usual.geometry if is_alike else Geometry(self.problem)
 
     @property
     def unchecked_bytes(self) -> dict[str, range]:

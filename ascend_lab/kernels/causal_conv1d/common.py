@@ -14,6 +14,7 @@ from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.causal_conv1d.arguments.validation import NULL_BLOCK
 from ascend_lab.kernels.causal_conv1d.counts import quantities
 from ascend_lab.kernels.causal_conv1d.model import messages, split
+from ascend_lab.kernels.causal_conv1d.model.geometry import CausalGeometry
 from ascend_lab.kernels.causal_conv1d.model.slots import shared_slots
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 
@@ -39,6 +40,10 @@ class AnyCausalKernel(Kernel[CausalConv1d, TilingT]):
     @cached_property
     def sequences(self) -> Array:
         return split.sequence_table(self.problem)
+
+    @cached_property
+    def geometry(self) -> CausalGeometry:
+        return CausalGeometry(self.problem, self.sequences)
 
     @property
     def unchecked_bytes(self) -> dict[str, range]:

@@ -13,6 +13,7 @@ from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.conv3d.layouts import unpack_ndc1hwc0
 from ascend_lab.kernels.conv3d.model import messages, rules
 from ascend_lab.kernels.conv3d.model.constants import FRACTAL_SIDE
+from ascend_lab.kernels.conv3d.model.geometry import Conv3dGeometry
 from ascend_lab.kernels.conv3d.model.layer import layer_of, require_m_mode
 from ascend_lab.kernels.conv3d.model.stored import stored_tensors, stored_values
 from ascend_lab.kernels.conv3d.problem import Conv3d
@@ -82,6 +83,10 @@ class Conv3dKernel(Kernel[Conv3d, Conv3dTiling]):
 
     def stored_values(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         return stored_values(self.problem, self.layer, inputs)
+
+    @cached_property
+    def geometry(self) -> Conv3dGeometry:
+        return Conv3dGeometry(self.problem, self.layer)
 
     @cached_property
     def conversions(self) -> dict[str, Conversion]:

@@ -56,6 +56,10 @@ class MatmulKernel(Kernel[Matmul, MatmulTiling]):
     def stored_values(self, inputs: Mapping[str, Array]) -> Mapping[str, Array]:
         return stored.stored_values(self.problem, inputs)
 
+    @cached_property
+    def geometry(self) -> stored.MatmulGeometry:
+        return stored.MatmulGeometry(self.problem)
+
     @property
     def fractal_macs(self) -> int:
         """The multiply-adds in one product of fractals."""

@@ -1,15 +1,18 @@
 """A and B as they lie in global memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
+from ascend_lab.kernels.base.geometry import WINDOW, Box, Geometry, TensorAxes
 from ascend_lab.kernels.matmul.problem import Matmul
 from ascend_lab.kernels.tensors.spec import TensorSpec
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
+
+_STORED_DIMS = {"column": ((1,), (0,)), "nz": ((1,), (0, 2))}  # of the rows, and of the columns
 
 
 def _layouts(problem: Matmul) -> dict[str, str]:
@@ -40,3 +43,19 @@ def stored_values(problem: Matmul, inputs: Mapping[str, Array]) -> dict[str, Arr
             padded[: matrix.shape[0], : matrix.shape[1]] = matrix
             values[name] = np.ascontiguousarray(padded.reshape(rows, strips, lanes).swapaxes(0, 1))
     return values
+
+
+class MatmulGeometry(Geometry):
+    def __init__(self, problem: Matmul) -> None:
+        super().__init__(problem)
+        self._problem = problem
+
+    def axes(self, tensor: str, stored_shape: tuple[int, ...]) -> TensorAxes:
+        if not (stored_dims := _STORED_DIMS.get(_layouts(self._problem).get(tensor, ""))):
+            return super().axes(tensor, stored_shape)
+        plain = TensorAxes.plain(self._specs[tensor].dims, self._specs[tensor].shape)
+        return TensorAxes(stored_shape, dict(zip(plain.extents, stored_dims, strict=True)), plain.extents)
+
+    def windows(self, output: Box) -> Iterator[tuple[str, str, Box]]:
+        box = {**output, "depth": (0, self._problem.k)}
+        return ((tensor, WINDOW, box) for tensor in self._problem.inputs)

@@ -101,7 +101,7 @@ class Recording:
         self.kinds = logs.kinds_of(self.entries)
         self.core_of = self.entries["block"] % kernel.cores
         harmless_sites = padding.harmless_sites() if padding else None
-        self._stalls = report_hazards(self.log, self.entries, self.kinds, self.accesses, harmless_sites)
+        self.stalls = report_hazards(self.log, self.entries, self.kinds, self.accesses, harmless_sites)
 
     def _new_launch(self, *arguments: Any) -> Launch:
         return Launch(*arguments)
@@ -165,13 +165,13 @@ class Recording:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return schedule(self.entries, self.kinds, self.traffic.schedule_inputs(self._stalls), self.kernel.cores)
+        return schedule(self.entries, self.kinds, self.traffic.schedule_inputs(self.stalls), self.kernel.cores)
 
     @cached_property
     def unhindered_timeline(self) -> Timeline:
         """As if the scalar unit's bookkeeping took no time."""
         kinds = np.where(self.kinds == Kind.BUFFER_TRIP, Kind.SET.value, self.kinds)  # a set that nothing waits for
-        return schedule(self.entries, kinds, self.traffic.schedule_inputs(self._stalls), self.kernel.cores)
+        return schedule(self.entries, kinds, self.traffic.schedule_inputs(self.stalls), self.kernel.cores)
 
     def _core_and_busy_ns(self) -> tuple[Array, Array]:
         return self.timeline.core_ns.copy(), self.timeline.busy_ns

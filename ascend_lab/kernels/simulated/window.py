@@ -38,7 +38,7 @@ class Window:
                 "Choose an earlier end_us, or fewer cores.",
                 "too_large",
             )
-        run = sampler.run(pieces)
+        self._ran, run = pieces, sampler.run(pieces)
         self.recording = run.recording
         self.skips_pieces = any(each[-1] >= len(each) for each in pieces.values() if each)
         self.offsets_ns = np.zeros(sampler.kernel.cores)  # by core: the time of the pieces that were left out
@@ -47,6 +47,10 @@ class Window:
                 before = self._piece_at(core, start_us) - 1
                 ran_ns = run.ends_ns(core, run.recording.timeline)[pieces[core].index(before)]
                 self.offsets_ns[core] = ends_ns[before] - ran_ns
+
+    def reaches_end(self, core: int) -> bool:
+        """Whether the core's last piece ran."""
+        return core not in self._busy or self._ran[core][-1] == len(self._busy[core]) - 1
 
     def _piece_instructions(self, core: int) -> float:
         return float(self._sampler.instructions[core] / len(self._busy[core]))

@@ -98,7 +98,7 @@ class CondensedRecording(Recording):
     def _core_and_busy_ns(self) -> tuple[Array, Array]:
         if self.is_whole or not len(self.entries):
             return super()._core_and_busy_ns()
-        timing, copied_tasks = self.traffic.schedule_inputs(self._stalls), self.launch.copied_tasks
+        timing, copied_tasks = self.traffic.schedule_inputs(self.stalls), self.launch.copied_tasks
         return core_and_busy_ns(self.entries, self.kinds, timing, self.kernel.cores, self._nesting, copied_tasks)
 
 

@@ -57,7 +57,7 @@ def move_matrices(dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
         note_written(dst, length, repeats, stride, offset)
     if not is_plain:
         check_apart(_MATRICES, dst, "Give the strides in L1 room for all rows and matrices.", BLOCK_BYTES, *dst_axes)
-    core.issue(_ND2NZ, MTE2, matrices * rows * row_bytes)
+    core.issue(_ND2NZ, MTE2, matrices * rows * row_bytes, 1, rows if is_plain else 0)
     if core.values:
         padded = np.zeros((matrices, rows, strips * BLOCK_BYTES // size), src.dtype)
         padded[..., :columns] = tensor_grid(src, row_bytes, *src_axes)

@@ -1,0 +1,244 @@
+"""One core's work as steps, each with the tiles that are on the chip."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ascend_lab._util.arguments import whole
+from ascend_lab._util.jit import Array
+from ascend_lab.analysis.tracing.boxes import ByteRuns, StoredTensor, each_box, ends_of
+from ascend_lab.analysis.tracing.lives import lives_of
+from ascend_lab.analysis.tracing.origins import Origins
+from ascend_lab.errors import ArgumentError
+from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Box, TensorAxes
+from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.simulated.recording import Recording
+from ascend_lab.runtime.architecture import MTE2
+from ascend_lab.runtime.launch_log import WRITE, Kind
+
+PART, AGAIN = "core's part", "loaded again"
+_MOST_TENSORS = 5
+
+
+class TensorTiles(NamedTuple):
+    """`marks` are by name: a memory, `PART`, `AGAIN`, or one of a window's. Only those that have a box are there."""
+
+    name: str
+    axes: TensorAxes
+    is_main: bool  # the first input, or the main output
+    boundaries: dict[str, Array]
+    marks: dict[str, Shares]
+    sizes_bytes: dict[str, int]  # by mark, as in global memory. A window has none
+
+
+class Step(NamedTuple):
+    """A core's tiles during one Mmad, or from one store to the next. Its times are predicted."""
+
+    core: int
+    number: int
+    start_us: float
+    end_us: float
+    tensors: list[TensorTiles]
+    padding_words: str
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each box, with its tensor, its mark, and its start and stop along each axis."""
+        rows = [
+            {"tensor": tensor.name, "mark": mark}
+            | {
+                f"{axis}_{end}": at
+                for axis, ends in box.items()
+                for end, at in zip(("start", "stop"), ends, strict=True)
+            }
+            for tensor in self.tensors
+            for mark, boxes in tensor.marks.items()
+            for box in each_box(boxes)
+        ]
+        return pd.DataFrame(rows).convert_dtypes()
+
+    def __repr__(self) -> str:
+        return f"Step {self.number} of core {self.core}\n{self.to_frame()}"
+
+
+class Steps(Sequence[Step]):
+    """In program order. `shares` is given if only the core's first steps were simulated: it then tells its part.
+
+    `with_load` and `with_store` are the numbers of the steps that copy from and to global memory.
+    """
+
+    def __init__(self, recording: Recording, core: int, shares: Shares | None) -> None:
+        self._recording, self.core, self._shares, self.is_whole = recording, core, shares, shares is None
+        self._geometry, self._tensors = recording.kernel.geometry, StoredTensor.by_buffer(recording)
+        self._rows = np.flatnonzero((recording.core_of == core) & (recording.kinds < Kind.SET))
+        entry, in_gm = recording.accesses["entry"], np.isin(recording.accesses["buffer"], list(self._tensors))
+        self._copies = np.flatnonzero(in_gm & recording.traffic.moves_gm[entry] & (recording.core_of[entry] == core))
+        self._copied = recording.accesses[self._copies]
+        self._edges = self._step_edges()
+        self._step_of_copy = np.searchsorted(self._edges, self._copied["entry"], "right") - 1
+        self._is_store = self._copied["mode"] >= WRITE
+        self.with_load, self.with_store = (np.unique(self._step_of_copy[self._is_store == each]) for each in (0, 1))
+
+    def _step_edges(self) -> Array:
+        """A step ends with its stores or its Mmad. It also ends before it would load a tensor for a second tile."""
+        recording, rows, loaded = self._recording, self._rows, np.full(len(self._recording.entries), -1)
+        loaded[self._copied["entry"]] = self._copied["buffer"]
+        is_store = recording.traffic.moves_gm & (recording.entries["pipe"] != MTE2)
+        starts, has_ended, fresh, used = [], True, set[int](), set[int]()
+        columns = (each[rows].tolist() for each in (recording.kinds, is_store, loaded))
+        for row, kind, stores, tensor in zip(rows.tolist(), *columns, strict=True):
+            if kind == Kind.SCALAR:
+                continue
+            if not starts or (not stores and (has_ended or tensor in used)):
+                starts.append(row)
+                has_ended, fresh, used = False, set(), set()
+            has_ended |= stores or kind == Kind.MMAD
+            if tensor >= 0:
+                fresh.add(tensor)
+            elif kind == Kind.VECTOR:
+                used |= fresh
+        return np.array([*starts, len(recording.entries)])
+
+    def __len__(self) -> int:
+        return len(self._edges) - 1
+
+    @property
+    def typical(self) -> int:
+        """The step nearest to the middle that loads the first input."""
+        loading = self._step_of_copy[~self._is_store & (self._copied["buffer"] == min(self._tensors, default=-1))]
+        return int(loading[np.abs(loading - len(self) // 2).argmin()]) if len(loading) else len(self) // 2
+
+    def __getitem__(self, number: int) -> Step:  # type: ignore[override]
+        if not -len(self) <= (number := whole("step", number)) < len(self):
+            raise _NoSuchStepError(
+                f"Core {self.core} has the steps 0 to {len(self) - 1:,} in this trace, not {number:,}."
+            )
+        number %= len(self)
+        first, end = self._edges[number : number + 2].tolist()
+        held = self._held(first, end)
+        for buffer, memory, runs in self._output_tiles(number, first, end):
+            held[buffer][memory] = ByteRuns.union([runs, *filter(None, [held[buffer].get(memory)])])
+        tile = self._next_stores(number, self._main_output)
+        windows = self._windows(each_box(self._boxes(self._main_output, tile)) if len(tile) else [])
+        rows, timeline = self._rows[(self._rows >= first) & (self._rows < end)], self._recording.timeline
+        tensors = [self._tiles(buffer, held[buffer], windows[buffer]) for buffer in self._parts]
+        start_us, end_us = float(timeline.start_ns[rows].min()) / 1000, float(timeline.end_ns[rows].max()) / 1000
+        return Step(self.core, number, start_us, end_us, tensors, self._geometry.padding_words)
+
+    def _tiles(self, buffer: int, held: dict[str, ByteRuns], windows: dict[str, list[Box]]) -> TensorTiles:
+        tensor, problem = self._tensors[buffer], self._recording.kernel.problem
+        marks = {PART: self._parts[buffer]} | {mark: tensor.boxes(runs) for mark, runs in held.items()}
+        marks |= {mark: tensor.listed(windows[mark]) for mark in (WINDOW, CENTRE, PADDING)}
+        sizes_bytes = {mark: runs.size for mark, runs in held.items() if runs.size}
+        for memory in marks.keys() & {"L0A", "L0B"} if tensor.axes.layers and windows[WINDOW] else ():
+            marks[memory] = tensor.overlap(marks[memory], marks[WINDOW])  # a 3D load counts as reading whole planes
+            sizes_bytes.pop(memory, None)
+        is_main = tensor.name in (*list(problem.inputs)[:1], problem.main_output)
+        marks = {mark: boxes for mark, boxes in marks.items() if len(boxes.core)}
+        return TensorTiles(
+            tensor.name, tensor.axes, is_main, self._geometry.boundaries(tensor.name), marks, sizes_bytes
+        )
+
+    # The whole core
+
+    @cached_property
+    def _main_output(self) -> int:
+        name = self._recording.kernel.problem.main_output
+        return next((buffer for buffer, tensor in self._tensors.items() if tensor.name == name), -1)
+
+    def _boxes(self, buffer: int, accesses: Array) -> Shares:
+        return self._tensors[buffer].boxes(ByteRuns.of_accesses(accesses))
+
+    @cached_property
+    def _parts(self) -> dict[int, Shares]:
+        """Of the tensors that it moves most of. The main output is last."""
+        copied = self._copied
+        moved_bytes = np.bincount(copied["buffer"], copied["length"] * copied["repeats"])
+        chosen = [buffer for buffer in np.argsort(-moved_bytes)[:_MOST_TENSORS].tolist() if moved_bytes[buffer]]
+        chosen.sort(key=lambda buffer: (buffer == self._main_output, buffer))
+        parts = {buffer: self._boxes(buffer, copied[copied["buffer"] == buffer]) for buffer in chosen}
+        if self._shares is not None:
+            boxes = [box for share in each_box(self._shares) for box in self._geometry.boxes_of_share(share)]
+            for buffer, marks in self._windows(boxes).items():
+                tensor = self._tensors[buffer]
+                everything = tensor.listed([{axis: (0, extent) for axis, extent in tensor.axes.extents.items()}])
+                parts[buffer] = tensor.overlap(tensor.listed(marks[WINDOW]), everything)
+        return parts
+
+    def _windows(self, outputs: list[Box]) -> dict[int, dict[str, list[Box]]]:
+        """By buffer and mark. The main output's own window is the tile itself."""
+        found: dict[int, dict[str, list[Box]]] = defaultdict(lambda: defaultdict(list))
+        buffers = {tensor.name: buffer for buffer, tensor in self._tensors.items()}
+        for output in outputs:
+            found[self._main_output][WINDOW].append(output)
+            for name, mark, box in self._geometry.windows(output):
+                if name in buffers:
+                    found[buffers[name]][mark].append(box)
+        return found
+
+    # One step
+
+    @cached_property
+    def _lives(self) -> tuple[Array, Array, Array, Origins]:
+        """The accesses on the chip, which of them write, and until when each write's tile is in use.
+
+        Writes to one buffer with no read between them are one tile.
+        """
+        accesses, last_reader, *_ = lives_of(self._recording, range(self.core, self.core + 1))
+        order, is_write = np.argsort(accesses["buffer"], kind="stable"), accesses["mode"] >= WRITE
+        goes_on = np.diff(accesses["buffer"][order], prepend=-1) == 0
+        opens = ~(goes_on & is_write[order] & np.roll(is_write[order], 1))
+        if len(order):
+            last_reader[order] = np.maximum.reduceat(last_reader[order], np.flatnonzero(opens))[np.cumsum(opens) - 1]
+        return accesses, is_write, last_reader, Origins(self._recording, accesses)
+
+    def _held(self, first: int, end: int) -> dict[int, dict[str, ByteRuns]]:
+        """By tensor: its bytes in each memory during these entries, and those that the core had loaded before."""
+        (accesses, is_write, last_reader, origins), recording = self._lives, self._recording
+        is_live = is_write & (accesses["entry"] < end) & (last_reader >= first)
+        # What the vector unit makes within this step comes from tiles that are live too.
+        is_live &= (accesses["entry"] < first) | (recording.kinds[accesses["entry"]] != Kind.VECTOR)
+        found: dict[int, dict[str, list[ByteRuns]]] = defaultdict(lambda: defaultdict(list))
+        earlier: dict[int, ByteRuns] = {}
+        for write in np.flatnonzero(is_live).tolist():
+            memory = recording.log.buffers[accesses["buffer"][write]].space.memory
+            for load, runs in origins.of(write):
+                if load not in earlier:
+                    earlier[load] = self._loaded_before(load)
+                marks = found[int(recording.accesses["buffer"][load])]
+                marks[memory].append(runs)
+                marks[AGAIN].append(runs.shared_with(earlier[load]))
+        united = {
+            buffer: {mark: ByteRuns.union(each) for mark, each in marks.items()} for buffer, marks in found.items()
+        }
+        return defaultdict(dict, united)
+
+    def _loaded_before(self, load: int) -> ByteRuns:
+        access, count = self._recording.accesses[load : load + 1], np.searchsorted(self._copies, load)
+        before = self._copied[:count]
+        overlaps = (before["address"] < ends_of(access)) & (ends_of(before) > access["address"])
+        return ByteRuns.of_accesses(before[overlaps & ~self._is_store[:count] & (before["buffer"] == access["buffer"])])
+
+    def _next_stores(self, number: int, buffer: int) -> Array:
+        """To this tensor: those of this step, or else of the next one that has any."""
+        own = np.flatnonzero(self._is_store & (self._copied["buffer"] == buffer) & (self._step_of_copy >= number))
+        return np.asarray(self._copied[own[self._step_of_copy[own] == self._step_of_copy[own[:1]].sum()]])
+
+    def _output_tiles(self, number: int, first: int, end: int) -> Iterator[tuple[int, str, ByteRuns]]:
+        """What this step stores, and what it has begun to sum in L0C for a later store."""
+        accesses, is_write, *_ = self._lives
+        entries, buffers = np.ascontiguousarray(accesses["entry"]), self._recording.log.buffers
+        written = set(accesses["buffer"][is_write & (entries >= first) & (entries < end)].tolist())
+        for buffer in self._parts:
+            if len(stores := self._next_stores(number, buffer)):
+                source = int(accesses["buffer"][np.searchsorted(entries, stores["entry"][0])])
+                memory = buffers[source].space.memory
+                if stores["entry"][0] < end or (memory == "L0C" and source in written):
+                    yield buffer, memory, ByteRuns.of_accesses(stores)
+
+
+class _NoSuchStepError(ArgumentError, IndexError):
+    """It also ends a loop over the steps."""
