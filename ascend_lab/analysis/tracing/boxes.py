@@ -110,7 +110,7 @@ class StoredTensor(NamedTuple):
 
     def bounds(self, accesses: Array) -> tuple[Array, Array]:
         """A box around each access: its starts and its stops, with a column for each axis."""
-        lows, lasts = [], []
+        lows, lasts = list[Array](), list[Array]()
         for extent, pitch in zip(self.axes.stored_shape, self._pitches, strict=True):
             unit, period = pitch * self.itemsize, extent * pitch * self.itemsize
             is_outermost = not lows

@@ -29,7 +29,8 @@ def first_access(recording: Recording, wanted: Array) -> Array:
 def events_table(recording: Recording, rows: Array, start_us: Array, end_us: Array) -> pd.DataFrame:
     """`rows` are entries of the recording."""
     entries, accesses, log = recording.entries[rows], recording.accesses, recording.log
-    read, written = (first_access(recording, is_write == (accesses["mode"] >= WRITE))[rows] for is_write in (0, 1))
+    is_write = accesses["mode"] >= WRITE
+    read, written = first_access(recording, ~is_write)[rows], first_access(recording, is_write)[rows]
     names, buffers, addresses = [each.name for each in log.buffers], accesses["buffer"], accesses["address"]
     buffers, addresses = np.append(buffers, -1), np.append(addresses, 0)  # for an instruction without such an access
     columns = {

@@ -87,7 +87,7 @@ class Steps(Sequence[Step]):
         recording, rows, loaded = self._recording, self._rows, np.full(len(self._recording.entries), -1)
         loaded[self._copied["entry"]] = self._copied["buffer"]
         is_store = recording.traffic.moves_gm & (recording.entries["pipe"] != MTE2)
-        starts, has_ended, fresh, used = [], True, set[int](), set[int]()
+        starts, has_ended, fresh, used = list[int](), True, set[int](), set[int]()
         columns = (each[rows].tolist() for each in (recording.kinds, is_store, loaded))
         for row, kind, stores, tensor in zip(rows.tolist(), *columns, strict=True):
             if kind == Kind.SCALAR:

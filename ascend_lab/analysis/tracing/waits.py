@@ -26,7 +26,7 @@ class Waits(NamedTuple):
 
 
 def waits_of(recording: Recording) -> Waits:
-    """Up to each pipe's last instruction. The scalar unit waits only where it meets a flag, a barrier or other cores."""
+    """Up to each pipe's last instruction. The scalar unit waits only at a flag, a barrier or for other cores."""
     none = np.zeros(0, np.int64)
     found = [Waits(none, np.zeros(0), np.zeros(0), none, none)]
     for core in recording.cores:

@@ -15,7 +15,7 @@ class TensorAxes(NamedTuple):
     """A picture has the last two axes. It shows `layers` as several planes, and each other axis as a bar."""
 
     stored_shape: tuple[int, ...]
-    stored_dims: dict[str, tuple[int, ...]]  # for each axis: the stored dimensions that make it, the outermost first
+    stored_dims: Mapping[str, tuple[int, ...]]  # by axis: the stored dimensions that make it, the outermost first
     extents: dict[str, int]
     layers: str = ""
 
