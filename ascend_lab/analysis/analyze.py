@@ -10,6 +10,7 @@ import xarray as xr
 
 from ascend_lab.analysis.accuracy import NOT_VALIDATED, accuracy_of
 from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.time_parts import time_part_variables
 from ascend_lab.analysis.variables import Basis, provenance, score_variables, variable
 from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
 from ascend_lab.findings import Finding
@@ -29,6 +30,8 @@ def analyze(problem: Problem, chip: Chip | str, tiling: Tiling | None = None) ->
     NaN `time_us`, and keeps its buffers and, where its loops are defined, its counts.
 
     `time_us` is the kernel's own. `whole_time_us` adds the layout conversions that PyTorch launches beside it.
+    Six parts add up to `time_us`: `launch_time_us`, and the same for `arithmetic`, `copy`, `scalar`, `waiting` and
+    `imbalance`.
 
     A simulated kernel that has an error but runs to its end does get a time. Then `faulty` is True and `legal` False.
     Do not rate that time: a fix may change it. Buffers that overflow a memory give no time.
@@ -70,6 +73,7 @@ def summarise(
         variables["time_us"].attrs["long_name"] += " of a faulty kernel"
     variables |= _load_variables(kernel, load) | _buffer_variables(kernel, buffers) | _roofline_variables(kernel, load)
     variables |= _traffic_variables(kernel, load) | _conversion_variables(kernel, float(score["time_us"]))
+    variables |= time_part_variables(load, kernel.counts.pipes, kernel.tasks().per_block, float(score["time_us"]))
     if with_shares and kernel.counts.is_defined(tiling):
         variables |= _share_variables(kernel.counts.shares(tiling), kernel.cores)
     coords: dict[str, Any] = {

@@ -6,8 +6,11 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import xarray as xr
+
 from ascend_lab._util.units import format_time
 from ascend_lab.analysis.accuracy import accuracy_of, format_band
+from ascend_lab.analysis.analyze import analysis_of, summarise
 from ascend_lab.analysis.sides import Side, kernel_words
 from ascend_lab.analysis.tilings import kernel_for
 from ascend_lab.errors import ProblemError
@@ -33,6 +36,14 @@ def rated_time(kernel: Kernel[Any, Any], tiling: Tiling) -> RatedTime:
         with contextlib.suppress(ProblemError):  # even one piece is too long to simulate
             return RatedTime(sampled_time_us(type(kernel), kernel.problem, kernel.chip, tiling), True)
     return RatedTime(counted_us, False)
+
+
+def rated_analysis(kernel: Kernel[Any, Any], tiling: Tiling) -> xr.Dataset:
+    """As `analyze`, but with the times of `rated_time`. A picture beside a stated gain then has the same figures."""
+    if not rated_time(kernel, tiling).is_simulated or (outline := kernel.counts.outline(tiling)) is None:
+        return analysis_of(kernel, tiling)
+    load = Sampler(kernel, tiling, outline).launch_load()
+    return summarise(kernel, tiling, load, kernel.counts.buffers(tiling), [""], with_shares=False)
 
 
 def rated_speedup(old: Side, new: Side) -> float:

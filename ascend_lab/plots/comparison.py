@@ -1,18 +1,89 @@
-"""The speed-ups of a comparison, and a tuning's Pareto front."""
+"""A comparison of many problems: where their time goes, and their speed-ups."""
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from ascend_lab._util.units import format_bytes
+from ascend_lab._util.units import counted, format_time
 from ascend_lab.analysis.gains import totals
-from ascend_lab.analysis.tuning.tune import Tuning
 from ascend_lab.errors import ArgumentError
-from ascend_lab.plots import style
+from ascend_lab.plots.drawing import room, style, text
+from ascend_lab.plots.drawing.spots import Spot, add_spots
 
-MOST_NAMED = 40
+MOST_NAMED, MOST_BY_TIME = 40, 10
+_TIMES = ["baseline_time_us", "candidate_time_us"]
+
+
+def _timed_rows(comparison: pd.DataFrame) -> pd.DataFrame:
+    needed = {"name", "speedup", "within_error", "calls", "accuracy", *_TIMES}
+    if not isinstance(comparison, pd.DataFrame) or not needed <= set(comparison):
+        raise ArgumentError("This plot takes the result of ascend_lab.compare.")
+    return comparison.dropna(subset="speedup")
+
+
+def _label(ax: Axes, title: str, x: str, y: str, comparison: pd.DataFrame, rows: pd.DataFrame) -> None:
+    title = title if len(rows) else "No problem has both times"
+    if (left_out := len(comparison) - len(rows)) and len(rows):
+        title += f"; {left_out} more without a time"
+    kinds = sorted({words.partition(":")[0] for words in rows["accuracy"]})
+    style.label(ax, title, x, y, "; ".join(kinds))
+
+
+def _name_rows(ax: Axes, names: list[str]) -> None:
+    labels = [text.shortened(name, 0.38 * room.cell_of(ax).width) for name in names]
+    ax.set_yticks(range(len(names)), labels, parse_math=False)
+
+
+def workload_time(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each problem's predicted time over all its calls, with the baseline and with the candidate. The longest is first.
+
+    Past ten problems, the shortest share one row.
+    """
+    rows = _timed_rows(comparison)
+    times_us = rows[_TIMES].mul(rows["calls"], axis=0).set_axis([str(name) for name in rows["name"]])
+    times_us = times_us.sort_values(_TIMES[0], ascending=False, kind="stable")
+    if len(times_us) > MOST_BY_TIME:
+        rest = times_us.iloc[MOST_BY_TIME - 1 :]
+        times_us = pd.concat([times_us.iloc[: MOST_BY_TIME - 1], rest.sum().to_frame(f"the other {len(rest)}").T])
+    ax, places = style.prepare(ax, 1.7 + 0.26 * len(times_us)), np.arange(len(times_us))
+    before_us, after_us = times_us.to_numpy(float).T
+    _name_rows(ax, list(times_us.index))
+    ax.set_ylim(max(len(places), 1) - 0.5, -0.5)
+    unit, size_us = ("ms", 1000) if before_us.sum() >= 10_000 else ("µs", 1)
+    _label(ax, "Where the time goes", f"predicted time of all calls [{unit}]", "", comparison, rows)
+    entries = []
+    for name, each_us, top, colour in (
+        ("baseline", before_us, -0.4, style.HATCH),
+        ("candidate", after_us, 0, style.BLUE),
+    ):
+        style.add_boxes(ax, style.rectangles(0, places + top, each_us / size_us, places + top + 0.4), facecolor=colour)
+        entries.append((f"{name}, {format_time(each_us.sum())} in all", {"facecolor": colour}))
+    style.legend_below(
+        ax, [*entries, ("share of the baseline, and speed-up", {"facecolor": "none"})] if len(rows) else []
+    )
+    longest, width = np.maximum(before_us, after_us) / size_us, room.width_of(ax)
+    notes = [
+        f"{100 * was / before_us.sum():.0f} %, {was / now:.2f}×" for was, now in zip(before_us, after_us, strict=True)
+    ]
+    points = max(width - max(map(text.width, notes), default=0) - 6, width / 3) / (longest.max(initial=0) or 1)
+    for place, note in enumerate(notes):
+        style.write(ax, longest[place] + 3 / points, place, note, text.SMALL, ha="left")
+    ax.set_xlim(0, width / points)
+    style.number_ticks(ax.xaxis, width)
+    add_spots(
+        ax,
+        lambda: (
+            Spot(
+                0,
+                width / points,
+                place - 0.5,
+                place + 0.5,
+                f"{name}\npredicted {format_time(was)} to {format_time(now)}",
+            )
+            for place, (name, was, now) in enumerate(times_us.itertuples())
+        ),
+    )
+    return ax
 
 
 def speedups(comparison: pd.DataFrame, *, total: bool = True, ax: Axes | None = None) -> Axes:
@@ -20,9 +91,7 @@ def speedups(comparison: pd.DataFrame, *, total: bool = True, ax: Axes | None = 
 
     With `total`, the title gives the speed-up of all the problems together.
     """
-    if not isinstance(comparison, pd.DataFrame) or not {"name", "speedup", "within_error", "calls"} <= set(comparison):
-        raise ArgumentError("This plot takes the result of ascend_lab.compare.")
-    rows = comparison.dropna(subset="speedup").sort_values("speedup", kind="stable")
+    rows = _timed_rows(comparison).sort_values("speedup", kind="stable")
     named, gains, doubtful = len(rows) <= MOST_NAMED, rows["speedup"].to_numpy(), rows["within_error"].to_numpy(bool)
     ax, handles = style.prepare(ax, 1.9 + 0.17 * len(rows) if named else 3.8), []
     for label, chosen, colour in (
@@ -38,62 +107,18 @@ def speedups(comparison: pd.DataFrame, *, total: bool = True, ax: Axes | None = 
                 "color": colour,
                 "label": f"{label}: {chosen.sum()} of {len(rows)}",
             }
-            handles.append(ax.barh(np.flatnonzero(chosen), gains[chosen] - 1, **look))  # type: ignore[arg-type]
+            ax.barh(np.flatnonzero(chosen), gains[chosen] - 1, **look)  # type: ignore[arg-type]
+            handles.append((str(look["label"]), {"facecolor": colour}))
     ax.axvline(1, color=style.INK, linewidth=0.8)
     ax.set_ylim(max(len(rows), 1) - 0.5, -0.5)
     if named:
-        ax.set_yticks(
-            range(len(rows)),
-            [style.short(name, 44) for name in rows["name"]],
-            fontsize=style.SMALL - 1,
-            parse_math=False,
-        )
+        _name_rows(ax, [str(name) for name in rows["name"]])
     else:
-        ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        style.number_ticks(ax.yaxis, 150, integer=True)
     overall = totals(rows["calls"], rows["baseline_time_us"], rows["candidate_time_us"]).speedup
-    title = f"{overall:.2f}× over {len(rows)} problems, weighted by calls" if total else "Each problem's speed-up"
-    title = title if len(rows) else "No problem has both times"
-    if failed := len(comparison) - len(rows):
-        title += f"; {failed} more failed"
-    style.label(ax, title, "predicted speed-up", "" if named else "problems, worst first")
-    kinds = sorted({words.partition(":")[0] for words in rows["accuracy"]})
-    style.note_accuracy(ax, "; ".join(kinds) or "none")
-    if handles:
-        style.legend_below(ax, handles, 4)  # type: ignore[arg-type]
-    return ax
-
-
-def pareto(tuning: Tuning, *, current: xr.Dataset | None = None, ax: Axes | None = None) -> Axes:
-    """The front of predicted time against on-chip memory, each point labelled with its traffic.
-
-    `current` is a result of `analyze` to mark too.
-    """
-    if not isinstance(tuning, Tuning):
-        raise ArgumentError("This plot takes the result of ascend_lab.tune.")
-    if current is not None:
-        style.require_analysis(current)
-    front, ax = tuning.pareto, style.prepare(ax)
-    memory, times = front["memory_bytes"].clip(lower=1), front["time_us"]
-    handles = ax.plot(memory, times, "o", color=style.BLUE, label="front, with its traffic")
-    handles += ax.plot(
-        memory[0], times[0], "D", color="white", markeredgecolor=style.INK, markersize=9, zorder=1, label="tuned"
-    )
-    for x, y, traffic in zip(memory, times, front["gm_traffic_bytes"], strict=True):
-        if front["gm_traffic_bytes"].nunique() > 1 or y == times[0]:
-            ax.annotate(format_bytes(traffic), (x, y), (3, 6), textcoords="offset points", rotation=45, fontsize=7)
-    if np.isfinite(tuning.baseline_time_us):
-        handles.append(ax.axhline(tuning.baseline_time_us, color=style.VERMILION, linewidth=1, label="baseline's time"))
-    across, up = list(memory), [*times, tuning.baseline_time_us]
-    if current is not None and current["legal"]:
-        across.append(max(current["memory_used_bytes"].values[0], 1))
-        up.append(current["time_us"].item())
-        handles += ax.plot(across[-1], up[-1], "o", color=style.SKY, markeredgecolor=style.INK, label="current")
-    ax.set_xscale("log", base=2)
-    ax.set(xlim=(min(across) / 1.5, max(across) * 1.8), ylim=(0, 1.3 * np.nanmax(up)))
-    ax.xaxis.set_major_locator(LogLocator(2, numticks=8))
-    ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_bytes(value)))
-    style.label(ax, "Time against memory and traffic", f"{front.attrs['memory']} used", "predicted time [µs]")
-    style.note_accuracy(ax, front.attrs["accuracy"])
-    style.legend_below(ax, handles, 4)
+    title = f"{overall:.2f}× over {counted(len(rows), 'problem')}, weighted by calls"
+    y = "" if named else "problems, worst first"
+    _label(ax, title if total else "Each problem's speed-up", "predicted speed-up", y, comparison, rows)
+    style.number_ticks(ax.xaxis, room.width_of(ax))
+    style.legend_below(ax, handles)
     return ax

@@ -10,7 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 
-from ascend_lab.plots import style
+from ascend_lab.plots.drawing import room, style, text
+from ascend_lab.plots.drawing.spots import Spot, add_spots
 
 _MARKS = (("*", style.VERMILION, 14), ("o", style.SKY, 8), ("s", style.GREEN, 6), ("^", style.PURPLE, 7))
 
@@ -55,21 +56,41 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
             "markeredgewidth": 0.6,
         }
         percent = 100 * each["rated_work"].item() / each["time_us"].item() / each["peak_work_per_us"].item()
-        label = f"{style.short(name)}: {percent:.{1 if percent < 10 else 0}f} % of"
+        label = f"{text.short(name)}: {percent:.{1 if percent < 10 else 0}f} % of"
         if name in points:
             handles += ax.plot(*points[name], marker, label=f"{label} peak", **look)
         else:
             handles += ax.plot([], [], " ", label=f"{label} the {each.attrs['core_kind']} peak, not drawn")
     lowest = np.min([left * memory, *(y / 2 for _, y in points.values())])
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 1.6 * peak))
-    for side in (ax.xaxis, ax.yaxis):
+    for side, each_points, length in (
+        (ax.xaxis, 45, room.cell_of(ax).width - 70),
+        (ax.yaxis, 14, room.cell_of(ax).height - 130),
+    ):
         low, high = side.get_view_interval()
-        side.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
+        has_room = 3.4 * np.log10(high / low) * each_points < length
+        side.set_major_locator(
+            LogLocator(subs=(1, 2, 5) if has_room else (1,), numticks=max(int(length // each_points), 3))
+        )
         side.set_minor_locator(NullLocator())
-        side.set_major_formatter("{x:,g}")
+        side.set_major_formatter(lambda value, _: text.number(value))
     has_one_work = len({each["rated_work"].item() for each in timed.values()}) == 1
     title = "Roofline" if has_one_work else "Roofline; each point counts its own work, so higher need not be faster"
-    style.label(ax, title, f"useful {unit} for each byte moved", f"predicted billion {unit} a second")
-    style.note_accuracy(ax, last.attrs["accuracy"])
-    style.legend_below(ax, handles, 3)
+    style.label(
+        ax, title, f"useful {unit} for each byte moved", f"predicted billion {unit} a second", last.attrs["accuracy"]
+    )
+    style.legend_below(ax, handles)
+    add_spots(
+        ax,
+        lambda: (
+            Spot(
+                x,
+                x,
+                y,
+                y,
+                f"{name}\n{text.number(x)} {unit} for each byte\npredicted {text.number(y)} billion {unit} a second",
+            )
+            for name, (x, y) in points.items()
+        ),
+    )
     return ax

@@ -1,18 +1,22 @@
 """One core's pipeline timeline."""
 
 import itertools
-import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
 
-from ascend_lab._util.arguments import whole
-from ascend_lab.analysis.execution.simulate import Trace, window_of
-from ascend_lab.errors import ArgumentError
-from ascend_lab.plots import style
+from ascend_lab._util.units import counted
+from ascend_lab.analysis.execution.simulate import Trace
+from ascend_lab.analysis.tracing.waits import BARRIER, OTHER_CORES
+from ascend_lab.plots.drawing import room, style, text
+from ascend_lab.plots.drawing.spots import Spot, add_spots
+from ascend_lab.plots.drawing.stretch import Stretch
 
-_OPENING_INSTRUCTIONS = 120
+_CAUSE_COLOURS = style.PIPE_COLOURS | {OTHER_CORES: style.INK, BARRIER: style.SAND}
+_TITLE = "Pipeline timeline"
 
 
 def timeline(
@@ -21,71 +25,109 @@ def timeline(
     *,
     start_us: float | None = None,
     end_us: float | None = None,
+    marked_us: tuple[float, float] | None = None,
+    brief: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
     """A row for each pipe and a bar for each instruction, on one core: by default the slowest one simulated.
 
-    Without `end_us` it shows as long a stretch from `start_us` as keeps the instructions apart.
-    The start is by default that of the trace. For a mixed kernel it shows a cube core together with its vector cores.
-    """
-    if not isinstance(trace, Trace):
-        raise ArgumentError("This plot takes the result of ascend_lab.simulate.")
-    first_us, last_us = trace.window_us or (0.0, math.inf)
-    start_us, end_us = window_of(first_us if start_us is None else start_us, end_us)
-    if not first_us <= start_us < last_us or (end_us or 0) > last_us:
-        raise ArgumentError(
-            f"This trace has only the events from {first_us:,.3f} to {last_us:,.3f} µs. "
-            "For others, give start_us and end_us to simulate."
-        )
-    events, ax = trace.events, style.prepare(ax, 4.2 if trace.tasks.kind == "mix" else 3.0)
-    if events.empty:
-        return style.explain_absence(ax, "Pipeline timeline", trace.summary)
-    if core is None and trace.window_us:
-        core = int(np.nanargmax(trace.summary["core_time_us"].values))
-    core = int(events["core"].to_numpy()[events["end_us"].to_numpy().argmax()]) if core is None else whole("core", core)
-    if (events := events[events["core"].isin(cores := trace.tasks.block_of(core))]).empty:
-        raise ArgumentError(
-            f"Core {core} issued nothing in this trace; these did: {trace.events['core'].unique().tolist()}."
-        )
-    used, finish_us = set(events[["core", "pipe"]].drop_duplicates().itertuples(False, None)), events["end_us"].max()
-    if trace.window_us:
-        busy_us = trace.summary["pipe_time_us"].sel(core=core).drop_sel(pipe="S")
-        used |= {(core, pipe) for pipe in busy_us["pipe"].values[busy_us > 0]}  # the same rows in every window
-    rows = [row for row in itertools.product(cores, style.PIPE_COLOURS) if row in used]
-    events = events[events["end_us"] > start_us]
-    if end_us is None:
-        end_us = events["end_us"].nsmallest(_OPENING_INSTRUCTIONS).clip(upper=last_us).max()
-    if not start_us < end_us:
-        raise ArgumentError(f"The window must lie within {first_us:g} to {finish_us:.3f} µs, and end after it starts.")
-    events = events[events["start_us"] < end_us]
+    A thin line is a wait, in the colour of the pipe that it is for. Without `end_us` it shows as long a stretch from
+    `start_us` as keeps the instructions apart. The start is by default that of the trace. For a mixed kernel it shows
+    a cube core together with its vector cores.
 
-    points_per_us = ax.bbox.width * 72 / ax.figure.dpi / (end_us - start_us)
+    `marked_us` is a start and an end to frame. `brief` leaves out the accuracy, the x label and the legend.
+    """
+    stretch = Stretch.of(trace, core, start_us, end_us)
+    ax = style.prepare(ax, 4.6 if trace.tasks.kind == "mix" else 3.2)
+    if stretch is None:
+        return style.explain_absence(ax, _TITLE, trace.summary)
+    rows = _rows(stretch)
+    events, waits = (_with_rows(stretch.within(table), rows) for table in (trace.events, trace.waits))
+    ax.set_yticks(range(len(rows)), [stretch.row_name(trace.tasks.core_name(each), pipe) for each, pipe in rows])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    stretch.label(ax, _TITLE, "pipe", brief)
+    causes = [cause for cause in _CAUSE_COLOURS if cause in set(waits["waits_for"])]
+    lines = [
+        ax.plot([], [], color=_CAUSE_COLOURS[each], linewidth=1.5, label=f"waits for {each}")[0] for each in causes
+    ]
+    style.legend_below(ax, [] if brief else lines)
+
+    width, height = room.room_of(ax)
     for row, (its_core, pipe) in enumerate(rows):
         if row and its_core != rows[row - 1][0]:
             ax.axhline(row - 0.5, color=style.GREY, linewidth=0.6)
-        mine = events[(events["pipe"] == pipe) & (events["core"] == its_core)]
-        left, right = mine["start_us"].to_numpy(), mine["end_us"].to_numpy()
         # Alternating shades keep instructions apart, and hide none however narrow.
-        shades = list(
-            itertools.islice(itertools.cycle(style.tint(style.PIPE_COLOURS[pipe], s) for s in (0.65, 0.4)), len(mine))
-        )
-        corners = style.rectangles(left, row - 0.36, right, row + 0.36)
-        ax.add_collection(PolyCollection(corners, facecolors=shades, edgecolors=shades, linewidth=0.3), autolim=False)
-        left, right = left.clip(start_us), right.clip(max=end_us)
-        for index in np.flatnonzero((right - left) * points_per_us > 14):
-            if (right[index] - left[index]) * points_per_us > 4.6 * len(name := mine["name"].iloc[index]):
-                ax.text((left[index] + right[index]) / 2, row, name, ha="center", va="center", fontsize=7)
-    ax.set(xlim=(start_us, end_us), ylim=(len(rows) - 0.5, -0.5))
-    names = {each: trace.tasks.core_name(each).replace(" core", "") for each in cores}
-    ax.set_yticks(range(len(rows)), [f"{names[each]}: {pipe}" if len(cores) > 1 else pipe for each, pipe in rows])
-    ax.ticklabel_format(axis="x", style="plain", useOffset=False)
-    digits = max(0, 2 - math.floor(math.log10(end_us - start_us)))  # enough to tell the two ends apart
-    start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in (start_us, end_us, finish_us))
-    part = "" if start_us <= 0 and end_us >= finish_us else f": {start} to {end} µs of {finish}"
-    if trace.window_us:
-        part = f": {start} to {end} µs (simulated in part)"
-    faulty = " of a FAULTY kernel" if trace.summary["faulty"] else ""
-    which = f"cores {cores[0]} to {cores[-1]}" if len(cores) > 1 else f"core {core}"
-    style.label(ax, f"Pipeline timeline of {which}{faulty}{part}", "predicted time [µs]", "pipe")
-    style.note_accuracy(ax, trace.summary.attrs["accuracy"])
+        for parity, strength in enumerate((0.65, 0.4)):
+            shade = style.tint(style.PIPE_COLOURS[pipe], strength)
+            _bars(ax, events[events["row"] == row][parity::2], 0.36, facecolor=shade, edgecolor=shade, linewidth=0.3)
+    row_points = height / len(rows)
+    for cause in causes:
+        _bars(ax, waits[waits["waits_for"] == cause], 0.75 / row_points, facecolor=_CAUSE_COLOURS[cause])
+    if row_points >= text.TINY + 1:
+        _name_bars(ax, stretch, events, "{}", "name", width, va="center")
+    if row_points >= 2 * text.TINY + 4:
+        _name_bars(ax, stretch, waits, "for {}", "waits_for", width, va="bottom", color=style.FAINT)
+    if marked_us:
+        ax.axvspan(*marked_us, facecolor=style.tint(style.GREY, 0.12), edgecolor=style.INK, linewidth=0.8)
+    add_spots(ax, lambda: itertools.chain(_wait_spots(waits), _instruction_spots(events)))
     return ax
+
+
+def _rows(stretch: Stretch) -> list[tuple[int, str]]:
+    """They are the same in every stretch of a trace."""
+    trace = stretch.trace
+    used = set(trace.events[["core", "pipe"]].drop_duplicates().itertuples(False, None))
+    if trace.window_us:
+        busy_us = trace.summary["pipe_time_us"].sel(core=stretch.core).drop_sel(pipe="S")
+        used |= {(stretch.core, pipe) for pipe in busy_us["pipe"].values[busy_us > 0]}
+    return [row for row in itertools.product(stretch.cores, style.PIPE_COLOURS) if row in used]
+
+
+def _with_rows(table: pd.DataFrame, rows: list[tuple[int, str]]) -> pd.DataFrame:
+    places = pd.MultiIndex.from_tuples(rows).get_indexer(pd.MultiIndex.from_frame(table[["core", "pipe"]]))
+    return table.assign(row=places)[places >= 0]
+
+
+def _bars(ax: Axes, table: pd.DataFrame, half_height: float, **look: Any) -> None:
+    if len(table):
+        row, left, right = (table[column].to_numpy() for column in ("row", "start_us", "end_us"))
+        style.add_boxes(ax, style.rectangles(left, row - half_height, right, row + half_height), **look)
+
+
+def _name_bars(
+    ax: Axes, stretch: Stretch, table: pd.DataFrame, form: str, column: str, width: float, **look: Any
+) -> None:
+    left, right = (table[end].to_numpy().clip(stretch.start_us, stretch.end_us) for end in ("start_us", "end_us"))
+    points = (right - left) * width / (stretch.end_us - stretch.start_us)
+    for at in np.flatnonzero(points > 12):
+        words = text.fitting([form.format(table[column].iloc[at])], points[at] - 2, text.TINY)
+        style.write(ax, (left[at] + right[at]) / 2, table["row"].iloc[at], words, **look)
+
+
+def _spot(row: dict[Any, Any], what: str, *details: str) -> Spot:
+    start_us, end_us = row["start_us"], row["end_us"]
+    when = f"predicted {1000 * (end_us - start_us):,.0f} ns, from {start_us:,.3f} to {end_us:,.3f} µs"
+    return Spot(start_us, end_us, row["row"] - 0.45, row["row"] + 0.45, "\n".join(filter(None, [what, when, *details])))
+
+
+def _wait_spots(waits: pd.DataFrame) -> Iterator[Spot]:
+    for row in waits.to_dict("records"):
+        needed = f"It needs {row['name']} to end." if row["name"] else ""
+        if row["waits_for"] == "S" and not needed:
+            needed = "The scalar unit has not yet issued its next instruction."
+        yield _spot(row, f"{row['pipe']} waits for {row['waits_for']}", needed, row["line"])
+
+
+def _instruction_spots(events: pd.DataFrame) -> Iterator[Spot]:
+    axes = [column.removesuffix("_start") for column in events if str(column).endswith("_start")]  # type: ignore[attr-defined]
+    for row in events.to_dict("records"):
+        unit = {"V": "element", "M": "fractal product", "S": ""}.get(row["pipe"], "byte")
+        ends = (("reads", "source", "source_address"), ("writes", "buffer", "address"))
+        places = [f"{verb} {row[name]} at {row[address]:,}" for verb, name, address in ends if row[name]]
+        box = [
+            f"{axis} {row[f'{axis}_start']:,} to {row[f'{axis}_stop']:,}"
+            for axis in axes
+            if pd.notna(row[f"{axis}_start"])
+        ]
+        what = f"{row['name']} on {row['pipe']}" + (f": {counted(row['amount'], unit)}" if unit else "")
+        yield _spot(row, what, ", ".join(places), row["tensor"] and f"{row['tensor']}: {', '.join(box)}", row["line"])

@@ -1,13 +1,17 @@
 """Executed values, and their error against the reference."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from ascend_lab._util.arguments import one_of
 from ascend_lab.analysis.execution.verify import Verification
 from ascend_lab.errors import ArgumentError
-from ascend_lab.plots import style
+from ascend_lab.plots.drawing import room, style
+from ascend_lab.plots.drawing.spots import Spot, add_spots
 
 
 def values(verification: Verification, output: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -45,9 +49,26 @@ def _window(verification: Verification, output: str | None, what: str, ax: Axes 
     image = ax.imshow(data, colours, aspect="auto", interpolation="none", vmin=low, vmax=high, extent=place)
     image.set_cmap(image.get_cmap().with_extremes(over=style.VERMILION))
     style.colour_bar(ax, image, what == "error")
-    for side in (ax.xaxis, ax.yaxis):
-        side.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        side.set_major_formatter("{x:.0f}")
+    style.number_ticks(ax.yaxis, room.cell_of(ax).height - 50, integer=True)
     ax.yaxis.set_visible(shown.ndim == 2)
     style.label(ax, title, *map(str, shown.dims[::-1]))
+    style.number_ticks(ax.xaxis, room.width_of(ax), integer=True)
+    add_spots(ax, lambda: _spots(window))
     return ax
+
+
+def _spots(window: xr.Dataset) -> Iterator[Spot]:
+    dims = window["value"].dims
+    places = [window[dim].values.tolist() for dim in dims]
+    for at, value, error in zip(
+        itertools.product(*places), *(window[name].values.flat for name in ("value", "error")), strict=True
+    ):
+        y, x = (0, *at)[-2:]
+        where = ", ".join(f"{dim} {index}" for dim, index in zip(dims, at, strict=True))
+        yield Spot(
+            x - 0.5,
+            x + 0.5,
+            y - 0.5,
+            y + 0.5,
+            f"{where}\nvalue {value:.6g}\nerror {100 * error:.0f} % of its tolerance",
+        )

@@ -2,21 +2,25 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab.kernels.base.scores import Shares
-from ascend_lab.plots import style
+from ascend_lab.plots.drawing import room, style, text
+from ascend_lab.plots.drawing.spots import Spot, add_spots
 
 _MOST_IN_A_STRIP = 256  # more would each be under two pixels wide
 _MOST_PARTS = 20_000  # about two seconds of drawing
+
+_Spans = list[tuple[float, float]]
 
 
 class _Axis(NamedTuple):
@@ -65,36 +69,45 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     if len(axes) == 1:  # a flat output is one strip
         axes.append(_Axis("", 1, [0] * count, [1] * count))
     half = len(axes) // 2
-    (across, x_label), (up, y_label) = _lay_out(ax.xaxis, axes[:half]), _lay_out(ax.yaxis, axes[half:])
+    up, y_label = _lay_out(ax.yaxis, axes[half:], room.cell_of(ax).height - 75)
+    ax.set(xlim=(0, 1), ylim=(0, 1))
+    ax.yaxis.set_visible(bool(y_label))
+    across, x_label = _lay_out(ax.xaxis, axes[:half], room.cell_of(ax).width - 90)
+    style.label(ax, title, x_label, y_label)
 
     boxes, covered = [], 0.0
-    width_points, height_points = (pixels * 72 / ax.figure.dpi for pixels in (ax.bbox.width, ax.bbox.height))
+    width_points, height_points = np.subtract(room.room_of(ax), (0, 12))  # which leaves room for a legend
     for core, x_spans, y_spans in zip(shares.core.tolist(), across, up, strict=True):
         # Seven colours in three shades, so that neighbours along either side nearly always differ.
         colour = style.tint(style.SERIES[core % 7], (0.5, 0.3, 0.65)[core // 7 % 3])
         for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
-            room, text_points = (width * width_points, height * height_points), 4.6 * len(str(core))
-            edge = "white" if min(room) > 2 else colour  # a white border would hide a thin part
+            size, text_points = (width * width_points, height * height_points), text.width(str(core), text.TINY) + 1
+            edge = "white" if min(size) > 2 else colour  # a white border would hide a thin part
             boxes.append(Rectangle((left, bottom), width, height, facecolor=colour, edgecolor=edge, linewidth=0.6))
             covered += width * height
-            upright = room[0] > text_points and room[1] > 7
-            if upright or (room[1] > text_points and room[0] > 7):
-                centre = (left + width / 2, bottom + height / 2)
-                ax.text(*centre, str(core), ha="center", va="center", fontsize=7, rotation=0 if upright else 90)
+            upright = size[0] > text_points and size[1] > text.TINY + 0.5
+            if upright or (size[1] > text_points and size[0] > text.TINY + 0.5):
+                style.write(ax, left + width / 2, bottom + height / 2, str(core), rotation=0 if upright else 90)
     if covered < elements / math.prod(shares.axes.values()) - 1e-9:  # the last row of a folded output may be short
         unwritten = Rectangle((0, 0), 1, 1, fill=False, edgecolor=style.GREY, hatch="xxx", linewidth=0, zorder=0)
         ax.add_collection(
             PatchCollection(boxes, facecolor="white", edgecolor="none"), autolim=False
         )  # the tints are see-through
         unwritten.set_label("never written")
-        style.legend_below(ax, [ax.add_patch(unwritten)], 1)
+        style.legend_below(ax, [ax.add_patch(unwritten)])
     ax.add_collection(PatchCollection(boxes, match_original=True), autolim=False)
-    ax.set(xlim=(0, 1), ylim=(0, 1))
-    ax.yaxis.set_visible(bool(y_label))
     if boxes and not ax.texts:
-        title += " (a colour for each core)"
-    style.label(ax, title, x_label, y_label)
+        style.retitle(ax, f"{title} (a colour for each core)")
+    add_spots(ax, lambda: _spots(shares, across, up))
     return ax
+
+
+def _spots(shares: Shares, across: list[_Spans], up: list[_Spans]) -> Iterator[Spot]:
+    for (core, start, stop), x_spans, y_spans in zip(shares, across, up, strict=True):
+        ranges = (f"{axis} {low:,} to {high:,}" for axis, low, high in zip(shares.axes, start, stop, strict=True))
+        words = "\n".join([f"core {core}", *ranges])
+        for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
+            yield Spot(left, left + width, bottom, bottom + height, words, core)
 
 
 def _folded(flat: Shares) -> Shares:
@@ -113,12 +126,13 @@ def _folded(flat: Shares) -> Shares:
     return Shares.from_rows(axes, np.concatenate([first_rows, whole_rows, last_rows])).joined(axis=0)
 
 
-def _lay_out(side: Axis, axes: list[_Axis]) -> tuple[list[list[tuple[float, float]]], str]:
+def _lay_out(side: Axis, axes: list[_Axis], length_points: float) -> tuple[list[_Spans], str]:
     """Each share's (start, length) spans along one side of the unit square, and the side's label. Sets its ticks."""
     outer, *inner = [axis for axis in axes if axis.is_cut] or [max(axes, key=lambda axis: axis.extent)]
     edges = sorted({0, outer.extent, *outer.starts, *outer.stops})
-    ticks = _spaced(edges, outer.extent / min(13, 50 // len(str(outer.extent))))
-    side.set_ticks([edge / outer.extent for edge in ticks], list(map(str, ticks)))
+    each_points = text.width(f"{outer.extent:,}") + 10 if isinstance(side, XAxis) else 15
+    ticks = _spaced(edges, outer.extent * each_points / max(length_points, 1))
+    side.set_ticks([edge / outer.extent for edge in ticks], [f"{edge:,}" for edge in ticks])
     if not inner:
         spans = [
             [(start / outer.extent, (stop - start) / outer.extent)]

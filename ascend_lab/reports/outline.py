@@ -18,7 +18,7 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.formats.export.export import left_out_lines
 from ascend_lab.formats.study.study import HOST_RULE, Study
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
-from ascend_lab.plots import svg
+from ascend_lab.plots.drawing import svg
 from ascend_lab.reports import variant, verdict
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text

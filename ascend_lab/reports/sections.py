@@ -26,7 +26,7 @@ from ascend_lab.errors import AscendLabError
 from ascend_lab.formats.study.study import HOST_RULE
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.plots import svg
+from ascend_lab.plots.drawing import svg
 from ascend_lab.reports import variant
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text

@@ -75,7 +75,7 @@ def run_in_its_folder(page, command, monkeypatch):
 @pytest.fixture
 def _undrawn(monkeypatch):
     """Drawing takes most of a report's time."""
-    monkeypatch.setattr("ascend_lab.plots.svg.draw", lambda *_: SimpleNamespace(svg="<svg></svg>"))
+    monkeypatch.setattr("ascend_lab.plots.drawing.svg.draw", lambda *_: SimpleNamespace(svg="<svg></svg>"))
     monkeypatch.setattr(sys, "path", list(sys.path))  # --kernels adds to it
     monkeypatch.setattr(entries, "registered", list(entries.registered))
 

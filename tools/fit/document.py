@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ascend_lab._util.units import format_time
 from ascend_lab.hardware.flat_names import MEANINGS
-from ascend_lab.plots import style
+from ascend_lab.plots.drawing import style, text
 from tools.fit import checks, validation
 from tools.fit.evidence import stated_matmuls
 
@@ -141,6 +141,6 @@ def scatter(checked: pd.DataFrame) -> Figure:
     style.label(left, "Predicted against measured, cross-validated", "measured time [µs]", "predicted time [µs]")
     style.label(right, "Their ratio", "measured time [µs]", "predicted over measured")
     figure.legend(
-        *right.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=style.NORMAL
+        *right.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=text.NORMAL
     )
     return figure

@@ -15,6 +15,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.warning import warn
 from ascend_lab.analysis.accuracy import sweep_accuracy
+from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.memory import require_memory
 from ascend_lab.analysis.sweeps.baselines import Baselines
 from ascend_lab.analysis.sweeps.grid import INTERRUPTED, SweepGrid, legality, score_grid
@@ -347,8 +348,13 @@ def _coordinate(values: Sequence[Any] | Array) -> Any:
 
 
 def _mark_default_point(result: xr.Dataset, kernel: Kernel[Any, Any], axes: list[str]) -> None:
+    """The other fields may differ at that point, so a plot needs the time of the default tiling too."""
     mark = "default" if kernel.problem.is_variant else "vendor"
-    fields = kernel.problem.as_dict() | kernel.chip.as_dict() | kernel.planner.vendor_tiling().as_dict()
+    default = kernel.planner.vendor_tiling()
+    fields = kernel.problem.as_dict() | kernel.chip.as_dict() | default.as_dict()
+    is_rated = result.attrs["others"] == "tune"
+    time_us = rated_time(kernel, default).time_us if is_rated else kernel.scores_of([default])[0]["time_us"]
+    result.attrs["default_time_us"] = float(time_us)
     for name in axes:
         value = _coordinate([fields[name]])[0]
         result[name].attrs[mark] = int(value) if isinstance(value, np.bool_) else value

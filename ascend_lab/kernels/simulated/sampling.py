@@ -7,6 +7,7 @@ The scalar unit is apart: it waits for nothing, so it can run any distance ahead
 and is then held back to where the scalar unit has got.
 """
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.hardware.costs import launch_ns
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.outline import Outline
+from ascend_lab.kernels.base.scores import Load, finish_score, traffic_bytes
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.runtime.architecture import PIPES
@@ -77,12 +79,49 @@ class Sampler:
         self._scalar_column, self._delay_ns = 2 + kernel.counts.pipes.index("S"), 0.0
         self._times = {b"": CoreTime(0.0, 0.0, np.zeros(len(kernel.counts.pipes)), np.zeros(0))}  # by a core's kinds
 
-    def launch_time_us(self) -> float:
+    @property
+    def _blocks(self) -> int:
+        return int(np.max(self.whole.quantities["block_count"].values))
+
+    def _slowest(self) -> CoreTime:
         counted_ns = self.whole.core_time_ns
         contenders = np.flatnonzero(counted_ns >= _CONTENDER_SHARE * counted_ns.max()).tolist()
-        slowest_ns = max(each.time_ns for each in self.core_times(contenders).values())
-        blocks = int(np.max(self.whole.quantities["block_count"].values))
-        return float(launch_ns(self.kernel.machine, blocks) + slowest_ns) / 1000
+        return max(self.core_times(contenders).values(), key=lambda each: each.time_ns)
+
+    def launch_time_us(self) -> float:
+        return float(launch_ns(self.kernel.machine, self._blocks) + self._slowest().time_ns) / 1000
+
+    def launch_load(self) -> Load:
+        """Of all cores. Its time is `launch_time_us`, so here too the slowest is one of the contenders."""
+        slowest, times = self._slowest(), self.core_times(range(self.kernel.cores))
+        return self.load({core: min(time, slowest, key=lambda each: each.time_ns) for core, time in times.items()})
+
+    def load(self, times: Mapping[int, CoreTime]) -> Load:
+        """These cores over the whole launch: the kernel's own counts, and the sample's times. Others have NaN."""
+        kernel, whole = self.kernel, self.whole
+        is_chosen = np.isin(np.arange(kernel.cores), list(times))
+        core_ns, pipe_ns = np.full(kernel.cores, np.nan), np.full_like(whole.pipe_time_ns, np.nan)
+        for core, time in times.items():
+            core_ns[core], pipe_ns[core] = time.time_ns, time.pipe_ns
+        quantities = dict(whole.quantities)
+        for name, each in whole.quantities.items():
+            if np.ndim(each.values) and not is_chosen.all():
+                quantities[name] = each._replace(values=np.where(is_chosen, each.values, np.nan))
+
+        scores: Array = np.array([whole.score])
+        score = scores.view(np.recarray)[0]  # with its fields as attributes, as in compiled code
+        score.gm_read_bytes = np.nansum(quantities["gm_read_bytes"].values)
+        score.gm_write_bytes = np.nansum(quantities["gm_write_bytes"].values)
+        score.active_cores = np.count_nonzero(traffic_bytes(whole.quantities)[is_chosen])
+        slowest, blocks = times[int(np.nanargmax(core_ns))], self._blocks
+        finish_score(
+            score, kernel.machine, blocks, core_ns.mean(), slowest.time_ns, slowest.pipe_ns, slowest.bandwidth_ns
+        )
+        if not is_chosen.all():
+            score.imbalance = np.nan
+        return dataclasses.replace(
+            whole, score=scores[0], core_time_ns=core_ns, pipe_time_ns=pipe_ns, quantities=quantities
+        )
 
     def core_times(self, cores: Iterable[int]) -> dict[int, CoreTime]:
         """The core that the counts find slowest goes first. One that then proves slower is sampled as well as it."""

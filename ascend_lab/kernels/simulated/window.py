@@ -1,14 +1,12 @@
 """A stretch of a long launch's timeline, with the launch's times from a sample."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError, ProblemError
-from ascend_lab.kernels.base.scores import Load, finish_score, traffic_bytes
+from ascend_lab.kernels.base.scores import Load
 from ascend_lab.kernels.simulated.sampling import OVERLAP, Sampler
 from ascend_lab.runtime import launch_log as logs
 
@@ -21,7 +19,7 @@ class Window:
     """The chosen cores of a legal launch, from `start_us` to `end_us`. Without an end, it takes a usual length."""
 
     def __init__(self, sampler: Sampler, cores: Sequence[int], start_us: float, end_us: float | None) -> None:
-        self._sampler, self._cores, self._times = sampler, list(cores), sampler.core_times(cores)
+        self._sampler, self._times = sampler, sampler.core_times(cores)
         self._busy = {core: time.piece_ends_ns for core, time in self._times.items() if len(time.piece_ends_ns)}
         finish_us = max(time.time_ns for time in self._times.values()) / 1000
         if self._busy and start_us >= finish_us:
@@ -74,28 +72,4 @@ class Window:
         return [0, *range(max(first, 1), min(last + 1, len(self._busy[core])))]
 
     def load(self) -> Load:
-        """The chosen cores over the whole launch: the kernel's own counts, and the sample's times. Others have NaN."""
-        kernel, whole = self._sampler.kernel, self._sampler.whole
-        is_chosen = np.isin(np.arange(kernel.cores), self._cores)
-        core_ns, pipe_ns = np.full(kernel.cores, np.nan), np.full_like(whole.pipe_time_ns, np.nan)
-        for core, time in self._times.items():
-            core_ns[core], pipe_ns[core] = time.time_ns, time.pipe_ns
-        quantities = dict(whole.quantities)
-        for name, each in whole.quantities.items():
-            if np.ndim(each.values) and not is_chosen.all():
-                quantities[name] = each._replace(values=np.where(is_chosen, each.values, np.nan))
-
-        scores: Array = np.array([whole.score])
-        score = scores.view(np.recarray)[0]  # with its fields as attributes, as in compiled code
-        score.gm_read_bytes = np.nansum(quantities["gm_read_bytes"].values)
-        score.gm_write_bytes = np.nansum(quantities["gm_write_bytes"].values)
-        score.active_cores = np.count_nonzero(traffic_bytes(whole.quantities)[is_chosen])
-        slowest, blocks = self._times[int(np.nanargmax(core_ns))], self.recording.launch.program.blocks
-        finish_score(
-            score, kernel.machine, blocks, core_ns.mean(), slowest.time_ns, slowest.pipe_ns, slowest.bandwidth_ns
-        )
-        if not is_chosen.all():
-            score.imbalance = np.nan
-        return dataclasses.replace(
-            whole, score=scores[0], core_time_ns=core_ns, pipe_time_ns=pipe_ns, quantities=quantities
-        )
+        return self._sampler.load(self._times)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.sides import kernel_words
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.plots import style, svg
+from ascend_lab.plots.drawing import style, svg
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Severity
 from ascend_lab.widgets.page import Actions, Gesture, render

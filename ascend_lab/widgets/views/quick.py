@@ -4,7 +4,7 @@ import functools
 from abc import abstractmethod
 
 from ascend_lab import plots
-from ascend_lab.plots.live_figure import LiveFigure
+from ascend_lab.plots.drawing.live_figure import LiveFigure
 from ascend_lab.widgets.page import render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session

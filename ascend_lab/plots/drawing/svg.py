@@ -1,10 +1,10 @@
 """Figures as SVG whose text is still text: sharp, in any script, and in the page's colours."""
 
-import functools
+import html
 import io
+import json
 import re
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,11 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
-from matplotlib.textpath import TextToPath
 
 from ascend_lab._util.jit import Array
-from ascend_lab.plots import style
+from ascend_lab.plots.drawing import style, text
+from ascend_lab.plots.drawing.room import InCells
+from ascend_lab.plots.drawing.spots import Spots
 
 _ANCHORS = {"left": ("start", 0.0), "center": ("middle", 0.5), "right": ("end", 1.0)}
 _THEME = {
@@ -29,25 +30,14 @@ _THEME = {
     "#ffffff": "var(--jp-layout-color1, #ffffff)",
 }
 _COLOUR = re.compile(rf"((?:fill|stroke): )({'|'.join(_THEME)})")
+_HEIGHT, _DESCENT = 0.97, 0.21  # of "lp" in DejaVu Sans, as shares of its size
 _CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-@functools.lru_cache(4096)
-def _measure(text: str, points: float, weight: str | int) -> tuple[float, float, float]:
-    """Letters that matplotlib's own font may lack are measured as Latin ones."""
-    latin = "".join(
-        letter if " " <= letter < "\u0250" else "W" if unicodedata.east_asian_width(letter) == "W" else "n"
-        for letter in text
-    )
-    font = FontProperties(family="DejaVu Sans", size=points, weight=weight)
-    return TextToPath().get_text_width_height_descent(latin, font, False)
 
 
 class _Renderer(RendererSVG):
     """What this buys over matplotlib's own renderer with `svg.fonttype = "none"`, whose pictures look the same:
 
-    - Speed. A frame of the explorer's first tab takes 12 ms and 29 kB, against 25 ms and 63 kB (`chat_4k_a`,
-      matplotlib 3.11). About two thirds of the gain is from joined shapes, and the rest from remembered text sizes.
+    - Speed: about twice, from joined shapes and remembered text sizes.
     - No "missing glyph" warning for each Chinese character. The browser draws them, in its own fonts.
     - No global setting. Figures are drawn in threads, so `svg.fonttype` would also change the user's own figures.
 
@@ -55,7 +45,8 @@ class _Renderer(RendererSVG):
     """
 
     def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> tuple[float, float, float]:
-        return _measure(s, prop.get_size_in_points(), prop.get_weight())
+        size = prop.get_size_in_points()
+        return text.width(s, size, prop.get_weight()), _HEIGHT * size, _DESCENT * size
 
     def draw_text(
         self, gc: Any, x: float, y: float, s: str, prop: Any, angle: float, ismath: Any = False, mtext: Any = None
@@ -109,16 +100,32 @@ class Drawing(NamedTuple):
         return np.asarray(self.ax.transData.transform(points) / self.ax.figure.bbox.size)
 
 
-def draw(name: str, width_inches: float, height_inches: float, *plots: Callable[..., object]) -> Drawing:
+def draw(
+    name: str,
+    width_inches: float,
+    heights_inches: Sequence[float],
+    *plots: Callable[..., object],
+    with_spots: bool = False,
+) -> Drawing:
     """The plots, which take `ax`, one under another. `name` starts each id, and must be unique on the page."""
-    figure = new_figure(width_inches, height_inches, "constrained")
-    for plot, ax in zip(plots, figure.subplots(len(plots), squeeze=False).flat, strict=True):
+    figure = new_figure(width_inches, heights_inches)
+    for plot, ax in zip(plots, figure.axes, strict=True):
         plot(ax=ax)
-    return Drawing(to_svg(figure, name), figure.axes[0])
+    picture = to_svg(figure, name)
+    return Drawing(with_spots_of(figure, picture) if with_spots else picture, figure.axes[0])
 
 
-def new_figure(width_inches: float, height_inches: float, layout: Any) -> Figure:
-    return _Canvas(Figure((width_inches, height_inches), 72, frameon=False, layout=layout)).figure
+def new_figure(width_inches: float, heights_inches: Sequence[float]) -> Figure:
+    figure = _Canvas(Figure((width_inches, sum(heights_inches)), 72, frameon=False, layout=InCells())).figure
+    figure.subplots(len(heights_inches), height_ratios=heights_inches)
+    return figure
+
+
+def with_spots_of(figure: Figure, picture: str) -> str:
+    """The explorer's script looks them up under the pointer."""
+    spots = [spot for ax in figure.axes for each in ax.artists if isinstance(each, Spots) for spot in each.on_canvas()]
+    listed = html.escape(json.dumps(spots, separators=(",", ":")), quote=False).replace("'", "&#39;")
+    return picture.replace("<svg ", f"<svg data-spots='{listed}' ", 1)
 
 
 def to_svg(figure: Figure, name: str, only: Artist | None = None) -> str:
@@ -139,6 +146,6 @@ def to_svg(figure: Figure, name: str, only: Artist | None = None) -> str:
         return f"{name}-{ids.setdefault(found[0], len(ids))}"
 
     # Inside a page, the file's style sheet would apply to the whole page.
-    text = re.sub(r"<style.*?</style>", "", stream.getvalue(), count=1)
+    drawn = re.sub(r"<style.*?</style>", "", stream.getvalue(), count=1)
     root = '<svg font-family="DejaVu Sans, Verdana, sans-serif" stroke-linejoin="round" fill="currentColor" '
-    return re.sub(r"<[^<>]+>", themed, root + text.partition("<svg ")[2])
+    return re.sub(r"<[^<>]+>", themed, root + drawn.partition("<svg ")[2])

@@ -1,0 +1,86 @@
+"""A predicted time as six parts that add up to it, and which of them a change moves."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ascend_lab._util.units import format_time
+from ascend_lab.analysis.variables import variable
+from ascend_lab.kernels.base.scores import Load
+
+_WORTH_SAYING, _MOST_SAID = 0.1, 3  # our choice: a tenth of the largest change
+
+
+class TimePart(NamedTuple):
+    label: str
+    meaning: str
+    if_less: str
+    if_more: str
+
+
+TIME_PARTS = {
+    "launch_time_us": TimePart(
+        "launch", "time to start the blocks and read the tiling", "A shorter launch", "A longer launch"
+    ),
+    "arithmetic_time_us": TimePart(
+        "arithmetic", "busy time of the vector or cube unit", "Faster arithmetic", "Slower arithmetic"
+    ),
+    "copy_time_us": TimePart(
+        "copies", "time of copies that the arithmetic does not hide", "Less time in copies", "More time in copies"
+    ),
+    "scalar_time_us": TimePart(
+        "scalar",
+        "time of the scalar unit that no other pipe hides",
+        "Less work on the scalar unit",
+        "More work on the scalar unit",
+    ),
+    "waiting_time_us": TimePart(
+        "waiting",
+        "time that the busiest pipe waits for other pipes, other cores or bandwidth",
+        "Less waiting",
+        "More waiting",
+    ),
+    "imbalance_time_us": TimePart(
+        "uneven load",
+        "time that the slowest core takes over the mean of all",
+        "A more even load on the cores",
+        "A less even load on the cores",
+    ),
+}
+
+
+def time_part_variables(load: Load, pipes: Sequence[str], per_block: int, time_us: float) -> dict[str, xr.Variable]:
+    """The middle four are means over all cores. The cores of a mixed block count as one."""
+    core_ns = load.core_time_ns.reshape(-1, per_block).max(axis=1)
+    pipe_ns = load.pipe_time_ns.reshape(len(core_ns), per_block, len(pipes)).max(axis=1)
+    hiding = ([pipe in ("V", "M") for pipe in pipes], [pipe != "S" for pipe in pipes], [True] * len(pipes))
+    busy_ns = [np.minimum(pipe_ns[:, chosen].max(axis=1, initial=0), core_ns).mean() for chosen in hiding]
+    on_cores_us = np.diff([0, *busy_ns, core_ns.mean(), core_ns.max()]).clip(min=0) / 1000
+    parts_us = [time_us - on_cores_us.sum(), *on_cores_us]
+    return {
+        name: variable((), np.nan if math.isnan(parts_us[0]) else part_us, part.meaning, "µs", "estimated")
+        for (name, part), part_us in zip(TIME_PARTS.items(), parts_us, strict=True)
+    }
+
+
+def parts_of(result: xr.Dataset) -> dict[TimePart, float]:
+    return {part: float(result.variables[name].values) for name, part in TIME_PARTS.items()}
+
+
+def causes_in_time(before: xr.Dataset, after: xr.Dataset) -> list[str]:
+    """A sentence for each part that changes much. Those that go the way of the whole come first."""
+    was, now = parts_of(before), parts_of(after)
+    saved_us = {part: was[part] - now[part] for part in was}
+    least_us = max(_WORTH_SAYING * max(map(abs, saved_us.values())), 0.05)  # less would be shown as 0.0
+    if math.isnan(total_us := sum(saved_us.values())):
+        return []
+    notable = sorted((part for part in was if abs(saved_us[part]) >= least_us), key=lambda part: -abs(saved_us[part]))
+    return [
+        f"{part.if_less} saves {format_time(saved_us[part])}."
+        if saved_us[part] > 0
+        else f"{part.if_more} costs {format_time(-saved_us[part])}."
+        for part in sorted(notable[:_MOST_SAID], key=lambda part: saved_us[part] * total_us < 0)
+    ]

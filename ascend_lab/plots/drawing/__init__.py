@@ -1,0 +1,1 @@
+"""What the plots share: colours, text that fits, hover texts, and SVG."""

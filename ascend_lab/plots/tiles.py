@@ -1,0 +1,192 @@
+"""The tile view: what one core has on the chip at one step, in the tensors' own axes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from ascend_lab._util.units import format_bytes
+from ascend_lab.analysis.execution.simulate import Trace
+from ascend_lab.analysis.tracing.steps import AGAIN, PART, Step, TensorTiles
+from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW
+from ascend_lab.plots.drawing import room, style, text
+from ascend_lab.plots.drawing.spots import add_spots
+from ascend_lab.plots.drawing.stretch import require_trace
+from ascend_lab.plots.drawing.tile_sheet import BOUNDARY, CLOSE_UP, FILLS, LINES, MEMORIES, Pane, Place, Span, TileSheet
+
+# In points.
+_LINE, _BAR_LINE, _GAP, _LEAST_PANE, _LEAST_LAYER = 9.5, 17, 5, 27, 44
+_SHARED_LINE_WIDTH = 420  # from here on, a tensor's bars stand beside its name
+
+
+def tiles(trace: Trace, core: int | None = None, step: int | None = None, *, ax: Axes | None = None) -> Axes:
+    """Each tensor that a core moves, with the core's part and the tiles that are on the chip at one step.
+
+    The whole tensor is on the left, and a close-up on the right. A bar stands for each further axis. The defaults are
+    the slowest core that was simulated, and a step near its middle. `trace.steps(core)` has the same as numbers.
+    """
+    require_trace(trace)
+    ax = style.prepare(ax, 5.2)
+    if trace.events.empty or not (steps := trace.steps(core)):
+        return style.explain_absence(
+            ax, "Tiles", trace.summary, "" if trace.events.empty else "This core moves no data."
+        )
+    shown = steps[steps.typical if step is None else step]
+    ax.set_axis_off()
+    count = f" of 0 to {len(steps) - 1:,}" if steps.is_whole else ""
+    name = trace.tasks.core_name(shown.core) if trace.tasks.kind == "mix" else f"core {shown.core}"
+    style.label(ax, f"Tiles of {name} at step {shown.number:,}{count}", "")
+    words = {PART: "this core's part", WINDOW: "needed for this output tile", AGAIN: "loaded again"}
+    words |= {PADDING: shown.padding_words, **{memory: f"in {memory}" for memory in MEMORIES}}
+    style.legend_below(ax, list(_legend(shown, words)))
+    width, height = room.room_of(ax)
+    ax.set(xlim=(0, width), ylim=(height, 0))
+    sheet, top = TileSheet(words), 0.0
+    for row, pane_height in _with_heights([_Row(ax, sheet, tensor, width) for tensor in shown.tensors], height):
+        row.draw(top, pane_height)
+        top += row.furniture_height + pane_height
+    sheet.draw(ax)
+    add_spots(ax, sheet.spots)
+    return ax
+
+
+def _legend(step: Step, words: dict[str, str]) -> Iterator[Any]:
+    marks = {mark for tensor in step.tensors for mark in tensor.marks}
+    for group in ([PART], MEMORIES[:2], MEMORIES[2:], [AGAIN], [PADDING]):
+        if shown := [mark for mark in group if mark in marks]:
+            yield ", ".join([words[shown[0]], *shown[1:]]), FILLS[shown[0]]
+    for mark, label in ((WINDOW, words[WINDOW]), (CENTRE, "the same without its halo")):
+        if mark in marks:
+            yield Line2D([], [], label=label, **LINES[mark])
+    if any(len(places) > 2 for tensor in step.tensors for places in tensor.boundaries.values()):
+        yield Line2D([], [], label="sequence boundary", **LINES[BOUNDARY])
+
+
+def _with_heights(rows: list["_Row"], height: float) -> list[tuple["_Row", float]]:
+    """The main tensors get the most. If there is too little for all, the lesser ones are left out."""
+
+    def spare() -> float:
+        return height - sum(row.furniture_height + _LEAST_PANE * row.has_panes for row in rows)
+
+    while rows and spare() < 0:
+        rows.remove(min(reversed(rows), key=lambda row: (row.tensor.is_main, bool(row.tensor.sizes_bytes))))
+    weights = [row.has_panes * (5 if row.tensor.is_main else 1) for row in rows]
+    each = spare() / max(sum(weights), 1)
+    return [(row, _LEAST_PANE * row.has_panes + weight * each) for row, weight in zip(rows, weights, strict=True)]
+
+
+class _Row:
+    """One tensor: its name and its bars, and under them the whole tensor and the close-ups."""
+
+    def __init__(self, ax: Axes, sheet: TileSheet, tensor: TensorTiles, width: float) -> None:
+        self._ax, self._sheet, self.tensor, self._width = ax, sheet, tensor, width
+        self._extents = tensor.axes.extents
+        *others, self._down, self._across = ["", *self._extents]
+        self.has_panes = bool(self._down)
+        self._bars = [axis for axis in others[1:] if self._extents[axis] > 1] if self.has_panes else [self._across]
+        self._is_on_one_line = width >= _SHARED_LINE_WIDTH and len(self._bars) <= 3
+        self._head_height = _BAR_LINE + _LINE * (not self._is_on_one_line) + 2 if self._bars else _LINE + 3
+        self._has_close_up = self._span(self._across, [*MEMORIES, WINDOW]) is not None
+        self._has_layers = self._has_close_up and bool(tensor.axes.layers)
+        self.furniture_height = self._head_height + _LINE * (self.has_panes + self._has_layers) + _GAP
+
+    def _span(self, axis: str, marks: Iterable[str]) -> Span | None:
+        at, boxes = list(self._extents).index(axis), [self.tensor.marks[m] for m in marks if m in self.tensor.marks]
+        if not boxes:
+            return None
+        return int(min(each.start[:, at].min() for each in boxes)), int(max(each.stop[:, at].max() for each in boxes))
+
+    def draw(self, top: float, pane_height: float) -> None:
+        bars_left = 0.42 * self._width if self._is_on_one_line and self._bars else 0.0
+        self._write_name(top + _LINE / 2, (bars_left or self._width) - 4)
+        bar_width = (self._width - bars_left + 8) / max(len(self._bars), 1) - 8
+        for at, axis in enumerate(self._bars):
+            self._draw_bar(axis, bars_left + at * (bar_width + 8), top + _LINE * (not bars_left), bar_width)
+        if self.has_panes:
+            self._draw_panes(top + self._head_height + _LINE * self._has_layers, pane_height)
+
+    def _write_name(self, y: float, width: float) -> None:
+        name, sizes = text.short(self.tensor.name, 14), self.tensor.sizes_bytes
+        held = [f"{format_bytes(sizes[memory])} in {memory}" for memory in MEMORIES if memory in sizes]
+        again = [f"{format_bytes(sizes[AGAIN])} loaded again"] if AGAIN in sizes else []
+        left = 1.04 * text.width(name, text.SMALL, "bold") + 5
+        choices = [", ".join(each) for each in (held + again, held[:1] + again, held[:1])]
+        style.write(self._ax, 0, y, name, text.SMALL, ha="left", fontweight="bold")
+        style.write(self._ax, left, y, text.fitting(choices, width - left, text.TINY) if held else "", ha="left")
+
+    def _draw_bar(self, axis: str, left: float, top: float, width: float) -> None:
+        extent, held = self._extents[axis], self._span(axis, MEMORIES)
+        choices = [f"{axis} {held[0]:,} to {held[1]:,} of {extent:,}"] if held else []
+        words = text.fitting([*choices, f"{axis}: {extent:,}", axis], width, text.TINY)
+        style.write(self._ax, left, top + _LINE / 2, words, ha="left", color=style.FAINT)
+        low, high = self._span(axis, [WINDOW]) or (0, 0)
+        span = min(low, 0), max(high, extent)
+        # Padding along another axis would cover the whole bar.
+        self._sheet.add(Pane(self.tensor, Place(left, top + _LINE, width, 6), {axis: span}), (PADDING, CENTRE))
+
+    def _draw_panes(self, top: float, height: float) -> None:
+        across, down = self._across, self._down
+        left = max(text.width(each, text.TINY) for each in (down, f"{self._extents[down]:,}")) + 5
+        left = max(left, self._width / 10)
+        spans = {axis: (0, self._extents[axis]) for axis in (across, down)}
+        whole = Pane(self.tensor, Place(left, top, max(0.36 * self._width - left, 40), height), spans)
+        self._sheet.add(whole, (WINDOW, CENTRE, PADDING))
+        self._label(whole, down)
+        if not self._has_close_up:
+            return
+        spans = {axis: self._close_span(axis) for axis in (across, down)}
+        right = whole.place.left + whole.place.width
+        left = right + max(text.width(f"{each:,}", text.TINY) for each in spans[down]) + 18
+        layers = self._layers(int((self._width - left) // _LEAST_LAYER))
+        each_width = (self._width - left + _GAP) / len(layers) - _GAP
+        for at, only in enumerate(layers):
+            pane = Pane(self.tensor, Place(left + at * (each_width + _GAP), top, each_width, height), spans, only)
+            self._sheet.add(pane)
+            self._label(pane, "" if at == 0 else None)
+            for axis, index in only.items():
+                style.write(
+                    self._ax,
+                    pane.place.left,
+                    top - _LINE / 2,
+                    text.fitting([f"{axis} {index}"], each_width, text.TINY),
+                    ha="left",
+                    color=style.FAINT,
+                )
+        for y, index in zip((top, top + height), spans[down], strict=True):
+            in_whole = top + height * np.clip(index / self._extents[down], 0, 1)
+            self._sheet.lines[CLOSE_UP].append([(right, in_whole), (right + 12, y)])
+
+    def _close_span(self, axis: str) -> Span:
+        """With a little of what is around it."""
+        low, high = self._span(axis, [*MEMORIES, WINDOW]) or (0, 1)
+        margin = max((high - low) // 8, 1)
+        return min(low, max(low - margin, 0)), max(high, min(high + margin, self._extents[axis]))
+
+    def _layers(self, most: int) -> list[dict[str, int]]:
+        """Those of the window. If they are too many, those on the chip come first."""
+        if not (axis := self.tensor.axes.layers):
+            return [{}]
+        low, high = self._span(axis, [*MEMORIES, WINDOW]) or (0, 1)
+        most = int(np.clip(most, 1, 5))
+        held, _ = self._span(axis, MEMORIES[2:]) or self._span(axis, MEMORIES) or (low, high)
+        first = max(min(held, high - most), low)
+        return [{axis: index} for index in range(first, min(first + most, high))]
+
+    def _label(self, pane: Pane, name_down: str | None) -> None:
+        """The ends of both axes. Without `name_down`, only those of the axis across."""
+        (left, top, width, height), (across, down) = pane.place, pane.spans.values()
+        ends, y = [f"{each:,}" for each in across], top + height + _LINE / 2 + 1
+        spare = width - 2 * max(1.04 * text.width(each, text.TINY) for each in ends) - 4
+        if text.fits("  ".join(ends), width, text.TINY):
+            style.write(self._ax, left, y, ends[0], ha="left")
+            style.write(self._ax, left + width, y, ends[1], ha="right")
+        style.write(self._ax, left + width / 2, y, text.fitting([self._across], spare, text.TINY), color=style.FAINT)
+        if name_down is not None:
+            for words, y, colour in (
+                (f"{down[0]:,}", top + 3, style.INK),
+                (name_down, top + height / 2, style.FAINT),
+                (f"{down[1]:,}", top + height - 3, style.INK),
+            ):
+                style.write(self._ax, left - 3, y, words, ha="right", color=colour)
