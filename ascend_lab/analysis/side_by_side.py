@@ -67,6 +67,16 @@ def outcomes(sides: Mapping[str, Side], simulates: bool = False) -> pd.DataFrame
     return _table({name: list(rows(*side)) for name, side in sides.items()})
 
 
+def in_brief(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
+    """A row for each result of `analyze`."""
+    shown = ("bottleneck", "imbalance", "idle cores", "traffic", "fullest memory")
+    rows = []
+    for name, result in results.items():
+        values = {what: value for what, _, value in _outcome(result)}
+        rows.append([name, time_words(result), *(values.get(what, "") for what in shown)])
+    return pd.DataFrame(rows, columns=["", "predicted time", *shown])
+
+
 def differences(side: Side, other: Side) -> str:
     """What `side` has and `other` has not: its kernel, or else the values of its fields."""
     if side.kernel.problem != other.kernel.problem:

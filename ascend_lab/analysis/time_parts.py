@@ -46,8 +46,8 @@ TIME_PARTS = {
     "imbalance_time_us": TimePart(
         "uneven load",
         "time that the slowest core takes over the mean of all",
-        "A more even load on the cores",
-        "A less even load on the cores",
+        "A more even load",
+        "A less even load",
     ),
 }
 
@@ -78,9 +78,8 @@ def causes_in_time(before: xr.Dataset, after: xr.Dataset) -> list[str]:
     if math.isnan(total_us := sum(saved_us.values())):
         return []
     notable = sorted((part for part in was if abs(saved_us[part]) >= least_us), key=lambda part: -abs(saved_us[part]))
-    return [
-        f"{part.if_less} saves {format_time(saved_us[part])}."
-        if saved_us[part] > 0
-        else f"{part.if_more} costs {format_time(-saved_us[part])}."
-        for part in sorted(notable[:_MOST_SAID], key=lambda part: saved_us[part] * total_us < 0)
-    ]
+    sentences: list[str] = []
+    for part in sorted(notable[:_MOST_SAID], key=lambda part: saved_us[part] * total_us < 0):
+        change = f"{part.if_less} saves" if saved_us[part] > 0 else f"{part.if_more} costs"
+        sentences.append(f"{change} {'' if sentences else 'a predicted '}{format_time(abs(saved_us[part]))}.")
+    return sentences

@@ -3,7 +3,7 @@
 import itertools
 import reprlib
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import pandas as pd
@@ -22,11 +22,15 @@ def free_name(name: str, taken: Container[str], numbered: str = "{} ({})") -> st
 
 @dataclass(frozen=True, repr=False)
 class Workload(Sequence[Problem]):
-    """A sequence of problems, which `compare` weights by their `calls`. Index it by position, slice or name."""
+    """A sequence of problems, which `compare` weights by their `calls`. Index it by position, slice or name.
+
+    `name` is that of the network, if it has one. A report takes it into its title.
+    """
 
     problems: tuple[Problem, ...]
     names: tuple[str, ...]
     calls: tuple[float, ...]
+    name: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, given: Any) -> "Workload":
@@ -52,7 +56,9 @@ class Workload(Sequence[Problem]):
         if any(isinstance(each, Workload) for each, _ in pairs):
             raise ArgumentError("A workload holds problems, not workloads. Join those with +.")
         problems, calls = (require_problem(each) for each, _ in pairs), (positive("calls", count) for _, count in pairs)
-        return cls(tuple(problems), tuple(str(name) for name, _ in entries), tuple(calls))
+        whole = given.attrs.get("workload", ("", 0)) if isinstance(given, pd.DataFrame) else ("", 0)
+        name = whole[0] if whole[1] == len(entries) else ""  # some of a comparison's rows are not the network
+        return cls(tuple(problems), tuple(str(name) for name, _ in entries), tuple(calls), name)
 
     def __len__(self) -> int:
         return len(self.problems)
@@ -83,14 +89,14 @@ class Workload(Sequence[Problem]):
                 refusals.append(refusal)
         if refusals and len(refusals) == len(moved):
             raise refusals[0]
-        return Workload(tuple(moved), self.names, self.calls)
+        return replace(self, problems=tuple(moved))
 
     def named_apart(self) -> "Workload":
         """With a count after each name that was used before."""
         names: dict[str, None] = {}
         for name in self.names:
             names[free_name(name, names)] = None
-        return Workload(self.problems, tuple(names), self.calls)
+        return replace(self, names=tuple(names))
 
     def to_frame(self) -> pd.DataFrame:
         described = [problem.describe() for problem in self.problems]

@@ -155,7 +155,7 @@ class CommandInput:
     def with_tilings(self, label: str, tilings: dict[str, Tiling]) -> Study:
         kept = {name: {k: v for k, v in each.items() if k != label} for name, each in self.study.tilings.items()}
         new = {name: kept.get(name, {}) | {label: tiling} for name, tiling in tilings.items()}
-        return self.study.replace(tilings=self.study.tilings | new)
+        return self.study.replace(tilings=self.study.tilings | new).with_network_in_title()
 
 
 def _study(what: str, chip: Chip, model: str | None, tp: int | None, definitions: dict[str, Any]) -> Study:

@@ -1,5 +1,6 @@
 """Any file that names problems, as a study. The explorer and the command line open files through this."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -68,7 +69,7 @@ def _model_reader(like: Problem | None) -> tuple[ModelReader, Problem | None]:
 def _of_table(path: Path, chip: Chip, like: Problem | None) -> Study:
     """Layers, or the lengths of prompts."""
     if any(find_header(sheet, LAYER_SHEET.marks) for sheet in sheets_of(path)):
-        return Study(read_layers(path), chip)
+        return Study(dataclasses.replace(read_layers(path), name=path.name), chip)
     reader, like = _model_reader(like)
     if like:
         return Study({path.name: reader.of_lengths(read_lengths(path), like)}, chip)

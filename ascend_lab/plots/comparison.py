@@ -8,7 +8,6 @@ from ascend_lab._util.units import counted, format_time
 from ascend_lab.analysis.gains import totals
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots.drawing import room, style, text
-from ascend_lab.plots.drawing.spots import Spot, add_spots
 
 MOST_NAMED, MOST_BY_TIME = 40, 10
 _TIMES = ["baseline_time_us", "candidate_time_us"]
@@ -30,8 +29,10 @@ def _label(ax: Axes, title: str, x: str, y: str, comparison: pd.DataFrame, rows:
 
 
 def _name_rows(ax: Axes, names: list[str]) -> None:
-    labels = [text.shortened(name, 0.38 * room.cell_of(ax).width) for name in names]
-    ax.set_yticks(range(len(names)), labels, parse_math=False)
+    labels = [
+        text.shortened(name, 0.5 * room.cell_of(ax).width, text.TINY) for name in text.without_common_start(names)
+    ]
+    ax.set_yticks(range(len(names)), labels, parse_math=False, fontsize=text.TINY)
 
 
 def workload_time(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -45,44 +46,30 @@ def workload_time(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if len(times_us) > MOST_BY_TIME:
         rest = times_us.iloc[MOST_BY_TIME - 1 :]
         times_us = pd.concat([times_us.iloc[: MOST_BY_TIME - 1], rest.sum().to_frame(f"the other {len(rest)}").T])
-    ax, places = style.prepare(ax, 1.7 + 0.26 * len(times_us)), np.arange(len(times_us))
+    ax, places = style.prepare(ax, 1.6 + 0.3 * len(times_us)), np.arange(len(times_us))
     before_us, after_us = times_us.to_numpy(float).T
-    _name_rows(ax, list(times_us.index))
+    ax.set_yticks([])
     ax.set_ylim(max(len(places), 1) - 0.5, -0.5)
     unit, size_us = ("ms", 1000) if before_us.sum() >= 10_000 else ("µs", 1)
-    _label(ax, "Where the time goes", f"predicted time of all calls [{unit}]", "", comparison, rows)
+    _label(
+        ax, "Share of the baseline's time, and speed-up", f"predicted time of all calls [{unit}]", "", comparison, rows
+    )
     entries = []
     for name, each_us, top, colour in (
-        ("baseline", before_us, -0.4, style.HATCH),
-        ("candidate", after_us, 0, style.BLUE),
+        ("baseline", before_us, 0, style.HATCH),
+        ("candidate", after_us, 0.2, style.BLUE),
     ):
-        style.add_boxes(ax, style.rectangles(0, places + top, each_us / size_us, places + top + 0.4), facecolor=colour)
+        style.add_boxes(ax, style.rectangles(0, places + top, each_us / size_us, places + top + 0.2), facecolor=colour)
         entries.append((f"{name}, {format_time(each_us.sum())} in all", {"facecolor": colour}))
-    style.legend_below(
-        ax, [*entries, ("share of the baseline, and speed-up", {"facecolor": "none"})] if len(rows) else []
-    )
-    longest, width = np.maximum(before_us, after_us) / size_us, room.width_of(ax)
-    notes = [
-        f"{100 * was / before_us.sum():.0f} %, {was / now:.2f}×" for was, now in zip(before_us, after_us, strict=True)
-    ]
-    points = max(width - max(map(text.width, notes), default=0) - 6, width / 3) / (longest.max(initial=0) or 1)
-    for place, note in enumerate(notes):
-        style.write(ax, longest[place] + 3 / points, place, note, text.SMALL, ha="left")
-    ax.set_xlim(0, width / points)
+    style.legend_below(ax, entries if len(rows) else [])
+    width, right = room.width_of(ax), times_us.to_numpy(float).max(initial=0) / size_us or 1
+    ax.set_xlim(0, right)
     style.number_ticks(ax.xaxis, width)
-    add_spots(
-        ax,
-        lambda: (
-            Spot(
-                0,
-                width / points,
-                place - 0.5,
-                place + 0.5,
-                f"{name}\npredicted {format_time(was)} to {format_time(now)}",
-            )
-            for place, (name, was, now) in enumerate(times_us.itertuples())
-        ),
-    )
+    for place, (name, was_us, now_us) in enumerate(times_us.itertuples()):
+        note = f"{100 * was_us / before_us.sum():.0f} %, {was_us / now_us:.2f}×"
+        name = text.shortened(name, width - text.width(note, text.TINY) - 10, text.TINY)
+        style.write(ax, 2 * right / width, place - 0.04, name, ha="left", va="bottom")
+        style.write(ax, right, place - 0.04, note, ha="right", va="bottom")
     return ax
 
 

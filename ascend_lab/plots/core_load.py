@@ -70,7 +70,7 @@ def core_load(
         accuracy = f"{predicted} against {actual} measured; {accuracy}"
     across = "core (each cube core, then its vector cores)" if own.is_mixed else f"{own.kinds[0]} core"
     up = "time [µs]" if seen else "predicted [µs]" if brief else "predicted time [µs]"
-    style.label(ax, own.title, *(("", up) if brief else (across, up, accuracy)))
+    style.label(ax, _title(launches), *(("", up) if brief else (across, up, accuracy)))
     style.legend_below(ax, entries)
 
     width, height = room.room_of(ax)
@@ -80,6 +80,14 @@ def core_load(
     ax.set_ylim(0, top)
     _draw_side_by_side(ax, launches, width, highest, top)
     return ax
+
+
+def _title(launches: list["_Launch"]) -> str:
+    if np.isnan(launches[-1].times_us).any():
+        return "Load on the simulated cores"
+    if (verdict := launches[-1].verdict).startswith("illegal"):
+        return f"Load on each core: {verdict}"
+    return f"Load on each core: imbalance {', against '.join(each.verdict for each in reversed(launches))}"
 
 
 def _look(pipe: str) -> dict[str, Any]:
@@ -132,11 +140,9 @@ class _Launch:
         self.slowest_pipes_us = np.nan_to_num(self.pipe_us[cores // per_block == self.slowest // per_block]).max(axis=0)
 
     @property
-    def title(self) -> str:
-        if np.isnan(self.times_us).any():
-            return "Load on the simulated cores"
+    def verdict(self) -> str:
         is_legal, imbalance, reason = (self._values[name].item() for name in ("legal", "imbalance", "reason"))
-        return f"Load on each core: {f'imbalance {imbalance:.2f}' if is_legal else f'illegal ({reason})'}"
+        return f"{imbalance:.2f}" if is_legal else f"illegal ({reason})"
 
     def headings(self) -> Iterator[list[str]]:
         """Two lines, each from its longest form to its shortest."""

@@ -103,12 +103,12 @@ def sweep(
         (place, outside), whose = _locate(result, dims, vendor), result.attrs["baseline"]
         time = "" if np.isnan(default_us) else f", {text.number(default_us)}"
         if outside:
-            mark(place, f"{whose} point is off the grid ({outside}){time}", "*", star_colour, 16)
+            mark(place, f"{whose} point is off the grid ({outside}){time}", "*", star_colour, 13)
         elif _has_default_time(result, place):
-            mark(place, f"{whose} point{time}", "*", star_colour, 16)
+            mark(place, f"{whose} point{time}", "*", star_colour, 13)
         else:  # the swept fields are as in the default tiling there, but the others are not
             name = f"{whose} tiling{time}; its other fields differ"
-            mark([place[0] if scale is ax else 0.5, default_us], name, "*", star_colour, 16, scale)
+            mark([place[0] if scale is ax else 0.5, default_us], name, "*", star_colour, 13, scale)
     if current is not None:
         place, outside = _locate(result, dims, current)
         mark(place, f"current is off the grid ({outside})" if outside else "current", "o", style.SKY, 7)

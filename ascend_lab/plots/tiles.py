@@ -17,7 +17,7 @@ from ascend_lab.plots.drawing.stretch import require_trace
 from ascend_lab.plots.drawing.tile_sheet import BOUNDARY, CLOSE_UP, FILLS, LINES, MEMORIES, Pane, Place, Span, TileSheet
 
 # In points.
-_LINE, _BAR_LINE, _GAP, _LEAST_PANE, _LEAST_LAYER = 9.5, 17, 5, 27, 44
+_LINE, _BAR_LINE, _GAP, _LEAST_PANE, _GOOD_PANE, _LEAST_LAYER = 9.5, 17, 5, 27, 62, 44
 _SHARED_LINE_WIDTH = 420  # from here on, a tensor's bars stand beside its name
 
 
@@ -35,7 +35,7 @@ def tiles(trace: Trace, core: int | None = None, step: int | None = None, *, ax:
         )
     shown = steps[steps.typical if step is None else step]
     ax.set_axis_off()
-    count = f" of 0 to {len(steps) - 1:,}" if steps.is_whole else ""
+    count = f" (the last is {len(steps) - 1:,})" if steps.is_whole else ""
     name = trace.tasks.core_name(shown.core) if trace.tasks.kind == "mix" else f"core {shown.core}"
     style.label(ax, f"Tiles of {name} at step {shown.number:,}{count}", "")
     words = {PART: "this core's part", WINDOW: "needed for this output tile", AGAIN: "loaded again"}
@@ -65,32 +65,39 @@ def _legend(step: Step, words: dict[str, str]) -> Iterator[Any]:
 
 
 def _with_heights(rows: list["_Row"], height: float) -> list[tuple["_Row", float]]:
-    """The main tensors get the most. If there is too little for all, the lesser ones are left out."""
+    """The main tensors get the most. If there is too little for all, the lesser ones become bars, or are left out."""
 
-    def spare() -> float:
-        return height - sum(row.furniture_height + _LEAST_PANE * row.has_panes for row in rows)
+    def spare(main_pane: float) -> float:
+        panes = (row.has_panes * (main_pane if row.tensor.is_main else _LEAST_PANE) for row in rows)
+        return height - sum(row.furniture_height for row in rows) - sum(panes)
 
-    while rows and spare() < 0:
+    for at in reversed(range(len(rows))):
+        if spare(_GOOD_PANE) < 0 and not rows[at].tensor.is_main:
+            rows[at] = rows[at].as_bars()
+    while rows and spare(_LEAST_PANE) < 0:
         rows.remove(min(reversed(rows), key=lambda row: (row.tensor.is_main, bool(row.tensor.sizes_bytes))))
-    weights = [row.has_panes * (5 if row.tensor.is_main else 1) for row in rows]
-    each = spare() / max(sum(weights), 1)
+    weights = [row.has_panes * (4 if row.tensor.is_main else 1) for row in rows]
+    each = spare(_LEAST_PANE) / max(sum(weights), 1)
     return [(row, _LEAST_PANE * row.has_panes + weight * each) for row, weight in zip(rows, weights, strict=True)]
 
 
 class _Row:
     """One tensor: its name and its bars, and under them the whole tensor and the close-ups."""
 
-    def __init__(self, ax: Axes, sheet: TileSheet, tensor: TensorTiles, width: float) -> None:
+    def __init__(self, ax: Axes, sheet: TileSheet, tensor: TensorTiles, width: float, has_panes: bool = True) -> None:
         self._ax, self._sheet, self.tensor, self._width = ax, sheet, tensor, width
         self._extents = tensor.axes.extents
         *others, self._down, self._across = ["", *self._extents]
-        self.has_panes = bool(self._down)
-        self._bars = [axis for axis in others[1:] if self._extents[axis] > 1] if self.has_panes else [self._across]
+        self.has_panes = has_panes and bool(self._down)
+        self._bars = [axis for axis in (others[1:] if self.has_panes else self._extents) if self._extents[axis] > 1]
         self._is_on_one_line = width >= _SHARED_LINE_WIDTH and len(self._bars) <= 3
         self._head_height = _BAR_LINE + _LINE * (not self._is_on_one_line) + 2 if self._bars else _LINE + 3
         self._has_close_up = self._span(self._across, [*MEMORIES, WINDOW]) is not None
-        self._has_layers = self._has_close_up and bool(tensor.axes.layers)
+        self._has_layers = self.has_panes and self._has_close_up and bool(tensor.axes.layers)
         self.furniture_height = self._head_height + _LINE * (self.has_panes + self._has_layers) + _GAP
+
+    def as_bars(self) -> "_Row":
+        return _Row(self._ax, self._sheet, self.tensor, self._width, has_panes=False)
 
     def _span(self, axis: str, marks: Iterable[str]) -> Span | None:
         at, boxes = list(self._extents).index(axis), [self.tensor.marks[m] for m in marks if m in self.tensor.marks]
@@ -118,8 +125,8 @@ class _Row:
 
     def _draw_bar(self, axis: str, left: float, top: float, width: float) -> None:
         extent, held = self._extents[axis], self._span(axis, MEMORIES)
-        choices = [f"{axis} {held[0]:,} to {held[1]:,} of {extent:,}"] if held else []
-        words = text.fitting([*choices, f"{axis}: {extent:,}", axis], width, text.TINY)
+        choices = [f"{text.span(axis, *held)} of {extent}"] if held else []
+        words = text.fitting([*choices, f"{axis}, {extent} in all", axis], width, text.TINY)
         style.write(self._ax, left, top + _LINE / 2, words, ha="left", color=style.FAINT)
         low, high = self._span(axis, [WINDOW]) or (0, 0)
         span = min(low, 0), max(high, extent)

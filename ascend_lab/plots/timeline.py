@@ -124,10 +124,7 @@ def _instruction_spots(events: pd.DataFrame) -> Iterator[Spot]:
         unit = {"V": "element", "M": "fractal product", "S": ""}.get(row["pipe"], "byte")
         ends = (("reads", "source", "source_address"), ("writes", "buffer", "address"))
         places = [f"{verb} {row[name]} at {row[address]:,}" for verb, name, address in ends if row[name]]
-        box = [
-            f"{axis} {row[f'{axis}_start']:,} to {row[f'{axis}_stop']:,}"
-            for axis in axes
-            if pd.notna(row[f"{axis}_start"])
-        ]
+        ranges = ((axis, row[f"{axis}_start"], row[f"{axis}_stop"]) for axis in axes)
+        box = [text.span(*each) for each in ranges if pd.notna(each[1])]
         what = f"{row['name']} on {row['pipe']}" + (f": {counted(row['amount'], unit)}" if unit else "")
         yield _spot(row, what, ", ".join(places), row["tensor"] and f"{row['tensor']}: {', '.join(box)}", row["line"])

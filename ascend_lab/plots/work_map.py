@@ -104,7 +104,7 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 def _spots(shares: Shares, across: list[_Spans], up: list[_Spans]) -> Iterator[Spot]:
     for (core, start, stop), x_spans, y_spans in zip(shares, across, up, strict=True):
-        ranges = (f"{axis} {low:,} to {high:,}" for axis, low, high in zip(shares.axes, start, stop, strict=True))
+        ranges = map(text.span, shares.axes, start, stop)
         words = "\n".join([f"core {core}", *ranges])
         for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
             yield Spot(left, left + width, bottom, bottom + height, words, core)

@@ -12,7 +12,7 @@ from ascend_lab.analysis.analyze import analysis_of
 from ascend_lab.analysis.calibration.measured import Measured, Setting
 from ascend_lab.analysis.execution import spot_check
 from ascend_lab.analysis.execution.verify import Verification
-from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, rated_time, trust_in_change
+from ascend_lab.analysis.gains import SLOWER_BELOW, Trust, rated_analysis, rated_time, trust_in_change
 from ascend_lab.analysis.side_by_side import named_kernel
 from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.tilings import kernel_for
@@ -153,6 +153,18 @@ class Case:
     @property
     def both(self) -> dict[str, xr.Dataset]:
         return {self.baseline_name: self.before, self.candidate_name: self.after}
+
+    @property
+    def short_names(self) -> tuple[str, str]:
+        """Of the baseline and the candidate, in a figure."""
+        name = self.kernel.problem.kernel_name if self.has_two_kernels else self.candidate_name
+        return self.baseline_name, self.candidate_name if name == self.baseline_name else name
+
+    @cached_property
+    def rated(self) -> tuple[xr.Dataset, xr.Dataset]:
+        """`before` and `after`, with the times that the verdict states."""
+        before = rated_analysis(*self.old)
+        return before, before if self.is_unchanged else rated_analysis(*self.new)
 
     @cached_property
     def trust(self) -> Trust:

@@ -31,8 +31,11 @@ class Points(NamedTuple):
 
 
 class Picture(NamedTuple):
+    """`svg` fits a phone, and several stand side by side on a wider page. That takes `wide_svg` if there is one."""
+
     svg: str
     caption: str
+    wide_svg: str = ""
 
 
 class Table(NamedTuple):
@@ -43,10 +46,11 @@ class Table(NamedTuple):
     marked_against: int | None = None  # later columns are marked where they differ from this one
     marked_rows: frozenset[int] = frozenset()
     is_stepwise: bool = False  # they are marked against the column before instead
+    is_folded: bool = False  # on a screen, until it is clicked
 
     @classmethod
-    def of_tilings(cls, title: str, columns: pd.DataFrame) -> "Table":
-        return cls(title, columns.reset_index(allow_duplicates=True), 2)
+    def of_tilings(cls, title: str, columns: pd.DataFrame, is_folded: bool = False) -> "Table":
+        return cls(title, columns.reset_index(allow_duplicates=True), columns.index.nlevels, is_folded=is_folded)
 
     def rows(self) -> Iterator[list[tuple[str, bool]]]:
         """Each cell's text, and whether it is marked."""

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import jinja2
 
 from ascend_lab.formats.sheets.tables import csv_text
-from ascend_lab.reports.document import ReportPart, Table
+from ascend_lab.reports.document import Heading, ReportPart, Table
 
 
 @functools.cache
@@ -24,4 +24,8 @@ def table_html(table: Table) -> str:
 
 
 def page(title: str, byline: str, parts: Sequence[ReportPart], study_text: str) -> str:
-    return _template("page.html.jinja").render(title=title, byline=byline, parts=parts, study=study_text)
+    """The parts before the first heading are the first screen."""
+    first = next(at for at, part in enumerate(parts) if isinstance(part, Heading))
+    return _template("page.html.jinja").render(
+        title=title, byline=byline, first_screen=parts[:first], parts=parts[first:], study=study_text
+    )

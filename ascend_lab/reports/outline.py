@@ -18,13 +18,14 @@ from ascend_lab.errors import ProblemError
 from ascend_lab.formats.export.export import left_out_lines
 from ascend_lab.formats.study.study import HOST_RULE, Study
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
-from ascend_lab.plots.drawing import svg
 from ascend_lab.reports import variant, verdict
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
+from ascend_lab.reports.first_screen import beside_verdict
+from ascend_lab.reports.pictures import Pictures
 from ascend_lab.reports.sections import Sections
 
-_IN_DETAIL = 3
+_IN_DETAIL, _MOST_UNFOLDED = 3, 6
 _NOT_MODELLED = (
     "Each time is of one launch alone, unless it is said to include layout conversions. It leaves out the host's "
     "time, other kernels that share the chip or its L2, bank conflicts, instruction-cache misses and throttling. "
@@ -36,14 +37,19 @@ def parts_of(study: Study, thorough: bool) -> Iterator[ReportPart]:
     measured = Measured(study.measurements, study.chip)
     cases, refused = _cases(study, measured, thorough)
     shown = sorted((case for case in cases if not case.failed), key=_interest)[:_IN_DETAIL]
+    pictures, has_many = Pictures("figure"), len(cases) > 1
     details = [
-        list(Sections(case, number, 2 + (len(cases) > 1)))
-        for number, case in enumerate(with_progress(shown, len(shown), "Reporting"))
+        (list(beside_verdict(case, pictures)), list(Sections(case, pictures, 2 + has_many)))
+        for case in with_progress(shown, len(shown), "Reporting")
     ]
     if len(study.problems) == len(shown) == 1:
         yield verdict.of_one(cases[0], measured.rows)
     else:
         yield verdict.of_many(cases, shown, refused, study.is_one_workload, measured.rows)
+    if has_many:
+        yield _first_picture(cases, study.is_one_workload, pictures)
+    elif details:
+        yield from details[0][0]
     if study.notes:
         yield from (Heading("Notes"), Text(study.notes))
     if refused:
@@ -52,12 +58,12 @@ def parts_of(study: Study, thorough: bool) -> Iterator[ReportPart]:
             Text("\n".join(left_out_lines({name: str(why) for name, why in refused.items()}))),
         )
     yield from _subject(study, cases)
-    if len(cases) > 1:
-        yield from _overview(cases, len(shown), study.is_one_workload)
-    for case, parts in zip(shown, details, strict=True):
-        if len(cases) > 1:
+    if has_many:
+        yield from _overview(cases, len(shown), study.is_one_workload, pictures)
+    for case, (first_screen, parts) in zip(shown, details, strict=True):
+        if has_many:
             yield from (Heading(f"In detail: {case.name}"), Text(case.kernel.problem.describe()))
-            yield verdict.of_one(case)._replace(is_verdict=False)
+            yield from (verdict.of_one(case)._replace(is_verdict=False), *first_screen)
         yield from parts
     yield from (Heading("Measured times"), _measurements(study, measured, cases))
     yield from variant.how_to_apply(cases, refused)
@@ -105,8 +111,8 @@ def _subject(study: Study, cases: Sequence[Case]) -> Iterator[ReportPart]:
     )  # fmt: skip
 
 
-def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterator[ReportPart]:
-    table = pd.DataFrame(
+def _comparison(cases: Sequence[Case]) -> pd.DataFrame:
+    return pd.DataFrame(
         {
             "name": case.name,
             "calls": case.calls,
@@ -118,13 +124,31 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
         }
         for case in cases
     )
-    height = 1.5 + 0.15 * len(cases) if len(cases) <= plots.comparison.MOST_NAMED else 3.6
-    yield Heading("All problems")
+
+
+def _first_picture(cases: Sequence[Case], is_one_workload: bool, pictures: Pictures) -> Picture:
+    """Separate problems have no time in common."""
+    if not is_one_workload:
+        return _speedups(cases, False, pictures)
+    height_inches = 1.5 + 0.27 * min(len(cases), plots.comparison.MOST_BY_TIME)
+    plot = functools.partial(plots.workload_time, _comparison(cases))
+    return pictures.of("Where the time goes (estimated)", plot, height_inches)
+
+
+def _speedups(cases: Sequence[Case], with_total: bool, pictures: Pictures) -> Picture:
+    height_inches = 1.4 + 0.14 * len(cases) if len(cases) <= plots.comparison.MOST_NAMED else 3.6
     caption, is_measured = "Speed-ups (estimated)", any(case.change for case in cases)
     if is_measured:
         caption += ". The measured ones in the table below outrank them."
-    plot = functools.partial(plots.speedups, table, total=with_total and not is_measured)
-    yield Picture(svg.draw("overview", 8, height, plot).svg, caption)
+    plot = functools.partial(plots.speedups, _comparison(cases), total=with_total and not is_measured)
+    return pictures.of(caption, plot, height_inches + 0.8, height_inches if with_total else 0)
+
+
+def _overview(cases: Sequence[Case], in_detail: int, with_total: bool, pictures: Pictures) -> Iterator[ReportPart]:
+    table, is_measured = _comparison(cases), any(case.change for case in cases)
+    yield Heading("All problems")
+    if with_total:
+        yield _speedups(cases, True, pictures)
     estimated = {"baseline_time_us": "baseline µs", "candidate_time_us": "candidate µs", "speedup": "speed-up"}
     table = table[["name", "calls", *estimated]].rename(
         columns={key: f"{name} (estimated)" for key, name in estimated.items()}
@@ -147,7 +171,7 @@ def _overview(cases: Sequence[Case], in_detail: int, with_total: bool) -> Iterat
     table = table if table["findings"].any() else table.drop(columns="findings")
     table.insert(1, "problem", [case.kernel.problem.describe() for case in cases])
     order = sorted(range(len(cases)), key=lambda at: _interest(cases[at]))
-    yield Table("Every problem, regressions first", table.iloc[order])
+    yield Table("Every problem, regressions first", table.iloc[order], is_folded=len(cases) > _MOST_UNFOLDED)
     if in_detail < len(cases):
         yield Text(f"Of these, {in_detail} follow in detail. The others' values were not verified.")
 

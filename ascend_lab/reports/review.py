@@ -28,6 +28,7 @@ from ascend_lab.reports import html_page, markdown, outline
 from ascend_lab.reports.case import is_quick_to_search
 from ascend_lab.reports.document import Points, Table
 from ascend_lab.reports.reopening import Reopening
+from ascend_lab.reports.verdict import WHY
 
 SUFFIXES = (".htm", ".html", ".md")
 
@@ -61,7 +62,7 @@ def report(
         study = Study(subject, chip)
     given = {"chip": chip, "tilings": tilings, "measurements": measurements, "title": title, "notes": notes}
     study = study.replace(**{name: value for name, value in given.items() if value is not None})
-    return Report(with_candidates(study, thorough := flag("thorough", thorough)), thorough)
+    return Report(with_candidates(study.with_network_in_title(), thorough := flag("thorough", thorough)), thorough)
 
 
 def with_candidates(study: Study, thorough: bool) -> Study:
@@ -113,22 +114,22 @@ def _of_comparison(table: pd.DataFrame, chip: Chip) -> Study:
 
 
 class Report:
-    """`study` is what it was made from, `verdict` its first three lines, and `tables` its tables by title."""
+    """`study` is what it was made from, `verdict` its verdict in three lines, and `tables` its tables by title."""
 
     def __init__(self, study: Study, thorough: bool) -> None:
         self.study, self._reopening = study, Reopening(study, thorough)
         self._parts = list(outline.parts_of(study, thorough))
-        name = study.problems.names[0]
-        about = study.problems[0].describe() if name == "0" else name
-        about = about if len(study.problems) == 1 else f"{len(study.problems)} problems"
-        what = "Kernel" if any(problem.is_variant for problem in study.problems) else "Tiling"
-        self.title = study.title or f"{what} review: {about}"
-        self._byline = f"Ascend {study.chip.name}. Made with ascend_lab on {datetime.date.today()}."
+        self.title = study.title or study.usual_title
+        about = f"{study.problems[0].describe()}. " if len(study.problems) == 1 else ""
+        self._byline = "" if about[:-2] in self.title else about
+        self._byline += f"Ascend {study.chip.name}. Made with ascend_lab on {datetime.date.today()}."
 
     @property
     def verdict(self) -> list[str]:
         assert isinstance(self._parts[0], Points)
-        return [f"{label}: {text}" for label, text in self._parts[0].points]
+        points = dict(self._parts[0].points)
+        points["Result"] = f"{points['Result']} {points.pop(WHY, '')}".strip()
+        return [f"{label}: {text}" for label, text in points.items()]
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -2,18 +2,13 @@
 
 import contextlib
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import pandas as pd
-import xarray as xr
-from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab.analysis import side_by_side
-from ascend_lab.analysis.execution.simulate import can_simulate_part, simulate_core
 from ascend_lab.analysis.gains import rated_time
 from ascend_lab.analysis.side_by_side import named_kernel
 from ascend_lab.analysis.sides import Side, baseline_side
@@ -24,88 +19,70 @@ from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times
 from ascend_lab.analysis.workload import free_name
 from ascend_lab.errors import AscendLabError
 from ascend_lab.formats.study.study import HOST_RULE
-from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.plots.drawing import svg
 from ascend_lab.reports import variant
 from ascend_lab.reports.case import Case
-from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
-
-_MOST_INSTRUCTIONS = 120_000  # about a second
-_WIDTH_INCHES = 8.0
-_TIMELINE_US = 12.0  # single instructions can still be seen
-
-
-def _load(result: xr.Dataset, top_us: float, ax: Axes) -> None:
-    """On the same scale as the other tiling's."""
-    plots.core_load(result, ax=ax).set_ylim(0, top_us or 1)
+from ascend_lab.reports.document import Heading, Points, ReportPart, Table, Text
+from ascend_lab.reports.pictures import Pictures
+from ascend_lab.reports.simulation import slowest_core
 
 
 class Sections:
-    def __init__(self, case: Case, number: int, level: int) -> None:
+    def __init__(self, case: Case, pictures: Pictures, level: int) -> None:
         self._case, self._kernel, self._level = case, case.kernel, level
         self._launch = (case.kernel.problem, case.kernel.chip, case.candidate)
         self._pictured = list(case.both) if case.has_two_kernels else [case.candidate_name]
-        self._ids = (f"figure{number}x{count}" for count in itertools.count())
+        self._pictures = pictures
 
     def __iter__(self) -> Iterator[ReportPart]:
         yield from variant.changes(self._case, self._level)
         for title, parts in (
             ("Tilings", self._tilings),
-            ("Memory and load", self._memory_and_load),
+            ("Memory and cores", self._memory_and_cores),
+            ("The slowest core", self._slowest_core),
             ("Traffic and bottleneck", self._traffic),
             ("Alternatives", self._alternatives),
             ("Verification and findings", self._verification),
         ):
-            yield Heading(title, self._level)
-            yield from parts()
-
-    def _picture(self, caption: str, height_inches: float, plot: Callable[..., object]) -> Picture:
-        return Picture(svg.draw(next(self._ids), _WIDTH_INCHES, height_inches, plot).svg, caption)
+            if shown := list(parts()):
+                yield from (Heading(title, self._level), *shown)
 
     def _tilings(self) -> Iterator[ReportPart]:
         case, kernel = self._case, self._kernel
-        title = "Fields, under the vendor's names" if kernel.operator else "Fields"
-        yield Table.of_tilings(title, side_by_side.fields(case.sides))._replace(is_stepwise=case.is_variant)
         if (
             not case.is_unchanged
             and not math.isnan(case.speedup)
             and (causes := list(causes_of_change(case.old, case.new)))
         ):
             yield Text(" ".join(["In counts, which are exact unless called predicted:", *causes]))
+        title = "Fields, under the vendor's names" if kernel.operator else "Fields"
+        yield Table.of_tilings(title, side_by_side.fields(case.sides), True)._replace(is_stepwise=case.is_variant)
 
-    def _memory_and_load(self) -> Iterator[ReportPart]:
+    def _memory_and_cores(self) -> Iterator[ReportPart]:
         case = self._case
-        yield Table.of_tilings("Buffers, in bytes", side_by_side.buffers(case.both))
-        for name in self._pictured:
-            result = case.both[name]
-            height, plot = 1.7 + 0.33 * result.sizes["memory"], functools.partial(plots.footprint, result)
-            yield self._picture(f"Buffers of {case.label(name)} (exact)", height, plot)
-        top_us = 1.08 * max(each["core_time_us"].fillna(0).max().item() for each in case.both.values())
         for name, result in case.both.items():
-            yield self._picture(
-                f"Load under {case.label(name)} (estimated)", 2.7, functools.partial(_load, result, top_us)
-            )
+            plot, rows = functools.partial(plots.footprint, result), result.sizes["memory"]
+            yield self._pictures.of(f"Buffers of {case.label(name)} (exact)", plot, 1.35 + 0.3 * rows)
         if self._kernel.counts.is_defined(case.candidate):
-            yield self._picture(
-                f"Work map of {case.label(case.candidate_name)} (exact)",
-                3,
-                functools.partial(plots.work_map, case.after),
-            )
+            plot = functools.partial(plots.work_map, case.after)
+            yield self._pictures.of(f"Work map of {case.label(case.candidate_name)} (exact)", plot, 2.85)
+        yield Table.of_tilings("Buffers, in bytes", side_by_side.buffers(case.both), True)
+
+    def _slowest_core(self) -> Iterator[ReportPart]:
+        if not math.isnan(self._case.after["time_us"].item()):
+            for name in self._pictured:
+                if not math.isnan(self._case.both[name]["time_us"].item()):
+                    yield from slowest_core(self._case, name, self._pictures)
 
     def _traffic(self) -> Iterator[ReportPart]:
         case = self._case
-        yield Table.of_tilings("Outcomes", side_by_side.outcomes(case.sides, simulates=True))
-        if math.isnan(case.after["time_us"].item()):
-            return
-        if case.has_two_kernels:
-            yield Table.of_tilings("Busy time of each pipe, on its busiest core", side_by_side.pipe_times(case.both))
-        if case.conversion_us > 0:
+        has_time = not math.isnan(case.after["time_us"].item())
+        yield from self._roofline() if has_time else ()
+        yield Table.of_tilings("Outcomes", side_by_side.outcomes(case.sides, simulates=True), has_time)
+        if has_time and case.has_two_kernels:
+            pipes = side_by_side.pipe_times(case.both)
+            yield Table.of_tilings("Busy time of each pipe, on its busiest core", pipes, True)
+        if has_time and case.conversion_us > 0:
             yield from self._conversions()
-        yield from self._roofline()
-        for name in self._pictured:
-            if not math.isnan(case.both[name]["time_us"].item()):
-                yield from self._timeline(*case.sides[name], f" under {case.label(name)}" if case.is_variant else "")
 
     def _roofline(self) -> Iterator[ReportPart]:
         """The baseline's kernel is in it only if that counts the same work against the same peak."""
@@ -115,28 +92,7 @@ class Sections:
         )
         if case.after["legal"] and case.after["rated_work"] > 0:
             plot = functools.partial(plots.roofline, case.both if is_shared else {case.candidate_name: case.after})
-            yield self._picture("Roofline (exact work and traffic, estimated time)", 3.4, plot)
-
-    def _timeline(self, kernel: Kernel[Any, Any], tiling: Tiling, under: str) -> Iterator[ReportPart]:
-        core = kernel.counts.slowest_core(tiling)
-        count = kernel.counts.instruction_counts(tiling)[core]
-        is_long = count > min(_MOST_INSTRUCTIONS * self._case.limit_factor, 1e6)
-        if is_long and can_simulate_part(kernel, tiling):
-            title = f"The slowest core's first instructions{under}, of about {count:,.0f} (estimated)"
-            trace = simulate_core(kernel, tiling, core, start_us=0.0)
-            yield self._picture(title, 2.6, functools.partial(plots.timeline, trace))
-        elif is_long:
-            yield Text(f"There is no timeline{under}, as the slowest core issues about {count:,.0f} instructions.")
-        elif not (trace := simulate_core(kernel, tiling, core)).events.empty:
-            whose, height_inches = ("block", 4.0) if kernel.core_kind == "mix" else ("core", 2.6)
-            which, window = "first instructions", dict[str, Any]()
-            if self._case.has_two_kernels:  # one scale for both, and past the start, which says little of the rest
-                longest_us = max(each["core_time_us"].fillna(0).max().item() for each in self._case.both.values())
-                span_us, end_us = min(1.02 * longest_us, _TIMELINE_US), trace.events["end_us"].max()
-                start_us = round(max(end_us - span_us, 0) / 2)
-                which, window = "instructions", {"start_us": start_us, "end_us": start_us + span_us}
-            title = f"The slowest {whose}'s {which}{under} (estimated)"
-            yield self._picture(title, height_inches, functools.partial(plots.timeline, trace, **window))
+            yield self._pictures.of("Roofline (exact work and traffic, estimated time)", plot, 3.5)
 
     def _conversions(self) -> Iterator[ReportPart]:
         times_us = conversion_times_us(self._kernel)
@@ -168,7 +124,9 @@ class Sections:
         axes = axes_around(kernel, case.candidate) if case.is_searched else {}
         if not math.isnan(case.after_us) and any(len(values) > 1 for values in axes.values()):
             around = functools.partial(plots.sweep, sweep(*self._launch, **axes), current=case.candidate.as_dict())
-            yield self._picture(f"Around “{case.candidate_name}”, which is marked as current (estimated)", 3.8, around)
+            yield self._pictures.of(
+                f"Around “{case.candidate_name}”, which is marked as current (estimated)", around, 4
+            )
         if case.is_searched:
             with contextlib.suppress(AscendLabError):
                 for rank, each in enumerate(tune(kernel.problem, kernel.chip).shortlist["tiling"], 1):
@@ -181,11 +139,15 @@ class Sections:
         for name, values in axes.items():
             if larger := [value for value in values if value > getattr(case.candidate, name)]:
                 others[f"only a larger {name}"] = Side(kernel, case.candidate.replace(**{name: larger[0]}))
-        rows = [(name, *self._reasons(side)) for name, side in others.items()]
-        columns = ["alternative", "differs in", "µs (estimated)", "why not"]
-        yield Table("Alternatives rejected", pd.DataFrame(rows, columns=columns))
+        rated = [(name, *self._reasons(side)) for name, side in others.items()]
+        columns = ["alternative", "differs in", "µs (estimated)"]
+        if better := [row[:-1] for row in rated if row[-1]]:
+            yield Table("Alternatives that look better", pd.DataFrame(better, columns=[*columns, "why"]))
+        rejected = pd.DataFrame([row[:-1] for row in rated if not row[-1]], columns=[*columns, "why not"])
+        yield Table("Alternatives rejected", rejected, is_folded=True)
 
-    def _reasons(self, side: Side) -> tuple[str, float, str]:
+    def _reasons(self, side: Side) -> tuple[str, float, str, bool]:
+        """How it differs, its time, what speaks against it or for it, and whether it is the better one."""
         case, (kernel, other) = self._case, side
         time_us, known = rated_time(kernel, other).time_us, {finding.rule for finding in case.findings}
         faults = [f"{each.severity} {each.rule}" for each in kernel.counts.findings(other) if each.rule not in known]
@@ -193,13 +155,16 @@ class Sections:
         measured = [] if is_faulty else case.measured.changes(side, case.new)
         basis, ratio = ("measured", measured[0].speedup) if measured else ("predicted", time_us / case.after_us)
         reasons, change = faults[:2], 100 * (ratio - 1)
+        is_better = not faults and change <= -0.05
         if abs(change) < 0.05:
             reasons.append(f"{basis} no faster")
         elif not math.isnan(change):
-            reasons.append(f"{basis} {abs(change):.1f} % {'slower' if change > 0 else 'FASTER'}")
+            but = "although " if faults and change < 0 else ""
+            reasons.append(f"{but}{basis} {abs(change):.1f} % {'slower' if change > 0 else 'faster'}")
         elif not reasons and not case.after["legal"]:
-            reasons.append("illegal too" if math.isnan(time_us) else "none: it is LEGAL")
-        return side_by_side.differences(side, case.new), time_us, "; ".join(reasons)
+            is_better = not math.isnan(time_us)
+            reasons.append("it is legal" if is_better else "illegal too")
+        return side_by_side.differences(side, case.new), time_us, "; ".join(reasons), is_better
 
     def _verification(self) -> Iterator[ReportPart]:
         yield Text(self._case.verification[1])

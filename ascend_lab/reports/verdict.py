@@ -1,4 +1,4 @@
-"""A report's first three lines. Errors and wrong values come first, then measurements, then predictions."""
+"""A report's first lines. Errors and wrong values come first, then measurements, then predictions."""
 
 import math
 import operator
@@ -23,8 +23,11 @@ from ascend_lab.analysis.sides import baseline_side
 from ascend_lab.analysis.whole_call import total_conversion_us, whole_change_words, whole_words
 from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.base.tolerated import tolerated_in
+from ascend_lab.reports import why
 from ascend_lab.reports.case import NOTABLE_RISE, Case
 from ascend_lab.reports.document import Points
+
+WHY = "Why"
 
 
 def of_one(case: Case, rows: Sequence[MeasuredRow] = ()) -> Points:
@@ -35,7 +38,13 @@ def of_one(case: Case, rows: Sequence[MeasuredRow] = ()) -> Points:
     result = [*alarms, *_times_of_one(case, case.baseline_words)]
     worse = "; ".join(case.drawbacks())
     trust = [*_trust_in_one(case), _outliers(rows), _checked([case], 1), _tolerated([case])]
-    return _points(result, [f"{worse[0].upper()}{worse[1:]}."] if worse else [], trust, bool(alarms) or case.is_slower)
+    return _points(
+        result,
+        why.of_one(case),
+        [f"{worse[0].upper()}{worse[1:]}."] if worse else [],
+        trust,
+        bool(alarms) or case.is_slower,
+    )
 
 
 def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
@@ -61,8 +70,6 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
     yield f"Predicted time of {name}: {predicted} for {theirs}{', by simulation' if is_simulated else ''}."
     yield _predicted_ratio(case.speedup)
     yield from (_struct(case), _on_the_whole(case), _usual_time(case))
-    if is_simulated and predicted != (analyzed := f"{time_words(case.after)}, against {time_words(case.before)}"):
-        yield f"Without simulation, `analyze` gives {analyzed}."
     if case.has_faulty_time:
         yield "The time of a faulty kernel is not rated, so there is no speed-up."
 
@@ -179,7 +186,13 @@ def of_many(
         if found
     ]
     trust = [*_trust_in_many(measured, only_predicted), _outliers(rows), _checked(shown, len(cases)), _tolerated(cases)]
-    return _points([*alarms, *result], worse, trust, bool(alarms) or any(case.is_slower for case in cases))
+    return _points(
+        [*alarms, *result],
+        why.of_many(timed) if with_total else [],
+        worse,
+        trust,
+        bool(alarms) or any(case.is_slower for case in cases),
+    )
 
 
 def _kernels(cases: Sequence[Case]) -> Iterator[str]:
@@ -258,11 +271,14 @@ def _first(names: Sequence[str]) -> str:
     return ", ".join([*names[:2], "…"] if len(names) > 2 else names)
 
 
-def _points(result: Iterable[str], worse: Iterable[str], trust: Iterable[str], is_alarming: bool) -> Points:
+def _points(
+    result: Iterable[str], causes: Iterable[str], worse: Iterable[str], trust: Iterable[str], is_alarming: bool
+) -> Points:
     result_text, worse_text, trust_text = (" ".join(filter(None, sentences)) for sentences in (result, worse, trust))
     points = [
         ("Result", result_text),
-        ("What gets worse", worse_text or "Nothing that is counted."),
+        *([(WHY, why_text)] if (why_text := " ".join(causes)) else []),
+        ("What gets worse", worse_text or "Nothing."),
         ("How far to trust it", trust_text),
     ]
     return Points(points, is_verdict=True, is_alarming=is_alarming)

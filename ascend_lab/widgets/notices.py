@@ -52,10 +52,18 @@ def cause_of(error: Exception) -> str:
     return f"{place}\n{traceback.format_exception_only(error)[-1].strip()}"
 
 
+class Result(NamedTuple):
+    """It stands in place of a notice's text, which then unfolds at a click."""
+
+    summary: str
+    table: str
+
+
 class Notice(NamedTuple):
     severity: Severity
     text: str
     stays: bool = False  # until the user closes it
+    result: Result | None = None
 
 
 class Notices:
@@ -69,8 +77,8 @@ class Notices:
     def newest(self) -> int:
         return max(self.by_number, default=0)
 
-    def add(self, severity: Severity, text: str, stays: bool = False) -> None:
-        notice = Notice(severity, in_page_words(text), stays)
+    def add(self, severity: Severity, text: str, stays: bool = False, result: Result | None = None) -> None:
+        notice = Notice(severity, in_page_words(text), stays, result)
         self.by_number = {number: each for number, each in self.by_number.items() if each != notice}
         self.by_number[next(self._numbers)] = notice
 

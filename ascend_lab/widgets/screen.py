@@ -21,10 +21,14 @@ from ascend_lab.widgets.views.base import SlowView, View
 from ascend_lab.widgets.views.quick import LoadView, RooflineView, WorkMapView
 from ascend_lab.widgets.views.sweeps import ParetoView, SweepView
 from ascend_lab.widgets.views.tables import LayersView, PinnedView
+from ascend_lab.widgets.views.tiles import TilesView
 from ascend_lab.widgets.views.timeline import TimelineView
 from ascend_lab.widgets.views.values import ValuesView
 
-_VIEWS = (LoadView, LayersView, WorkMapView, RooflineView, SweepView, ParetoView, TimelineView, ValuesView, PinnedView)
+_VIEWS = (
+    *(LoadView, LayersView, TilesView, TimelineView, WorkMapView),
+    *(RooflineView, SweepView, ParetoView, ValuesView, PinnedView),
+)
 _KEEP_NOTICES = ("tab", "dismiss", "close")
 _TOO_LATE = "The page changed before your last action arrived, so that action was not applied."
 
@@ -72,6 +76,7 @@ class Screen:
             "report_all": lambda _: self._open(ReportPanel(controller, writing, is_all=True)),
             "copy": lambda _: self._open(CodePanel(controller)),
             "tab": lambda gesture: self._turn_to(gesture.value),
+            "open_core": lambda gesture: self._open_core(int(gesture.value)),
             "dismiss": lambda gesture: controller.notices.by_number.pop(int(gesture.value), None),
             "cancel_tuning": lambda _: self._cancel(tuner.lane),
             "cancel_writing": lambda _: self._cancel(writing),
@@ -97,6 +102,10 @@ class Screen:
 
     def _turn_to(self, title: str) -> None:
         self.controller.tab = title
+
+    def _open_core(self, core: int) -> None:
+        self.controller.core = core
+        self._turn_to(TilesView.title)
 
     def _execute(self) -> None:
         self.values.resume()

@@ -1,13 +1,21 @@
 """Tune, Tune all, and the search that tells the page how far each tiling is from the best."""
 
 import functools
+import math
 from collections.abc import Collection, Mapping
 
 from ascend_lab._util.progress import with_progress
 from ascend_lab._util.units import counted
+from ascend_lab.analysis import side_by_side
+from ascend_lab.analysis.gains import rated_analysis
+from ascend_lab.analysis.sides import Side
+from ascend_lab.analysis.time_parts import causes_in_time
 from ascend_lab.analysis.tuning.tune import Tuning
 from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
+from ascend_lab.reports.document import Table
+from ascend_lab.reports.html_page import table_html
 from ascend_lab.widgets.background import Lane
+from ascend_lab.widgets.notices import Result
 from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller, route_words
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.state.sliders import Sliders
@@ -65,10 +73,12 @@ class TuningActions:
         elif entry := self._unmoved(key, asked):
             self._commit([self._tuned(entry, asked, found)], "Tune")
             is_shown = controller.workspace.key == key and controller.session.subject is asked.subject
-            explanation = found.against(asked.baseline_pin).explanation
+            found = found.against(asked.baseline_pin)
             using = f" using {found.problem.kernel_name}" if found.problem.is_variant else ""
-            elsewhere = f"{entry.label}{using} is now tuned on the {found.chip.name}."
-            controller.notices.add("ok", explanation if is_shown else elsewhere)
+            if is_shown:
+                controller.notices.add("ok", found.explanation, result=_result(asked, found))
+            else:
+                controller.notices.add("ok", f"{entry.label}{using} is now tuned on the {found.chip.name}.")
         elif key in controller.workspace.entries:
             controller.notices.add("warning", f"You changed {key} while it was tuned, so your tiling stays.")
 
@@ -110,3 +120,17 @@ class TuningActions:
 def _search(sessions: Collection[Session]) -> None:
     for session in with_progress(sessions, len(sessions), "Tuning"):
         session.subject.tune(session.target)
+
+
+def _result(asked: Session, found: Tuning) -> Result:
+    old, new = asked.baseline.side, Side(asked.kernel, found.tiling)
+    results = {asked.baseline_name: rated_analysis(*old)}
+    if old.is_same(new):
+        sentences = [f"The tuner found nothing faster than the {asked.baseline_name} tiling."]
+    else:
+        results["tuned"] = rated_analysis(*new)
+        gain = "has a time" if math.isnan(found.speedup) else f"is a predicted {found.speedup:.2f}× as fast"
+        sentences = [f"The tuned tiling {gain}{', by simulation' * found.is_simulated}."]
+        sentences += causes_in_time(*results.values())[:1]
+        sentences += ["That is within the model's error."] * found.within_error
+    return Result(" ".join(sentences), table_html(Table("", side_by_side.in_brief(results))))

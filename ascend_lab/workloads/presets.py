@@ -1,6 +1,7 @@
 """Named problems: serving batches for the causal conv, layers of real networks for conv3d, matmuls and flat tensors."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import tomllib
@@ -99,13 +100,14 @@ def network(name: str) -> Workload:
     known = table("networks")
     one_of("network", name, network_names())
     parts = [known[part] for part in known if name in (part, part.rpartition("_")[0])]
-    return Workload.of(
+    layers = Workload.of(
         {
             layer["name"]: (Conv3d(**layer["problem"], dtype=part["dtype"]), layer["calls"])
             for part in parts
             for layer in part["layers"]
         }
     )
+    return dataclasses.replace(layers, name=name)
 
 
 def networks() -> pd.DataFrame:

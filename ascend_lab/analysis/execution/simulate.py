@@ -112,12 +112,27 @@ def _simulate_part(
 def simulate_core(
     kernel: Kernel[Any, Any], tiling: Tiling, core: int, start_us: float | None = None, end_us: float | None = None
 ) -> "Trace":
-    """For a timeline. The trace also has the errors that only the whole launch shows, such as a race between cores."""
+    """For a picture. The trace takes from the whole launch what one core cannot show: bandwidth, and errors."""
     trace = simulate(kernel.problem, kernel.chip, tiling, cores=[core], start_us=start_us, end_us=end_us)
+    trace._recording.traffic.given_rates = kernel.counts.load(tiling).rates
     seen = {finding.rule for finding in trace.findings if finding.severity == "error"}
     errors = [finding for finding in kernel.counts.findings(tiling) if finding.severity == "error"]
     trace.findings = errors_first([*trace.findings, *(error for error in errors if error.rule not in seen)])
     return trace
+
+
+def time_beside_stated(trace: "Trace", stated_us: float) -> str:
+    """A timeline's own end is not the stated time of the launch, so a reader needs to be told how they relate."""
+    summary, how = trace.summary, "A sample of its tiles" if trace.window_us else "Simulating each instruction"
+    if math.isnan(time_us := summary["time_us"].item()):
+        return ""
+    core_us = float(summary["core_time_us"].max())
+    words = f"{how} predicts {format_time(core_us)} for this core, and {format_time(time_us)} with the launch."
+    if math.isnan(stated_us) or format_time(stated_us) == format_time(time_us):
+        return words
+    change = 100 * (stated_us / time_us - 1)
+    more = f"{abs(change):.1f} % {'more' if change > 0 else 'less'}" if abs(change) >= 0.05 else "nearly the same"
+    return f"{words} The stated {format_time(stated_us)} is {more}, as it comes from a quicker method."
 
 
 def simulate_opening(kernel: Kernel[Any, Any], tiling: Tiling, core: int, instructions: float) -> "Trace":
@@ -269,7 +284,7 @@ class Trace:
         if (core := self.chosen_core(core)) not in self._steps:
             is_cut = self._window is not None and not self._window.reaches_end(core)
             shares = self._kernel.counts.shares(self._tiling).of_cores([core]) if is_cut else None
-            self._steps[core] = Steps(self._recording, core, shares)
+            self._steps[core] = Steps(self._recording, core, shares, self.window_us[1] if self.window_us else math.inf)
         return self._steps[core]
 
     @cached_property

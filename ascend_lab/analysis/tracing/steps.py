@@ -66,11 +66,12 @@ class Step(NamedTuple):
 
 class Steps(Sequence[Step]):
     """In program order. `shares` is given if only the core's first steps were simulated: it then tells its part.
+    The steps after `end_us` are then left out, as their tiles may have readers that did not run.
 
     `with_load` and `with_store` are the numbers of the steps that copy from and to global memory.
     """
 
-    def __init__(self, recording: Recording, core: int, shares: Shares | None) -> None:
+    def __init__(self, recording: Recording, core: int, shares: Shares | None, end_us: float) -> None:
         self._recording, self.core, self._shares, self.is_whole = recording, core, shares, shares is None
         self._geometry, self._tensors = recording.kernel.geometry, StoredTensor.by_buffer(recording)
         self._rows = np.flatnonzero((recording.core_of == core) & (recording.kinds < Kind.SET))
@@ -80,7 +81,12 @@ class Steps(Sequence[Step]):
         self._edges = self._step_edges()
         self._step_of_copy = np.searchsorted(self._edges, self._copied["entry"], "right") - 1
         self._is_store = self._copied["mode"] >= WRITE
-        self.with_load, self.with_store = (np.unique(self._step_of_copy[self._is_store == each]) for each in (0, 1))
+        late = self._rows[(recording.timeline.end_ns[self._rows] > 1000 * end_us) & (not self.is_whole)]
+        self._count = (
+            max(int(np.searchsorted(self._edges, late[0], "right")) - 1, 1) if len(late) else len(self._edges) - 1
+        )
+        steps = np.where(self._step_of_copy < self._count, self._step_of_copy, -1)
+        self.with_load, self.with_store = (np.setdiff1d(steps[self._is_store == each], -1) for each in (False, True))
 
     def _step_edges(self) -> Array:
         """A step ends with its stores or its Mmad. It also ends before it would load a tensor for a second tile."""
@@ -103,12 +109,13 @@ class Steps(Sequence[Step]):
         return np.array([*starts, len(recording.entries)])
 
     def __len__(self) -> int:
-        return len(self._edges) - 1
+        return self._count
 
     @property
     def typical(self) -> int:
         """The step nearest to the middle that loads the first input."""
         loading = self._step_of_copy[~self._is_store & (self._copied["buffer"] == min(self._tensors, default=-1))]
+        loading = loading[loading < len(self)]
         return int(loading[np.abs(loading - len(self) // 2).argmin()]) if len(loading) else len(self) // 2
 
     def __getitem__(self, number: int) -> Step:  # type: ignore[override]

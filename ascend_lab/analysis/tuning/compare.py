@@ -98,6 +98,7 @@ def compare(
     )
     table = _without_idle_columns(table.iloc[np.argsort(rank, kind="stable")])
     table.attrs = {
+        "workload": (workload.name, len(workload)),
         "chip": chip.name,
         "baseline_time_us": total.before_us,
         "candidate_time_us": total.after_us,

@@ -129,6 +129,18 @@ class Study:
         """Whether the study is of a comparison in which a rule gave this problem no tiling."""
         return list(self.tilings.get(name, {}))[-1:] == [FELL_BACK]
 
+    @property
+    def usual_title(self) -> str:
+        """For a report, if the study has no title."""
+        problems = self.problems
+        about = problems[0].describe() if problems.names[0] == "0" else problems.names[0]
+        about = about if len(problems) == 1 else problems.name or f"{len(problems)} problems"
+        return f"{'Kernel' if any(problem.is_variant for problem in problems) else 'Tiling'} review: {about}"
+
+    def with_network_in_title(self) -> "Study":
+        """A study's file keeps its title, but not the name of its workload."""
+        return self.replace(title=self.usual_title) if self.problems.name and not self.title else self
+
     def candidate(self, name: str) -> Tiling | None:
         """The last of the problem's other tilings."""
         return next((each for key, each in reversed(self.tilings.get(name, {}).items()) if key != BASELINE), None)

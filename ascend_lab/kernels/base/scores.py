@@ -53,6 +53,14 @@ class Contention(NamedTuple):
     unshared_read_bytes: float  # of the launch, with what cores read at the same time counted once
 
 
+class Rates(NamedTuple):
+    """What copies cost in a launch that was simulated on all its cores."""
+
+    machine: Machine  # with the loads that miss L2 in its links
+    ns_per_byte: Array  # by phase
+    sharers: Mapping[str, float]  # by tensor: the mean over its bytes read, as in `Contention`
+
+
 @dataclass(frozen=True)
 class Load:
     """One tiling's score, and what each core does. Where the score is not `counted` the rest is zero."""
@@ -66,6 +74,7 @@ class Load:
     faulty_score: ArrayRecord | None = None
     contention: Contention | None = None
     machine: Machine | None = None  # if it follows from the bytes that a simulated launch touched
+    rates: Rates | None = None
 
 
 @dataclass(frozen=True)

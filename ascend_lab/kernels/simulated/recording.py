@@ -195,9 +195,9 @@ class Recording:
                 counts[name] = count._replace(values=np.where(simulated, count.values, np.nan))
             core_ns, pipe_ns = np.where(simulated, core_ns, np.nan), np.where(simulated[:, None], pipe_ns, np.nan)
         counts["block_count"] = Quantity(self.launch.program.blocks, "blocks launched")
-        return Load(
-            score, core_ns, pipe_ns, counts, self.traffic.reloaded_bytes, faulty_score, machine=self.traffic.machine
-        )
+        traffic = self.traffic
+        rates = traffic.rates if self.whole is None and self.is_complete and simulated.all() else None
+        return Load(score, core_ns, pipe_ns, counts, traffic.reloaded_bytes, faulty_score, None, traffic.machine, rates)
 
     def _score(
         self, reason: int, counts: Mapping[str, Quantity], core_ns: Array, pipe_ns: Array, simulated: Array

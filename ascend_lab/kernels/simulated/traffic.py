@@ -10,7 +10,7 @@ from ascend_lab.hardware.copy_shapes import burden_of
 from ascend_lab.hardware.costs import Costs, Link, Machine
 from ascend_lab.hardware.memory import load_link, shared_ns_per_byte
 from ascend_lab.kernels.base.kernel import Kernel
-from ascend_lab.kernels.base.scores import Load, traffic_bytes
+from ascend_lab.kernels.base.scores import Load, Rates, traffic_bytes
 from ascend_lab.kernels.simulated.footprint import distinct_bytes, missed_rereads_bytes
 from ascend_lab.runtime.launch_log import WRITE, Kind, Log
 from ascend_lab.runtime.ordering.schedule import ScheduleInputs
@@ -38,6 +38,7 @@ class Traffic:
     ) -> None:
         self._kernel, self._log, self._entries, self._kinds = kernel, log, entries, kinds
         self._scale, self._whole = scale, whole
+        self.given_rates: Rates | None = None  # they replace the guess from the chosen cores, if set before any use
         self.moves_gm = np.asarray((kinds >= Kind.GM_TO_UB) & (kinds <= Kind.L0C_TO_GM))  # by entry
         in_gm = np.array([buffer.space.memory == "GM" for buffer in log.buffers], bool)
         copied = np.flatnonzero(in_gm[accesses["buffer"]])
@@ -88,8 +89,9 @@ class Traffic:
 
     def _sharers(self) -> Array:
         accesses, cores = self._accesses, self._kernel.cores
-        if self._whole is not None:
-            known = self._whole.contention.sharers if self._whole.contention else {}
+        if self._whole is not None or self.given_rates:
+            source = self.given_rates or (self._whole and self._whole.contention)
+            known = source.sharers if source else {}
             by_buffer = np.array([known.get(buffer.name, 1) for buffer in self._log.buffers], float)
             return np.where(accesses["mode"] < WRITE, by_buffer[accesses["buffer"]], 1.0)
         # Blocks that start together keep in step, so those share whose n-th copy is of the same address.
@@ -129,6 +131,8 @@ class Traffic:
     @cached_property
     def ns_per_byte(self) -> Array:
         """What a charged byte costs a core, in each phase."""
+        if self.given_rates:
+            return self.given_rates.ns_per_byte
         cores, phases, copies = self._kernel.cores, int(self._phases.max(initial=0)) + 1, self.moves_gm
         places = self._phases[copies] * cores + self._entries["block"][copies] % cores
         by_core = np.bincount(places, self.charged_bytes[copies] * self._times[copies], phases * cores).reshape(
@@ -149,12 +153,30 @@ class Traffic:
         unshared_ns = shared_ns_per_byte(self.machine, launch_bytes, launch_bytes, self.reloaded_bytes)
         return np.asarray(unshared_ns * phase_bytes / busiest_core_bytes)
 
+    @cached_property
+    def _read_bytes(self) -> Array:
+        """By access."""
+        own = self._accesses
+        return np.asarray(own["length"] * own["repeats"] * self._times[own["entry"]] * (own["mode"] < WRITE))
+
+    @property
+    def rates(self) -> Rates:
+        buffers = self._accesses["buffer"]
+        read, shared = (np.bincount(buffers, self._read_bytes * each) for each in (1.0, self._sharing[0]))
+        sharers = {self._log.buffers[index].name: shared[index] / read[index] for index in np.flatnonzero(read)}
+        return Rates(self._machine_with_misses, self.ns_per_byte, sharers)
+
     def schedule_inputs(self, stalls: Array) -> ScheduleInputs:
+        copies = self._burdens[0], self.charged_bytes
+        return ScheduleInputs(self._machine_with_misses, self.ns_per_byte, self._phases, stalls, *copies)
+
+    @cached_property
+    def _machine_with_misses(self) -> Machine:
+        if self.given_rates:
+            return self.given_rates.machine
         machine, costs = self.machine, self.machine.costs
         if (whole := self._whole) is None:
-            own, is_read = self._accesses, self._accesses["mode"] < WRITE
-            moved_bytes = own["length"] * own["repeats"] * self._times[own["entry"]]
-            read_bytes = self._scale * float(np.sum(moved_bytes * self._sharing[1], where=is_read))
+            read_bytes = self._scale * float(np.sum(self._read_bytes * self._sharing[1]))
         elif whole.contention:
             read_bytes = whole.contention.unshared_read_bytes
         else:
@@ -168,8 +190,7 @@ class Traffic:
             gm_to_l1=with_misses(costs.gm_to_l1),
             gm_to_l1_nd2nz=with_misses(costs.gm_to_l1_nd2nz),
         )
-        copies = self._burdens[0], self.charged_bytes
-        return ScheduleInputs(machine._replace(costs=costs), self.ns_per_byte, self._phases, stalls, *copies)
+        return machine._replace(costs=costs)
 
 
 @compiled

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import LayoutEngine
-from matplotlib.ticker import FixedLocator
+from matplotlib.ticker import FixedLocator, NullLocator
 
 from ascend_lab.plots.drawing import text
 
@@ -69,12 +69,16 @@ def tick_labels(axis: Axis) -> list[str]:
 
 
 def _beside(axis: Axis) -> float:
-    labels = max(map(text.width, tick_labels(axis)), default=0)
+    size = axis.majorTicks[0].label1.get_fontsize()
+    labels = max((text.width(label, size) for label in tick_labels(axis)), default=0)
     return _TICK + 1.04 * labels + text.height(axis.get_label_text(), text.NORMAL) + 4 + _EDGE
 
 
 def _left(ax: Axes) -> float:
-    return max(_beside(ax.yaxis), _LEAST_LEFT) if ax.axison else _EDGE
+    if not ax.axison:
+        return _EDGE
+    is_bare = isinstance(ax.yaxis.get_major_locator(), NullLocator)
+    return _beside(ax.yaxis) if is_bare else max(_beside(ax.yaxis), _LEAST_LEFT)
 
 
 def _right(ax: Axes) -> float:
@@ -91,7 +95,8 @@ def _head(ax: Axes) -> float:
 def below_axis(ax: Axes) -> float:
     """The ticks and the label."""
     label = text.height(ax.get_xlabel(), text.NORMAL)
-    return _TICK + text.SMALL + 1 + (label and label + 3) if ax.axison else 1
+    has_ticks = ax.axison and not isinstance(ax.xaxis.get_major_locator(), NullLocator)
+    return 1 + has_ticks * (_TICK + text.SMALL) + (label and label + 3)
 
 
 def _foot(ax: Axes) -> float:
@@ -116,7 +121,7 @@ class InCells(LayoutEngine):
     _adjust_compatible, _colorbar_gridspec = False, False
 
     def execute(self, fig: Figure) -> None:
-        across, up = fig.bbox.size * 72 / fig.dpi
+        across, up = 72 * fig.get_size_inches()
         for ax in fig.axes:
             (left, top, _, _), room = _cell_shares(ax), room_of(ax)
             bottom = 1 - top - (_head(ax) + room.height) / up

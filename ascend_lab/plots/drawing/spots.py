@@ -24,7 +24,7 @@ class Spots(Artist):
 
     def __init__(self, spots: Callable[[], Iterable[Spot]]) -> None:
         super().__init__()
-        self._spots = spots
+        self._spots, self.takes_clicks = spots, True
         self.set_in_layout(False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,9 +44,21 @@ class Spots(Artist):
         (left, bottom), (right, top), height = np.minimum(*ends).T, np.maximum(*ends).T, ax.figure.bbox.height
         boxes = np.stack([left, height - top, right, height - bottom], 1).round(1)
         is_finite = np.isfinite(boxes).all(axis=1)
-        return [[*box, *spot[4:]] for box, spot, ok in zip(boxes.tolist(), spots, is_finite, strict=True) if ok]
+        return [
+            [*box, spot.words, spot.core if self.takes_clicks else None]
+            for box, spot, ok in zip(boxes.tolist(), spots, is_finite, strict=True)
+            if ok
+        ]
 
 
 def add_spots(ax: Axes, spots: Callable[[], Iterable[Spot]]) -> None:
     """`spots` is called only if the picture can show them."""
     ax.add_artist(Spots(spots))
+
+
+def without_clicks(ax: Axes) -> Axes:
+    """For a picture of another kernel, whose cores are not those that a click would open."""
+    for each in ax.artists:
+        if isinstance(each, Spots):
+            each.takes_clicks = False
+    return ax

@@ -55,7 +55,7 @@ def rectangles(left: ArrayLike, bottom: ArrayLike, right: ArrayLike, top: ArrayL
 
 def add_boxes(ax: Axes, corners: Sequence[Array], **look: Any) -> PolyCollection:
     """They have no outline unless `look` gives a line width."""
-    boxes = PolyCollection(corners, **{"linewidth": 0} | look)
+    boxes = PolyCollection(corners, linewidth=look.pop("linewidth", 0), **look)
     ax.add_collection(boxes, autolim=False)
     return boxes
 
@@ -63,8 +63,8 @@ def add_boxes(ax: Axes, corners: Sequence[Array], **look: Any) -> PolyCollection
 def write(ax: Axes, x: float, y: float, words: str, size: float = text.TINY, **look: Any) -> None:
     """Plain text, by default centred on the place."""
     if words:
-        look = {"ha": "center", "va": "center", "linespacing": text.LINE_SPACING, "in_layout": False} | look
-        ax.text(x, y, words, fontsize=size, parse_math=False, **look)
+        usual: dict[str, Any] = {"ha": "center", "va": "center", "linespacing": text.LINE_SPACING, "in_layout": False}
+        ax.text(x, y, words, fontsize=size, parse_math=False, **usual | look)
 
 
 def require_analysis(result: object) -> None:
@@ -146,7 +146,7 @@ def legend_below(ax: Axes, entries: Sequence[Artist | tuple[str, dict[str, Any]]
         old.remove()
     if not entries:
         return
-    legend: Legend = ax.legend(  # type: ignore[call-overload]
+    legend: Legend = ax.legend(
         [Patch(linewidth=0, **each[1]) if isinstance(each, tuple) else each for each in entries],
         labels,
         loc="upper center",

@@ -125,7 +125,7 @@ def with_spots_of(figure: Figure, picture: str) -> str:
     """The explorer's script looks them up under the pointer."""
     spots = [spot for ax in figure.axes for each in ax.artists if isinstance(each, Spots) for spot in each.on_canvas()]
     listed = html.escape(json.dumps(spots, separators=(",", ":")), quote=False).replace("'", "&#39;")
-    return picture.replace("<svg ", f"<svg data-spots='{listed}' ", 1)
+    return picture.replace("<svg ", f"<svg style='--points: {figure.bbox.height:.0f}' data-spots='{listed}' ", 1)
 
 
 def to_svg(figure: Figure, name: str, only: Artist | None = None) -> str:

@@ -1,9 +1,11 @@
 """Text that fits its place. All sizes are in points."""
 
 import functools
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import TextToPath
 
@@ -44,7 +46,7 @@ def wrapped(text: str, room: float, size: float = SMALL) -> str:
     if fits(text, room, size):
         return text
     lines: list[str] = []
-    for word in text.split():
+    for word in re.findall(r"\S+(?: (?:%|[µm]s|[KMG]?i?B\b)\S*)?", text):  # a number keeps its unit
         if lines and fits(f"{lines[-1]} {word}", room, size):
             lines[-1] += f" {word}"
         else:
@@ -63,12 +65,22 @@ def shortened(name: str, room: float, size: float = SMALL) -> str:
     return fitting((short(name, letters) for letters in range(min(max(len(name), 3), 200), 2, -1)), room, size)
 
 
+def without_common_start(names: Sequence[str]) -> list[str]:
+    """Layers of one network share a start such as "decoder.", which tells none from another."""
+    start = 0
+    parts = [name.split(".") for name in names]
+    while len(names) > 1 and min(map(len, parts)) > start + 1 and len({each[start] for each in parts}) == 1:
+        start += 1
+    return [".".join(each[start:]) for each in parts]
+
+
 def number(value: float) -> str:
     """Four digits, or all those before the point."""
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:.4g}"
-        if abs(value) >= 1e-4
-        else f"{value:.8f}".rstrip("0").rstrip(".")
-    )
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, precision=4, fractional=False, trim="-")
+
+
+def span(axis: str, start: int, stop: int) -> str:
+    """As a slice, which does not hold its stop."""
+    return f"{axis} {start}:{stop}"

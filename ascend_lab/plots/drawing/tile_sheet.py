@@ -13,7 +13,7 @@ from matplotlib.path import Path
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.tracing.steps import AGAIN, PART, TensorTiles
 from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW
-from ascend_lab.plots.drawing import style
+from ascend_lab.plots.drawing import style, text
 from ascend_lab.plots.drawing.regions import Region
 from ascend_lab.plots.drawing.spots import Spot
 
@@ -23,18 +23,18 @@ MEMORIES = ("L1", "UB", "L0A", "L0B", "L0C", "BT")
 _IN_L0 = {"facecolor": style.tint(style.OLIVE, 0.85)}
 # In the order of drawing.
 FILLS: dict[str, dict[str, Any]] = {
-    PART: {"facecolor": style.tint(style.SAND, 0.4)},
+    PART: {"facecolor": style.tint(style.SAND, 0.5)},
     **dict.fromkeys(MEMORIES[:2], {"facecolor": style.tint(style.VIOLET, 0.7)}),  # noqa: RUF024 (never changed)
     **dict.fromkeys(MEMORIES[2:], _IN_L0),
     AGAIN: {"facecolor": "none", "edgecolor": "#E0301E", "hatch": "/////"},
-    PADDING: {"facecolor": style.WAITING, "edgecolor": style.GREY, "hatch": "...."},
+    PADDING: {"facecolor": style.tint(style.GREY, 0.55)},
 }
 BOUNDARY, TENSOR, CELLS, CLOSE_UP = "boundary", "tensor", "cells", "close-up"
 LINES: dict[str, dict[str, Any]] = {
     CELLS: {"color": style.tint(style.GREY, 0.3), "linewidth": 0.3},
     TENSOR: {"color": style.GREY, "linewidth": 0.7},
     CLOSE_UP: {"color": style.GREY, "linewidth": 0.5, "linestyle": ":"},
-    BOUNDARY: {"color": style.BLUE, "linewidth": 0.8},
+    BOUNDARY: {"color": style.SKY, "linewidth": 0.6},
     WINDOW: {"color": style.INK, "linewidth": 1.1},
     CENTRE: {"color": style.INK, "linewidth": 0.8, "linestyle": (0, (2.5, 1.5))},
 }
@@ -139,5 +139,5 @@ class TileSheet:
         low, high, is_in = pane.points(boxes.start, boxes.stop)
         for at, box in enumerate(np.flatnonzero(is_in)[:_MOST_SPOTS]):
             ranges = zip(boxes.axes, boxes.start[box], boxes.stop[box], strict=True)
-            lines = [f"{pane.tensor.name}: {self._words[mark]}", *(f"{axis} {a:,} to {b:,}" for axis, a, b in ranges)]
+            lines = [f"{pane.tensor.name}: {self._words[mark]}", *(text.span(*each) for each in ranges)]
             yield Spot(low[at, 0], high[at, 0], low[at, 1], high[at, 1], "\n".join(lines))

@@ -27,7 +27,7 @@ Actions = dict[str, Callable[[Gesture], object]]
 
 
 _FILES = resources.files(__package__)
-_SCRIPTS = ("patch", "outbox", "controls", "forms", "picker", "view")
+_SCRIPTS = ("patch", "outbox", "controls", "forms", "picker", "spots", "view")
 
 
 class Page(anywidget.AnyWidget):

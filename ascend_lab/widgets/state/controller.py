@@ -49,6 +49,7 @@ class Controller:
         # A kernel that is registered again is another subject.
         self._subject = functools.cache(lambda problem, chip, registration: Subject(problem, chip))
         self._publish, self._lock = publish, threading.RLock()
+        self._chosen_core: dict[str, int | None] = {}
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
@@ -67,6 +68,15 @@ class Controller:
                 yield
             except Exception as error:  # a user's kernel may fail in any way
                 self.notices.add("error", cause_of(error))
+
+    @property
+    def core(self) -> int | None:
+        """The one whose tiles and timeline are shown. None is the slowest, as at first on each problem."""
+        return self._chosen_core.get(self.subject_id)
+
+    @core.setter
+    def core(self, core: int | None) -> None:
+        self._chosen_core = {self.subject_id: core}
 
     @property
     def subject_id(self) -> str:

@@ -2,7 +2,7 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import xarray as xr
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.sides import kernel_words
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.plots.drawing import style, svg
+from ascend_lab.plots.drawing import style, svg, text
 from ascend_lab.widgets.background import Lane
 from ascend_lab.widgets.notices import Severity
 from ascend_lab.widgets.page import Actions, Gesture, render
@@ -33,7 +33,7 @@ def name_the_kernel(plot: Callable[..., Axes], session: Session) -> Callable[...
 
     def named(ax: Axes) -> Axes:
         name, title = kernel_words(session.kernel).removeprefix("the "), plot(ax=ax).get_title("left")
-        style.retitle(ax, f"{style.short(name, 20)}: {title[0].lower()}{title[1:]}")
+        style.retitle(ax, f"{text.short(name, 20)}: {title[0].lower()}{title[1:]}")
         return ax
 
     return named
@@ -62,8 +62,17 @@ class View(ABC):
     def leave(self) -> None:  # noqa: B027 (only slow views have work to stop)
         """Another tab has come to the front."""
 
-    def draw(self, *plots: Callable[..., object], height_inches: float = HEIGHT_INCHES) -> svg.Drawing:
-        return svg.draw(self.svg_name, WIDTH_INCHES, height_inches, *plots)
+    def draw(self, *plots: Callable[..., object], heights_inches: Sequence[float] = ()) -> svg.Drawing:
+        heights_inches = heights_inches or [HEIGHT_INCHES / len(plots)] * len(plots)
+        return svg.draw(self.svg_name, WIDTH_INCHES, heights_inches, *plots, with_spots=True)
+
+
+class Stepping(NamedTuple):
+    """The step in a picture of tiles, and those that the controls can go to."""
+
+    step: int
+    stops: Array
+    has_more: bool  # after those that were simulated
 
 
 class Frame(NamedTuple):
@@ -75,6 +84,7 @@ class Frame(NamedTuple):
     tiling_at: Callable[[float, float], Tiling | None] | None = None
     outputs: xr.Dataset | None = None  # of Execute
     edges_us: Array | None = None  # of a timeline's parts
+    stepping: Stepping | None = None
 
 
 class SlowView(View):

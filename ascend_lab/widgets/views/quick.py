@@ -2,21 +2,17 @@
 
 import functools
 from abc import abstractmethod
+from typing import Any
+
+from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab.plots.drawing.live_figure import LiveFigure
+from ascend_lab.plots.drawing.spots import without_clicks
 from ascend_lab.widgets.page import render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.views.base import HEIGHT_INCHES, WIDTH_INCHES, View, against_baseline, name_the_kernel
-
-# The places of the footprint and the load: by whether there is a second kernel, and then whether there are many rows.
-_PLACES = {
-    (False, False): ((0.11, 0.81, 0.88, 0.14), (0.11, 0.13, 0.88, 0.43)),
-    (False, True): ((0.11, 0.66, 0.88, 0.29), (0.11, 0.13, 0.88, 0.27)),
-    (True, False): ((0.13, 0.81, 0.86, 0.14), (0.13, 0.17, 0.86, 0.35)),
-    (True, True): ((0.13, 0.61, 0.86, 0.34), (0.13, 0.17, 0.86, 0.16)),
-}
 
 
 class QuickView(View):
@@ -24,8 +20,8 @@ class QuickView(View):
 
     def html(self) -> str:
         session = self.controller.session
-        if (inputs := session.compared) != self._made_for:
-            self._html = render("views.picture", svg=self.svg_of(session))
+        if (inputs := (session.compared, self.controller.subject_id)) != self._made_for:
+            self._html = render("views.quick", svg=self.svg_of(session), about=self.controller.subject_id)
             self._made_for = inputs
         return self._html
 
@@ -38,13 +34,22 @@ class LoadView(QuickView):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self._figure = functools.cache(functools.partial(LiveFigure, self.svg_name, WIDTH_INCHES, HEIGHT_INCHES))
+        self._figure = functools.cache(functools.partial(LiveFigure, self.svg_name, WIDTH_INCHES))
 
     def svg_of(self, session: Session) -> str:
         result, against = session.analysis, against_baseline(session)
-        panels = (functools.partial(plot, result, **against) for plot in (plots.footprint, plots.core_load))
-        has_many_rows = max(len(each.kernel.memories) for each in (session, session.baseline)) > 1
-        return self._figure(_PLACES[bool(against), has_many_rows]).frame(*panels)
+        both: dict[str, Any] = {
+            "baseline": session.baseline.analysis,
+            "baseline_name": session.baseline_name,
+            "name": "current",
+        }
+        rows = len(session.kernel.memories) + len(session.baseline.kernel.memories) * bool(against)
+        footprint_inches = 0.55 + 0.17 * rows + (0.3 if session.kernel.core_kind == "mix" else 0.16)
+        heights_inches = footprint_inches, max(HEIGHT_INCHES - footprint_inches - 0.95, 2.1), 0.95
+        return self._figure(heights_inches).frame(
+            functools.partial(plots.footprint, result, brief=True, **against),
+            *(functools.partial(plot, result, brief=True, **both) for plot in (plots.core_load, plots.time_breakdown)),
+        )
 
 
 class WorkMapView(QuickView):
@@ -53,10 +58,12 @@ class WorkMapView(QuickView):
     def svg_of(self, session: Session) -> str:
         if not session.has_baseline_on_another_kernel:
             return self.draw(functools.partial(plots.work_map, session.analysis)).svg
-        sides = (session, session.baseline)
-        return self.draw(
-            *(name_the_kernel(functools.partial(plots.work_map, each.analysis), each) for each in sides)
-        ).svg
+
+        def of_baseline(ax: Axes) -> Axes:
+            return without_clicks(plots.work_map(session.baseline.analysis, ax=ax))
+
+        own = name_the_kernel(functools.partial(plots.work_map, session.analysis), session)
+        return self.draw(own, name_the_kernel(of_baseline, session.baseline)).svg
 
 
 class RooflineView(QuickView):

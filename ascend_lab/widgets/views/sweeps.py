@@ -56,7 +56,7 @@ class SweepView(SlowView):
         axes = {name: values for name, values in axes.items() if len(values) > 1} or {names[0]: axes[names[0]]}
         result = sweep(*session.launch, "follow" if session.follow else "hold", **axes)
         plot = functools.partial(plots.sweep, result, current=session.tiling.as_dict(), **against_baseline(session))
-        drawing = self.draw(plot, height_inches=HEIGHT_INCHES - 0.35)
+        drawing = self.draw(plot, heights_inches=[HEIGHT_INCHES - 0.35])
 
         def tiling_at(across: float, up: float) -> Tiling | None:
             if (place := drawing.data_at(across, up)) is None:

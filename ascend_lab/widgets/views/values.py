@@ -10,7 +10,7 @@ from ascend_lab.analysis.execution.spot_check import spot_check
 from ascend_lab.widgets.notices import Severity
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
-from ascend_lab.widgets.views.base import HEIGHT_INCHES, Frame, SlowView
+from ascend_lab.widgets.views.base import Frame, SlowView
 
 _EXECUTE_WHOLE_WITHIN_SECONDS = 3
 
@@ -48,5 +48,5 @@ class ValuesView(SlowView):
         severity: Severity = "warning" if verdict is None else "ok" if verdict.passed else "error"
         if verdict is not None and all(output.window for output in verdict.errors.values()):
             panels = (functools.partial(plot, verdict) for plot in (plots.values, plots.errors))
-            drawing = self.draw(*panels, height_inches=HEIGHT_INCHES - 1).svg
+            drawing = self.draw(*panels, heights_inches=[2, 2]).svg
         return Frame(drawing, check.words, severity, outputs=check.outputs)

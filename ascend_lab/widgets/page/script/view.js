@@ -38,6 +38,7 @@ class View {
     this.on("input", "input, select", (input) => this.touch(input));
     for (const listen of [listenToClicks, listenToSliders, listenToValues, listenToForms, listenToFileNames]) listen(this);
     this.picker = new Picker(this);
+    this.spots = new Spots(this);
   }
 
   on(type, selector, handle) {
@@ -66,6 +67,7 @@ class View {
     if (hadFocus && form !== oldForm && !this.typing && !this.pressed) form?.querySelector("[data-focus]")?.focus();
     if (hadFocus && (!this.root.contains(document.activeElement) || document.activeElement.disabled)) this.keepFocus();
     this.picker.filter();
+    this.spots.check();
     this.outbox.resume();
   }
 
