@@ -54,8 +54,8 @@ def time_breakdown(
     entries, places = [], np.arange(len(rows))
     for part, look, part_us, stop in zip(TIME_PARTS.values(), _looks(result), times_us.T, stops.T, strict=True):
         style.add_boxes(ax, style.rectangles(stop - part_us, places - 0.4, stop, places + 0.4), **look)
-        figures = " to ".join(f"{each:,.1f}" for each in part_us)
-        entries.append((part.label if brief else f"{part.label} {figures} µs", look))
+        if (figures := " to ".join(dict.fromkeys(f"{each:,.1f}" for each in part_us))) != "0.0" or brief:
+            entries.append((part.label if brief else f"{part.label} {figures} µs", look))
         for place, each_us, end in zip(places.tolist(), part_us, stop, strict=True):
             choices = [f"{part.label} {each_us:,.1f}", f"{each_us:,.1f}"]
             style.write(ax, end - each_us / 2, place, text.fitting(choices, each_us * points_per_us - 2, text.TINY))

@@ -57,7 +57,7 @@ def core_load(
     seen_us = [each[times].values.ravel() for each in seen.values() for times in ("core_time_us", "pipe_time_us")]
     highest = np.nanmax([top_us, *(each.slowest_us for each in launches), *itertools.chain(*seen_us)]) or 1.0
     ax.set_ylim(0, highest)
-    style.number_ticks(ax.yaxis, 100)
+    style.number_ticks(ax.yaxis, 130)
 
     binding = {pipe for each in launches for pipe in each.binding_pipes[each.busy]}
     entries: list[Any] = [(f"{pipe} busy", _look(pipe)) for pipe in style.PIPE_COLOURS if pipe in binding]

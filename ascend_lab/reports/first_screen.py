@@ -1,50 +1,60 @@
-"""What stands beside the verdict on one problem: the fields that differ, the two loads, and where the time goes."""
+"""What stands beside the verdict: the fields that differ, the two loads, and where the time goes."""
 
 import functools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ascend_lab import plots
-from ascend_lab.analysis import side_by_side
+from ascend_lab.analysis.side_by_side import kernel_label
 from ascend_lab.kernels.base.tiling import value_text
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import ReportPart, Table
 from ascend_lab.reports.pictures import Pictures
 
-_HEIGHT_INCHES = 2.9
+_HEIGHT_INCHES, _MOST_FIELDS = 2.7, 6
 
 
 def beside_verdict(case: Case, pictures: Pictures) -> Iterator[ReportPart]:
-    if not case.is_unchanged:
-        yield _changes(case)
     names = case.short_names
+    if rows := list(_changed_fields(case)):
+        table = pd.DataFrame(rows, columns=["field", *names, "meaning"])
+        yield Table("What changes (exact)", table if any(row[-1] for row in rows) else table.iloc[:, :-1])
     results = dict(zip(names, case.rated, strict=True))
     top_us = max(np.nan_to_num(each["core_time_us"].values).max() for each in results.values())
-    for (name, result), side in zip(results.items(), case.both, strict=True):
+    for name, result in results.items():
         plot = functools.partial(plots.core_load, result, name=name, top_us=top_us, brief=True)
-        yield pictures.of(f"Load under {case.label(side)} (estimated)", plot, _HEIGHT_INCHES)
+        yield pictures.of(f"Load under “{name}” (estimated)", plot, _HEIGHT_INCHES)
     against: dict[str, Any] = {} if case.is_unchanged else {"baseline": case.rated[0], "baseline_name": names[0]}
     plot = functools.partial(plots.time_breakdown, case.rated[1], name=names[1], **against)
     yield pictures.of("Where the time goes (estimated)", plot, _HEIGHT_INCHES)
 
 
-def _changes(case: Case) -> Table:
-    """Two kernels have few fields in common, so then it has what the candidate's switches do."""
-    (old, new), (was, now) = (case.old, case.new), case.short_names
-    fields = new.tiling.fields()
+def changes_in_many(cases: Sequence[Case]) -> Iterator[Table]:
+    counts = Counter((row[0], row[-1]) for case in cases if not case.failed for row in _changed_fields(case))
+    if rows := [
+        (field, f"{count} of {len(cases)}", meaning) for (field, meaning), count in counts.most_common(_MOST_FIELDS)
+    ]:
+        title = "What changes most often (exact)" if len(counts) > _MOST_FIELDS else "What changes (exact)"
+        yield Table(title, pd.DataFrame(rows, columns=["field", "in problems", "meaning"]))
+
+
+def _changed_fields(case: Case) -> Iterator[tuple[str, str, str, str]]:
+    """Each with its two values and its meaning. A flag that only the new kernel has counts if it is on."""
+    old, new = case.old, case.new
     if case.has_two_kernels:
-        rows = [("kernel", *(side_by_side.kernel_label(side.kernel) for side in (old, new)), "")]
-        if old.kernel.core_kind != new.kernel.core_kind:
-            rows.append(("kind of core", old.kernel.core_kind, new.kernel.core_kind, ""))
-    else:
-        rows = []
+        yield "kernel", kernel_label(old.kernel), kernel_label(new.kernel), ""
+    if old.kernel.core_kind != new.kernel.core_kind:
+        yield "kind of core", old.kernel.core_kind, new.kernel.core_kind, ""
     for name in new.kernel.fields:
         value, theirs = getattr(new.tiling, name), getattr(old.tiling, name) if name in old.kernel.fields else None
         if value != theirs and not (theirs is None and value is False):
-            before = "" if theirs is None else value_text(theirs)
-            rows.append((new.tiling.vendor_name(name), before, value_text(value), fields[name].metadata["meaning"]))
-    table = pd.DataFrame(rows, columns=["field", was, now, "meaning"])
-    return Table("What changes (exact)", table if any(row[-1] for row in rows) else table.iloc[:, :-1])
+            meaning = new.tiling.fields()[name].metadata["meaning"]
+            yield new.tiling.vendor_name(name), _words(theirs), _words(value), meaning
+
+
+def _words(value: Any) -> str:
+    return "" if value is None else ("off", "on")[value] if isinstance(value, bool) else value_text(value)

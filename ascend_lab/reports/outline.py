@@ -21,7 +21,7 @@ from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.reports import variant, verdict
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import Heading, Picture, Points, ReportPart, Table, Text
-from ascend_lab.reports.first_screen import beside_verdict
+from ascend_lab.reports.first_screen import beside_verdict, changes_in_many
 from ascend_lab.reports.pictures import Pictures
 from ascend_lab.reports.sections import Sections
 
@@ -48,6 +48,7 @@ def parts_of(study: Study, thorough: bool) -> Iterator[ReportPart]:
         yield verdict.of_many(cases, shown, refused, study.is_one_workload, measured.rows)
     if has_many:
         yield _first_picture(cases, study.is_one_workload, pictures)
+        yield from changes_in_many(cases)
     elif details:
         yield from details[0][0]
     if study.notes:

@@ -14,6 +14,7 @@ from ascend_lab.analysis.side_by_side import named_kernel
 from ascend_lab.analysis.sides import Side, baseline_side
 from ascend_lab.analysis.sweeps.sweep import axes_around, sweep
 from ascend_lab.analysis.tuning.causes import causes_of_change
+from ascend_lab.analysis.tuning.confirmation import LEAST_GAIN
 from ascend_lab.analysis.tuning.tune import tune
 from ascend_lab.analysis.whole_call import CONVERSION_ACCURACY, conversion_times_us
 from ascend_lab.analysis.workload import free_name
@@ -155,11 +156,11 @@ class Sections:
         measured = [] if is_faulty else case.measured.changes(side, case.new)
         basis, ratio = ("measured", measured[0].speedup) if measured else ("predicted", time_us / case.after_us)
         reasons, change = faults[:2], 100 * (ratio - 1)
-        is_better = not faults and change <= -0.05
+        is_better = not faults and change < -100 * LEAST_GAIN
         if abs(change) < 0.05:
             reasons.append(f"{basis} no faster")
         elif not math.isnan(change):
-            but = "although " if faults and change < 0 else ""
+            but = "" if change > 0 or is_better else "although " if faults else "too small a gain: "
             reasons.append(f"{but}{basis} {abs(change):.1f} % {'slower' if change > 0 else 'faster'}")
         elif not reasons and not case.after["legal"]:
             is_better = not math.isnan(time_us)

@@ -131,8 +131,8 @@ def time_beside_stated(trace: "Trace", stated_us: float) -> str:
     if math.isnan(stated_us) or format_time(stated_us) == format_time(time_us):
         return words
     change = 100 * (stated_us / time_us - 1)
-    more = f"{abs(change):.1f} % {'more' if change > 0 else 'less'}" if abs(change) >= 0.05 else "nearly the same"
-    return f"{words} The stated {format_time(stated_us)} is {more}, as it comes from a quicker method."
+    more = f"{abs(change):.{1 if abs(change) >= 0.1 else 2}f} % {'more' if change > 0 else 'less'}"
+    return f"{words} The time at the top, {format_time(stated_us)}, is {more}: it comes from a quicker estimate."
 
 
 def simulate_opening(kernel: Kernel[Any, Any], tiling: Tiling, core: int, instructions: float) -> "Trace":

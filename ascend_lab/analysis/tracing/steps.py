@@ -11,6 +11,7 @@ import pandas as pd
 from ascend_lab._util.arguments import whole
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.tracing.boxes import ByteRuns, StoredTensor, each_box, ends_of
+from ascend_lab.analysis.tracing.events import first_access
 from ascend_lab.analysis.tracing.lives import lives_of
 from ascend_lab.analysis.tracing.origins import Origins
 from ascend_lab.errors import ArgumentError
@@ -192,12 +193,15 @@ class Steps(Sequence[Step]):
     def _lives(self) -> tuple[Array, Array, Array, Origins]:
         """The accesses on the chip, which of them write, and until when each write's tile is in use.
 
-        Writes to one buffer with no read between them are one tile.
+        Copies from one source into one buffer, with no read between them, are one tile.
         """
         accesses, last_reader, *_ = lives_of(self._recording, range(self.core, self.core + 1))
         order, is_write = np.argsort(accesses["buffer"], kind="stable"), accesses["mode"] >= WRITE
-        goes_on = np.diff(accesses["buffer"][order], prepend=-1) == 0
-        opens = ~(goes_on & is_write[order] & np.roll(is_write[order], 1))
+        recording, entries = self._recording, accesses["entry"][order]
+        sources = recording.accesses["buffer"][first_access(recording, recording.accesses["mode"] < WRITE)[entries]]
+        goes_on = ~np.diff([accesses["buffer"][order], sources], prepend=-1).any(axis=0)
+        is_copy = is_write[order] & (recording.kinds[entries] != Kind.VECTOR)
+        opens = ~(goes_on & is_copy & np.roll(is_copy, 1))
         if len(order):
             last_reader[order] = np.maximum.reduceat(last_reader[order], np.flatnonzero(opens))[np.cumsum(opens) - 1]
         return accesses, is_write, last_reader, Origins(self._recording, accesses)

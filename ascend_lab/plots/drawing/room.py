@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import LayoutEngine
-from matplotlib.ticker import FixedLocator, NullLocator
+from matplotlib.ticker import FixedLocator
 
 from ascend_lab.plots.drawing import text
 
@@ -77,7 +77,7 @@ def _beside(axis: Axis) -> float:
 def _left(ax: Axes) -> float:
     if not ax.axison:
         return _EDGE
-    is_bare = isinstance(ax.yaxis.get_major_locator(), NullLocator)
+    is_bare = not len(ax.yaxis.get_majorticklocs())
     return _beside(ax.yaxis) if is_bare else max(_beside(ax.yaxis), _LEAST_LEFT)
 
 
@@ -95,7 +95,7 @@ def _head(ax: Axes) -> float:
 def below_axis(ax: Axes) -> float:
     """The ticks and the label."""
     label = text.height(ax.get_xlabel(), text.NORMAL)
-    has_ticks = ax.axison and not isinstance(ax.xaxis.get_major_locator(), NullLocator)
+    has_ticks = ax.axison and len(ax.xaxis.get_majorticklocs()) > 0
     return 1 + has_ticks * (_TICK + text.SMALL) + (label and label + 3)
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -60,12 +61,13 @@ class Stretch(NamedTuple):
     def label(self, ax: Axes, what: str, y: str, brief: bool) -> None:
         """The x axis and the title. The y ticks must be set."""
         digits = max(0, 2 - math.floor(math.log10(self.end_us - self.start_us)))  # enough to tell the two ends apart
-        times_us = (self.start_us, self.end_us, self.finish_us)
+        summary = self.trace.summary
+        core_us = np.fmax(summary["core_time_us"].values[self.cores].max(), self.finish_us)  # with its last wait
+        times_us = (self.start_us, self.end_us, core_us)
         start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in times_us)
         part = "" if self.start_us <= 0 and self.end_us >= self.finish_us else f": {start} to {end} µs of {finish}"
         if self.trace.window_us:
             part = f": {start} to {end} µs (simulated in part)"
-        summary = self.trace.summary
         which = f"cores {self.cores[0]} to {self.cores[-1]}" if len(self.cores) > 1 else f"core {self.core}"
         title = f"{what} of {which}{' of a FAULTY kernel' if summary['faulty'] else ''}{part}"
         if brief:
