@@ -1,6 +1,6 @@
 """The explorer in JupyterLab in Chromium: from a slider's move until the new picture is painted.
 
-The peer is the usual way to do it: ipywidgets' `interact`, building the same two panels anew at the same sharpness.
+The peer is the usual way to do it: ipywidgets' `interact`, building the same three panels anew at the same sharpness.
 """
 
 import gc
@@ -27,11 +27,13 @@ import ascend_lab as al, ipywidgets, matplotlib.pyplot as plt
 problem = al.workloads.get({preset!r})
 from ascend_lab.widgets.state.session import Session, Subject, Work
 session = Session(Subject(problem, al.Chip.load("910B2")), Work())
+vendor = al.analyze(problem, "910B2")
 def draw(value):
     result = al.analyze(problem, "910B2", al.plan(problem, "910B2", {field}=value))
-    _, (top, bottom) = plt.subplots(2, figsize=(6.9, 5), layout="constrained")
-    al.plots.footprint(result, ax=top)
-    al.plots.core_load(result, ax=bottom)
+    _, axes = plt.subplots(3, figsize=(6.9, 5), height_ratios=(1.5, 2.5, 1), layout="constrained")
+    al.plots.footprint(result, brief=True, ax=axes[0])
+    al.plots.core_load(result, baseline=vendor, brief=True, ax=axes[1])
+    al.plots.time_breakdown(result, baseline=vendor, brief=True, ax=axes[2])
     plt.show()
 control = ipywidgets.SelectionSlider(options=session.steps[{field!r}], value=session.tiling.{field})
 ipywidgets.interactive(draw, value=control)

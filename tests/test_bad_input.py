@@ -117,14 +117,16 @@ def showing_calls():
     on = {"problem": CONV, "chip": "910B2"}
     analysis, trace, plots, review = al.analyze(**on), al.simulate(**on), al.plots, al.report(CONV, "910B2")
     return [
-        (plots.core_load, {"result": analysis}, "measured ax"),
+        (plots.core_load, {"result": analysis}, "measured baseline name top_us brief ax"),
+        (plots.time_breakdown, {"result": analysis}, "baseline name baseline_name brief ax"),
+        (plots.tiles, {"trace": trace}, "core step ax"),
         *((plot, {"result": analysis}, "ax") for plot in (plots.footprint, plots.work_map)),
         (plots.roofline, {"results": analysis}, "ax"),
         (plots.sweep, {"result": al.sweep(**on)}, "variable current ax"),
-        (plots.timeline, {"trace": trace}, "core start_us end_us ax"),
+        *((plot, {"trace": trace}, "core start_us end_us brief ax") for plot in (plots.timeline, plots.occupancy)),
         *((plot, {"verification": al.verify(**on)}, "output ax") for plot in (plots.values, plots.errors)),
         (plots.pareto, {"tuning": al.tune(**on)}, "current ax"),
-        (plots.speedups, {"comparison": al.compare([CONV], "910B2")}, "ax"),
+        *((plot, {"comparison": al.compare([CONV], "910B2")}, "ax") for plot in (plots.speedups, plots.workload_time)),
         (trace.to_chrome_trace, {"path": "trace.json"}, ""),
         (review.save, {"path": "review.html"}, ""),
         (review.save_tables, {"folder": "tables", "overwrite": True}, ""),

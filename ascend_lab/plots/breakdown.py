@@ -29,6 +29,7 @@ def time_breakdown(
     `brief` leaves out the accuracy, the x axis, and the figures in the legend.
     """
     style.require_analysis(result)
+    style.require_options(brief, name, baseline_name)
     has_baseline = not np.isnan(style.baseline_figure(baseline, "launch_time_us"))
     ax = style.prepare(ax, 2.6)
     if np.isnan(result["launch_time_us"].item()):

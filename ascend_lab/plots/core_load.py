@@ -14,6 +14,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.markers import CARETDOWN
 from matplotlib.patheffects import withStroke
 
+from ascend_lab._util.arguments import positive
 from ascend_lab._util.jit import Array
 from ascend_lab._util.units import format_bytes, format_time
 from ascend_lab.analysis.variables import BOTTLENECK_WORDS
@@ -34,7 +35,7 @@ def core_load(
     baseline: xr.Dataset | None = None,
     name: str = "",
     baseline_name: str = "vendor",
-    top_us: float = 0.0,
+    top_us: float | None = None,
     brief: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
@@ -47,6 +48,7 @@ def core_load(
     the profile has only the mean of the cores.
     """
     style.require_analysis(result)
+    style.require_options(brief, name, baseline_name)
     has_baseline = not np.isnan(style.baseline_figure(baseline, "core_time_us"))
     ax = style.prepare(ax)
     if np.isnan(result["core_time_us"].values).all():
@@ -55,7 +57,8 @@ def core_load(
     launches = [_Launch(baseline, baseline_name), own] if baseline is not None and has_baseline else [own]
     seen = {} if measured is None else {kind: measured_load(measured, kind) for kind in own.cores_by_kind}
     seen_us = [each[times].values.ravel() for each in seen.values() for times in ("core_time_us", "pipe_time_us")]
-    highest = np.nanmax([top_us, *(each.slowest_us for each in launches), *itertools.chain(*seen_us)]) or 1.0
+    least_us = 0 if top_us is None else positive("top_us", top_us)
+    highest = np.nanmax([least_us, *(each.slowest_us for each in launches), *itertools.chain(*seen_us)]) or 1.0
     ax.set_ylim(0, highest)
     style.number_ticks(ax.yaxis, 130)
 

@@ -77,6 +77,7 @@ def footprint(
     `analyze`, whose memories are grey rows below. `brief` leaves out the x label and the legend.
     """
     style.require_analysis(result)
+    style.require_options(brief, baseline_name)
     memories = _memories(result, itertools.cycle(style.BUFFER_COLOURS))
     if baseline is not None:
         style.require_analysis(baseline)

@@ -35,6 +35,7 @@ def occupancy(
 
     Where the changes are too many to draw, each short stretch shows its fullest moment.
     """
+    style.require_options(brief)
     stretch = Stretch.of(trace, core, start_us, end_us)
     ax = style.prepare(ax, 3.8 if trace.tasks.kind != "vector" else 2.8)
     if stretch is None or (table := trace.occupancy(stretch.core)).empty:

@@ -101,9 +101,9 @@ def sweep(
     star_colour = style.VERMILION if result.attrs["baseline"] == "vendor's" or np.isnan(levels).all() else style.GREEN
     if vendor and not is_another_kernel:
         (place, outside), whose = _locate(result, dims, vendor), result.attrs["baseline"]
-        time = "" if np.isnan(default_us) else f", {text.number(default_us)}"
+        time = "" if np.isnan(default_us) else f", {text.number(default_us)} µs"
         if outside:
-            mark(place, f"{whose} point is off the grid ({outside}){time}", "*", star_colour, 13)
+            mark(place, f"{whose} point{time and f'{time},'} is off the grid ({outside})", "*", star_colour, 13)
         elif _has_default_time(result, place):
             mark(place, f"{whose} point{time}", "*", star_colour, 13)
         else:  # the swept fields are as in the default tiling there, but the others are not

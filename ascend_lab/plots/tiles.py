@@ -9,12 +9,12 @@ from matplotlib.lines import Line2D
 
 from ascend_lab._util.units import format_bytes
 from ascend_lab.analysis.execution.simulate import Trace
-from ascend_lab.analysis.tracing.steps import AGAIN, PART, Step, TensorTiles
+from ascend_lab.analysis.tracing.steps import AGAIN, PART, TensorTiles, TileStep
 from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW
 from ascend_lab.plots.drawing import room, style, text
 from ascend_lab.plots.drawing.spots import add_spots
 from ascend_lab.plots.drawing.stretch import require_trace
-from ascend_lab.plots.drawing.tile_sheet import BOUNDARY, CLOSE_UP, FILLS, LINES, MEMORIES, Pane, Place, Span, TileSheet
+from ascend_lab.plots.drawing.tile_sheet import BOUNDARY, CLOSE_UP, FILLS, LINES, MEMORIES, Area, Pane, Span, TileSheet
 
 # In points.
 _LINE, _BAR_LINE, _GAP, _LEAST_PANE, _GOOD_PANE, _LEAST_LAYER = 9.5, 17, 5, 27, 62, 44
@@ -44,7 +44,7 @@ def tiles(trace: Trace, core: int | None = None, step: int | None = None, *, ax:
     width, height = room.room_of(ax)
     ax.set(xlim=(0, width), ylim=(height, 0))
     sheet, top = TileSheet(words), 0.0
-    for row, pane_height in _with_heights([_Row(ax, sheet, tensor, width) for tensor in shown.tensors], height):
+    for row, pane_height in _with_heights([_TensorRow(ax, sheet, tensor, width) for tensor in shown.tensors], height):
         row.draw(top, pane_height)
         top += row.furniture_height + pane_height
     sheet.draw(ax)
@@ -52,7 +52,7 @@ def tiles(trace: Trace, core: int | None = None, step: int | None = None, *, ax:
     return ax
 
 
-def _legend(step: Step, words: dict[str, str]) -> Iterator[Any]:
+def _legend(step: TileStep, words: dict[str, str]) -> Iterator[Any]:
     marks = {mark for tensor in step.tensors for mark in tensor.marks}
     for group in ([PART], MEMORIES[:2], MEMORIES[2:], [AGAIN], [PADDING]):
         if shown := [mark for mark in group if mark in marks]:
@@ -64,7 +64,7 @@ def _legend(step: Step, words: dict[str, str]) -> Iterator[Any]:
         yield Line2D([], [], label="sequence boundary", **LINES[BOUNDARY])
 
 
-def _with_heights(rows: list["_Row"], height: float) -> list[tuple["_Row", float]]:
+def _with_heights(rows: list["_TensorRow"], height: float) -> list[tuple["_TensorRow", float]]:
     """The main tensors get the most. If there is too little for all, the lesser ones become bars, or are left out."""
 
     def spare(main_pane: float) -> float:
@@ -81,7 +81,7 @@ def _with_heights(rows: list["_Row"], height: float) -> list[tuple["_Row", float
     return [(row, _LEAST_PANE * row.has_panes + weight * each) for row, weight in zip(rows, weights, strict=True)]
 
 
-class _Row:
+class _TensorRow:
     """One tensor: its name and its bars, and under them the whole tensor and the close-ups."""
 
     def __init__(self, ax: Axes, sheet: TileSheet, tensor: TensorTiles, width: float, has_panes: bool = True) -> None:
@@ -96,8 +96,8 @@ class _Row:
         self._has_layers = self.has_panes and self._has_close_up and bool(tensor.axes.layers)
         self.furniture_height = self._head_height + _LINE * (self.has_panes + self._has_layers) + _GAP
 
-    def as_bars(self) -> "_Row":
-        return _Row(self._ax, self._sheet, self.tensor, self._width, has_panes=False)
+    def as_bars(self) -> "_TensorRow":
+        return _TensorRow(self._ax, self._sheet, self.tensor, self._width, has_panes=False)
 
     def _span(self, axis: str, marks: Iterable[str]) -> Span | None:
         at, boxes = list(self._extents).index(axis), [self.tensor.marks[m] for m in marks if m in self.tensor.marks]
@@ -131,14 +131,14 @@ class _Row:
         low, high = self._span(axis, [WINDOW]) or (0, 0)
         span = min(low, 0), max(high, extent)
         # Padding along another axis would cover the whole bar.
-        self._sheet.add(Pane(self.tensor, Place(left, top + _LINE, width, 6), {axis: span}), (PADDING, CENTRE))
+        self._sheet.add(Pane(self.tensor, Area(left, top + _LINE, width, 6), {axis: span}), (PADDING, CENTRE))
 
     def _draw_panes(self, top: float, height: float) -> None:
         across, down = self._across, self._down
         left = max(text.width(each, text.TINY) for each in (down, f"{self._extents[down]:,}")) + 5
         left = max(left, self._width / 10)
         spans = {axis: (0, self._extents[axis]) for axis in (across, down)}
-        whole = Pane(self.tensor, Place(left, top, max(0.36 * self._width - left, 40), height), spans)
+        whole = Pane(self.tensor, Area(left, top, max(0.36 * self._width - left, 40), height), spans)
         self._sheet.add(whole, (WINDOW, CENTRE, PADDING))
         self._label(whole, down)
         if not self._has_close_up:
@@ -149,7 +149,7 @@ class _Row:
         layers = self._layers(int((self._width - left) // _LEAST_LAYER))
         each_width = (self._width - left + _GAP) / len(layers) - _GAP
         for at, only in enumerate(layers):
-            pane = Pane(self.tensor, Place(left + at * (each_width + _GAP), top, each_width, height), spans, only)
+            pane = Pane(self.tensor, Area(left + at * (each_width + _GAP), top, each_width, height), spans, only)
             self._sheet.add(pane)
             self._label(pane, "" if at == 0 else None)
             for axis, index in only.items():

@@ -25,7 +25,6 @@ def timeline(
     *,
     start_us: float | None = None,
     end_us: float | None = None,
-    marked_us: tuple[float, float] | None = None,
     brief: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
@@ -35,8 +34,9 @@ def timeline(
     `start_us` as keeps the instructions apart. The start is by default that of the trace. For a mixed kernel it shows
     a cube core together with its vector cores.
 
-    `marked_us` is a start and an end to frame. `brief` leaves out the accuracy, the x label and the legend.
+    `brief` leaves out the accuracy, the x label and the legend.
     """
+    style.require_options(brief)
     stretch = Stretch.of(trace, core, start_us, end_us)
     ax = style.prepare(ax, 4.6 if trace.tasks.kind == "mix" else 3.2)
     if stretch is None:
@@ -67,8 +67,6 @@ def timeline(
         _name_bars(ax, stretch, events, "{}", "name", width, va="center")
     if row_points >= 2 * text.TINY + 4:
         _name_bars(ax, stretch, waits, "for {}", "waits_for", width, va="bottom", color=style.FAINT)
-    if marked_us:
-        ax.axvspan(*marked_us, facecolor=style.tint(style.GREY, 0.12), edgecolor=style.INK, linewidth=0.8)
     add_spots(ax, lambda: itertools.chain(_wait_spots(waits), _instruction_spots(events)))
     return ax
 

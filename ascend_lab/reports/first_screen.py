@@ -26,7 +26,7 @@ def beside_verdict(case: Case, pictures: Pictures) -> Iterator[ReportPart]:
     results = dict(zip(names, case.rated, strict=True))
     top_us = max(np.nan_to_num(each["core_time_us"].values).max() for each in results.values())
     for name, result in results.items():
-        plot = functools.partial(plots.core_load, result, name=name, top_us=top_us, brief=True)
+        plot = functools.partial(plots.core_load, result, name=name, top_us=top_us or None, brief=True)
         yield pictures.of(f"Load under “{name}” (estimated)", plot, _HEIGHT_INCHES)
     against: dict[str, Any] = {} if case.is_unchanged else {"baseline": case.rated[0], "baseline_name": names[0]}
     plot = functools.partial(plots.time_breakdown, case.rated[1], name=names[1], **against)

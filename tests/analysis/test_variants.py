@@ -133,7 +133,7 @@ def test_the_kernel_is_an_axis(tmp_path):
     lines = al.plots.sweep(grid.sel(channels=64)).get_lines()
     assert [line.get_label() for line in lines[:2]] == ["vendor's kernel", "strips"]
     assert lines[1].get_ydata().tolist() == grid["time_us"].sel(kernel="strips", channels=64).values.tolist()
-    assert al.plots.sweep(corner).texts[3].get_text() == "unwritten_output"
+    assert al.plots.sweep(corner).texts[-1].get_text() == "unwritten_output"
     plt.close("all")
 
 
@@ -156,7 +156,10 @@ def test_a_variants_sweep_has_the_vendors_time_even_where_it_is_unsupported():
     own = al.sweep(OURS, CHIP, channels=[64, 128])
     assert "vendor" not in own["channels"].attrs
     labels = [text.get_text() for text in al.plots.sweep(own).get_legend().get_texts()]
-    assert (labels[0], labels[-1]) == (f"vendor's kernel, {time_us(CONV):.4g}", "default point")
+    assert (labels[0], labels[-1]) == (
+        f"vendor's kernel, {time_us(CONV):.4g}",
+        f"default point, {time_us(OURS):.4g} µs",
+    )
     plt.close("all")
 
 

@@ -59,7 +59,7 @@ def assert_is_set_against_the_vendor(explorer, problem, chip):
         f"{100 * (ours / theirs - 1):+.1f} % time",
         f"{theirs / ours:.2f}× from {theirs:.1f} µs",
     ]
-    assert {"vendor UB", "vendor's slowest core"} <= set(explorer.picture_words)
+    assert {"vendor UB", f"{theirs:.1f} µs", f"{ours:.1f} µs"} <= set(explorer.picture_words)
 
 
 def test_a_kernel_stays_chosen_and_each_switch_saves_what_it_says(explorer):

@@ -29,7 +29,7 @@ def test_a_candidate_that_was_measured_slower_is_called_slower():
     assert result.count("as fast") == 1
     assert worse.startswith("What gets worse: The measured time rises 26.0 %")
     assert "The prediction points the other way" in trust
-    assert table_of(review, "Alternatives")["why not"][0] == "measured 20.6 % FASTER"  # 50 / 63 = 0.794
+    assert table_of(review, "Alternatives that look better")["why"][0] == "measured 20.6 % faster"  # 50 / 63 = 0.794
     assert 'class="alarming"' in review.to_html()
 
 

@@ -22,11 +22,12 @@ def review():
 
 
 def test_the_sections_come_in_order_and_every_table_says_its_basis(review):
-    assert re.findall("<h2>(.*)</h2>", review.to_html()) == [
-        *("Notes", "Problem and chip", "Tilings", "Memory and load", "Traffic and bottleneck", "Alternatives"),
+    assert re.findall("<h2.*?>(.*)</h2>", review.to_html()) == [
+        *("Notes", "Problem and chip", "Tilings", "Memory and cores", "The slowest core"),
+        *("Traffic and bottleneck", "Alternatives"),
         *("Verification and findings", "Measured times", "What is not modelled", "Reproducing this report"),
     ]
-    for table in review.tables.values():
+    for table in list(review.tables.values())[1:]:  # the first is of fields, and says so in its title
         numeric = [name for name in table if table[name].dtype.kind in "if"]
         assert "basis" in table or numeric
         assert all(re.search(r"\((exact|estimated|measured)\)", name) for name in numeric)
@@ -47,10 +48,10 @@ def test_names_stay_text_in_markdown_svg_and_csv(review, tmp_path):
     assert {*NAMES} <= {parts[0].content for parts in inlines if len(parts) == 1 and parts[0].type == "text"}
     assert {part.content for parts in inlines for part in parts if part.type == "html_inline"} <= {"<br>"}
     drawn = ["".join(ElementTree.parse(path).getroot().itertext()) for path in tmp_path.glob("my review_files/*.svg")]
-    assert len(drawn) == text.count("![]") == 7
+    assert len(drawn) == text.count("![]") == 11
     assert any(NAMES[1] in each for each in drawn)
     assert al.Study.load(*tmp_path.glob("my review_files/*.toml")) == review.study
-    with review.save_tables(tmp_path / "tables")[0].open(encoding="utf-8-sig", newline="") as file:
+    with review.save_tables(tmp_path / "tables")[1].open(encoding="utf-8-sig", newline="") as file:
         assert next(csv.reader(file))[4:7] == [f"'{NAMES[3]}", "'=1+1", NAMES[1]]
 
 
@@ -65,7 +66,9 @@ def test_a_failed_save_leaves_the_old_page_whole(review, tmp_path):
 def test_the_verdict_owns_up_to_a_worse_or_illegal_candidate():
     slower = al.report(CONV, CHIP, {"baseline": EVEN, "vendor": al.vendor_tiling(CONV, CHIP)})
     assert "The predicted time rises" in slower.verdict[1]
-    assert "FASTER" in slower.to_html()
+    better, rejected = (table for title, table in slower.tables.items() if "Alternatives" in title)
+    assert better.iloc[0, [0, -1]].str.cat(sep=": ").startswith("baseline: predicted")
+    assert not rejected["why not"].str.fullmatch("predicted .* faster").any()
     illegal = al.report(CONV, CHIP, EVEN.replace(base_dim=6144)).verdict
     assert "illegal (row_overrun)" in illegal[0]
     assert "not verified" in illegal[2]

@@ -355,7 +355,7 @@ def test_a_study_with_two_lambdas_opens_again(tmp_path):
 
 def test_a_picture_has_nothing_left_of_the_earlier_ones():
     def picture(explorer):
-        return re.sub(r"al[0-9a-f]{8}", "", page_of(explorer).view)
+        return re.sub(r'al[0-9a-f]{8}|data-subject=".*?"', "", page_of(explorer).view)
 
     explorer = al.explore()
     for name, field, values in (

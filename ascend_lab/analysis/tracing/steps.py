@@ -36,7 +36,7 @@ class TensorTiles(NamedTuple):
     sizes_bytes: dict[str, int]  # by mark, as in global memory. A window has none
 
 
-class Step(NamedTuple):
+class TileStep(NamedTuple):
     """A core's tiles during one Mmad, or from one store to the next. Its times are predicted."""
 
     core: int
@@ -65,7 +65,7 @@ class Step(NamedTuple):
         return f"Step {self.number} of core {self.core}\n{self.to_frame()}"
 
 
-class Steps(Sequence[Step]):
+class Steps(Sequence[TileStep]):
     """In program order. `shares` is given if only the core's first steps were simulated: it then tells its part.
     The steps after `end_us` are then left out, as their tiles may have readers that did not run.
 
@@ -119,7 +119,7 @@ class Steps(Sequence[Step]):
         loading = loading[loading < len(self)]
         return int(loading[np.abs(loading - len(self) // 2).argmin()]) if len(loading) else len(self) // 2
 
-    def __getitem__(self, number: int) -> Step:  # type: ignore[override]
+    def __getitem__(self, number: int) -> TileStep:  # type: ignore[override]
         if not -len(self) <= (number := whole("step", number)) < len(self):
             raise _NoSuchStepError(
                 f"Core {self.core} has the steps 0 to {len(self) - 1:,} in this trace, not {number:,}."
@@ -134,7 +134,7 @@ class Steps(Sequence[Step]):
         rows, timeline = self._rows[(self._rows >= first) & (self._rows < end)], self._recording.timeline
         tensors = [self._tiles(buffer, held[buffer], windows[buffer]) for buffer in self._parts]
         start_us, end_us = float(timeline.start_ns[rows].min()) / 1000, float(timeline.end_ns[rows].max()) / 1000
-        return Step(self.core, number, start_us, end_us, tensors, self._geometry.padding_words)
+        return TileStep(self.core, number, start_us, end_us, tensors, self._geometry.padding_words)
 
     def _tiles(self, buffer: int, held: dict[str, ByteRuns], windows: dict[str, list[Box]]) -> TensorTiles:
         tensor, problem = self._tensors[buffer], self._recording.kernel.problem

@@ -19,7 +19,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
-from ascend_lab._util.arguments import a_type
+from ascend_lab._util.arguments import a_type, flag
 from ascend_lab._util.jit import Array
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots.drawing import room, text
@@ -78,6 +78,13 @@ def require_analysis(result: object) -> None:
         and set(result["buffer_memory"].values) <= set(result["memory"].values)
     ):
         raise ArgumentError("This plot takes the whole result of ascend_lab.analyze.")
+
+
+def require_options(brief: object, *names: object) -> None:
+    flag("brief", brief)
+    for name in names:
+        if not isinstance(name, str):
+            raise ArgumentError(f"A name in a plot must be text, not {a_type(name)}.")
 
 
 def baseline_figure(baseline: xr.Dataset | None, variable: str) -> float:

@@ -42,7 +42,7 @@ _MOST_SPOTS = 60  # of one mark
 _LEAST_CELL_POINTS, _LEAST_BOUNDARY_POINTS = 3.5, 2.0
 
 
-class Place(NamedTuple):
+class Area(NamedTuple):
     left: float
     top: float
     width: float
@@ -53,7 +53,7 @@ class Pane(NamedTuple):
     """`spans` has the axis across, and then any axis down. `only` keeps the boxes that reach an index of an axis."""
 
     tensor: TensorTiles
-    place: Place
+    place: Area
     spans: Mapping[str, Span]
     only: Mapping[str, int] = {}
 

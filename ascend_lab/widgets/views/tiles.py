@@ -4,12 +4,14 @@ import functools
 from collections.abc import Callable, Hashable
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ascend_lab import plots
 from ascend_lab._util.units import counted
 from ascend_lab.analysis.execution.simulate import Trace, fits_whole, simulate_opening
-from ascend_lab.analysis.tracing.steps import Step
+from ascend_lab.analysis.tracing.steps import TileStep
 from ascend_lab.errors import ArgumentError
+from ascend_lab.plots.drawing import style
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
@@ -89,7 +91,10 @@ class TilesView(CoreView):
                 break
         at = int(np.searchsorted(stops, steps.typical if wanted is None else wanted))
         step = steps[int(stops[min(at, len(stops) - 1)])]
-        panels = _timeline_around(trace, step), functools.partial(plots.tiles, trace, core, step.number)
+        panels = (
+            functools.partial(_timeline_around, trace, step),
+            functools.partial(plots.tiles, trace, core, step.number),
+        )
         drawing = self.draw(*panels, heights_inches=[2.4 if kernel.core_kind == "mix" else 1.25, 4.1])
         note = (
             ""
@@ -100,16 +105,11 @@ class TilesView(CoreView):
         return Frame(drawing.svg, note, stepping=Stepping(step.number, stops, has_more))
 
 
-def _timeline_around(trace: Trace, step: Step) -> Callable[..., object]:
-    span_us, last_us = (
-        max(step.end_us - step.start_us, _LEAST_SPAN_US),
-        trace.window_us[1] if trace.window_us else np.inf,
-    )
-    end_us = min(step.end_us + span_us, last_us)
-    start_us, marked_us = max(end_us - 3 * span_us, 0), (step.start_us, step.end_us)
-    return functools.partial(
-        plots.timeline, trace, step.core, start_us=start_us, end_us=end_us, marked_us=marked_us, brief=True
-    )
+def _timeline_around(trace: Trace, step: TileStep, ax: Axes) -> None:
+    span_us = max(step.end_us - step.start_us, _LEAST_SPAN_US)
+    end_us = min(step.end_us + span_us, trace.window_us[1] if trace.window_us else np.inf)
+    plots.timeline(trace, step.core, start_us=max(end_us - 3 * span_us, 0), end_us=end_us, brief=True, ax=ax)
+    ax.axvspan(step.start_us, step.end_us, facecolor=style.tint(style.GREY, 0.12), edgecolor=style.INK, linewidth=0.8)
 
 
 def _step_number(typed: str) -> int:

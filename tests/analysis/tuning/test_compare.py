@@ -45,7 +45,7 @@ def test_a_failure_is_a_row_with_its_reason():
     assert "KeyError: 48" in table["message"][3]
     assert table["speedup"].isna().sum() == table.attrs["failures"] == 4
     assert table.attrs["speedup"] == table["speedup"][0]
-    assert "4 more failed" in al.plots.speedups(table).get_title("left")
+    assert "4 more without a time" in al.plots.speedups(table).get_title("left")
 
 
 @pytest.mark.parametrize("threads", [0, 1])

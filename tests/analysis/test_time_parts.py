@@ -1,0 +1,42 @@
+import pytest
+
+import ascend_lab as al
+from ascend_lab.analysis.gains import rated_analysis
+from ascend_lab.analysis.tilings import resolve
+
+CHIP, get = al.Chip.load("910B2"), al.workloads.get
+PARTS = [f"{part}_time_us" for part in ("launch", "arithmetic", "copy", "scalar", "waiting", "imbalance")]
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [*map(get, ("mixed_4k", "decode_1", "hunyuan_enc_down", "fill_1m")), get("short_chunks").using("diagonal")],
+    ids=lambda problem: problem.describe(),
+)
+def test_the_parts_add_up_and_the_launch_is_what_the_slowest_core_leaves(problem):
+    result = al.analyze(problem, CHIP)
+    parts_us = [result[name].item() for name in PARTS]
+    assert min(parts_us) >= 0
+    assert sum(parts_us) == pytest.approx(result.time_us.item())
+    assert parts_us[0] == pytest.approx((result.time_us - result.core_time_us.max()).item())
+
+
+def test_idle_cores_are_an_uneven_load():
+    result = al.analyze(problem := al.Elementwise("exp", 12 * 2**16), CHIP, al.plan(problem, CHIP, block_dim=12))
+    assert result.imbalance_time_us.item() == pytest.approx(result.core_time_us[0].item() * 36 / 48)
+    assert result.arithmetic_time_us.item() == pytest.approx(result.pipe_time_us.sel(core=0, pipe="V").item() / 4)
+
+
+def test_no_parts_without_a_time_for_every_core():
+    problem = get("short_chunks")
+    assert al.analyze(problem, CHIP, al.plan(problem, CHIP).replace(base_dim=6144))[PARTS].to_array().isnull().all()
+    assert al.simulate(problem, CHIP, cores=[0]).summary[PARTS].to_array().isnull().all()
+
+
+def test_a_reports_pictures_have_the_time_that_tune_states():
+    best = al.tune(layer := get("r3d18_down"), CHIP)
+    result = rated_analysis(*resolve(layer, CHIP, best.tiling))
+    assert result.time_us.item() == pytest.approx(best.time_us) != best.analyzed_time_us
+    assert result.core_time_us.values == pytest.approx(
+        al.simulate(layer, CHIP, best.tiling).summary.core_time_us.values, rel=0.03
+    )
