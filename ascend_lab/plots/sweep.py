@@ -220,7 +220,7 @@ def _heat_map(ax: Axes, values: Array, quantity: str, levels: list[float], is_ga
     bar.set_label(quantity, fontsize=text.NORMAL)
     bar.ax.yaxis.set_major_locator(MaxNLocator(6))
     bar.ax.yaxis.set_minor_locator(NullLocator())
-    bar.ax.yaxis.set_major_formatter("{x:,.12g}")
+    bar.ax.yaxis.set_major_formatter("{x:,.15g}")
     return bar.ax
 
 

@@ -14,7 +14,17 @@ from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW
 from ascend_lab.plots.drawing import room, style, text
 from ascend_lab.plots.drawing.spots import add_spots
 from ascend_lab.plots.drawing.stretch import require_trace
-from ascend_lab.plots.drawing.tile_sheet import BOUNDARY, CLOSE_UP, FILLS, LINES, MEMORIES, Area, Pane, Span, TileSheet
+from ascend_lab.plots.drawing.tile_sheet import (
+    BOUNDARY,
+    CLOSE_UP,
+    FILLS,
+    LINES,
+    MEMORIES,
+    Area,
+    Extent,
+    Pane,
+    TileSheet,
+)
 
 # In points.
 _LINE, _BAR_LINE, _GAP, _LEAST_PANE, _GOOD_PANE, _LEAST_LAYER = 9.5, 17, 5, 27, 62, 44
@@ -99,7 +109,7 @@ class _TensorRow:
     def as_bars(self) -> "_TensorRow":
         return _TensorRow(self._ax, self._sheet, self.tensor, self._width, has_panes=False)
 
-    def _span(self, axis: str, marks: Iterable[str]) -> Span | None:
+    def _span(self, axis: str, marks: Iterable[str]) -> Extent | None:
         at, boxes = list(self._extents).index(axis), [self.tensor.marks[m] for m in marks if m in self.tensor.marks]
         if not boxes:
             return None
@@ -165,7 +175,7 @@ class _TensorRow:
             in_whole = top + height * np.clip(index / self._extents[down], 0, 1)
             self._sheet.lines[CLOSE_UP].append([(right, in_whole), (right + 12, y)])
 
-    def _close_span(self, axis: str) -> Span:
+    def _close_span(self, axis: str) -> Extent:
         """With a little of what is around it."""
         low, high = self._span(axis, [*MEMORIES, WINDOW]) or (0, 1)
         margin = max((high - low) // 8, 1)

@@ -1,7 +1,7 @@
 """The parts of a report, free of any markup. Every string in them is plain text."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -31,11 +31,14 @@ class Points(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """`svg` fits a phone, and several stand side by side on a wider page. That takes `wide_svg` if there is one."""
+    """`svg` fits a phone, and several stand side by side on a wider page. That takes `wide_svg` if there is one.
 
-    svg: str
+    They are drawn when they are first called, so a script that reads only the verdict or the tables does not wait.
+    """
+
     caption: str
-    wide_svg: str = ""
+    svg: Callable[[], str]
+    wide_svg: Callable[[], str] | None = None
 
 
 class Table(NamedTuple):

@@ -53,8 +53,8 @@ def _block(part: ReportPart, attach: Callable[[str, str], str]) -> str:
             return textwrap.indent(text, "    ")
         case Points(points, _):
             return "\n".join(f"- **{_inert(label)}:** {_inert(text)}" for label, text in points)
-        case Picture(narrow, caption, wide):
-            svg = wide or narrow
+        case Picture(caption, narrow, wide):
+            svg = (wide or narrow)()
             return f"{_inert(caption)}\n\n![]({quote(attach(svg.replace('>', f'>{_PAPER}', 1), '.svg'))})"
         case Table(title, frame, _):
             rows = [

@@ -1,5 +1,6 @@
 """A report's figures, in the widths at which a phone, a laptop and a printed page can read them."""
 
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -18,7 +19,11 @@ class Pictures:
         self, caption: str, plot: Callable[..., object], height_inches: float, wide_height_inches: float = 0
     ) -> Picture:
         """With a second height, a page that has the room gets a wide drawing."""
-        narrow = svg.draw(next(self._ids), NARROW_INCHES, [height_inches], plot).svg
-        if not wide_height_inches:
-            return Picture(narrow, caption)
-        return Picture(narrow, caption, svg.draw(next(self._ids), WIDE_INCHES, [wide_height_inches], plot).svg)
+        narrow = self._drawing(plot, NARROW_INCHES, height_inches)
+        return Picture(
+            caption, narrow, self._drawing(plot, WIDE_INCHES, wide_height_inches) if wide_height_inches else None
+        )
+
+    def _drawing(self, plot: Callable[..., object], width_inches: float, height_inches: float) -> Callable[[], str]:
+        name = next(self._ids)
+        return functools.cache(lambda: svg.draw(name, width_inches, [height_inches], plot).svg)

@@ -52,7 +52,7 @@ def cause_of(error: Exception) -> str:
     return f"{place}\n{traceback.format_exception_only(error)[-1].strip()}"
 
 
-class Result(NamedTuple):
+class Briefing(NamedTuple):
     """It stands in place of a notice's text, which then unfolds at a click."""
 
     summary: str
@@ -63,7 +63,7 @@ class Notice(NamedTuple):
     severity: Severity
     text: str
     stays: bool = False  # until the user closes it
-    result: Result | None = None
+    result: Briefing | None = None
 
 
 class Notices:
@@ -77,7 +77,7 @@ class Notices:
     def newest(self) -> int:
         return max(self.by_number, default=0)
 
-    def add(self, severity: Severity, text: str, stays: bool = False, result: Result | None = None) -> None:
+    def add(self, severity: Severity, text: str, stays: bool = False, result: Briefing | None = None) -> None:
         notice = Notice(severity, in_page_words(text), stays, result)
         self.by_number = {number: each for number, each in self.by_number.items() if each != notice}
         self.by_number[next(self._numbers)] = notice

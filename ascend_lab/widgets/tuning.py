@@ -15,7 +15,7 @@ from ascend_lab.kernels.base.problem import DEFAULT_KERNEL
 from ascend_lab.reports.document import Table
 from ascend_lab.reports.html_page import table_html
 from ascend_lab.widgets.background import Lane
-from ascend_lab.widgets.notices import Result
+from ascend_lab.widgets.notices import Briefing
 from ascend_lab.widgets.state.controller import LAYERS_TAB, Controller, route_words
 from ascend_lab.widgets.state.session import Session
 from ascend_lab.widgets.state.sliders import Sliders
@@ -122,7 +122,7 @@ def _search(sessions: Collection[Session]) -> None:
         session.subject.tune(session.target)
 
 
-def _result(asked: Session, found: Tuning) -> Result:
+def _result(asked: Session, found: Tuning) -> Briefing:
     old, new = asked.baseline.side, Side(asked.kernel, found.tiling)
     results = {asked.baseline_name: rated_analysis(*old)}
     if old.is_same(new):
@@ -133,4 +133,4 @@ def _result(asked: Session, found: Tuning) -> Result:
         sentences = [f"The tuned tiling {gain}{', by simulation' * found.is_simulated}."]
         sentences += causes_in_time(*results.values())[:1]
         sentences += ["That is within the model's error."] * found.within_error
-    return Result(" ".join(sentences), table_html(Table("", side_by_side.in_brief(results))))
+    return Briefing(" ".join(sentences), table_html(Table("", side_by_side.in_brief(results))))

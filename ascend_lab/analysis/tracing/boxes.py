@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.kernels.base.geometry import Box, TensorAxes
+from ascend_lab.kernels.base.geometry import Ranges, TensorAxes
 from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.simulated.footprint import joined_ranges, united_if_long
 from ascend_lab.kernels.simulated.recording import Recording
@@ -130,7 +130,7 @@ class StoredTensor(NamedTuple):
         extents = list(self.axes.extents.values())
         return np.minimum(low @ weights, extents), np.minimum(last @ weights + 1, extents)
 
-    def listed(self, boxes: Iterable[Box]) -> Shares:
+    def listed(self, boxes: Iterable[Ranges]) -> Shares:
         """They may reach outside the tensor."""
         table = np.array([[box[axis] for axis in self.axes.extents] for box in boxes], np.int64)
         table = table.reshape(-1, len(self.axes.extents), 2)
@@ -145,5 +145,5 @@ class StoredTensor(NamedTuple):
         return Shares(self.axes.extents, np.zeros(is_real.sum(), np.int64), start[is_real], stop[is_real])
 
 
-def each_box(boxes: Shares) -> list[Box]:
+def each_box(boxes: Shares) -> list[Ranges]:
     return [dict(zip(boxes.axes, zip(start, stop, strict=True), strict=True)) for _, start, stop in boxes]

@@ -15,7 +15,7 @@ from ascend_lab.analysis.tracing.events import first_access
 from ascend_lab.analysis.tracing.lives import lives_of
 from ascend_lab.analysis.tracing.origins import Origins
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Box, TensorAxes
+from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Ranges, TensorAxes
 from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.simulated.recording import Recording
 from ascend_lab.runtime.architecture import MTE2
@@ -136,7 +136,7 @@ class Steps(Sequence[TileStep]):
         start_us, end_us = float(timeline.start_ns[rows].min()) / 1000, float(timeline.end_ns[rows].max()) / 1000
         return TileStep(self.core, number, start_us, end_us, tensors, self._geometry.padding_words)
 
-    def _tiles(self, buffer: int, held: dict[str, ByteRuns], windows: dict[str, list[Box]]) -> TensorTiles:
+    def _tiles(self, buffer: int, held: dict[str, ByteRuns], windows: dict[str, list[Ranges]]) -> TensorTiles:
         tensor, problem = self._tensors[buffer], self._recording.kernel.problem
         marks = {PART: self._parts[buffer]} | {mark: tensor.boxes(runs) for mark, runs in held.items()}
         marks |= {mark: tensor.listed(windows[mark]) for mark in (WINDOW, CENTRE, PADDING)}
@@ -176,9 +176,9 @@ class Steps(Sequence[TileStep]):
                 parts[buffer] = tensor.overlap(tensor.listed(marks[WINDOW]), everything)
         return parts
 
-    def _windows(self, outputs: list[Box]) -> dict[int, dict[str, list[Box]]]:
+    def _windows(self, outputs: list[Ranges]) -> dict[int, dict[str, list[Ranges]]]:
         """By buffer and mark. The main output's own window is the tile itself."""
-        found: dict[int, dict[str, list[Box]]] = defaultdict(lambda: defaultdict(list))
+        found: dict[int, dict[str, list[Ranges]]] = defaultdict(lambda: defaultdict(list))
         buffers = {tensor.name: buffer for buffer, tensor in self._tensors.items()}
         for output in outputs:
             found[self._main_output][WINDOW].append(output)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.problem import Problem
 
-Box = Mapping[str, tuple[int, int]]  # a start and a stop for each axis
+Ranges = Mapping[str, tuple[int, int]]  # a start and a stop for each axis
 
 WINDOW, CENTRE, PADDING = "window", "centre", "padding"
 
@@ -39,7 +39,7 @@ class Geometry:
         names = spec.dims if spec and spec.shape == shape else unnamed
         return TensorAxes.plain(("element",) if names == ("dim_0",) else names, shape)
 
-    def windows(self, output: Box) -> Iterator[tuple[str, str, Box]]:
+    def windows(self, output: Ranges) -> Iterator[tuple[str, str, Ranges]]:
         """What a box of the main output needs: a tensor, a mark and a box of that tensor.
 
         The `WINDOW` less its `CENTRE` is the halo. `PADDING` is the part of the window that the tensor does not give.
@@ -50,6 +50,6 @@ class Geometry:
         """By axis: the places where one sequence ends and the next starts."""
         return {}
 
-    def boxes_of_share(self, share: Box) -> Iterator[Box]:
+    def boxes_of_share(self, share: Ranges) -> Iterator[Ranges]:
         """One of the kernel's `Shares`, in the main output's own axes."""
         yield share

@@ -7,7 +7,7 @@ import numpy as np
 from ascend_lab._util.integers import ceil_div, round_up
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.vector_costs import BLOCK_BYTES
-from ascend_lab.kernels.base.geometry import WINDOW, Box, Geometry, TensorAxes
+from ascend_lab.kernels.base.geometry import WINDOW, Geometry, Ranges, TensorAxes
 from ascend_lab.kernels.matmul.problem import Matmul
 from ascend_lab.kernels.tensors.spec import TensorSpec
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
@@ -56,6 +56,6 @@ class MatmulGeometry(Geometry):
         plain = TensorAxes.plain(self._specs[tensor].dims, self._specs[tensor].shape)
         return TensorAxes(stored_shape, dict(zip(plain.extents, stored_dims, strict=True)), plain.extents)
 
-    def windows(self, output: Box) -> Iterator[tuple[str, str, Box]]:
+    def windows(self, output: Ranges) -> Iterator[tuple[str, str, Ranges]]:
         box = {**output, "depth": (0, self._problem.k)}
         return ((tensor, WINDOW, box) for tensor in self._problem.inputs)

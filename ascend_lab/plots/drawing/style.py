@@ -115,7 +115,7 @@ def number_ticks(axis: Axis, length_points: float, integer: bool = False) -> Non
     each = text.width(f"{high:,.{digits}f}") + 22 if axis.axis_name == "x" else 24  # type: ignore[attr-defined]
     bins = int(np.clip(length_points // each, 1, 8))
     axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], integer=integer, min_n_ticks=min(bins, 2 - integer)))
-    axis.set_major_formatter("{x:,.12g}")
+    axis.set_major_formatter("{x:,.15g}")
 
 
 def label(ax: Axes, title: str, x: str, y: str = "", accuracy: str = "") -> None:

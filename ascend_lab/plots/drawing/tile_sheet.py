@@ -14,10 +14,10 @@ from ascend_lab._util.jit import Array
 from ascend_lab.analysis.tracing.steps import AGAIN, PART, TensorTiles
 from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW
 from ascend_lab.plots.drawing import style, text
-from ascend_lab.plots.drawing.regions import Region
+from ascend_lab.plots.drawing.regions import Cover
 from ascend_lab.plots.drawing.spots import Spot
 
-Span = tuple[int, int]
+Extent = tuple[int, int]
 
 MEMORIES = ("L1", "UB", "L0A", "L0B", "L0C", "BT")
 _IN_L0 = {"facecolor": style.tint(style.OLIVE, 0.85)}
@@ -54,7 +54,7 @@ class Pane(NamedTuple):
 
     tensor: TensorTiles
     place: Area
-    spans: Mapping[str, Span]
+    spans: Mapping[str, Extent]
     only: Mapping[str, int] = {}
 
     def points(self, start: Array, stop: Array) -> tuple[Array, Array, Array]:
@@ -101,9 +101,9 @@ class TileSheet:
         for mark, (start, stop) in boxes.items():
             low, high, _ = pane.points(start, stop)
             if len(low) and mark in LINES:
-                self.lines[mark] += Region.of(low, high).outline()
+                self.lines[mark] += Cover.of(low, high).outline()
             elif len(low):
-                self._fills[mark] += Region.of(low, high).corners()
+                self._fills[mark] += Cover.of(low, high).corners()
         for axis, (first, end) in pane.spans.items():
             if end - first <= max(pane.place[2:]) and len(pane.spans) > 1:
                 self.lines[CELLS] += pane.lines_at(axis, np.arange(first, end), _LEAST_CELL_POINTS)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ascend_lab._util.jit import Array
-from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Box, Geometry, TensorAxes
+from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Geometry, Ranges, TensorAxes
 from ascend_lab.kernels.causal_conv1d.model.split import NONE
 from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
 
@@ -25,7 +25,7 @@ class CausalGeometry(Geometry):
             return TensorAxes.plain(("sequence", "history", "channel"), stored_shape)  # the snapshot
         return super().axes(tensor, stored_shape)
 
-    def windows(self, output: Box) -> Iterator[tuple[str, str, Box]]:
+    def windows(self, output: Ranges) -> Iterator[tuple[str, str, Ranges]]:
         """Only the first sequence gets its padding. That of the others would cover tokens of the same tile."""
         (first, stop), history, sequences = output["token"], self._problem.width - 1, self._sequences
         channels, ends = {"channel": output["channel"]}, sequences["start"] + sequences["length"]

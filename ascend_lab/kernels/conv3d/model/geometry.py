@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Box, Geometry, TensorAxes
+from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Geometry, Ranges, TensorAxes
 from ascend_lab.kernels.conv3d.model.layer import Layer
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.conv3d.shape import ACTIVATION_DIMS
@@ -34,7 +34,7 @@ class Conv3dGeometry(Geometry):
     def _k(self, fused_groups: int) -> int:
         return fused_groups * self._layer.k if self._layer.packed else fused_groups * self._layer.cin
 
-    def windows(self, output: Box) -> Iterator[tuple[str, str, Box]]:
+    def windows(self, output: Ranges) -> Iterator[tuple[str, str, Ranges]]:
         problem, layer, (first, stop) = self._problem, self._layer, output["channel"]
         cin_each, cout_each = layer.cin // problem.groups, layer.cout // problem.groups
         channels = first // cout_each * cin_each, ((stop - 1) // cout_each + 1) * cin_each
@@ -54,7 +54,7 @@ class Conv3dGeometry(Geometry):
         yield "weight", WINDOW, {"out_channel": rows, "k": (self._k(group), self._k(last_group + 1))}
         yield "bias", WINDOW, {"out_channel": output["channel"]}
 
-    def boxes_of_share(self, share: Box) -> Iterator[Box]:
+    def boxes_of_share(self, share: Ranges) -> Iterator[Ranges]:
         """A stretch of pixels is the end of a row, some whole rows, and the start of a row."""
         (start, stop), width = share["pixel"], self._layer.wo
         while start < stop:
