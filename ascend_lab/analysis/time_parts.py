@@ -61,7 +61,9 @@ def time_part_variables(load: Load, pipes: Sequence[str], per_block: int, time_u
     on_cores_us = np.diff([0, *busy_ns, core_ns.mean(), core_ns.max()]).clip(min=0) / 1000
     parts_us = [time_us - on_cores_us.sum(), *on_cores_us]
     return {
-        name: variable((), np.nan if math.isnan(parts_us[0]) else part_us, part.meaning, "µs", "estimated")
+        name: variable(
+            (), np.nan if math.isnan(parts_us[0]) else part_us, f"predicted {part.meaning}", "µs", "estimated"
+        )
         for (name, part), part_us in zip(TIME_PARTS.items(), parts_us, strict=True)
     }
 

@@ -7,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axis import Axis
 from matplotlib.legend import Legend
 from matplotlib.offsetbox import OffsetBox
+from matplotlib.ticker import FixedLocator
 
 from ascend_lab.plots.drawing import svg
 from ascend_lab.plots.drawing.room import tick_labels
@@ -26,6 +27,7 @@ class LiveFigure:
         for index, (plot, ax) in enumerate(zip(plots, self._figure.axes, strict=True)):
             for artist in (*ax.collections, *ax.lines, *ax.patches, *ax.texts, *ax.artists):
                 artist.remove()
+            ax.xaxis.set_major_locator(FixedLocator([0]))  # the last plot may have had no ticks, and so more room
             plot(ax=ax)
             furniture |= {f"x{index}": (ax.xaxis, _look_of(ax.xaxis)), f"y{index}": (ax.yaxis, _look_of(ax.yaxis))}
             if legend := ax.get_legend():

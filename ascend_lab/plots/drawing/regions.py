@@ -10,13 +10,13 @@ from ascend_lab.plots.drawing.style import rectangles
 _GRAIN, _LEAST_SIZE = 0.25, 1.0  # so a million boxes take no longer than the picture has places, and none is unseen
 
 
-class Cover(NamedTuple):
+class BoxUnion(NamedTuple):
     xs: Array
     ys: Array
     is_covered: Array  # (x, y), between the edges
 
     @classmethod
-    def of(cls, low: Array, high: Array) -> "Cover":
+    def of(cls, low: Array, high: Array) -> "BoxUnion":
         """Each box has a row with its x and y in both."""
         low = np.round(low / _GRAIN) * _GRAIN
         high = np.maximum(np.round(high / _GRAIN) * _GRAIN, low + _LEAST_SIZE)

@@ -42,13 +42,15 @@ class Stretch(NamedTuple):
             return None
         cores = trace.tasks.block_of(core := trace.chosen_core(core))
         ends_us = trace.events["end_us"][trace.events["core"].isin(cores)]
+        finish_us = np.fmax(trace.summary["core_time_us"].values[cores].max(), ends_us.max())  # with its last wait
         if end_us is None:
-            end_us = ends_us[ends_us > start_us].nsmallest(_OPENING_INSTRUCTIONS).clip(upper=last_us).max()
+            end_us = ends_us[ends_us > start_us].nsmallest(_OPENING_INSTRUCTIONS).max()
+            end_us = min(finish_us if end_us == ends_us.max() and not trace.window_us else end_us, last_us)
         if not start_us < end_us:
             raise ArgumentError(
                 f"The window must lie within {first_us:g} to {ends_us.max():.3f} µs, and end after it starts."
             )
-        return cls(trace, core, cores, start_us, end_us, ends_us.max())
+        return cls(trace, core, cores, start_us, end_us, finish_us)
 
     def within(self, table: pd.DataFrame) -> pd.DataFrame:
         """The rows of the trace's events or waits."""
@@ -62,8 +64,7 @@ class Stretch(NamedTuple):
         """The x axis and the title. The y ticks must be set."""
         digits = max(0, 2 - math.floor(math.log10(self.end_us - self.start_us)))  # enough to tell the two ends apart
         summary = self.trace.summary
-        core_us = np.fmax(summary["core_time_us"].values[self.cores].max(), self.finish_us)  # with its last wait
-        times_us = (self.start_us, self.end_us, core_us)
+        times_us = (self.start_us, self.end_us, self.finish_us)
         start, end, finish = (f"{each:,.{digits if each else 0}f}" for each in times_us)
         part = "" if self.start_us <= 0 and self.end_us >= self.finish_us else f": {start} to {end} µs of {finish}"
         if self.trace.window_us:

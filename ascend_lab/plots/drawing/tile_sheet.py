@@ -14,7 +14,7 @@ from ascend_lab._util.jit import Array
 from ascend_lab.analysis.tracing.steps import AGAIN, PART, TensorTiles
 from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW
 from ascend_lab.plots.drawing import style, text
-from ascend_lab.plots.drawing.regions import Cover
+from ascend_lab.plots.drawing.regions import BoxUnion
 from ascend_lab.plots.drawing.spots import Spot
 
 Extent = tuple[int, int]
@@ -101,9 +101,9 @@ class TileSheet:
         for mark, (start, stop) in boxes.items():
             low, high, _ = pane.points(start, stop)
             if len(low) and mark in LINES:
-                self.lines[mark] += Cover.of(low, high).outline()
+                self.lines[mark] += BoxUnion.of(low, high).outline()
             elif len(low):
-                self._fills[mark] += Cover.of(low, high).corners()
+                self._fills[mark] += BoxUnion.of(low, high).corners()
         for axis, (first, end) in pane.spans.items():
             if end - first <= max(pane.place[2:]) and len(pane.spans) > 1:
                 self.lines[CELLS] += pane.lines_at(axis, np.arange(first, end), _LEAST_CELL_POINTS)

@@ -104,7 +104,8 @@ class TimelineView(CoreView):
             if trace.events.empty:
                 return Frame("", f"{who} issues nothing under this tiling.", "warning")
             ends_us = np.sort(trace.events["end_us"].to_numpy())
-            edges_us = np.unique([0.0, *ends_us[zoom - 1 :: zoom], ends_us[-1]])
+            finish_us = np.nanmax([ends_us[-1], *trace.summary["core_time_us"].values])
+            edges_us = np.unique([0.0, *ends_us[zoom - 1 : -1 : zoom], finish_us])
             size = f"{who} issues {counted(len(ends_us), 'instruction')}."
         part = _part_at(edges_us, at_us)
         times = time_beside_stated(trace, session.time_us if core == slowest else math.nan)
