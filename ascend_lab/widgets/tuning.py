@@ -129,8 +129,8 @@ def _result(asked: Session, found: Tuning) -> Briefing:
         sentences = [f"The tuner found nothing faster than the {asked.baseline_name} tiling."]
     else:
         results["tuned"] = rated_analysis(*new)
-        gain = "has a time" if math.isnan(found.speedup) else f"is a predicted {found.speedup:.2f}× as fast"
-        sentences = [f"The tuned tiling {gain}{', by simulation' * found.is_simulated}."]
+        gain = f"Predicted{' by simulation' * found.is_simulated}: {found.speedup:.2f}× as fast."
+        sentences = ["Only the tuned tiling has a time." if math.isnan(found.speedup) else gain]
         sentences += causes_in_time(*results.values())[:1]
         sentences += ["That is within the model's error."] * found.within_error
     return Briefing(" ".join(sentences), table_html(Table("", side_by_side.in_brief(results))))

@@ -78,7 +78,8 @@ def test_a_kernel_stays_chosen_and_each_switch_saves_what_it_says(explorer):
     assert explorer.worths["mul_and_add"] == f"would save {saved_us:.1f} µs"
     explorer.turn_to("Sweep")
     assert f"vendor's kernel, {time_us(get(name), chip):.4g}" in explorer.picture_words
-    assert [words for words in explorer.picture_words if "point" in words] == ["default point"]
+    starred = f"default tiling, {time_us(problem, chip):.4g} µs; its other fields differ"
+    assert [words for words in explorer.picture_words if "default" in words or "point" in words] == [starred]
 
 
 def test_a_users_kernel_waits_while_it_cannot_run_the_problem(explorer):

@@ -124,8 +124,9 @@ class Walk:
         else:
             assert figures["predicted time"] == f"illegal ({result.reason.item()})"
         if page.tab == "Footprint, load" and result.legal:
-            title = f"imbalance {figures['imbalance']}, {result.active_cores.item()} of {result.sizes['core']} busy"
-            assert f"Load on each core: {title}" in page.picture_words
+            words, idle = page.picture_words, result.sizes["core"] - result.active_cores.item()
+            assert f"Load on each core: imbalance {figures['imbalance']}" in [each.split(", ")[0] for each in words]
+            assert [each for each in words if " waits " in f" {each}"][-1].endswith(f", {idle} idle")
 
         exec(page.python, copied := {"clear": own_kernels.clear})
         assert (copied["problem"], copied["chip"].name, copied["tiling"]) == (problem, work.chip, tiling)

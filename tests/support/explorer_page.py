@@ -226,7 +226,7 @@ class ExplorerPage:
 
     @property
     def messages(self):
-        return self.text(".al-messages .al-notice span, form .al-notice span")
+        return self.text(".al-messages .al-notice > span, .al-result, form .al-notice span")
 
     @property
     def tab(self):

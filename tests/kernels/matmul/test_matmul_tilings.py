@@ -66,7 +66,8 @@ def test_a_sweep_labels_named_choices_and_agrees_with_analyze():
     assert point["time_us"].item() == al.analyze(PROBLEM, CHIP, NAMED)["time_us"].item()
     assert al.sweep(PROBLEM, CHIP, rounds=[1, 2])["split"].values.tolist() == ["round_robin", "rectangles"]
     legend = al.plots.sweep(result, current=NAMED.as_dict()).figure.findobj(lambda artist: hasattr(artist, "get_text"))
-    assert {"current", "default point"} <= {each.get_text() for each in legend}
+    default_us = al.analyze(PROBLEM, CHIP)["time_us"].item()
+    assert {"current", f"default point, {default_us:.4g} µs"} <= {each.get_text() for each in legend}
 
 
 def test_tune_beats_a_sweep_and_keeps_its_limits():
