@@ -14,7 +14,7 @@ dependencies:
   - matplotlib-base>=3.9,<3.12
   - ml_dtypes>=0.5
   - netcdf4>=1.7
-  - numba>=0.61
+  - numba>=0.61,<0.69
   - numpy>=2.0
   - openpyxl>=3.1
   - pandas>=2.2.2

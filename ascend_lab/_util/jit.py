@@ -40,12 +40,12 @@ def jitable(function: Function) -> Function:
 
     It is always inlined, since Numba passes a tuple or an array as all its fields, which costs more than most rules.
     """
-    return cast(Function, register_jitable(**_CALLEE_OPTIONS, forceinline=True)(function))
+    return cast(Function, register_jitable(**_CALLEE_OPTIONS, forceinline=True)(_named_if_closure(function)))
 
 
 def outlined(function: Function) -> Function:
     """Like `jitable`, for a long function: inlining it would only slow the compiler."""
-    return cast(Function, register_jitable(**_CALLEE_OPTIONS)(function))
+    return cast(Function, register_jitable(**_CALLEE_OPTIONS)(_named_if_closure(function)))
 
 
 def fused(function: Function) -> Function:
@@ -113,9 +113,15 @@ def _named_by_content(function: Function) -> Function:
     mistaken for each other.
     """
     captured = [getattr(cell.cell_contents, "__qualname__", cell.cell_contents) for cell in function.__closure__ or ()]
-    content = _source_digest(function.__module__) + repr(captured).encode()
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        content = _source_digest(function.__module__) + repr(captured).encode()
     function.__qualname__ += "_" + hashlib.sha256(content).hexdigest()[:12]
     return function
+
+
+def _named_if_closure(function: Function) -> Function:
+    """Its caller's name then covers what it captures."""
+    return _named_by_content(function) if function.__closure__ else function
 
 
 @functools.cache

@@ -50,6 +50,7 @@ TIME_PARTS = {
         "A less even load",
     ),
 }
+_, *_MEANS, _UNEVEN = TIME_PARTS.values()
 
 
 def time_part_variables(load: Load, pipes: Sequence[str], per_block: int, time_us: float) -> dict[str, xr.Variable]:
@@ -74,14 +75,31 @@ def parts_of(result: xr.Dataset) -> dict[TimePart, float]:
 
 def causes_in_time(before: xr.Dataset, after: xr.Dataset) -> list[str]:
     """A sentence for each part that changes much. Those that go the way of the whole come first."""
-    was, now = parts_of(before), parts_of(after)
-    saved_us = {part: was[part] - now[part] for part in was}
+    saved_us, where = _savings_us(before, after)
     least_us = max(_WORTH_SAYING * max(map(abs, saved_us.values())), 0.05)  # less would be shown as 0.0
     if math.isnan(total_us := sum(saved_us.values())):
         return []
-    notable = sorted((part for part in was if abs(saved_us[part]) >= least_us), key=lambda part: -abs(saved_us[part]))
+    notable = [
+        part for part in sorted(saved_us, key=lambda part: -abs(saved_us[part])) if abs(saved_us[part]) >= least_us
+    ]
     sentences: list[str] = []
     for part in sorted(notable[:_MOST_SAID], key=lambda part: saved_us[part] * total_us < 0):
         change = f"{part.if_less} saves" if saved_us[part] > 0 else f"{part.if_more} costs"
-        sentences.append(f"{change} {'' if sentences else 'a predicted '}{format_time(abs(saved_us[part]))}.")
+        time = f"{'' if sentences else 'a predicted '}{format_time(abs(saved_us[part]))}"
+        sentences.append(f"{change} {time}{where * (part in _MEANS)}.")
     return sentences
+
+
+def _savings_us(before: xr.Dataset, after: xr.Dataset) -> tuple[dict[TimePart, float], str]:
+    """Where both loads are uneven, the part "uneven load" shrinks with the means, though the load is no more even.
+
+    If that is much, it counts for the means. They then hold for the slowest core, and the words say so.
+    """
+    was, now = parts_of(before), parts_of(after)
+    saved_us = {part: was[part] - now[part] for part in was}
+    shared_excess = min(each[_UNEVEN] / (sum(each[part] for part in _MEANS) or 1) for each in (was, now))
+    moved_us = {part: shared_excess * saved_us[part] for part in _MEANS}
+    if not abs(sum(moved_us.values())) > _WORTH_SAYING * max(map(abs, saved_us.values())):
+        return saved_us, ""
+    moved_us[_UNEVEN] = -sum(moved_us.values())
+    return {part: each_us + moved_us.get(part, 0) for part, each_us in saved_us.items()}, " on the slowest core"

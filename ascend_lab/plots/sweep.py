@@ -104,10 +104,10 @@ def sweep(
         time = "" if np.isnan(default_us) else f", {text.number(default_us)} µs"
         if outside:
             mark(place, f"{whose} point{time and f'{time},'} is off the grid ({outside})", "*", star_colour, 13)
-        elif _has_default_time(result, place):
+        elif not (why := _why_no_default_cell(result, place)):
             mark(place, f"{whose} point{time}", "*", star_colour, 13)
-        else:  # the swept fields are as in the default tiling there, but the others are not
-            name = f"{whose} tiling{time}; its other fields differ"
+        else:
+            name = f"{whose} tiling{time or ' is not shown'}; {why}"
             mark([place[0] if scale is ax else 0.5, default_us], name, "*", star_colour, 13, scale)
     if current is not None:
         place, outside = _locate(result, dims, current)
@@ -133,11 +133,14 @@ def _locate(result: xr.Dataset, dims: list[str], point: Mapping[str, Any]) -> tu
     return place, ", ".join(f"{axis}={point.get(axis)}" for axis in elsewhere or dims) * bool(np.isnan(place).any())
 
 
-def _has_default_time(result: xr.Dataset, place: list[float]) -> bool:
-    if "default_time_us" not in result.attrs or not all(at.is_integer() for at in place):
-        return "default_time_us" not in result.attrs
+def _why_no_default_cell(result: xr.Dataset, place: list[float]) -> str:
+    if "default_time_us" not in result.attrs:
+        return ""
+    if not all(at.is_integer() for at in place):
+        return "it lies between the steps"
     cell_us = result["time_us"].values[tuple(map(int, place))]
-    return bool(np.isclose(cell_us, result.attrs["default_time_us"], rtol=1e-6, equal_nan=True))
+    is_default = np.isclose(cell_us, result.attrs["default_time_us"], rtol=1e-6, equal_nan=True)
+    return "" if is_default else "its other fields differ"
 
 
 def _spots(

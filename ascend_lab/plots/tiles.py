@@ -54,7 +54,16 @@ def tiles(trace: Trace, core: int | None = None, step: int | None = None, *, ax:
     width, height = room.room_of(ax)
     ax.set(xlim=(0, width), ylim=(height, 0))
     sheet, top = TileSheet(words), 0.0
-    for row, pane_height in _with_heights([_TensorRow(ax, sheet, tensor, width) for tensor in shown.tensors], height):
+    rows = _with_heights([_TensorRow(ax, sheet, tensor, width) for tensor in shown.tensors], height)
+    if len(rows) < len(shown.tensors):
+        rows = _with_heights([row for row, _ in rows], height - _LINE)
+        drawn = {row.tensor.name for row, _ in rows}
+        left_out = ", ".join(tensor.name for tensor in shown.tensors if tensor.name not in drawn)
+        words_left_out = [
+            f"No room for {each}." for each in (left_out, f"{len(shown.tensors) - len(rows)} more tensors")
+        ]
+        style.write(ax, 0, height, text.fitting(words_left_out, width, text.TINY), ha="left", va="bottom")
+    for row, pane_height in rows:
         row.draw(top, pane_height)
         top += row.furniture_height + pane_height
     sheet.draw(ax)

@@ -19,11 +19,23 @@ class Pictures:
         self, caption: str, plot: Callable[..., object], height_inches: float, wide_height_inches: float = 0
     ) -> Picture:
         """With a second height, a page that has the room gets a wide drawing."""
-        narrow = self._drawing(plot, NARROW_INCHES, height_inches)
-        return Picture(
-            caption, narrow, self._drawing(plot, WIDE_INCHES, wide_height_inches) if wide_height_inches else None
+        narrow = _Drawing(next(self._ids), NARROW_INCHES, height_inches, plot)
+        wide = _Drawing(next(self._ids), WIDE_INCHES, wide_height_inches, plot) if wide_height_inches else None
+        return Picture(caption, narrow, wide)
+
+
+class _Drawing:
+    """Drawn when it is first needed. It then lets go of the plot, which may hold a whole trace."""
+
+    def __init__(self, name: str, width_inches: float, height_inches: float, plot: Callable[..., object]) -> None:
+        self._svg: str | Callable[[], svg.Drawing] = functools.partial(
+            svg.draw, name, width_inches, [height_inches], plot
         )
 
-    def _drawing(self, plot: Callable[..., object], width_inches: float, height_inches: float) -> Callable[[], str]:
-        name = next(self._ids)
-        return functools.cache(lambda: svg.draw(name, width_inches, [height_inches], plot).svg)
+    def __call__(self) -> str:
+        if not isinstance(self._svg, str):
+            self._svg = self._svg().svg
+        return self._svg
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"_svg": self()}

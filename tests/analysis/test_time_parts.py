@@ -3,6 +3,7 @@ import pytest
 import ascend_lab as al
 from ascend_lab.analysis.gains import rated_analysis
 from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.time_parts import causes_in_time
 
 CHIP, get = al.Chip.load("910B2"), al.workloads.get
 PARTS = [f"{part}_time_us" for part in ("launch", "arithmetic", "copy", "scalar", "waiting", "imbalance")]
@@ -25,6 +26,18 @@ def test_idle_cores_are_an_uneven_load():
     result = al.analyze(problem := al.Elementwise("exp", 12 * 2**16), CHIP, al.plan(problem, CHIP, block_dim=12))
     assert result.imbalance_time_us.item() == pytest.approx(result.core_time_us[0].item() * 36 / 48)
     assert result.arithmetic_time_us.item() == pytest.approx(result.pipe_time_us.sel(core=0, pipe="V").item() / 4)
+
+
+def test_the_load_is_the_cause_only_if_it_changes():
+    problem = al.Elementwise("exp", 48 * 2**16)
+
+    def result(block_dim, buffers):
+        return al.analyze(problem, CHIP, al.plan(problem, CHIP, block_dim=block_dim, tile_length=4096, buffers=buffers))
+
+    single, double, all_cores = result(12, 1), result(12, 2), result(48, 2)
+    saved_us = (single.time_us - double.time_us).item()
+    assert causes_in_time(single, double) == [f"Less waiting saves a predicted {saved_us:.1f} µs on the slowest core."]
+    assert causes_in_time(double, all_cores)[0].startswith("A more even load saves")
 
 
 def test_no_parts_without_a_time_for_every_core():

@@ -132,7 +132,7 @@ def time_beside_stated(trace: "Trace", stated_us: float) -> str:
         return words
     change = 100 * (stated_us / time_us - 1)
     more = f"{abs(change):.{1 if abs(change) >= 0.1 else 2}f} % {'more' if change > 0 else 'less'}"
-    return f"{words} The time at the top, {format_time(stated_us)}, is {more}: it comes from a quicker estimate."
+    return f"{words} The time stated above, {format_time(stated_us)}, is {more}: it comes from a quicker estimate."
 
 
 def simulate_opening(kernel: Kernel[Any, Any], tiling: Tiling, core: int, instructions: float) -> "Trace":

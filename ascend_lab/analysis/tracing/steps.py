@@ -22,7 +22,6 @@ from ascend_lab.runtime.architecture import MTE2
 from ascend_lab.runtime.launch_log import WRITE, Kind
 
 PART, AGAIN = "core's part", "loaded again"
-_MOST_TENSORS = 5
 
 
 class TensorTiles(NamedTuple):
@@ -121,9 +120,8 @@ class Steps(Sequence[TileStep]):
 
     def __getitem__(self, number: int) -> TileStep:  # type: ignore[override]
         if not -len(self) <= (number := whole("step", number)) < len(self):
-            raise _NoSuchStepError(
-                f"Core {self.core} has the steps 0 to {len(self) - 1:,} in this trace, not {number:,}."
-            )
+            there = f"the steps 0 to {len(self) - 1:,} in this trace, not {number:,}" if len(self) else "no steps"
+            raise _NoSuchStepError(f"Core {self.core} has {there}.")
         number %= len(self)
         first, end = self._edges[number : number + 2].tolist()
         held = self._held(first, end)
@@ -162,11 +160,10 @@ class Steps(Sequence[TileStep]):
 
     @cached_property
     def _parts(self) -> dict[int, Shares]:
-        """Of the tensors that it moves most of. The main output is last."""
+        """Of each tensor that it moves. The main output is last."""
         copied = self._copied
-        moved_bytes = np.bincount(copied["buffer"], copied["length"] * copied["repeats"])
-        chosen = [buffer for buffer in np.argsort(-moved_bytes)[:_MOST_TENSORS].tolist() if moved_bytes[buffer]]
-        chosen.sort(key=lambda buffer: (buffer == self._main_output, buffer))
+        moved = np.unique(copied["buffer"][copied["length"] * copied["repeats"] > 0]).tolist()
+        chosen = sorted(moved, key=lambda buffer: buffer == self._main_output)
         parts = {buffer: self._boxes(buffer, copied[copied["buffer"] == buffer]) for buffer in chosen}
         if self._shares is not None:
             boxes = [box for share in each_box(self._shares) for box in self._geometry.boxes_of_share(share)]

@@ -36,7 +36,7 @@ class Geometry:
         """`tensor` may also be a workspace."""
         shape, spec = stored_shape or (1,), self._specs.get(tensor)
         unnamed = tuple(f"dim_{at}" for at in range(len(shape)))
-        names = spec.dims if spec and spec.shape == shape else unnamed
+        names = spec.dims if spec and spec.shape == shape and len(set(spec.dims)) == len(shape) else unnamed
         return TensorAxes.plain(("element",) if names == ("dim_0",) else names, shape)
 
     def windows(self, output: Ranges) -> Iterator[tuple[str, str, Ranges]]:

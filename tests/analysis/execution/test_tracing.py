@@ -117,7 +117,7 @@ def test_a_conv3ds_window_is_what_its_output_tile_needs(settings):
     stored = sum(mask(steps[int(number)], "y", "L0C").astype(int) for number in steps.with_store)
     share = al.run(layer, CHIP, tiling, cores=[1]).y.notnull().values
     assert (stored == mask(steps[0], "y", "core's part")).all()
-    assert stored.sum() == share.sum() or share.all()
+    assert stored.sum() == share.sum()
     for step in map(steps.__getitem__, range(0, len(steps), 7)):
         window, in_l0 = mask(step, "x", "window"), mask(step, "x", "L0A")
         assert (window.any(axis=(0, 1)) == inputs_behind(mask(step, "y", "L0C"), layer)).all()
