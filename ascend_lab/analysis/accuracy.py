@@ -105,7 +105,7 @@ def _unlike_words(kernel: Kernel[Any, Any], tiling: Tiling, evidence: Evidence) 
     ]
     if _has_own_costs(kernel.chip):
         unlike.append("costs set by you")
-    return " or ".join(unlike)
+    return " or ".join([", ".join(unlike[:-1]), unlike[-1]] if len(unlike) > 1 else unlike)
 
 
 def _calibration_words(chip: Chip) -> str:

@@ -67,14 +67,14 @@ def outcomes(sides: Mapping[str, Side], simulates: bool = False) -> pd.DataFrame
     return _table({name: list(rows(*side)) for name, side in sides.items()})
 
 
-def in_brief(results: Mapping[str, xr.Dataset]) -> pd.DataFrame:
+def in_brief(results: Mapping[str, xr.Dataset], time_heading: str) -> pd.DataFrame:
     """A row for each result of `analyze`."""
     shown = ("bottleneck", "imbalance", "idle cores", "traffic", "fullest memory")
     rows = []
     for name, result in results.items():
         values = {what: value for what, _, value in _outcome(result)}
         rows.append([name, time_words(result), *(values.get(what, "") for what in shown)])
-    return pd.DataFrame(rows, columns=["", "predicted time", *shown])
+    return pd.DataFrame(rows, columns=["", time_heading, *shown])
 
 
 def differences(side: Side, other: Side) -> str:

@@ -19,7 +19,7 @@ def time_breakdown(
     *,
     baseline: xr.Dataset | None = None,
     name: str = "this tiling",
-    baseline_name: str = "vendor",
+    baseline_name: str = "baseline",
     brief: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
@@ -55,7 +55,7 @@ def time_breakdown(
     entries, places = [], np.arange(len(rows))
     for part, look, part_us, stop in zip(TIME_PARTS.values(), _looks(result), times_us.T, stops.T, strict=True):
         style.add_boxes(ax, style.rectangles(stop - part_us, places - 0.4, stop, places + 0.4), **look)
-        if (figures := " to ".join(dict.fromkeys(f"{each:,.1f}" for each in part_us))) != "0.0" or brief:
+        if (figures := " → ".join(dict.fromkeys(f"{each:,.1f}" for each in part_us))) != "0.0" or brief:
             entries.append((part.label if brief else f"{part.label} {figures} µs", look))
         for place, each_us, end in zip(places.tolist(), part_us, stop, strict=True):
             choices = [f"{part.label} {each_us:,.1f}", f"{each_us:,.1f}"]

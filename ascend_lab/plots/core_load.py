@@ -34,7 +34,7 @@ def core_load(
     measured: "pd.DataFrame | pd.Series[Any] | None" = None,
     baseline: xr.Dataset | None = None,
     name: str = "",
-    baseline_name: str = "vendor",
+    baseline_name: str = "baseline",
     top_us: float | None = None,
     brief: bool = False,
     ax: Axes | None = None,

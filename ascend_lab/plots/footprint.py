@@ -67,7 +67,7 @@ def footprint(
     result: xr.Dataset,
     *,
     baseline: xr.Dataset | None = None,
-    baseline_name: str = "vendor",
+    baseline_name: str = "baseline",
     brief: bool = False,
     ax: Axes | None = None,
 ) -> Axes:

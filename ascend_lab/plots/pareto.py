@@ -32,13 +32,12 @@ def pareto(tuning: Tuning, *, current: xr.Dataset | None = None, ax: Axes | None
     front, ax = tuning.pareto, style.prepare(ax)
     memory, times = front["memory_bytes"].clip(lower=1), front["time_us"]
     handles = ax.plot(memory, times, "o", color=style.BLUE, label="front, with its traffic")
-    handles += ax.plot(
-        memory[0], times[0], "D", color="white", markeredgecolor=style.INK, markersize=9, zorder=1, label="tuned"
-    )
+    tuned = max(front.attrs["tuned_memory_bytes"], 1), tuning.time_us  # a simulated time may put it behind the front
+    handles += ax.plot(*tuned, "D", color="white", markeredgecolor=style.INK, markersize=9, zorder=1, label="tuned")
     if np.isfinite(tuning.baseline_time_us):
         label = f"baseline, {format_time(tuning.baseline_time_us)}"
         handles.append(ax.axhline(tuning.baseline_time_us, color=style.VERMILION, linewidth=1, label=label))
-    across, up = list(memory), list(times)
+    across, up = [*memory, tuned[0]], [*times, tuned[1]]
     if current is not None and current["legal"]:
         across.append(max(current["memory_used_bytes"].values[0], 1))
         up.append(current["time_us"].item())
@@ -46,7 +45,7 @@ def pareto(tuning: Tuning, *, current: xr.Dataset | None = None, ax: Axes | None
     ax.set_xscale("log", base=2)
     ax.set(xlim=(min(across) / 1.5, max(across) * 1.8), ylim=(0, 1.2 * np.nanmax([*up, tuning.baseline_time_us])))
     style.number_ticks(ax.yaxis, 150)
-    title, x = "Time against memory and traffic", f"{front.attrs['memory']} used"
+    title, x = "Time against memory and traffic", f"{front.attrs['memory']} allocated"
     style.label(ax, title, x, "predicted time [µs]", front.attrs["accuracy"])
     ax.xaxis.set_major_locator(LogLocator(2, numticks=max(int(room.width_of(ax) // 50), 2)))
     ax.xaxis.set_minor_locator(NullLocator())

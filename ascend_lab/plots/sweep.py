@@ -34,7 +34,7 @@ def sweep(
     *,
     current: Mapping[str, Any] | None = None,
     baseline: xr.Dataset | None = None,
-    baseline_name: str = "vendor",
+    baseline_name: str = "baseline",
     ax: Axes | None = None,
 ) -> Axes:
     """One variable over one or two swept axes, with the vendor's point and the best value marked.
@@ -90,7 +90,7 @@ def sweep(
         best = np.unravel_index(np.nanargmin(-values if is_gain else values), values.shape)
         mark(
             [float(index) for index in best],
-            f"{'most' if is_gain else 'least'}, {text.number(values[best])}",
+            f"{'most' if is_gain else 'least'}, {text.number(values[best])} {shown.attrs['units']}".rstrip(),
             "D",
             "white",
             9,

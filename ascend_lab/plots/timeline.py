@@ -15,7 +15,7 @@ from ascend_lab.plots.drawing import room, style, text
 from ascend_lab.plots.drawing.spots import Spot, add_spots
 from ascend_lab.plots.drawing.stretch import Stretch
 
-_CAUSE_COLOURS = style.PIPE_COLOURS | {OTHER_CORES: style.INK, BARRIER: style.SAND}
+_CAUSE_COLOURS = style.PIPE_COLOURS | {OTHER_CORES: style.INK, BARRIER: style.VIOLET}
 _TITLE = "Pipeline timeline"
 
 
@@ -42,7 +42,8 @@ def timeline(
     if stretch is None:
         return style.explain_absence(ax, _TITLE, trace.summary)
     rows = _rows(stretch)
-    events, waits = (_with_rows(stretch.within(table), rows) for table in (trace.events, trace.waits))
+    tables = trace.events, trace.waits, trace.scalar_work
+    events, waits, scalar_work = (_with_rows(stretch.within(table), rows) for table in tables)
     ax.set_yticks(range(len(rows)), [stretch.row_name(trace.tasks.core_name(each), pipe) for each, pipe in rows])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     stretch.label(ax, _TITLE, "pipe", brief)
@@ -60,23 +61,26 @@ def timeline(
         for parity, strength in enumerate((0.65, 0.4)):
             shade = style.tint(style.PIPE_COLOURS[pipe], strength)
             _bars(ax, events[events["row"] == row][parity::2], 0.36, facecolor=shade, edgecolor=shade, linewidth=0.3)
+    _bars(ax, scalar_work, 0.36, facecolor=style.tint(style.PIPE_COLOURS["S"], 0.4))
     row_points = height / len(rows)
     for cause in causes:
         _bars(ax, waits[waits["waits_for"] == cause], 0.75 / row_points, facecolor=_CAUSE_COLOURS[cause])
     if row_points >= text.TINY + 1:
         _name_bars(ax, stretch, events, "{}", "name", width, va="center")
+        _name_bars(ax, stretch, scalar_work, "loops and queues", "pipe", width, va="center")
     if row_points >= 2 * text.TINY + 4:
         _name_bars(ax, stretch, waits, "for {}", "waits_for", width, va="bottom", color=style.FAINT)
-    add_spots(ax, lambda: itertools.chain(_wait_spots(waits), _instruction_spots(events)))
+    add_spots(ax, lambda: itertools.chain(_scalar_spots(scalar_work), _wait_spots(waits), _instruction_spots(events)))
     return ax
 
 
 def _rows(stretch: Stretch) -> list[tuple[int, str]]:
     """They are the same in every stretch of a trace."""
     trace = stretch.trace
-    used = set(trace.events[["core", "pipe"]].drop_duplicates().itertuples(False, None))
+    working = pd.concat([table[["core", "pipe"]].drop_duplicates() for table in (trace.events, trace.scalar_work)])
+    used = set(working.itertuples(False, None))
     if trace.window_us:
-        busy_us = trace.summary["pipe_time_us"].sel(core=stretch.core).drop_sel(pipe="S")
+        busy_us = trace.summary["pipe_time_us"].sel(core=stretch.core)
         used |= {(stretch.core, pipe) for pipe in busy_us["pipe"].values[busy_us > 0]}
     return [row for row in itertools.product(stretch.cores, style.PIPE_COLOURS) if row in used]
 
@@ -104,13 +108,17 @@ def _name_bars(
 
 def _spot(row: dict[Any, Any], what: str, *details: str) -> Spot:
     start_us, end_us = row["start_us"], row["end_us"]
-    when = f"predicted {1000 * (end_us - start_us):,.0f} ns, from {start_us:,.3f} to {end_us:,.3f} µs"
+    when = f"predicted {end_us - start_us:,.3f} µs, from {start_us:,.3f} to {end_us:,.3f} µs"
     return Spot(start_us, end_us, row["row"] - 0.45, row["row"] + 0.45, "\n".join(filter(None, [what, when, *details])))
+
+
+def _scalar_spots(scalar_work: pd.DataFrame) -> Iterator[Spot]:
+    return (_spot(row, "S works on loops, queues and addresses") for row in scalar_work.to_dict("records"))
 
 
 def _wait_spots(waits: pd.DataFrame) -> Iterator[Spot]:
     for row in waits.to_dict("records"):
-        needed = f"It needs {row['name']} to end." if row["name"] else ""
+        needed = f"It goes on when {row['name']} ends." if row["name"] else ""
         if row["waits_for"] == "S" and not needed:
             needed = "The scalar unit has not yet issued its next instruction."
         yield _spot(row, f"{row['pipe']} waits for {row['waits_for']}", needed, row["line"])

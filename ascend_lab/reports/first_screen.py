@@ -11,6 +11,7 @@ import pandas as pd
 from ascend_lab import plots
 from ascend_lab.analysis.side_by_side import kernel_label
 from ascend_lab.kernels.base.tiling import value_text
+from ascend_lab.plots.drawing import text
 from ascend_lab.reports.case import Case
 from ascend_lab.reports.document import ReportPart, Table
 from ascend_lab.reports.pictures import Pictures
@@ -21,16 +22,22 @@ _HEIGHT_INCHES, _MOST_FIELDS = 2.7, 6
 def beside_verdict(case: Case, pictures: Pictures) -> Iterator[ReportPart]:
     names = case.short_names
     if rows := list(_changed_fields(case)):
-        table = pd.DataFrame(rows, columns=["field", *names, "meaning"])
+        table = pd.DataFrame(rows, columns=["field", *_headings(names), "meaning"])
         yield Table("What changes (exact)", table if any(row[-1] for row in rows) else table.iloc[:, :-1])
     results = dict(zip(names, case.rated, strict=True))
     top_us = max(np.nan_to_num(each["core_time_us"].values).max() for each in results.values())
     for name, result in results.items():
         plot = functools.partial(plots.core_load, result, name=name, top_us=top_us or None, brief=True)
-        yield pictures.of(f"Load under “{name}” (estimated)", plot, _HEIGHT_INCHES)
+        yield pictures.of(f"Load under “{text.short(name)}” (estimated)", plot, _HEIGHT_INCHES)
     against: dict[str, Any] = {} if case.is_unchanged else {"baseline": case.rated[0], "baseline_name": names[0]}
     plot = functools.partial(plots.time_breakdown, case.rated[1], name=names[1], **against)
     yield pictures.of("Where the time goes (estimated)", plot, _HEIGHT_INCHES)
+
+
+def _headings(names: Sequence[str]) -> Sequence[str]:
+    """A long name would push the other columns out of view."""
+    short = [text.short(name, 16) for name in names]
+    return short if len({*short, "field", "meaning"}) == 4 else ["baseline", "candidate"]
 
 
 def changes_in_many(cases: Sequence[Case]) -> Iterator[Table]:

@@ -44,8 +44,9 @@ def slowest_core(case: Case, name: str, pictures: Pictures) -> Iterator[ReportPa
         plot = functools.partial(plots.occupancy, trace, brief=True, **window)
         height_inches = 1.3 if kernel.core_kind == "vector" else 2.3
         yield pictures.of("The bytes in use at the same time (estimated)", plot, height_inches + 0.5, height_inches)
-    stated_us = rated_time(kernel, tiling).time_us
-    yield Text(time_beside_stated(trace, math.nan if trace.summary["faulty"] else stated_us))
+    stated_us, is_simulated = rated_time(kernel, tiling)
+    source = "simulating a sample of the tiles" if is_simulated else "a quicker estimate"
+    yield Text(time_beside_stated(trace, math.nan if trace.summary["faulty"] else stated_us, source))
     if is_candidate and trace.steps(core):
         yield pictures.of(f"Tiles of {case.label(name)} (exact)", functools.partial(plots.tiles, trace, core), 5.4, 4.6)
         yield Text(_STEP_WORDS)

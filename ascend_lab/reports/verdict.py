@@ -61,7 +61,7 @@ def _times_of_one(case: Case, theirs: str) -> Iterator[str]:
             f"Measured time of {name}{case.setting_words(change.setting)}: {format_time(change.after.time_us)}, "
             f"against {format_time(change.before.time_us)} for {theirs}."
         )
-        yield _measured_ratio(change.speedup)
+        yield _ratio(change.speedup)
         yield from (f"The predicted times were {predicted}.", _struct(case), _usual_time(case))
         return
     for whose, side in ((name, case.new), (theirs, case.old)):
@@ -185,7 +185,12 @@ def of_many(
         for what, found in {**names, **left_out}.items()
         if found
     ]
-    trust = [*_trust_in_many(measured, only_predicted), _outliers(rows), _checked(shown, len(cases)), _tolerated(cases)]
+    trust = [
+        *_trust_in_many(measured, only_predicted, with_total),
+        _outliers(rows),
+        _checked(shown, len(cases)),
+        _tolerated(cases),
+    ]
     return _points(
         [*alarms, *result],
         why.of_many(timed) if with_total else [],
@@ -230,7 +235,7 @@ def _totals(measured: Sequence[Case], only_predicted: Sequence[Case], timed: Seq
         yield from (sentence("Predicted", timed), _predicted_ratio(speedup))
         yield whole_words(before_us, after_us, old_conversion_us, conversion_us)
         return
-    yield from (sentence("Measured", measured), _measured_ratio(total(measured).speedup))
+    yield from (sentence("Measured", measured), _ratio(total(measured).speedup))
     if only_predicted:
         yield (
             f"With the predicted times of {counted(len(only_predicted), 'more problem')}, "
@@ -248,17 +253,19 @@ def _ranges(count: int, measured: Sequence[Case], only_predicted: Sequence[Case]
             yield f"{whose} speed-ups are from {min(gains):.2f}× to {max(gains):.2f}×."
 
 
-def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case]) -> Iterator[str]:
+def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case], with_total: bool) -> Iterator[str]:
     if measured:
         yield f"Both {_things(measured)} were measured for {counted(len(measured), 'problem')}."
     if contradicted := sum(case.prediction_is_contradicted for case in measured):
         yield f"For {contradicted} of them the prediction points the other way. Trust the measurements."
     if only_predicted:
         kinds = sorted({words for case in only_predicted for words in _accuracies(case)})
-        doubtful = sum(case.trust.within_error and not case.is_unchanged for case in only_predicted)
+        doubtful = [case for case in only_predicted if case.trust.within_error and not case.is_unchanged]
         yield f"Predicted times: {'; '.join(kinds)}."
         if doubtful:
-            yield f"For {counted(doubtful, 'problem')} the change is within the error."
+            share, whole = (sum(case.calls * case.before_us for case in each) for each in (doubtful, only_predicted))
+            yield f"For {counted(len(doubtful), 'problem')} the change is within the error."
+            yield f"That is {100 * share / whole:.0f} % of the baseline's predicted time." * with_total
 
 
 def _accuracies(case: Case) -> list[str]:
@@ -284,14 +291,14 @@ def _points(
     return Points(points, is_verdict=True, is_alarming=is_alarming)
 
 
-def _measured_ratio(speedup: float) -> str:
+def _ratio(speedup: float, how: str = "") -> str:
     if speedup < SLOWER_BELOW:
-        return f"That is {100 * (1 / speedup - 1):.1f} % SLOWER ({speedup:.2f}× as fast)."
-    return f"That is {speedup:.2f}× as fast."
+        return f"That is {how}{100 * (1 / speedup - 1):.1f} % SLOWER ({speedup:.2f}× as fast)."
+    return f"That is {how}{speedup:.2f}× as fast."
 
 
 def _predicted_ratio(speedup: float) -> str:
-    return "" if math.isnan(speedup) else f"That is a predicted {speedup:.2f}× as fast."
+    return "" if math.isnan(speedup) else _ratio(speedup, "a predicted ")
 
 
 def _tolerated(cases: Sequence[Case]) -> str:
@@ -316,4 +323,4 @@ def _checked(cases: Sequence[Case], total: int) -> str:
     scope = f" for {len(done)} of the {total} problems" if total > 1 else ""
     if any(verification.cores is not None for verification in done):
         scope += ", on one core's share"
-    return f"The values agree with the reference{scope}."
+    return f"The values agree with the reference{scope}." + " The others were not verified." * (len(done) < total)

@@ -15,7 +15,7 @@ _MOST_OF_THE_TIME = 2 / 3
 def of_one(case: Case) -> Iterator[str]:
     """A prediction that the measurements contradict explains nothing."""
     if not (case.is_unchanged or math.isnan(case.speedup) or case.prediction_is_contradicted):
-        if not case.has_two_kernels:  # or else the table of what changes says it better
+        if case.speedup > 1 and not case.has_two_kernels:  # for two kernels, the table of what changes says it better
             yield from itertools.islice(causes_of_change(case.old, case.new), 1)
         yield from causes_in_time(*case.rated)
 

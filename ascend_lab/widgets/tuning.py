@@ -133,4 +133,5 @@ def _result(asked: Session, found: Tuning) -> Briefing:
         sentences = ["Only the tuned tiling has a time." if math.isnan(found.speedup) else gain]
         sentences += causes_in_time(*results.values())[:1]
         sentences += ["That is within the model's error."] * found.within_error
-    return Briefing(" ".join(sentences), table_html(Table("", side_by_side.in_brief(results))))
+    table = side_by_side.in_brief(results, "simulated time" if found.is_simulated else "predicted time")
+    return Briefing(" ".join(sentences), table_html(Table("", table)))

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from ascend_lab._util.jit import compiled, jitable
+
 SCRIPT = """
 from ascend_lab._util.jit import compiled
 
@@ -53,6 +55,14 @@ def test_closures_are_found_again_and_kept_apart(tmp_path):
     (script := tmp_path / "script.py").write_text(CLOSURES)
     assert run() == ["1.0 0", "0.0078125 0"]
     assert run() == ["1.0 1", "0.0078125 1"]
+
+
+def test_what_a_callee_captures_is_part_of_its_callers_name():
+    def scaler(factor):
+        scale = jitable(lambda number: number * factor)
+        return compiled(lambda number: scale(number))
+
+    assert [scaler(factor)(7) for factor in (2, 3)] == [14, 21]
 
 
 @pytest.mark.parametrize(

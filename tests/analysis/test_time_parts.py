@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import ascend_lab as al
@@ -36,8 +38,19 @@ def test_the_load_is_the_cause_only_if_it_changes():
 
     single, double, all_cores = result(12, 1), result(12, 2), result(48, 2)
     saved_us = (single.time_us - double.time_us).item()
-    assert causes_in_time(single, double) == [f"Less waiting saves a predicted {saved_us:.1f} µs on the slowest core."]
+    assert causes_in_time(single, double) == [
+        f"Less waiting between instructions saves a predicted {saved_us:.1f} µs on the slowest core."
+    ]
     assert causes_in_time(double, all_cores)[0].startswith("A more even load saves")
+
+
+def test_cores_that_fall_idle_do_not_inflate_a_gain():
+    problem = get("matmul_20x6144x16384")
+    before, after = (al.analyze(problem, CHIP, tiling) for tiling in (None, al.tune(problem, CHIP).tiling))
+    assert after.active_cores < before.active_cores
+    saved_us = float(re.search(r"copies saves a predicted ([\d.]+)", causes_in_time(before, after)[0])[1])
+    old_us, new_us = (each.pipe_time_us.sel(pipe="MTE2").max().item() for each in (before, after))
+    assert saved_us == pytest.approx(old_us - new_us, abs=2)
 
 
 def test_no_parts_without_a_time_for_every_core():

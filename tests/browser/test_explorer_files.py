@@ -53,7 +53,7 @@ def test_a_report_is_of_the_problem_on_the_page_and_opens_at_its_tiling(explorer
     explorer.save("Export report")
     text = (explorer.folder / "r3d18_last.html").read_text("utf-8")
     assert ("Tiling review: r3d18_last" in text, "fill_1m" in text) == (True, False)
-    assert f">{time}<" in text.partition("Outcomes</")[2]
+    assert f">{time}<" in text.partition("Outcomes")[2]
     explorer.start("'hunyuan_dec_mid'")
     explorer.open("r3d18_last.html")
     assert (explorer.chosen("problem"), explorer.fields) == ("r3d18_last", fields)

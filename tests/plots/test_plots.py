@@ -64,7 +64,7 @@ def test_the_breakdown_names_the_part_that_changes_most():
     ax = al.plots.time_breakdown(after, baseline=before)
     was_us, now_us = ((each.core_time_us.max() - each.core_time_us.mean()).item() for each in (before, after))
     assert ax.get_title("left") == f"A more even load saves a predicted {was_us - now_us:.1f} µs"
-    assert legend(ax)[-1] == f"uneven load {was_us:.1f} to {now_us:.1f} µs"
+    assert legend(ax)[-1] == f"uneven load {was_us:.1f} → {now_us:.1f} µs"
     assert texts(ax)[-2:] == [f"{each.time_us:.1f} µs" for each in (before, after)]
     assert al.plots.time_breakdown(before, baseline=after).get_title("left").startswith("A less even load costs")
 
@@ -133,7 +133,7 @@ def test_the_vendors_star_is_not_put_on_a_cell_whose_other_fields_differ():
 def test_large_numbers_are_written_out():
     ax = al.plots.sweep(al.sweep(al.workloads.get("wan22_dec_full_res"), CHIP, m_l0=[16, 256]), "gm_traffic_bytes")
     assert all(re.fullmatch(r"[\d,]+", label.get_text()) for label in ax.get_yticklabels())
-    assert re.fullmatch(r"least, [\d,]{9,}", legend(ax)[0])
+    assert re.fullmatch(r"least, [\d,]{9,} B", legend(ax)[0])
 
 
 def test_a_sweep_with_nothing_legal_still_draws():
@@ -168,7 +168,7 @@ def test_a_variant_is_drawn_against_the_vendors_kernel():
     blocked, vendors = CONV.using("blocked"), al.analyze(CONV, CHIP)
     ours = al.analyze(blocked, CHIP)
     ax = al.plots.footprint(ours, baseline=vendors)
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["UB", "vendor UB"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["UB", "baseline UB"]
     assert texts(ax)[-1] == "184 of 191.8 KiB"
     ax = al.plots.core_load(ours, baseline=vendors)
     bars = boxes(ax)["#999999"]  # the waiting tops each bar

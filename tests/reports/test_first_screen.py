@@ -1,3 +1,4 @@
+import pickle
 import re
 
 import pytest
@@ -47,3 +48,10 @@ def test_a_workloads_report_names_the_network_and_starts_with_its_time(network, 
     assert re.search(f"Where the time goes.*>{re.escape(longest)}<", first_screen(review), re.DOTALL)
     assert "What gets worse: Nothing." in review.verdict
     assert al.report(table[:2], CHIP).title == "Tiling review: 2 problems"
+
+
+def test_a_slower_tiling_is_called_slower_and_its_report_can_leave_a_process():
+    problem = al.workloads.get("chat_4k_a")
+    report = al.report(problem, "910B2", tilings={"mine": al.plan(problem, "910B2", base_dim=128)})
+    assert re.search(r"a predicted [\d.]+ % SLOWER \(0.\d\d× as fast\). Slower arithmetic costs", report.verdict[0])
+    assert pickle.loads(pickle.dumps(report)).to_html() == report.to_html()

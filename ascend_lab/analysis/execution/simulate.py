@@ -38,7 +38,7 @@ from ascend_lab.kernels.simulated.running import record, record_nothing
 from ascend_lab.kernels.simulated.sampling import Sampler
 from ascend_lab.kernels.simulated.window import Window
 from ascend_lab.runtime import launch_log as logs
-from ascend_lab.runtime.architecture import PIPES
+from ascend_lab.runtime.architecture import PIPES, S
 from ascend_lab.runtime.launch_log import OPS, Kind
 
 
@@ -121,7 +121,7 @@ def simulate_core(
     return trace
 
 
-def time_beside_stated(trace: "Trace", stated_us: float) -> str:
+def time_beside_stated(trace: "Trace", stated_us: float, source: str = "a quicker estimate") -> str:
     """A timeline's own end is not the stated time of the launch, so a reader needs to be told how they relate."""
     summary, how = trace.summary, "A sample of its tiles" if trace.window_us else "Simulating each instruction"
     if math.isnan(time_us := summary["time_us"].item()):
@@ -132,7 +132,7 @@ def time_beside_stated(trace: "Trace", stated_us: float) -> str:
         return words
     change = 100 * (stated_us / time_us - 1)
     more = f"{abs(change):.{1 if abs(change) >= 0.1 else 2}f} % {'more' if change > 0 else 'less'}"
-    return f"{words} The time stated above, {format_time(stated_us)}, is {more}: it comes from a quicker estimate."
+    return f"{words} The time stated above, {format_time(stated_us)}, is {more}: it comes from {source}."
 
 
 def simulate_opening(kernel: Kernel[Any, Any], tiling: Tiling, core: int, instructions: float) -> "Trace":
@@ -225,6 +225,18 @@ class Trace:
         rows = np.flatnonzero((recording.kinds < Kind.SET) & np.isin(recording.core_of, recording.cores))
         start_us, end_us, is_inside = self._times_us(rows, timeline.start_ns[rows], timeline.end_ns[rows])
         return events_table(recording, rows[is_inside], start_us[is_inside], end_us[is_inside])
+
+    @cached_property
+    def scalar_work(self) -> pd.DataFrame:
+        """One row for each stretch of time in which the scalar unit works on loops, queues and addresses."""
+        recording, timeline = self._recording, self._recording.timeline
+        is_work = (recording.entries["pipe"] == S) & (recording.kinds == Kind.BUFFER_TRIP)
+        rows = np.flatnonzero(is_work & np.isin(recording.core_of, recording.cores))
+        start_us, end_us, is_inside = self._times_us(rows, timeline.start_ns[rows], timeline.end_ns[rows])
+        work = pd.DataFrame({"core": recording.core_of[rows], "pipe": "S", "start_us": start_us, "end_us": end_us})
+        work = work[is_inside].sort_values(["core", "start_us"])
+        is_new = (work["core"].diff() != 0) | (work["start_us"] > work["end_us"].shift() + 1e-6)
+        return work[is_new].assign(end_us=work["end_us"][np.roll(is_new, -1)].to_numpy()).reset_index(drop=True)
 
     @cached_property
     def waits(self) -> pd.DataFrame:

@@ -270,6 +270,7 @@ class Tuning:
         and end at four times the best time. Where times are simulated, one may be a little faster than `tiling`.
         """
         table = self._table([self.tiling, *self._kernel.tuner.front_candidates(self._limits, self._found)])
+        table.attrs["tuned_memory_bytes"] = int(table["memory_bytes"].iloc[0])
         aims = ["time_us", "memory_bytes", "gm_traffic_bytes"]
         table = table.drop_duplicates(aims).sort_values(aims)
         costs = table[aims].to_numpy()

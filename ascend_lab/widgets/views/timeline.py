@@ -108,7 +108,9 @@ class TimelineView(CoreView):
             edges_us = np.unique([0.0, *ends_us[zoom - 1 : -1 : zoom], finish_us])
             size = f"{who} issues {counted(len(ends_us), 'instruction')}."
         part = _part_at(edges_us, at_us)
-        times = time_beside_stated(trace, session.time_us if core == slowest else math.nan)
+        times = time_beside_stated(
+            trace, session.time_us, f"a quicker estimate{' of the slowest core' * (core != slowest)}"
+        )
         note = f"Part {part + 1:,} of {len(edges_us) - 1:,}. {size} {times}".strip()
         frame = self._frame(session, trace, trace.window_us or tuple(edges_us[part : part + 2].tolist()), with_baseline)
         frame = frame._replace(note=note + frame.note, edges_us=edges_us)
