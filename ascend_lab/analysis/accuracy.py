@@ -104,7 +104,7 @@ def _unlike_words(kernel: Kernel[Any, Any], tiling: Tiling, evidence: Evidence) 
         if outside
     ]
     if _has_own_costs(kernel.chip):
-        unlike.append("costs set by you")
+        unlike.append("these costs (yours, or an older release's)")
     return " or ".join([", ".join(unlike[:-1]), unlike[-1]] if len(unlike) > 1 else unlike)
 
 

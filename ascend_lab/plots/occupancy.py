@@ -65,7 +65,8 @@ def occupancy(
     if room.room_of(ax).height / len(lanes) > text.TINY + 2:
         for place, lane in enumerate(lanes):
             peak = f"peak {100 * lane.sizes_bytes.sum(axis=1).max() / lane.capacity_bytes:.0f} %"
-            style.write(ax, 0.995, place - _LANE / 2, peak, ha="right", va="top", transform=ax.get_yaxis_transform())
+            paper = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
+            style.write(ax, 0.993, place, peak, ha="right", transform=ax.get_yaxis_transform(), bbox=paper)
     return ax
 
 

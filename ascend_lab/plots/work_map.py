@@ -81,12 +81,12 @@ def work_map(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         # Seven colours in three shades, so that neighbours along either side nearly always differ.
         colour = style.tint(style.SERIES[core % 7], (0.5, 0.3, 0.65)[core // 7 % 3])
         for (left, width), (bottom, height) in itertools.product(x_spans, y_spans):
-            size, text_points = (width * width_points, height * height_points), text.width(str(core), text.TINY) + 1
+            size, text_points = (width * width_points, height * height_points), text.width(str(core), text.TINY) + 2.5
             edge = "white" if min(size) > 2 else colour  # a white border would hide a thin part
             boxes.append(Rectangle((left, bottom), width, height, facecolor=colour, edgecolor=edge, linewidth=0.6))
             covered += width * height
             upright = size[0] > text_points and size[1] > text.TINY + 0.5
-            if upright or (size[1] > text_points and size[0] > text.TINY + 0.5):
+            if upright or (size[1] > text_points - 1.5 and size[0] > text.TINY + 0.5):
                 style.write(ax, left + width / 2, bottom + height / 2, str(core), rotation=0 if upright else 90)
     if covered < elements / math.prod(shares.axes.values()) - 1e-9:  # the last row of a folded output may be short
         unwritten = Rectangle((0, 0), 1, 1, fill=False, edgecolor=style.GREY, hatch="xxx", linewidth=0, zorder=0)

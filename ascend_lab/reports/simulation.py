@@ -16,7 +16,7 @@ _MOST_INSTRUCTIONS = 120_000  # about a second
 _TIMELINE_US = 12.0  # single instructions can still be seen
 _STEP_WORDS = (
     "This is one step of the slowest core: one Mmad, or the work up to one store. Each tensor is on the left, "
-    "with a close-up on the right. A range such as 0:32 does not hold its end."
+    "with a close-up on the right. The range 0:32 means 0 to 31."
 )
 
 

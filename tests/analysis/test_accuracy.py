@@ -38,7 +38,12 @@ def test_a_launch_like_the_measured_ones_has_their_band(problem, chip, words):
         (PROMPT.replace(width=2), CHIP, {}, "width 2"),
         (PROMPT.replace(seq_lens=[100]), CHIP, {}, "100 tokens"),
         (PROMPT, CHIP, {"base_dim": 256}, "256 channels in a tile"),
-        (PROMPT, CHIP.replace(costs=CHIP.costs._replace(launch_us=9)), {}, "costs set by you"),
+        (
+            PROMPT,
+            CHIP.replace(costs=CHIP.costs._replace(launch_us=9)),
+            {},
+            "these costs (yours, or an older release's)",
+        ),
         (al.Elementwise("silu", 2**20), CHIP, {}, "has silu"),
     ],
 )

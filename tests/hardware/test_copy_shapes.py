@@ -70,7 +70,7 @@ def test_an_instructions_cycles_can_be_changed_and_saved(tmp_path):
     for result in (al.analyze(problem, slow, tiling), al.simulate(problem, slow, tiling).summary):
         expected_cycles = 100 * 102 + CHIP.costs.vector_head_cycles
         assert result.pipe_time_us.sel(pipe="V").max() == pytest.approx(expected_cycles / 1800, rel=0.002)
-        assert "costs set by you" in result.attrs["accuracy"]
+        assert "these costs (yours, or an older release's)" in result.attrs["accuracy"]
     with pytest.raises(al.ArgumentError, match="Did you mean 'Exp'"):
         CHIP.replace(instruction_cycles={"Expp": 3})
 

@@ -94,6 +94,7 @@ def test_a_comparison_keeps_its_total_and_its_failures():
 )
 def test_each_example_study_has_legal_candidates_that_gain(path):
     study = al.Study.load(path)
+    assert study.chip == al.Chip.load(study.chip.name)  # a study keeps the costs that it was saved with
     candidates = {study.problems[name]: study.candidate(name) for name in study.problems.names}
     totals = al.compare(study.problems, study.chip, lambda problem, _: candidates[problem]).attrs
     assert totals["speedup"] > 1.02

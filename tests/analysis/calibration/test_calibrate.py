@@ -153,7 +153,7 @@ def test_timings_in_another_unit_are_refused_and_a_failed_fit_is_not_called_cali
             al.calibrate("910B2", [(problem, us * factor) for problem, us in timings.items()])
     unfitted = al.calibrate("910B2", [(problem, 0.3 * us) for problem, us in timings.items()])
     edited = al.calibrate("910B2", timings.items()).replace(clock_mhz=1000)
-    for chip, words in ((unfitted, "missed by a median"), (edited, "costs set by you")):
+    for chip, words in ((unfitted, "missed by a median"), (edited, "these costs (yours, or an older release's)")):
         accuracy = al.analyze(next(iter(timings)), chip).attrs["accuracy"]
         assert words in accuracy
         assert "calibrated" not in accuracy
