@@ -64,4 +64,4 @@ def _changed_fields(case: Case) -> Iterator[tuple[str, str, str, str]]:
 
 
 def _words(value: Any) -> str:
-    return "" if value is None else ("off", "on")[value] if isinstance(value, bool) else value_text(value)
+    return "none" if value is None else ("off", "on")[value] if isinstance(value, bool) else value_text(value)

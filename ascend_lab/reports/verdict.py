@@ -265,7 +265,7 @@ def _trust_in_many(measured: Sequence[Case], only_predicted: Sequence[Case], wit
         if doubtful:
             share, whole = (sum(case.calls * case.before_us for case in each) for each in (doubtful, only_predicted))
             yield f"For {counted(len(doubtful), 'problem')} the change is within the error."
-            yield f"That is {100 * share / whole:.0f} % of the baseline's predicted time." * with_total
+            yield f"These take about {100 * share / whole:.0f} % of the baseline's predicted time." * with_total
 
 
 def _accuracies(case: Case) -> list[str]:
@@ -322,5 +322,7 @@ def _checked(cases: Sequence[Case], total: int) -> str:
         return "The values were not verified."
     scope = f" for {len(done)} of the {total} problems" if total > 1 else ""
     if any(verification.cores is not None for verification in done):
-        scope += ", on one core's share"
-    return f"The values agree with the reference{scope}." + " The others were not verified." * (len(done) < total)
+        scope += ", in the part that was checked"
+    return f"The computed outputs agree with a reference{scope}." + " The others were not checked." * (
+        len(done) < total
+    )

@@ -26,7 +26,7 @@ def of_many(timed: Sequence[Case]) -> Iterator[str]:
     times_us = sorted((case.calls * case.before_us for case in timed), reverse=True)
     shares = [each / sum(times_us) for each in itertools.accumulate(times_us)]
     count = next(at for at, share in enumerate(shares, 1) if share >= _MOST_OF_THE_TIME)
-    share = f"{'takes' if count == 1 else 'take'} {100 * shares[count - 1]:.0f} %"
+    share = f"{'takes' if count == 1 else 'take'} about {100 * shares[count - 1]:.0f} %"
     yield f"{count} of the {len(timed)} problems {share} of the baseline's predicted time."
     case = max(timed, key=lambda case: case.calls * abs(case.before_us - case.after_us))
     if case.before_us != case.after_us and not case.prediction_is_contradicted:

@@ -199,7 +199,7 @@ def test_a_study_and_its_report_open_on_the_same_kernels(tmp_path):
     report = al.report(study)
     report.save(tmp_path / "review.html")
     assert al.Study.load(tmp_path / "study.toml") == al.Study.load(tmp_path / "review.html") == study
-    assert "The values agree with the reference" in " ".join(report.verdict)
+    assert "The computed outputs agree with a reference" in " ".join(report.verdict)
     stored = tomllib.loads((tmp_path / "study.toml").read_text("utf-8"))
     assert stored["format_version"] == 2
     keys = [(table["kind"], table.get("using")) for table in stored["problem"]]
