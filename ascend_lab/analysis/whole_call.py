@@ -36,7 +36,7 @@ def whole_gain_words(before_us: float, after_us: float, conversion_us: float) ->
     added = f"Layout conversions add a predicted {format_time(conversion_us)}"
     if before_us == after_us or math.isnan(before_us):
         return f"{added}."
-    return f"{added}, so the whole is {whole_speedup(before_us, after_us, conversion_us):.2f}× as fast."
+    return f"{added} to both sides, so the whole is {whole_speedup(before_us, after_us, conversion_us):.2f}× as fast."
 
 
 def whole_change_words(old: Kernel[Any, Any], new: Kernel[Any, Any], before_us: float, after_us: float) -> str:
