@@ -32,7 +32,7 @@ class TensorTiles(NamedTuple):
     is_main: bool  # the first input, or the main output
     boundaries: dict[str, Array]
     marks: dict[str, Shares]
-    sizes_bytes: dict[str, int]  # by mark, as in global memory. A window has none
+    sizes_bytes: dict[str, int]  # by memory: what the tiles take there. For `AGAIN`: what they take in global memory
 
 
 class TileStep(NamedTuple):
@@ -62,6 +62,13 @@ class TileStep(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Step {self.number} of core {self.core}\n{self.to_frame()}"
+
+
+class _Held(NamedTuple):
+    """A tensor's bytes that have one mark, and the bytes that they take in that mark's memory."""
+
+    in_gm: ByteRuns
+    taken: ByteRuns
 
 
 class Steps(Sequence[TileStep]):
@@ -125,8 +132,8 @@ class Steps(Sequence[TileStep]):
         number %= len(self)
         first, end = self._edges[number : number + 2].tolist()
         held = self._held(first, end)
-        for buffer, memory, runs in self._output_tiles(number, first, end):
-            held[buffer][memory] = ByteRuns.union([runs, *filter(None, [held[buffer].get(memory)])])
+        for buffer, memory, output in self._output_tiles(number, first, end):
+            held[buffer][memory].append(output)
         tile = self._next_stores(number, self._main_output)
         windows = self._windows(each_box(self._boxes(self._main_output, tile)) if len(tile) else [])
         rows, timeline = self._rows[(self._rows >= first) & (self._rows < end)], self._recording.timeline
@@ -134,16 +141,16 @@ class Steps(Sequence[TileStep]):
         start_us, end_us = float(timeline.start_ns[rows].min()) / 1000, float(timeline.end_ns[rows].max()) / 1000
         return TileStep(self.core, number, start_us, end_us, tensors, self._geometry.padding_words)
 
-    def _tiles(self, buffer: int, held: dict[str, ByteRuns], windows: dict[str, list[Ranges]]) -> TensorTiles:
+    def _tiles(self, buffer: int, held: dict[str, list[_Held]], windows: dict[str, list[Ranges]]) -> TensorTiles:
         tensor, problem = self._tensors[buffer], self._recording.kernel.problem
-        marks = {PART: self._parts[buffer]} | {mark: tensor.boxes(runs) for mark, runs in held.items()}
+        marks = {PART: self._parts[buffer]}
+        marks |= {mark: tensor.boxes(ByteRuns.union(each.in_gm for each in own)) for mark, own in held.items()}
         marks |= {mark: tensor.listed(windows[mark]) for mark in (WINDOW, CENTRE, PADDING)}
-        sizes_bytes = {mark: runs.size for mark, runs in held.items() if runs.size}
         for memory in marks.keys() & {"L0A", "L0B"} if tensor.axes.layers and windows[WINDOW] else ():
             marks[memory] = tensor.overlap(marks[memory], marks[WINDOW])  # a 3D load counts as reading whole planes
-            sizes_bytes.pop(memory, None)
         is_main = tensor.name in (*list(problem.inputs)[:1], problem.main_output)
         marks = {mark: boxes for mark, boxes in marks.items() if len(boxes.core)}
+        sizes_bytes = {mark: ByteRuns.union(each.taken for each in held[mark]).size for mark in held if mark in marks}
         return TensorTiles(
             tensor.name, tensor.axes, is_main, self._geometry.boundaries(tensor.name), marks, sizes_bytes
         )
@@ -203,26 +210,22 @@ class Steps(Sequence[TileStep]):
             last_reader[order] = np.maximum.reduceat(last_reader[order], np.flatnonzero(opens))[np.cumsum(opens) - 1]
         return accesses, is_write, last_reader, Origins(self._recording, accesses)
 
-    def _held(self, first: int, end: int) -> dict[int, dict[str, ByteRuns]]:
+    def _held(self, first: int, end: int) -> dict[int, dict[str, list[_Held]]]:
         """By tensor: its bytes in each memory during these entries, and those that the core had loaded before."""
         (accesses, is_write, last_reader, origins), recording = self._lives, self._recording
         is_live = is_write & (accesses["entry"] < end) & (last_reader >= first)
-        # What the vector unit makes within this step comes from tiles that are live too.
-        is_live &= (accesses["entry"] < first) | (recording.kinds[accesses["entry"]] != Kind.VECTOR)
-        found: dict[int, dict[str, list[ByteRuns]]] = defaultdict(lambda: defaultdict(list))
+        found: dict[int, dict[str, list[_Held]]] = defaultdict(lambda: defaultdict(list))
         earlier: dict[int, ByteRuns] = {}
         for write in np.flatnonzero(is_live).tolist():
             memory = recording.log.buffers[accesses["buffer"][write]].space.memory
-            for load, runs in origins.of(write):
+            for load, runs, taken in origins.of(write):
                 if load not in earlier:
                     earlier[load] = self._loaded_before(load)
                 marks = found[int(recording.accesses["buffer"][load])]
-                marks[memory].append(runs)
-                marks[AGAIN].append(runs.shared_with(earlier[load]))
-        united = {
-            buffer: {mark: ByteRuns.union(each) for mark, each in marks.items()} for buffer, marks in found.items()
-        }
-        return defaultdict(dict, united)
+                again = runs.shared_with(earlier[load])
+                marks[memory].append(_Held(runs, taken))
+                marks[AGAIN].append(_Held(again, again))
+        return found
 
     def _loaded_before(self, load: int) -> ByteRuns:
         access, count = self._recording.accesses[load : load + 1], np.searchsorted(self._copies, load)
@@ -235,7 +238,7 @@ class Steps(Sequence[TileStep]):
         own = np.flatnonzero(self._is_store & (self._copied["buffer"] == buffer) & (self._step_of_copy >= number))
         return np.asarray(self._copied[own[self._step_of_copy[own] == self._step_of_copy[own[:1]].sum()]])
 
-    def _output_tiles(self, number: int, first: int, end: int) -> Iterator[tuple[int, str, ByteRuns]]:
+    def _output_tiles(self, number: int, first: int, end: int) -> Iterator[tuple[int, str, _Held]]:
         """What this step stores, and what it has begun to sum in L0C for a later store."""
         accesses, is_write, *_ = self._lives
         entries, buffers = np.ascontiguousarray(accesses["entry"]), self._recording.log.buffers
@@ -245,7 +248,8 @@ class Steps(Sequence[TileStep]):
                 source = int(accesses["buffer"][np.searchsorted(entries, stores["entry"][0])])
                 memory = buffers[source].space.memory
                 if stores["entry"][0] < end or (memory == "L0C" and source in written):
-                    yield buffer, memory, ByteRuns.of_accesses(stores)
+                    read = accesses[~is_write & np.isin(entries, stores["entry"])]
+                    yield buffer, memory, _Held(ByteRuns.of_accesses(stores), ByteRuns.of_accesses(read))
 
 
 class _NoSuchStepError(ArgumentError, IndexError):

@@ -68,6 +68,40 @@ def test_a_users_kernel_has_its_tiles_and_what_it_loads_again(trace):
         al.plots.tiles(trace, step=3)
 
 
+def sizes_of(step):
+    return {tensor.name: tensor.sizes_bytes for tensor in step.tensors}
+
+
+def test_l0c_and_the_bias_table_hold_float32():
+    sizes = sizes_of(al.simulate(al.Conv3d((1, 16, 1, 4, 8), 16, (1, 3, 3), padding=(0, 1, 1)), CHIP).steps()[-1])
+    pixels = 16  # two cores share the 32
+    assert sizes["y"] == {"L0C": pixels * 16 * 4}
+    assert sizes["bias"] == {"L1": 16 * 2, "BT": 16 * 4}
+    assert sizes["x"]["L0A"] == pixels * 9 * 16 * 2  # once for each tap
+
+
+@al.kernel(space={"size": (64,)}, outputs=lambda a, b: {"y": al.TensorSpec((192,), "float32")})
+def cast_together(core, a, b, y, *, size=64):
+    pipe, buffers = rt.TPipe(core), [rt.TBuf(rt.VECCALC) for _ in range(3)]
+    for buffer in buffers:
+        pipe.init_buffer(buffer, 1024)
+    narrow, wide, result = (each.get(dtype) for each, dtype in zip(buffers, (a.dtype, y.dtype, y.dtype), strict=True))
+    rt.data_copy(narrow, a, size)
+    rt.data_copy(narrow[size:], b, 2 * size)
+    pipe.fence("MTE2_V")
+    rt.cast(wide, narrow, rt.RoundMode.CAST_NONE, 3 * size)
+    rt.pipe_barrier("V")
+    rt.relu(result, wide, 3 * size)
+    pipe.fence("V_MTE3")
+    rt.data_copy(y, result, 3 * size)
+
+
+def test_an_input_takes_its_own_bytes_and_those_of_its_cast():
+    problem = cast_together.problem(a=al.TensorSpec((64,), "float16"), b=al.TensorSpec((128,), "float16"))
+    (step,) = al.simulate(problem, CHIP).steps()
+    assert sizes_of(step) == {"a": {"UB": 64 * (2 + 4)}, "b": {"UB": 128 * (2 + 4)}, "y": {"UB": 192 * 4}}
+
+
 def test_a_wait_names_the_pipe_and_the_instruction_that_it_is_for(trace):
     events, waits = trace.events.set_index("pipe"), trace.waits
     for pipe, cause, name in (("V", "MTE2", "DataCopy"), ("MTE3", "V", "Add"), ("MTE2", "V", "Add")):
