@@ -60,6 +60,12 @@ def test_a_kernel_in_every_plot(problem, width_inches):
     assert faults(width_inches, panels) == []
 
 
+@pytest.mark.parametrize("width_inches", [NARROW_INCHES, WIDTH_INCHES])
+def test_tiles_with_gaps_or_groups(width_inches):
+    layers = [al.Conv3d((2, 64, 7, 20, 20), 64, 3, dilation=2, padding=2, groups=groups) for groups in (1, 2, 64)]
+    assert faults(width_inches, [(4.1, plots.tiles, al.simulate(each, CHIP, cores=[1])) for each in layers]) == []
+
+
 @functools.cache
 def tuned(problem):
     return al.tune(problem, CHIP)

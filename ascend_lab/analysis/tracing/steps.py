@@ -1,5 +1,6 @@
 """One core's work as steps, each with the tiles that are on the chip."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -15,10 +16,10 @@ from ascend_lab.analysis.tracing.events import first_access
 from ascend_lab.analysis.tracing.lives import lives_of
 from ascend_lab.analysis.tracing.origins import Origins
 from ascend_lab.errors import ArgumentError
-from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW, Ranges, TensorAxes
+from ascend_lab.kernels.base.geometry import HALO, PADDING, WINDOW, Ranges, TensorAxes
 from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.simulated.recording import Recording
-from ascend_lab.runtime.architecture import MTE2
+from ascend_lab.runtime.architecture import MTE2, PIPES
 from ascend_lab.runtime.launch_log import WRITE, Kind
 
 PART, AGAIN = "core's part", "loaded again"
@@ -43,7 +44,7 @@ class TileStep(NamedTuple):
     start_us: float
     end_us: float
     tensors: list[TensorTiles]
-    padding_words: str
+    instructions: list[tuple[str, float, float]]  # each with its pipe, start_us and end_us
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each box, with its tensor, its mark, and its start and stop along each axis."""
@@ -120,10 +121,14 @@ class Steps(Sequence[TileStep]):
 
     @property
     def typical(self) -> int:
-        """The step nearest to the middle that loads the first input."""
-        loading = self._step_of_copy[~self._is_store & (self._copied["buffer"] == min(self._tensors, default=-1))]
-        loading = loading[loading < len(self)]
-        return int(loading[np.abs(loading - len(self) // 2).argmin()]) if len(loading) else len(self) // 2
+        """The step nearest to the middle that works on the main output, and if possible also loads the first input."""
+        buffers, steps = self._copied["buffer"], np.arange(len(self))
+        mmads = np.searchsorted(self._edges, self._rows[self._recording.kinds[self._rows] == Kind.MMAD], "right") - 1
+        working = np.union1d(mmads, self._step_of_copy[self._is_store & (buffers == self._main_output)])
+        loading = self._step_of_copy[~self._is_store & (buffers == min(self._tensors, default=-1))]
+        for wanted in (working, loading):
+            steps = both if len(both := np.intersect1d(steps, wanted)) else steps
+        return int(steps[np.abs(steps - (len(self) - 1) / 2).argmin()]) if len(steps) else 0
 
     def __getitem__(self, number: int) -> TileStep:  # type: ignore[override]
         if not -len(self) <= (number := whole("step", number)) < len(self):
@@ -134,20 +139,36 @@ class Steps(Sequence[TileStep]):
         held = self._held(first, end)
         for buffer, memory, output in self._output_tiles(number, first, end):
             held[buffer][memory].append(output)
-        tile = self._next_stores(number, self._main_output)
-        windows = self._windows(each_box(self._boxes(self._main_output, tile)) if len(tile) else [])
+        stores = self._next_stores(number, self._main_output)
+        tile = each_box(self._boxes(self._main_output, stores)) if len(stores) else []
+        marks = self._marks(held, tile)
         rows, timeline = self._rows[(self._rows >= first) & (self._rows < end)], self._recording.timeline
-        tensors = [self._tiles(buffer, held[buffer], windows[buffer]) for buffer in self._parts]
-        start_us, end_us = float(timeline.start_ns[rows].min()) / 1000, float(timeline.end_ns[rows].max()) / 1000
-        return TileStep(self.core, number, start_us, end_us, tensors, self._geometry.padding_words)
+        tensors = [self._tiles(buffer, held[buffer], marks[buffer]) for buffer in self._parts]
+        pipes = [PIPES[pipe] for pipe in self._recording.entries["pipe"][rows]]
+        starts_us, ends_us = ((each[rows] / 1000).tolist() for each in (timeline.start_ns, timeline.end_ns))
+        instructions = list(zip(pipes, starts_us, ends_us, strict=True))
+        return TileStep(self.core, number, min(starts_us), max(ends_us), tensors, instructions)
 
-    def _tiles(self, buffer: int, held: dict[str, list[_Held]], windows: dict[str, list[Ranges]]) -> TensorTiles:
+    def _marks(self, held: dict[int, dict[str, list[_Held]]], tile: list[Ranges]) -> dict[int, dict[str, Shares]]:
+        """By buffer. The main output's own window is the tile itself."""
+        windows = defaultdict(list, {(self._recording.kernel.problem.main_output, WINDOW): list(tile)})
+        for name, mark, box in self._geometry.windows(tile):
+            windows[name, mark].append(box)
+        found: dict[int, dict[str, Shares]] = {}
+        for buffer, part in self._parts.items():
+            tensor, marks = self._tensors[buffer], found.setdefault(buffer, {PART: part})
+            for mark, own in held[buffer].items():
+                marks[mark] = tensor.boxes(ByteRuns.union(each.in_gm for each in own))
+            marks |= {mark: tensor.listed(windows[tensor.name, mark]) for mark in (WINDOW, HALO, PADDING)}
+        operands = [(buffer, memory) for buffer in found for memory in ("L0A", "L0B") if memory in found[buffer]]
+        for (buffer, memory), (other, its_memory) in itertools.permutations(operands, 2):
+            if tile and (tensor := self._tensors[buffer]).axes.layers:  # a 3D load counts as reading whole planes
+                unrolled = self._geometry.unrolled(tile, each_box(found[other][its_memory]))
+                found[buffer][memory] = tensor.overlap(found[buffer][memory], tensor.listed(unrolled))
+        return found
+
+    def _tiles(self, buffer: int, held: dict[str, list[_Held]], marks: dict[str, Shares]) -> TensorTiles:
         tensor, problem = self._tensors[buffer], self._recording.kernel.problem
-        marks = {PART: self._parts[buffer]}
-        marks |= {mark: tensor.boxes(ByteRuns.union(each.in_gm for each in own)) for mark, own in held.items()}
-        marks |= {mark: tensor.listed(windows[mark]) for mark in (WINDOW, CENTRE, PADDING)}
-        for memory in marks.keys() & {"L0A", "L0B"} if tensor.axes.layers and windows[WINDOW] else ():
-            marks[memory] = tensor.overlap(marks[memory], marks[WINDOW])  # a 3D load counts as reading whole planes
         is_main = tensor.name in (*list(problem.inputs)[:1], problem.main_output)
         marks = {mark: boxes for mark, boxes in marks.items() if len(boxes.core)}
         sizes_bytes = {mark: ByteRuns.union(each.taken for each in held[mark]).size for mark in held if mark in marks}
@@ -174,22 +195,14 @@ class Steps(Sequence[TileStep]):
         parts = {buffer: self._boxes(buffer, copied[copied["buffer"] == buffer]) for buffer in chosen}
         if self._shares is not None:
             boxes = [box for share in each_box(self._shares) for box in self._geometry.boxes_of_share(share)]
-            for buffer, marks in self._windows(boxes).items():
-                tensor = self._tensors[buffer]
-                everything = tensor.listed([{axis: (0, extent) for axis, extent in tensor.axes.extents.items()}])
-                parts[buffer] = tensor.overlap(tensor.listed(marks[WINDOW]), everything)
+            loaded = defaultdict(list, {self._recording.kernel.problem.main_output: list(boxes)})
+            for name, box in itertools.chain.from_iterable(map(self._geometry.loaded_for, boxes)):
+                loaded[name].append(box)
+            for buffer, tensor in self._tensors.items():
+                if tensor.name in loaded:
+                    everything = tensor.listed([{axis: (0, extent) for axis, extent in tensor.axes.extents.items()}])
+                    parts[buffer] = tensor.overlap(tensor.listed(loaded[tensor.name]), everything)
         return parts
-
-    def _windows(self, outputs: list[Ranges]) -> dict[int, dict[str, list[Ranges]]]:
-        """By buffer and mark. The main output's own window is the tile itself."""
-        found: dict[int, dict[str, list[Ranges]]] = defaultdict(lambda: defaultdict(list))
-        buffers = {tensor.name: buffer for buffer, tensor in self._tensors.items()}
-        for output in outputs:
-            found[self._main_output][WINDOW].append(output)
-            for name, mark, box in self._geometry.windows(output):
-                if name in buffers:
-                    found[buffers[name]][mark].append(box)
-        return found
 
     # One step
 

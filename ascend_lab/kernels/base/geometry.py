@@ -1,14 +1,22 @@
 """Where a kernel's bytes lie in the problem's own axes, and which inputs an output needs. The tile view draws this."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.base.problem import Problem
 
 Ranges = Mapping[str, tuple[int, int]]  # a start and a stop for each axis
 
-WINDOW, CENTRE, PADDING = "window", "centre", "padding"
+WINDOW, HALO, PADDING = "window", "halo", "padding"
+
+
+def runs_in_rows(flags: Array) -> tuple[Array, Array, Array]:
+    """The row, the start and the stop of each run of True."""
+    row, edge = np.nonzero(np.diff(flags, prepend=False, append=False))
+    return row[::2], edge[::2], edge[1::2]
 
 
 class TensorAxes(NamedTuple):
@@ -27,8 +35,6 @@ class TensorAxes(NamedTuple):
 class Geometry:
     """This default takes each tensor to be stored as its spec says, and knows no windows."""
 
-    padding_words = "padding"
-
     def __init__(self, problem: Problem) -> None:
         self._specs = problem.inputs | problem.outputs
 
@@ -39,11 +45,19 @@ class Geometry:
         names = spec.dims if spec and spec.shape == shape and len(set(spec.dims)) == len(shape) else unnamed
         return TensorAxes.plain(("element",) if names == ("dim_0",) else names, shape)
 
-    def windows(self, output: Ranges) -> Iterator[tuple[str, str, Ranges]]:
-        """What a box of the main output needs: a tensor, a mark and a box of that tensor.
+    def windows(self, tile: Sequence[Ranges]) -> Iterator[tuple[str, str, Ranges]]:
+        """Exactly what these boxes of the main output need: a tensor, a mark and a box of that tensor.
 
-        The `WINDOW` less its `CENTRE` is the halo. `PADDING` is the part of the window that the tensor does not give.
+        The `HALO` is the part of the `WINDOW` that neighbouring outputs need too. `PADDING` is outside the tensor.
         """
+        return iter(())
+
+    def loaded_for(self, output: Ranges) -> Iterator[tuple[str, Ranges]]:
+        """What a kernel loads for a box of the main output, in few boxes. They may reach outside the tensor."""
+        return ((tensor, box) for tensor, mark, box in self.windows([output]) if mark == WINDOW)
+
+    def unrolled(self, tile: Sequence[Ranges], weights: Sequence[Ranges]) -> Iterator[Ranges]:
+        """For a convolution: the inputs that these weights multiply, in all channels and depths of the window."""
         return iter(())
 
     def boundaries(self, tensor: str) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """A and B as they lie in global memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ascend_lab.kernels.matmul.problem import Matmul
 from ascend_lab.kernels.tensors.spec import TensorSpec
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 
+_AXES = {"a": ("row", "k"), "b": ("k", "column")}
 _STORED_DIMS = {"column": ((1,), (0,)), "nz": ((1,), (0, 2))}  # of the rows, and of the columns
 
 
@@ -51,11 +52,12 @@ class MatmulGeometry(Geometry):
         self._problem = problem
 
     def axes(self, tensor: str, stored_shape: tuple[int, ...]) -> TensorAxes:
-        if not (stored_dims := _STORED_DIMS.get(_layouts(self._problem).get(tensor, ""))):
+        if tensor not in _AXES:
             return super().axes(tensor, stored_shape)
-        plain = TensorAxes.plain(self._specs[tensor].dims, self._specs[tensor].shape)
+        plain = TensorAxes.plain(_AXES[tensor], self._specs[tensor].shape)
+        if not (stored_dims := _STORED_DIMS.get(_layouts(self._problem)[tensor])):
+            return plain
         return TensorAxes(stored_shape, dict(zip(plain.extents, stored_dims, strict=True)), plain.extents)
 
-    def windows(self, output: Ranges) -> Iterator[tuple[str, str, Ranges]]:
-        box = {**output, "depth": (0, self._problem.k)}
-        return ((tensor, WINDOW, box) for tensor in self._problem.inputs)
+    def windows(self, tile: Sequence[Ranges]) -> Iterator[tuple[str, str, Ranges]]:
+        return ((tensor, WINDOW, {**box, "k": (0, self._problem.k)}) for box in tile for tensor in self._problem.inputs)

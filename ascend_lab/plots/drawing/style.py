@@ -38,6 +38,7 @@ SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, YELLOW, "#882255", "#999933")
 PIPE_COLOURS = {"S": "#66738C", "MTE2": BLUE, "MTE1": SKY, "V": GREEN, "M": ORANGE, "FIX": VERMILION, "MTE3": PURPLE}
 # For what lies in a memory. None is near a pipe's.
 VIOLET, SAND, BROWN, OLIVE = "#8468D0", "#DDCC77", "#8C5A3C", "#8A9A1F"
+LIME = "#8CC820"  # beside a tint of sand, olive is too alike on a dark page
 BUFFER_COLOURS = (VIOLET, SAND, BROWN, OLIVE, "#882255", "#C4B5F5", "#C9A083", "#3F34A8")
 WAITING, HATCH = "#99999966", "#999999"
 

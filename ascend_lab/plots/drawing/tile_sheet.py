@@ -12,7 +12,7 @@ from matplotlib.path import Path
 
 from ascend_lab._util.jit import Array
 from ascend_lab.analysis.tracing.steps import AGAIN, PART, TensorTiles
-from ascend_lab.kernels.base.geometry import CENTRE, PADDING, WINDOW
+from ascend_lab.kernels.base.geometry import HALO, PADDING, WINDOW
 from ascend_lab.plots.drawing import style, text
 from ascend_lab.plots.drawing.regions import BoxUnion
 from ascend_lab.plots.drawing.spots import Spot
@@ -20,13 +20,15 @@ from ascend_lab.plots.drawing.spots import Spot
 Extent = tuple[int, int]
 
 MEMORIES = ("L1", "UB", "L0A", "L0B", "L0C", "BT")
-_IN_L0 = {"facecolor": style.tint(style.OLIVE, 0.85)}
+_RED = "#E0301E"
+_IN_L0 = {"facecolor": style.tint(style.LIME, 0.9)}
 # In the order of drawing.
 FILLS: dict[str, dict[str, Any]] = {
-    PART: {"facecolor": style.tint(style.SAND, 0.5)},
+    PART: {"facecolor": style.tint(style.SAND, 0.4)},
     **dict.fromkeys(MEMORIES[:2], {"facecolor": style.tint(style.VIOLET, 0.7)}),  # noqa: RUF024 (never changed)
     **dict.fromkeys(MEMORIES[2:], _IN_L0),
-    AGAIN: {"facecolor": "none", "edgecolor": "#E0301E", "hatch": "/////"},
+    AGAIN: {"facecolor": "none", "edgecolor": _RED, "hatch": "/////"},
+    HALO: {"facecolor": "none", "edgecolor": style.INK, "hatch": "..."},
     PADDING: {"facecolor": style.tint(style.GREY, 0.55)},
 }
 BOUNDARY, TENSOR, CELLS, CLOSE_UP = "boundary", "tensor", "cells", "close-up"
@@ -36,10 +38,10 @@ LINES: dict[str, dict[str, Any]] = {
     CLOSE_UP: {"color": style.GREY, "linewidth": 0.5, "linestyle": ":"},
     BOUNDARY: {"color": style.SKY, "linewidth": 0.6},
     WINDOW: {"color": style.INK, "linewidth": 1.1},
-    CENTRE: {"color": style.INK, "linewidth": 0.8, "linestyle": (0, (2.5, 1.5))},
+    HALO: {"color": style.INK, "linewidth": 0.8, "linestyle": (0, (2.5, 1.5))},
 }
 _MOST_SPOTS = 60  # of one mark
-_LEAST_CELL_POINTS, _LEAST_BOUNDARY_POINTS = 3.5, 2.0
+_LEAST_CELL_POINTS, _LEAST_BOUNDARY_POINTS, _LEAST_HATCH_POINTS, _TICK_POINTS = 3.5, 2.0, 6.0, 4.0
 
 
 class Area(NamedTuple):
@@ -50,19 +52,22 @@ class Area(NamedTuple):
 
 
 class Pane(NamedTuple):
-    """`spans` has the axis across, and then any axis down. `only` keeps the boxes that reach an index of an axis."""
+    """`spans` has the axis across, and then any axis down. `only` keeps the boxes that reach its rising indices."""
 
     tensor: TensorTiles
     place: Area
     spans: Mapping[str, Extent]
-    only: Mapping[str, int] = {}
+    only: Mapping[str, Array] = {}
 
     def points(self, start: Array, stop: Array) -> tuple[Array, Array, Array]:
         """The corners of the boxes that are in the pane, and which those are."""
         names, (left, top, width, height) = list(self.tensor.axes.extents), self.place
         is_in = np.ones(len(start), bool)
-        for axis, (low, high) in {**self.spans, **{axis: (at, at + 1) for axis, at in self.only.items()}}.items():
+        for axis, (low, high) in self.spans.items():
             is_in &= (start[:, names.index(axis)] < high) & (stop[:, names.index(axis)] > low)
+        for axis, indices in self.only.items():
+            before, through = (np.searchsorted(indices, each[:, names.index(axis)]) for each in (start, stop))
+            is_in &= through > before
         shares = np.zeros((2, is_in.sum(), 2))
         shares[1] = 1
         for side, (axis, (low, high)) in enumerate(self.spans.items()):
@@ -71,8 +76,10 @@ class Pane(NamedTuple):
         low, high = shares * (width, height) + (left, top)
         return low, high, is_in
 
-    def lines_at(self, axis: str, places: Array, least_points: float) -> Iterator[list[tuple[float, float]]]:
-        """Across the pane, unless they would be too close to tell apart."""
+    def lines_at(
+        self, axis: str, places: Array, least_points: float, as_ticks: bool = False
+    ) -> Iterator[list[tuple[float, float]]]:
+        """Across the pane, or as ticks outside it, unless they would be too close to tell apart."""
         (low, high), (left, top, width, height) = self.spans[axis], self.place
         is_across, shares = (
             axis == next(iter(self.spans)),
@@ -81,7 +88,9 @@ class Pane(NamedTuple):
         if len(shares) * least_points <= (width if is_across else height):
             for share in shares:
                 x, y = left + share * width, top + share * height
-                yield [(x, top), (x, top + height)] if is_across else [(left, y), (left + width, y)]
+                ends = [(x, top), (x, top + height)] if is_across else [(left, y), (left + width, y)]
+                beyond = (x, top + height + _TICK_POINTS) if is_across else (left + width + _TICK_POINTS, y)
+                yield [ends[1], beyond] if as_ticks else ends
 
 
 class TileSheet:
@@ -91,24 +100,33 @@ class TileSheet:
         """`words` says what each mark is."""
         self._words, self._panes = words, list[tuple[Pane, tuple[str, ...]]]()
         self._fills: dict[str, list[Any]] = defaultdict(list)
+        self._thin_again: list[Array] = []
         self.lines: dict[str, list[Any]] = defaultdict(list)
 
-    def add(self, pane: Pane, without: tuple[str, ...] = ()) -> None:
+    def add(self, pane: Pane, without: tuple[str, ...] = (), is_whole: bool = False) -> None:
+        """In a whole tensor, boundaries are ticks, as lines could hide a small tile."""
         self._panes.append((pane, without))
         extents = np.array([list(pane.tensor.axes.extents.values())])
         boxes = {TENSOR: (0 * extents, extents)}
         boxes |= {mark: (each.start, each.stop) for mark, each in pane.tensor.marks.items() if mark not in without}
         for mark, (start, stop) in boxes.items():
             low, high, _ = pane.points(start, stop)
-            if len(low) and mark in LINES:
-                self.lines[mark] += BoxUnion.of(low, high).outline()
-            elif len(low):
-                self._fills[mark] += BoxUnion.of(low, high).corners()
+            if not len(low):
+                continue
+            union = BoxUnion.of(low, high)
+            if mark in LINES:
+                self.lines[mark] += union.outline()
+            if mark == AGAIN and union.thickness < _LEAST_HATCH_POINTS and len(pane.spans) > 1:
+                self._thin_again += union.corners()
+            elif mark in FILLS:
+                self._fills[mark] += union.corners()
         for axis, (first, end) in pane.spans.items():
             if end - first <= max(pane.place[2:]) and len(pane.spans) > 1:
                 self.lines[CELLS] += pane.lines_at(axis, np.arange(first, end), _LEAST_CELL_POINTS)
             if axis in pane.tensor.boundaries:
-                self.lines[BOUNDARY] += pane.lines_at(axis, pane.tensor.boundaries[axis], _LEAST_BOUNDARY_POINTS)
+                self.lines[BOUNDARY] += pane.lines_at(
+                    axis, pane.tensor.boundaries[axis], _LEAST_BOUNDARY_POINTS, is_whole
+                )
 
     def draw(self, ax: Axes) -> None:
         for mark, look in FILLS.items():
@@ -124,13 +142,15 @@ class TileSheet:
         for mark, look in LINES.items():
             if self.lines[mark]:
                 ax.add_collection(LineCollection(self.lines[mark], clip_on=False, **look), autolim=False)
+        if self._thin_again:  # hatching would not show between the frames
+            style.add_boxes(ax, self._thin_again, facecolor=_RED, clip_on=False, zorder=3)
 
     def spots(self) -> Iterator[Spot]:
         for pane, without in self._panes:
             tensor, (left, top, width, height) = pane.tensor, pane.place
             shape = ", ".join(f"{axis} {extent:,}" for axis, extent in tensor.axes.extents.items())
             yield Spot(left, left + width, top, top + height, f"{tensor.name}\n{shape}")
-            for mark in (PART, WINDOW, *MEMORIES[:2], PADDING, *MEMORIES[2:], AGAIN):
+            for mark in (PART, WINDOW, *MEMORIES[:2], PADDING, *MEMORIES[2:], HALO, AGAIN):
                 if mark in tensor.marks and mark not in without:
                     yield from self._spots_of(pane, mark)
 

@@ -4,11 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import ascend_lab as al
 from ascend_lab import runtime as rt
 from ascend_lab.analysis.execution.simulate import simulate_core, simulate_opening
 from ascend_lab.analysis.tilings import resolve
+from ascend_lab.plots.drawing.tile_sheet import TileSheet
 
 CHIP, get = al.Chip.load("910B2"), al.workloads.get
 WIDTH, ROW_BYTES = 1024, 2048
@@ -133,11 +135,11 @@ def test_each_pipe_is_busy_or_waiting_until_its_last_instruction(problem):
         assert covered_us == pytest.approx(events.end_us.max(), rel=0.01), pipe
 
 
-def inputs_behind(outputs, layer):
+def inputs_behind(outputs, layer, taps=None):
     """By the definition of a convolution, without the channels."""
     needed = np.zeros(layer.input_shape[2:], bool)
     places = np.argwhere(outputs.any(axis=(0, 1)))
-    for tap in itertools.product(*map(range, layer.kernel_size)):
+    for tap in taps or itertools.product(*map(range, layer.kernel_size)):
         at = places * layer.stride + np.multiply(tap, layer.dilation) - [pad for pad, _ in layer.padding]
         needed[tuple(at[((at >= 0) & (at < needed.shape)).all(axis=1)].T)] = True
     return needed
@@ -159,6 +161,115 @@ def test_a_conv3ds_window_is_what_its_output_tile_needs(settings):
         assert mask(step, "weight", "L0B").any()
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        al.Conv3d((1, 16, 7, 20, 20), 16, 3, dilation=2, padding=2),
+        al.Conv3d((1, 16, 4, 16, 16), 16, 1, stride=2),
+        al.Conv3d((1, 16, 4, 12, 12), 16, 2, stride=2),
+        al.Conv3d((1, 32, 5, 17, 19), 32, 3, stride=2, padding=1),
+        al.Conv3d((2, 16, 3, 23, 31), 16, (1, 2, 3), stride=(1, 3, 2), dilation=(1, 2, 4), padding=(0, 1, 2)),
+    ],
+    ids=["dilated", "pointwise with gaps", "no overlap", "strided", "both"],
+)
+def test_a_window_has_its_gaps_and_the_halo_is_what_other_pixels_need_too(layer):
+    for step in al.simulate(layer, CHIP, cores=[1]).steps(1):
+        tile = mask(step, "y", "window")
+        needed, others = inputs_behind(tile, layer), tile.any(axis=(3, 4), keepdims=True) & ~tile
+        assert (mask(step, "x", "window").any(axis=(0, 1)) == needed).all()
+        assert (mask(step, "x", "halo").any(axis=(0, 1)) == needed & inputs_behind(others, layer)).all()
+        assert (mask(step, "x", "L0A").any(axis=(0, 1)) <= needed).all()
+        assert not mask(step, "x", "padding").any()
+
+
+def test_l0a_has_only_the_inputs_under_the_taps_of_its_mmad():
+    layer = al.Conv3d((1, 16, 1, 9, 9), 16, (1, 3, 3), stride=(1, 2, 2))
+    steps = al.simulate(layer, CHIP, al.plan(layer, CHIP, k_l0=48), cores=[0]).steps(0)
+    assert len(steps) == 3
+    for row, step in enumerate(steps):  # 48 is one row of taps, with 16 channels each
+        under = inputs_behind(mask(step, "y", "L0C"), layer, [(0, row, column) for column in range(3)])
+        assert (mask(step, "x", "L0A").any(axis=(0, 1)) == under).all()
+
+
+def test_a_grouped_weight_has_its_group_as_an_axis():
+    steps = al.simulate(al.Conv3d((1, 64, 4, 14, 14), 128, 3, padding=1, groups=2), CHIP, cores=[23]).steps(23)
+    step = steps[steps.typical]
+    assert np.flatnonzero(mask(step, "bias", "BT")).tolist() == list(range(112, 128))
+    expected = np.zeros((2, 64, 32 * 27), bool)
+    expected[1, 48:] = True
+    assert np.array_equal(mask(step, "weight", "window"), expected)
+    assert np.array_equal(mask(step, "weight", "core's part"), expected)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        get("mtp3_32").using("blocked"),
+        al.CausalConv1d([4, 2, 4], 6144, mode="decode", num_accepted_tokens=[4, 3, 1], cache_indices=[7, 0, 3]),
+    ],
+    ids=["blocked", "default"],
+)
+def test_the_default_step_makes_output(problem):
+    steps = al.simulate(problem, CHIP, cores=[0]).steps(0)
+    assert all(mask(steps[steps.typical], tensor, "UB").any() for tensor in ("x", "weight", "y"))
+
+
+def test_a_step_lists_its_own_instructions():
+    trace = al.simulate(get("r3d18_down"), CHIP, cores=[1])
+    mmads = trace.events[trace.events["pipe"] == "M"]
+    own = [times for pipe, *times in trace.steps(1)[5].instructions if pipe == "M"]
+    assert own == [pytest.approx([mmads.start_us.iloc[5], mmads.end_us.iloc[5]])]
+
+
+@al.kernel(space={"size": (64,)}, outputs=lambda x: {"y": x})
+def two_pieces(core, x, y, *, size=64):
+    pipe, buffer = rt.TPipe(core), rt.TBuf(rt.VECCALC)
+    pipe.init_buffer(buffer, 2 * size)
+    for start in (128, x.size // 2):
+        rt.data_copy(held := buffer.get(x.dtype), x[start:], size)
+        pipe.fence("MTE2_MTE3")
+        rt.data_copy(y[start:], held, size)
+        pipe.fence("MTE3_MTE2")
+
+
+def test_two_axes_with_one_name_have_their_own_ranges():
+    trace = al.simulate(two_pieces.problem(x=al.TensorSpec((64, 64), "float16", ("n", "n"))), CHIP)
+    loads = trace.events[trace.events.tensor == "x"].filter(like="dim_")
+    assert loads.to_numpy().tolist() == [[2, 3, 0, 64], [32, 33, 0, 64]]
+    assert [rows_of(step, "x", "UB") for step in trace.steps()] == [[2], [32]]
+
+
+def test_a_close_up_has_only_the_slice_that_is_on_the_chip(monkeypatch):
+    panes = []
+    monkeypatch.setattr(TileSheet, "add", lambda _, pane, *rest, **options: panes.append(pane))
+    al.plots.tiles(al.simulate(two_pieces.problem(x=al.TensorSpec((2, 2, 128), "float16")), CHIP), step=1)
+    _, whole, close_up = panes[:3]  # of x, whose part is in row 1 of slice 0 and in row 0 of slice 1
+    part = whole.tensor.marks["core's part"]
+    shown = [sorted(part.start[pane.points(part.start, part.stop)[2]].tolist()) for pane in (whole, close_up)]
+    assert shown == [[[0, 1, 0], [1, 0, 0]], [[1, 0, 0]]]
+
+
+@al.kernel(space={"size": (64,)}, outputs=lambda a, b, c, d, e: {"y": al.TensorSpec((16,), "float16")})
+def five_inputs(core, a, b, c, d, e, y, *, size=64):
+    pipe, buffer = rt.TPipe(core), rt.TBuf(rt.VECCALC)
+    pipe.init_buffer(buffer, 10 * size)
+    for at, each in enumerate((a, b, c, d, e)):
+        rt.data_copy(buffer.get(a.dtype)[at * size :], each, size)
+    pipe.fence("MTE2_MTE3")
+    rt.data_copy(y, buffer.get(a.dtype), 16)
+
+
+@pytest.mark.parametrize("height_inches", [5, 1.8])
+def test_each_tensor_is_drawn_or_named(height_inches):
+    trace = al.simulate(five_inputs.problem(**dict.fromkeys("abcde", al.TensorSpec((64,), "float16"))), CHIP)
+    assert [tensor.name for tensor in trace.steps()[0].tensors] == list("abcdey")
+    ax = al.plots.tiles(trace, ax=Figure((8, height_inches), layout="constrained").subplots())
+    words = [text.get_text() for text in ax.texts]
+    left_out = [name for name in "abcdey" if name not in words]
+    assert (bool(left_out), "y" in words) == (height_inches < 2, True)
+    assert [each for each in words if "No room" in each] == [f"No room for {', '.join(left_out)}."] * bool(left_out)
+
+
 def test_the_causal_conv_has_its_history_and_its_sequence_boundaries():
     problem = al.CausalConv1d([5, 9], 64)
     steps = al.simulate(problem, CHIP, al.plan(problem, CHIP, token_block_size=14), cores=[0]).steps(0)
@@ -167,8 +278,8 @@ def test_the_causal_conv_has_its_history_and_its_sequence_boundaries():
         for step in map(steps.__getitem__, steps.with_store)
         if rows_of(step, "y", "UB")
     }
-    assert [rows_of(by_token[token], "x", "window") for token in (4, 6)] == [[1, 2, 3, 4], [3, 4, 5, 6]]
-    assert [rows_of(by_token[token], "x", "padding") for token in (4, 6)] == [[], [3, 4]]  # of the sequence before
+    assert [rows_of(by_token[token], "x", "window") for token in (4, 6)] == [[1, 2, 3, 4], [5, 6]]
+    assert [rows_of(by_token[token], "x", "halo") for token in (4, 6)] == [[1, 2, 3], [5, 6]]  # 4 ends its sequence
     assert by_token[6].tensors[0].boundaries["token"].tolist() == [0, 5, 14]
 
 
