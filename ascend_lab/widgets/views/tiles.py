@@ -12,6 +12,7 @@ from ascend_lab.analysis.execution.simulate import Trace, fits_whole, simulate_o
 from ascend_lab.analysis.tracing.steps import TileStep
 from ascend_lab.errors import ArgumentError
 from ascend_lab.plots.drawing import style
+from ascend_lab.plots.drawing.stretch import Stretch
 from ascend_lab.widgets.page import Gesture, render
 from ascend_lab.widgets.state.controller import Controller
 from ascend_lab.widgets.state.session import Session
@@ -108,8 +109,17 @@ class TilesView(CoreView):
 def _timeline_around(trace: Trace, step: TileStep, ax: Axes) -> None:
     span_us = max(step.end_us - step.start_us, _LEAST_SPAN_US)
     end_us = min(step.end_us + span_us, trace.window_us[1] if trace.window_us else np.inf)
-    plots.timeline(trace, step.core, start_us=max(end_us - 3 * span_us, 0), end_us=end_us, brief=True, ax=ax)
-    ax.axvspan(step.start_us, step.end_us, facecolor=style.tint(style.GREY, 0.12), edgecolor=style.INK, linewidth=0.8)
+    start_us, frames = max(end_us - 3 * span_us, 0), []
+    plots.timeline(trace, step.core, start_us=start_us, end_us=end_us, brief=True, ax=ax)
+    style.retitle(ax, f"{ax.get_title('left')}. This step is framed.")
+    # The pipes overlap in time, so one frame around the step would also hold instructions of other steps.
+    stretch = Stretch.of(trace, step.core, start_us, end_us)
+    rows = {label.get_text(): row for row, label in enumerate(ax.get_yticklabels())}
+    for pipe, first_us, last_us in step.instructions:
+        name = stretch.row_name(trace.tasks.core_name(step.core), pipe) if stretch else ""
+        if pipe != "S" and (row := rows.get(name)) is not None:
+            frames += style.rectangles([first_us], row - 0.42, last_us, row + 0.42)
+    style.add_boxes(ax, frames, facecolor="none", edgecolor=style.INK, linewidth=0.9)
 
 
 def _step_number(typed: str) -> int:
