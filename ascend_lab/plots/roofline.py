@@ -61,6 +61,8 @@ def roofline(results: xr.Dataset | Mapping[str, xr.Dataset], *, ax: Axes | None 
             handles += ax.plot(*points[name], marker, label=f"{label} peak", **look)
         else:
             handles += ax.plot([], [], " ", label=f"{label} the {each.attrs['core_kind']} peak, not drawn")
+    for name in (name for name, each in named.items() if each["legal"] and name not in timed):
+        handles += ax.plot([], [], " ", label=f"{text.short(name)}: no work on the rated unit, not drawn")
     lowest = np.min([left * memory, *(y / 2 for _, y in points.values())])
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 1.6 * peak))
     for side, each_points, length in (

@@ -131,7 +131,8 @@ def _result(asked: Session, found: Tuning) -> Briefing:
         results["tuned"] = rated_analysis(*new)
         gain = f"Predicted{' by simulation' * found.is_simulated}: {found.speedup:.2f}× as fast."
         sentences = ["Only the tuned tiling has a time." if math.isnan(found.speedup) else gain]
-        sentences += causes_in_time(*results.values())[:1]
+        other_figures = ["The figures and pictures use a quicker estimate."]
+        sentences += other_figures if found.is_simulated else causes_in_time(*results.values())[:1]
         sentences += ["That is within the model's error."] * found.within_error
     table = side_by_side.in_brief(results, "simulated time" if found.is_simulated else "predicted time")
     return Briefing(" ".join(sentences), table_html(Table("", table)))

@@ -94,8 +94,8 @@ class Matmul(Problem):
     def inputs(self) -> dict[str, TensorSpec]:
         bias_dtype = "float16" if self.dtype == "float16" else "float32"  # the 910B's table takes no bfloat16
         return {
-            "a": TensorSpec((self.m, self.k), self.dtype, ("row", "depth")),
-            "b": TensorSpec((self.k, self.n), self.dtype, ("depth", "column"), 2 / math.sqrt(self.k)),  # y is near 1
+            "a": TensorSpec((self.m, self.k), self.dtype, ("row", "k")),
+            "b": TensorSpec((self.k, self.n), self.dtype, ("k", "column"), 2 / math.sqrt(self.k)),  # y is near 1
             **({"bias": TensorSpec((self.n,), bias_dtype, ("column",))} if self.bias else {}),
         }
 

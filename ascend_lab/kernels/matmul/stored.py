@@ -12,7 +12,6 @@ from ascend_lab.kernels.matmul.problem import Matmul
 from ascend_lab.kernels.tensors.spec import TensorSpec
 from ascend_lab.runtime.instructions.cube.fractals import FRACTAL_ROWS
 
-_AXES = {"a": ("row", "k"), "b": ("k", "column")}
 _STORED_DIMS = {"column": ((1,), (0,)), "nz": ((1,), (0, 2))}  # of the rows, and of the columns
 
 
@@ -52,9 +51,9 @@ class MatmulGeometry(Geometry):
         self._problem = problem
 
     def axes(self, tensor: str, stored_shape: tuple[int, ...]) -> TensorAxes:
-        if tensor not in _AXES:
+        if tensor not in ("a", "b"):
             return super().axes(tensor, stored_shape)
-        plain = TensorAxes.plain(_AXES[tensor], self._specs[tensor].shape)
+        plain = TensorAxes.plain(self._specs[tensor].dims, self._specs[tensor].shape)
         if not (stored_dims := _STORED_DIMS.get(_layouts(self._problem)[tensor])):
             return plain
         return TensorAxes(stored_shape, dict(zip(plain.extents, stored_dims, strict=True)), plain.extents)

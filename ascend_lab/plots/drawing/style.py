@@ -39,7 +39,7 @@ PIPE_COLOURS = {"S": "#66738C", "MTE2": BLUE, "MTE1": SKY, "V": GREEN, "M": ORAN
 # For what lies in a memory. None is near a pipe's.
 VIOLET, SAND, BROWN, OLIVE = "#8468D0", "#DDCC77", "#8C5A3C", "#8A9A1F"
 LIME = "#8CC820"  # beside a tint of sand, olive is too alike on a dark page
-BUFFER_COLOURS = (VIOLET, SAND, BROWN, OLIVE, "#882255", "#C4B5F5", "#C9A083", "#3F34A8")
+BUFFER_COLOURS = (VIOLET, SAND, BROWN, OLIVE, "#882255", "#B040C8", "#B5651D", "#3F34A8")
 WAITING, HATCH = "#99999966", "#999999"
 
 

@@ -108,10 +108,10 @@ class TilesView(CoreView):
 
 def _timeline_around(trace: Trace, step: TileStep, ax: Axes) -> None:
     span_us = max(step.end_us - step.start_us, _LEAST_SPAN_US)
-    end_us = min(step.end_us + span_us, trace.window_us[1] if trace.window_us else np.inf)
+    end_us = min(step.end_us + span_us, trace.window_us[1] if trace.window_us else trace.events["end_us"].max())
     start_us, frames = max(end_us - 3 * span_us, 0), []
     plots.timeline(trace, step.core, start_us=start_us, end_us=end_us, brief=True, ax=ax)
-    style.retitle(ax, f"{ax.get_title('left')}. This step is framed.")
+    style.retitle(ax, ax.get_title("left").replace("Pipeline timeline of", "This step (framed) on"))
     # The pipes overlap in time, so one frame around the step would also hold instructions of other steps.
     stretch = Stretch.of(trace, step.core, start_us, end_us)
     rows = {label.get_text(): row for row, label in enumerate(ax.get_yticklabels())}
