@@ -54,21 +54,32 @@ WATCH = """([root, selector]) => {
 }"""
 
 
-def latency_ms(browser, server, cell, handle, picture):
-    page = jupyter_lab.run_notebook(
-        browser, server, cell, device_scale_factor=2, viewport={"width": 1366, "height": 900}
-    )
-    output, times = page.locator(".jp-OutputArea").first, []
-    output.locator(picture).first.wait_for()
-    time.sleep(2)
-    output.locator(handle).focus()
-    for key in ["ArrowLeft"] * 7 + ["ArrowRight"] * 7 + ["ArrowLeft"] * 7:
-        page.evaluate(WATCH, [output.element_handle(), picture])
-        page.keyboard.press(key)
-        times.append(page.evaluate("window.painted"))
+class Slider:
+    def __init__(self, browser, server, cell, handle, picture):
+        screen = {"device_scale_factor": 2, "viewport": {"width": 1366, "height": 900}}
+        self.page, self.picture = jupyter_lab.run_notebook(browser, server, cell, **screen), picture
+        self.output = self.page.locator(".jp-OutputArea").first
+        self.output.locator(picture).first.wait_for()
+        time.sleep(2)
+        self.output.locator(handle).focus()
+
+    def move_ms(self, key):
+        self.page.evaluate(WATCH, [self.output.element_handle(), self.picture])
+        self.page.keyboard.press(key)
+        milliseconds = self.page.evaluate("window.painted")
         time.sleep(0.15)
-    page.close()
-    return statistics.median(times)
+        return milliseconds
+
+
+def side_by_side_ms(sliders):
+    """They take turns, since a virtual machine's speed drifts. Each gives the median of all its moves."""
+    times = {slider: [] for slider in sliders}
+    for _ in range(3):
+        for slider, each in times.items():
+            each += map(slider.move_ms, ["ArrowLeft"] * 7 + ["ArrowRight"] * 7)
+    for slider in times:
+        slider.page.close()
+    return map(statistics.median, times.values())
 
 
 def sliders(*_):
@@ -80,8 +91,8 @@ def sliders(*_):
         jupyter_lab.chromium() as web,
     ):
         for preset, field in CASES.items():
-            ours, peer = (
-                latency_ms(web, server, cell.format(preset=preset, field=field), handle, picture)
+            ours, peer = side_by_side_ms(
+                Slider(web, server, cell.format(preset=preset, field=field), handle, picture)
                 for cell, handle, picture in (
                     (OURS, f"[data-control={field}] [type=range]", ".al-picture svg"),
                     (REBUILT, ".noUi-handle", ".jp-RenderedImage img"),

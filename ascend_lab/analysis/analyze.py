@@ -1,6 +1,7 @@
 """`analyze`: one tiling's footprint, load on each core and predicted time."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -76,17 +77,22 @@ def summarise(
     variables |= time_part_variables(load, kernel.counts.pipes, kernel.tasks().per_block, float(score["time_us"]))
     if with_shares and kernel.counts.is_defined(tiling):
         variables |= _share_variables(kernel.counts.shares(tiling), kernel.cores)
-    coords: dict[str, Any] = {
-        "core": np.arange(kernel.cores),
-        "pipe": list(kernel.counts.pipes),
-        "buffer": [buffer.name for buffer in buffers],
-        "memory": list(kernel.memories),
-    }
+    coords = _coordinates(
+        kernel.cores, tuple(kernel.counts.pipes), tuple(each.name for each in buffers), tuple(kernel.memories)
+    )
     if kernel.core_kind == "mix":
         tasks, cores = kernel.tasks(), range(kernel.cores)
-        coords["kind_of_core"] = ("core", [tasks.kind_of(core) for core in cores])
-        coords["core_name"] = ("core", [tasks.core_name(core) for core in cores])
+        kinds, names = ([*map(of, cores)] for of in (tasks.kind_of, tasks.core_name))
+        coords = coords.assign(kind_of_core=("core", kinds), core_name=("core", names))
     return xr.Dataset(variables, coords, provenance(kernel) | {"tiling": repr(tiling), "accuracy": accuracy})
+
+
+@functools.lru_cache(64)
+def _coordinates(
+    cores: int, pipes: tuple[str, ...], buffers: tuple[str, ...], memories: tuple[str, ...]
+) -> xr.Coordinates:
+    """Making their indexes takes a third of an analysis. A Dataset copies them."""
+    return xr.Coordinates({"core": np.arange(cores), "pipe": [*pipes], "buffer": [*buffers], "memory": [*memories]})
 
 
 def _load_variables(kernel: Kernel[Any, Any], load: Load) -> dict[str, xr.Variable]:

@@ -14,9 +14,10 @@ from matplotlib.colors import to_rgba
 from matplotlib.image import AxesImage
 from matplotlib.legend import Legend
 from matplotlib.patches import Patch
+from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.transforms import IdentityTransform, ScaledTranslation, TransformedPath
 from numpy.typing import ArrayLike
 
 from ascend_lab._util.arguments import a_type, flag
@@ -41,6 +42,8 @@ VIOLET, SAND, BROWN, OLIVE = "#8468D0", "#DDCC77", "#8C5A3C", "#8A9A1F"
 LIME = "#8CC820"  # beside a tint of sand, olive is too alike on a dark page
 BUFFER_COLOURS = (VIOLET, SAND, BROWN, OLIVE, "#882255", "#B040C8", "#B5651D", "#3F34A8")
 WAITING, HATCH = "#99999966", "#999999"
+# Text is not clipped, but matplotlib would still make a clip box for each.
+_UNUSED_CLIP = TransformedPath(Path.unit_rectangle(), IdentityTransform())
 
 
 def tint(colour: str, strength: float) -> tuple[float, float, float, float]:
@@ -65,7 +68,7 @@ def write(ax: Axes, x: float, y: float, words: str, size: float = text.TINY, **l
     """Plain text, by default centred on the place."""
     if words:
         usual: dict[str, Any] = {"ha": "center", "va": "center", "linespacing": text.LINE_SPACING, "in_layout": False}
-        ax.text(x, y, words, fontsize=size, parse_math=False, **usual | look)
+        ax.text(x, y, words, fontsize=size, parse_math=False, clip_path=_UNUSED_CLIP, **usual | look)
 
 
 def require_analysis(result: object) -> None:

@@ -1,5 +1,7 @@
 // Sends gestures in order. While Python is busy, only the latest move of a drag is kept.
 class Outbox {
+  static LATE_MS = 300;
+  lateTimer = null;
   view = Math.random().toString(36).slice(2); // one widget can be on the page twice
   count = 0;
   sent = 0;
@@ -30,7 +32,16 @@ class Outbox {
 
   resume() {
     if (this.waiting && this.answered >= this.sent) this.send();
-    this.root.setAttribute("aria-busy", this.answered < this.count);
+    const isBusy = this.answered < this.count;
+    this.root.setAttribute("aria-busy", isBusy);
+    // A delayed transition would do too, but the browser would then paint the picture once more at each move.
+    if (isBusy) {
+      this.lateTimer ??= setTimeout(() => this.root.classList.add("al-late"), Outbox.LATE_MS);
+    } else {
+      clearTimeout(this.lateTimer);
+      this.lateTimer = null;
+      this.root.classList.remove("al-late");
+    }
   }
 
   send() {
