@@ -27,7 +27,9 @@ def boxes(ax):
     for each in ax.collections:
         if len(each.get_facecolor()) == 1:
             found.setdefault(to_hex(each.get_facecolor()[0]), []).extend(
-                p.get_extents().extents for p in each.get_paths()
+                [*box.min(0), *box.max(0)]
+                for path in each.get_paths()
+                for box in path.vertices.reshape(-1, 5, 2)[:, :4]
             )
     return {colour: np.array(each) for colour, each in found.items()}
 

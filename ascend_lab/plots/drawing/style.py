@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import PathCollection
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import to_rgba
 from matplotlib.image import AxesImage
@@ -52,16 +52,18 @@ def tint(colour: str, strength: float) -> tuple[float, float, float, float]:
 
 
 def rectangles(left: ArrayLike, bottom: ArrayLike, right: ArrayLike, top: ArrayLike) -> list[Array]:
-    """Corners for a `PolyCollection`."""
+    """Corners for `add_boxes` or a `PolyCollection`."""
     sides = np.broadcast_arrays(left, bottom, left, top, right, top, right, bottom)
     return list(np.stack(sides, 1).reshape(-1, 4, 2))
 
 
-def add_boxes(ax: Axes, corners: Sequence[Array], **look: Any) -> PolyCollection:
-    """They have no outline unless `look` gives a line width."""
-    boxes = PolyCollection(corners, linewidth=look.pop("linewidth", 0), **look)
-    ax.add_collection(boxes, autolim=False)
-    return boxes
+def add_boxes(ax: Axes, corners: Sequence[Array], **look: Any) -> None:
+    """Each has as many corners. They have no outline unless `look` gives a line width."""
+    if len(corners):
+        are_alike = not any(isinstance(value, list | np.ndarray) for value in look.values())
+        groups = [corners] if are_alike else [[each] for each in corners]  # one path is much quicker than many
+        paths = [Path.make_compound_path_from_polys(np.asarray(group)) for group in groups]
+        ax.add_collection(PathCollection(paths, linewidth=look.pop("linewidth", 0), **look), autolim=False)
 
 
 def write(ax: Axes, x: float, y: float, words: str, size: float = text.TINY, **look: Any) -> None:
