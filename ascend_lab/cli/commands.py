@@ -84,6 +84,18 @@ def lab(
     open_lab(folder, context.args)
 
 
+@app.command("compile")
+def compile_ahead() -> None:
+    """Compile the built-in kernels now, so that their first use is quick.
+
+    \b
+    ascend-lab compile
+    """
+    from ascend_lab.cli import ahead
+
+    ahead.compile_all()
+
+
 @app.command()
 def chips(json: Json = False) -> None:
     """List the chips.
@@ -187,11 +199,12 @@ def tune(
     \b
     ascend-lab tune wan21_vae_decoder --target knowledge_base -o wan.toml
     """
-    from ascend_lab.cli import tables
+    from ascend_lab.cli import ahead, tables
 
     if output:
         _require_free(output, overwrite, ".toml")
-    study = tables.show_tuning(_subject(context), target, json)
+    with ahead.with_help():
+        study = tables.show_tuning(_subject(context), target, json)
     if output:
         study.save(output, overwrite)
 
@@ -276,11 +289,12 @@ def report(
     ascend-lab report hunyuan_enc_down --chip 910B2 -o review.html
     ascend-lab report chat_4k_a --using blocked --tiling host
     """
-    from ascend_lab.cli import tables
+    from ascend_lab.cli import ahead, tables
     from ascend_lab.reports.review import SUFFIXES
 
     _require_free(output, overwrite, *SUFFIXES)
-    review = al.report(_subject(context).with_choice(), title=title, thorough=thorough)
+    with ahead.with_help():
+        review = al.report(_subject(context).with_choice(), title=title, thorough=thorough)
     paths = [*(review.save_tables(csv, overwrite) if csv else []), review.save(output, overwrite)]
     tables.say({"paths": paths, "verdict": review.verdict}, f"{review!r}\nWrote {output}.", json)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ascend_lab._util.files import read_bytes
 from ascend_lab._util.writing import make_folder, write_bytes
+from ascend_lab.cli import ahead
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -23,9 +24,10 @@ def copy_examples(folder: Path) -> Path:
 
 def open_lab(folder: Path, options: Sequence[str]) -> None:
     """Root is allowed because CANN containers run as root. The server still asks for its token."""
-    from jupyterlab.labapp import main
-
     first = copy_examples(folder := folder.expanduser().resolve())
     start = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{first.name}"]
     sys.argv = ["jupyter-lab", *start, "--allow-root", *options]
-    main()
+    with ahead.in_background(ahead.JOBS):
+        from jupyterlab.labapp import main  # which takes a second that the other process can use
+
+        main()

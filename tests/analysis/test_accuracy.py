@@ -37,7 +37,7 @@ def test_a_launch_like_the_measured_ones_has_their_band(problem, chip, words):
             PROMPT.replace(seq_lens=[4000, 96]),
             CHIP,
             {},
-            "extrapolated: no device timing has sequences of unequal length",
+            "extrapolated: no device timing has ragged (unequal) lengths",
         ),
         (
             PROMPT.replace(has_initial_state=True),

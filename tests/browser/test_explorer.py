@@ -379,10 +379,12 @@ def test_a_click_on_the_pareto_front_goes_to_that_tiling(explorer):
     explorer.start("'wan21_dec_mid'")
     explorer.turn_to("Pareto")
     markers = explorer.root.locator(".al-picture svg g[clip-path] use")
-    box = markers.first.bounding_box()
-    explorer.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-    explorer.rest()
-    assert any(explorer.shows(tiling) for tiling in al.tune(get("wan21_dec_mid"), "910B2").pareto["tiling"])
+    best = al.tune(get("wan21_dec_mid"), "910B2")
+    for number, tiling in enumerate((best.tiling, best.pareto["tiling"][0])):  # the diamond is drawn first
+        box = markers.nth(number).bounding_box()
+        explorer.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        explorer.rest()
+        assert explorer.shows(tiling)
 
 
 def test_after_a_restart_the_page_says_that_python_has_gone(browser, server):

@@ -39,7 +39,7 @@ def test_pointing_gives_the_numbers_and_a_click_opens_the_core(explorer):
     explorer.rest()
     assert (explorer.tab, explorer.chosen("core")) == ("Tiles", "7")
     assert explorer.root.get_by_role("tooltip").count() == 0
-    assert re.search("Pipeline timeline of core 7.*Tiles of core 7", " ".join(explorer.picture_words))
+    assert re.search("This step .* on core 7.*Tiles of core 7", " ".join(explorer.picture_words))
 
     explorer.turn_to("Timeline")
     assert explorer.chosen("core") == "7"

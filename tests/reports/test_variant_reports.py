@@ -108,7 +108,7 @@ def test_the_sides_may_differ_in_their_cores_memories_and_structs():
     assert f"That alone costs a predicted {cost_us:.1f} µs" in review.verdict[0]
     assert f"the speed-up is {time_us(FILL) / (time_us(mine) - cost_us):.2f}×" in review.verdict[0]
     assert "L1 use rises from 0 B to 512 B; it also takes the cube cores" in review.verdict[1]
-    assert "The values agree" in review.verdict[2]
+    assert "The computed outputs agree" in review.verdict[2]
     assert review.to_html().count("<figcaption>The slowest") == 2
 
 

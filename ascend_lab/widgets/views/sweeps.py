@@ -90,10 +90,11 @@ class ParetoView(SlowView):
         tuning = self._against(tuning, session.baseline_pin) if session.baseline_pin else tuning
         front = tuning.pareto
         drawing = self.draw(functools.partial(plots.pareto, tuning, current=session.analysis))
-        places = drawing.places_of(front[["memory_bytes", "time_us"]].clip(lower=1e-9).to_numpy(float))
+        points = [*front[["memory_bytes", "time_us"]].to_numpy(), (front.attrs["tuned_memory_bytes"], tuning.time_us)]
+        places, tilings = drawing.places_of(np.clip(points, 1e-9, None)), [*front["tiling"], tuning.tiling]
 
         def tiling_at(across: float, up: float) -> Tiling | None:
             distances = np.hypot(*(places - (across, up)).T)
-            return front["tiling"].iloc[int(distances.argmin())] if distances.min() < _NEAR_ENOUGH else None
+            return tilings[distances.argmin()] if distances.min() < _NEAR_ENOUGH else None
 
         return Frame(drawing.svg, tiling_at=tiling_at)

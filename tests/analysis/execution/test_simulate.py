@@ -189,7 +189,7 @@ def test_the_chrome_trace_has_a_track_for_each_pipe_without_overlaps(tmp_path):
 def test_the_timeline_plot_shows_a_row_for_each_pipe():
     trace = al.simulate(al.workloads.get("wan21_dec_mid"), CHIP, cores=[2])
     ax = al.plots.timeline(trace)
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["MTE2", "MTE1", "M", "FIX"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["S", "MTE2", "MTE1", "M", "FIX"]
     assert "core 2: 0 to" in ax.get_title("left")
     assert al.plots.core_load(trace.summary).get_title("left") == "Load on the simulated cores"
     with pytest.raises(al.ArgumentError, match=r"\[2\]"):

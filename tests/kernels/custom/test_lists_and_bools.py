@@ -80,7 +80,7 @@ def test_a_list_survives_a_study_a_report_and_its_python_source(tmp_path):
     assert "[4×64 float32, 2×32 float32, 8 float32, and 1 more]" in problem.describe()
     assert problem.replace() == problem != problem.replace(xs=SPECS)
     al.report(problem, CHIP).save(tmp_path / "report.html")
-    assert "The values agree" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "The computed outputs agree" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert al.Study.load(tmp_path / "report.html", kernels=[triple]).problems[0] == problem
     exec(python_source(problem, al.Chip.load(CHIP), al.vendor_tiling(problem, CHIP)), names := {"triple": triple})
     assert names["problem"] == problem

@@ -85,7 +85,7 @@ class CausalConv1dCounts(Counts[CausalConv1dKernel, CausalConv1dTiling]):
         even = (lengths * problem.batch == problem.num_tokens).all()
         snapshot = np.logical_and(tilings["snapshot"], self.kernel.batch.has_flags)
         return {
-            "lengths": "equal lengths" if even else "sequences of unequal length",
+            "lengths": "equal lengths" if even else "ragged (unequal) lengths",
             "snapshot": np.where(snapshot, "a snapshot of the states", "no snapshot"),
             "width": f"width {problem.width}",
             "bias": "a bias" if problem.bias else "no bias",

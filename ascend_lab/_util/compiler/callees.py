@@ -1,7 +1,7 @@
-"""Spares Numba the machine code of functions that only compiled code calls.
+"""Spares Numba the optimising and the machine code of functions that only compiled code calls.
 
-A caller takes in its callees as LLVM IR. Numba also makes machine code of each callee alone, which never runs, and
-which takes about a quarter of the time to compile. The callers' code is the same without it.
+A caller takes in its callees as LLVM IR, and optimises them with itself. Numba also optimises each callee alone and
+makes machine code of it, which never runs. That takes over a third of the time to compile.
 """
 
 from typing import Any
@@ -12,7 +12,10 @@ from numba.core.compiler import Compiler
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
-    """It overrides a private method of Numba's, so tests/_util/test_callees.py checks that this still takes effect."""
+    """It overrides private methods of Numba's, so tests/_util/test_callees.py checks that this still takes effect."""
+
+    def _optimize_final_module(self) -> None:
+        pass
 
     def _finalize_final_module(self) -> None:
         """The engine gets only the variables in which Numba stores each function's environment."""

@@ -1,0 +1,1 @@
+"""What `jit` adds to Numba: less to compile, a safe cache, and a bar while the user waits."""
