@@ -122,6 +122,11 @@ def test_shallow_levels_keep_what_they_have(write):
         (TEXT[: TEXT.index("512,4096") + 3], "line 2"),
         (TEXT.replace(",12.5,", ",12.5us,"), "line 2: duration_us is '12.5us'"),
         (TEXT.replace(",12.5,", ',"1,250",'), "is not a plain number"),
+        (TEXT.replace(",12.5,", ",1e999,"), "line 2: duration_us is '1e999'"),
+        (TEXT.replace(",12.5,", ",12\0.5,"), "line 2: duration_us .* not a plain number"),
+        ("Name,Duration(us)\nAdd,True\n", "line 2: duration_us is 'True'"),
+        (TEXT.replace(",12.5,", ',"12"5,'), "',' expected after"),
+        (TEXT.replace(ROWS[1], ROWS[1] + "," * 17), "Expected 39 fields in line 3, saw 40"),
         (TEXT.replace(",12.5,", ",N/A,"), "is no duration"),
         (TEXT + "Total,,,,,1000" + "," * 17, "line 11: it is a row of totals"),
         (TEXT.replace("7,9", "7x9"), "line 3: output_shapes .* not a list of shapes"),
@@ -131,6 +136,22 @@ def test_shallow_levels_keep_what_they_have(write):
 def test_a_damaged_profile_names_the_place_and_the_cause(write, text, message):
     with pytest.raises(al.FormatError, match=f"kernel_details.csv.*{message}"):
         al.read_profile(write(text))
+
+
+def test_a_long_profile_keeps_its_rows_and_their_lines(write):
+    text = "\n".join([HEADER, *ROWS * 200, ""])
+    repeated = pd.concat([al.read_profile(write(TEXT))] * 200, ignore_index=True)
+    pd.testing.assert_frame_equal(al.read_profile(write(text)), repeated, check_exact=True)
+    two_lines = ROWS[0].replace("3,", '"3\n",', 1)
+    with pytest.raises(al.FormatError, match="line 1805: output_shapes"):
+        al.read_profile(write(text + "\n".join([two_lines, "", *[ROWS[1].replace("7,9", "7x9")] * 2])))
+
+
+def test_padded_and_huge_numbers_are_read_beside_missing_ones(write):
+    text = f"Name,Duration(us),Wait Time(us)\nAdd,\xa02\t,{2**63}\nAdd,3, N/A \n"
+    profile = al.read_profile(write(text))
+    assert profile.time_us.tolist() == [2, 3]
+    assert profile.wait_us.tolist() == pytest.approx([2**63, math.nan], nan_ok=True)
 
 
 def test_a_folder_gives_its_one_profile(write, tmp_path):

@@ -1,13 +1,13 @@
 """A profile's hardware counters: cleaned, and as a measured load to set beside the predicted one."""
 
 import functools
-import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from ascend_lab.analysis.variables import variable
 from ascend_lab.errors import ArgumentError
@@ -27,8 +27,8 @@ _CLOCK_TOLERANCE = 0.02
 
 def read_counters(table: CellTable, time_us: "pd.Series[float] | float") -> pd.DataFrame:
     """Every counter column, and `dropped`, which names those that cannot be true of so short a task."""
-    keys = [str(key) for key in table.cells if str(key).startswith(("aic", "aiv", "cube_utilization"))]
-    counters = pd.DataFrame({_OTHER_NAMES.get(key, key): table.numbers(key) for key in keys}, table.cells.index)
+    keys = [key for key in table.columns if key.startswith(("aic", "aiv", "cube_utilization"))]
+    counters = pd.DataFrame({_OTHER_NAMES.get(key, key): table.numbers(key) for key in keys}, table.lines, copy=False)
     impossible = pd.DataFrame(False, counters.index, counters.columns)
     for prefix in _PREFIXES.values():
         own = [key for key in counters.columns if key.startswith(f"{prefix}_")]
@@ -43,8 +43,11 @@ def read_counters(table: CellTable, time_us: "pd.Series[float] | float") -> pd.D
     if "cube_utilization" in counters:
         impossible["cube_utilization"] = counters["cube_utilization"] > 100 * _ROUNDING
     impossible &= counters.notna()
-    dropped = [", ".join(counters.columns[row]) if row.any() else "" for row in impossible.to_numpy(bool)]
-    return counters.mask(impossible).assign(dropped=dropped)
+    flags, names = impossible.to_numpy(bool), counters.columns.to_numpy()
+    dropped, some = np.full(len(counters), "", object), flags.any(axis=1)
+    dropped[some] = [", ".join(names[row]) for row in flags[some]]
+    counters.mask(impossible, inplace=True)
+    return counters.assign(dropped=dropped)
 
 
 def clock_mhz(counters: pd.DataFrame, blocks: "pd.Series[float]", per_core: bool) -> "pd.Series[float]":
@@ -56,25 +59,27 @@ def clock_mhz(counters: pd.DataFrame, blocks: "pd.Series[float]", per_core: bool
     one_kind = known.iloc[:, :2].count(axis=1) == 1
     clock = (known.iloc[:, :2].max(axis=1) / known.iloc[:, 2:].max(axis=1) / blocks.where(blocks > 0)).where(one_kind)
     if not per_core:
-        kinds = np.where(known["aic_total_cycles"].notna(), "cube", "vector")
-        clock *= [_rounds(*launch) for launch in zip(clock, blocks, kinds, strict=True)]
+        launches = clock.to_numpy(float), blocks.to_numpy(float)
+        clock *= np.where(known["aic_total_cycles"].notna(), _rounds(*launches, "cube"), _rounds(*launches, "vector"))
     return clock.round()
 
 
-def _rounds(mhz_if_one: float, blocks: float, core_kind: str) -> float:
+def _rounds(mhz_if_one: NDArray[Any], blocks: NDArray[Any], core_kind: str) -> NDArray[Any]:
     """⌈blocks / cores⌉, or NaN if it is not known. A profile does not say how many cores the chip has.
 
     So each chip of the catalogue is tried, and the clock that follows must be possible.
     """
-    if math.isnan(mhz_if_one):
-        return math.nan
-    chips = [(math.ceil(blocks / cores), mhz) for cores, mhz in _cores_and_clocks(core_kind)]
+    chips = sorted(_cores_and_clocks(core_kind), reverse=True)  # so that a tie goes to the fewest rounds
     fastest = (1 + _CLOCK_TOLERANCE) * max(mhz for _, mhz in chips)
-    possible = {rounds for rounds, _ in chips if rounds == 1 or rounds * mhz_if_one <= fastest}
-    if len(possible) == 1:
-        return possible.pop()
-    miss, rounds = min((abs(rounds * mhz_if_one / mhz - 1), rounds) for rounds, mhz in chips)
-    return rounds if miss <= _CLOCK_TOLERANCE else math.nan
+    fewest = most = nearest = np.full(len(blocks), np.nan)
+    least_miss = np.full(len(blocks), np.inf)
+    for cores, mhz in chips:
+        rounds = np.ceil(blocks / cores)
+        possible = np.where((rounds == 1) | (rounds * mhz_if_one <= fastest), rounds, np.nan)
+        fewest, most = np.fmin(fewest, possible), np.fmax(most, possible)
+        miss = np.abs(rounds * mhz_if_one / mhz - 1)
+        nearest, least_miss = np.where(miss < least_miss, rounds, nearest), np.fmin(miss, least_miss)
+    return np.where(fewest == most, fewest, np.where(least_miss <= _CLOCK_TOLERANCE, nearest, np.nan))
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ascend_lab._util.files import FilePath, as_path
@@ -60,16 +61,18 @@ def _launches(path: Path | pd.DataFrame) -> pd.DataFrame:
     types, core_kinds = table.text("type", "op_type"), table.text("accelerator_core", "task_type")
     if table.find("current_freq"):  # msprof op's "Op Type" is the kind of core
         types, core_kinds = core_kinds, types
+    untyped = names[types == ""]
+    types[untyped.index] = untyped.map({name: _type_of(name) for name in set(untyped)})
     launches = pd.DataFrame(
         {
             "name": names.astype(str),
             "time_us": time_us,
-            "op_type": types.where(types != "", names.map({name: _type_of(name) for name in set(names)})).astype(str),
+            "op_type": types.astype(str),
             "core_kind": core_kinds.astype(str),
             "start_ns": _start_ns(table),
             "wait_us": table.numbers("wait_time_us", "task_wait_time_us"),
             "block_dim": blocks.where(blocks > 0).astype("Int64"),
-            "hf32": table.text("hf32_eligible").str.upper() == "YES",
+            "hf32": table.convert(["hf32_eligible"], lambda text: text.str.upper() == "YES"),
         }
         | {name: values for side in ("input", "output") for name, values in _tensors(table, side).items()}
     )
@@ -96,23 +99,27 @@ def _type_of(name: str) -> str:
 
 def _start_ns(table: CellTable) -> "pd.Series[Any]":
     """Timestamps have more digits than a float keeps."""
-    if (wrong := table.numbers(*_START).abs() > 9e15).any():
+    decimals = table.decimals(*_START).tolist()
+    if (wrong := table.numbers_in(decimals, _START).abs() > 9e15).any():
         table.refuse(wrong.idxmax(), _START, "is past any clock")
-    starts = [int(Decimal(text) * 1000) if text else None for text in table.decimals(*_START)]
-    return pd.Series(pd.array(starts, "Int64"), table.cells.index)
+    starts = np.fromiter((int(Decimal(text) * 1000) if text else 0 for text in decimals), np.int64)
+    return pd.Series(starts, table.lines, "Int64").where(np.fromiter(map(bool, decimals), bool))
 
 
 def _tensors(table: CellTable, side: str) -> dict[str, "pd.Series[Any]"]:
     """A tuple for each launch, or None. A scalar's shape is (), and an absent tensor's dtype is empty."""
 
     def column(key: str, piece: Any) -> "pd.Series[Any]":
-        text, parsed = table.text(key), {}
-        for line, cell in text.drop_duplicates().items():
-            try:
-                parsed[cell] = tuple(piece(each.strip()) for each in cell.strip('"').split(";")) if cell else None
-            except ValueError:
-                table.refuse(line, [key], "is not a list of shapes")
-        return pd.Series([parsed[cell] for cell in text], text.index, object)
+        def as_tuples(text: "pd.Series[Any]") -> "pd.Series[Any]":
+            parsed = []
+            for line, cell in text.items():
+                try:
+                    parsed.append(tuple(piece(each.strip()) for each in cell.strip('"').split(";")) if cell else None)
+                except ValueError:
+                    table.refuse(line, [key], "is not a list of shapes")
+            return pd.Series(parsed, text.index, object)
+
+        return table.convert([key], as_tuples)
 
     return {
         f"{side}_shapes": column(f"{side}_shapes", lambda text: tuple(map(int, text.split(","))) if text else ()),

@@ -72,7 +72,8 @@ def _bare_column(sheets: Sequence[Sheet]) -> CellTable | None:
     heading = "".join(lines[~is_value.cummax()].iloc[-1:])
     if len(sheets) > 1 or not is_value.any() or re.search(r"[,;\t]", heading):
         return None
-    table = CellTable(sheet, lines.loc[is_value.idxmax() :].to_frame("length"), ",")
+    values = lines.loc[is_value.idxmax() :]
+    table = CellTable(sheet, values.index, {"length": values.tolist()}, ",")
     if heading:
         place = table.place(lines[lines == heading].index[-1])
         if _NOT_PROMPTS.search(key := column_key(heading)) or _COUNT.fullmatch(key):

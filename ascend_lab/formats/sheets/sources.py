@@ -21,7 +21,10 @@ _OVER_A_COLUMN = re.compile(r"=(SUM|AVERAGE|MEDIAN|MAX|MIN|SUBTOTAL)\((\d+,)?([A
 
 
 class Sheet(NamedTuple):
-    """`first_line` numbers the text as the user sees it. `hides_merges`: an empty cell may once have been merged."""
+    """`first_line` numbers the text as the user sees it. `hides_merges`: an empty cell may once have been merged.
+
+    No cell has a carriage return.
+    """
 
     name: str
     text: str
@@ -39,8 +42,8 @@ def sheets_of(source: TableSource) -> list[Sheet]:
         header = [  # pandas makes up 0 and "Unnamed: 6" for a column that has no name
             name if isinstance(name, str) and not name.startswith("Unnamed: ") else "" for name in frame.columns
         ]
-        text = frame.map(_one_line).to_csv(header=header or True, index=has_labels)
-        return [Sheet("The DataFrame", text, "row", first_line=-1)]
+        text = frame.map(_one_line).to_csv(header=header or True, index=has_labels, lineterminator="\n")
+        return [Sheet("The DataFrame", text.replace("\r", " "), "row", first_line=-1)]
     path = as_path(source)
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _workbook(path)
