@@ -192,7 +192,9 @@ class Case:
     @cached_property
     def verification(self) -> tuple[Verification | None, str]:
         """Of the candidate's values, or None if they were not checked; and the details."""
-        if spot_check.estimated_seconds(self.kernel, self.candidate)[1] > _SHARE_WITHIN_SECONDS * self.limit_factor:
+        has_sample = self.kernel.compute.tile_layout(self.candidate) is not None
+        share_seconds = spot_check.estimated_seconds(self.kernel, self.candidate)[1]
+        if not has_sample and share_seconds > _SHARE_WITHIN_SECONDS * self.limit_factor:
             return None, "Not run: even one core's share is large. A thorough report runs it (--thorough)."
         try:
             check = spot_check.spot_check(self.kernel, self.candidate, _WHOLE_WITHIN_SECONDS * self.limit_factor)

@@ -321,7 +321,7 @@ def _checked(cases: Sequence[Case], total: int) -> str:
     if not done:
         return "The values were not verified."
     scope = f" for {len(done)} of the {total} problems" if total > 1 else ""
-    if any(verification.cores is not None for verification in done):
+    if any(verification.is_partial for verification in done):
         scope += ", in the part that was checked"
     return f"The computed outputs agree with a reference{scope}." + " The others were not checked." * (
         len(done) < total

@@ -251,15 +251,16 @@ def test_networks_that_share_layers_names_come_back_under_them(tmp_path):
     assert (words_in(again, "view"), again.tiling.m_l0) == (words_in(explorer, "view"), 32)
 
 
-def test_execute_runs_the_current_tiling_and_of_a_large_layer_one_core():
+def test_execute_runs_the_current_tiling_and_of_a_large_layer_a_sample():
     explorer = al.explore("short_chunks")
     send(explorer, "execute")
     assert "whole launch on example inputs. Passed" in words_in(explorer, "view")
     assert np.array_equal(explorer.outputs.y, al.run(explorer.problem, CHIP).y)
     explorer.problem = al.workloads.get("cogvideox_dec_mid")
     send(explorer, "execute")
-    assert "only the share of core" in words_in(explorer, "view")
-    assert np.isfinite(explorer.outputs.y.values).mean() == pytest.approx(1 / 24, rel=0.05)
+    assert "Passed against the float64 reference, for this sample only" in words_in(explorer, "view")
+    assert np.isfinite(explorer.outputs.y.values).all()
+    assert explorer.outputs.coords
 
 
 def test_int8_can_be_explored_without_a_time():

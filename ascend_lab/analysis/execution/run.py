@@ -59,6 +59,13 @@ def run(
         require_memory("The whole output", spec.size * part.itemsize)
         arrays[name] = unwritten(spec.shape, part.dtype)
         arrays[name][region], region = part, spec.everything
+    return labelled_outputs(kernel, arrays, region)
+
+
+def labelled_outputs(kernel: Kernel[Any, Any], arrays: Mapping[str, Array], region: Region) -> xr.Dataset:
+    """The main output is `region` of the whole, and has coordinates where that cuts it."""
+    problem = kernel.problem
+    spec = problem.outputs[problem.main_output]
     extents = zip(spec.dims, region, spec.everything, strict=True)
     cropped = {dim: np.arange(part.start, part.stop) for dim, part, whole in extents if part != whole}
     return labelled(arrays, problem.outputs, coords=cropped or None, attrs=provenance(kernel))

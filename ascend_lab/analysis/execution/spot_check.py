@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from ascend_lab.analysis.execution.run import run
+from ascend_lab.analysis.execution.sample import verify_sample
 from ascend_lab.analysis.execution.verify import Verification, verify
 from ascend_lab.errors import ProblemError
 from ascend_lab.kernels.base.kernel import Kernel
@@ -16,7 +17,7 @@ _ELEMENTS_PER_SECOND = 1.2e7
 
 
 class SpotCheck(NamedTuple):
-    outputs: xr.Dataset
+    outputs: xr.Dataset  # of a sample, the piece with the worst element
     verification: Verification | None  # None if the kernel has no reference
     words: str
 
@@ -30,7 +31,13 @@ def estimated_seconds(kernel: Kernel[Any, Any], tiling: Tiling) -> tuple[float, 
 
 
 def spot_check(kernel: Kernel[Any, Any], tiling: Tiling, whole_within_seconds: float) -> SpotCheck:
-    """On example inputs: the whole launch if it is quick, or else the slowest core's share."""
+    """On example inputs: the whole launch if it is quick, or else a sample of its tiles.
+
+    A kernel that runs only whole shares gives no sample. The slowest core's share takes its place.
+    """
+    layout = kernel.compute.tile_layout(tiling)
+    if layout is not None and estimated_seconds(kernel, tiling)[0] > whole_within_seconds:
+        return SpotCheck(*verify_sample(kernel, tiling, layout))
     launch = kernel.problem, kernel.chip, tiling
     quick = kernel.counts.load(tiling).score["reason"] or estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
     cores = None if quick else [kernel.counts.slowest_core(tiling)]

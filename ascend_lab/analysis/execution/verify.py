@@ -70,7 +70,7 @@ class OutputError:
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """The result of `verify`. `cores` is None if the whole launch was compared.
+    """The result of `verify`. `cores` are those whose shares were compared, or None if none were chosen.
 
     `faults` are the launch's errors. The reference does what the operator would, so `values_agree` can be true in
     spite of them. `passed` needs both: values that agree, and no error.
@@ -80,6 +80,11 @@ class Verification:
     cores: tuple[int, ...] | None
     faults: tuple[Finding, ...] = ()
     nothing_compared: bool = False  # the outputs have elements, but the launch defines none of them
+    sampled: bool = False  # only some tiles were compared, as in a report of a large launch
+
+    @property
+    def is_partial(self) -> bool:
+        return self.sampled or self.cores is not None
 
     @property
     def values_agree(self) -> bool:
@@ -94,6 +99,7 @@ class Verification:
 
     def __repr__(self) -> str:
         scope = "" if self.cores is None else f", for the shares of cores {list(self.cores)} only"
+        scope += ", for this sample only" * self.sampled
         if self.faults:
             verdict = f"FAILED: the launch has an error. Its values were compared with the float64 reference{scope}."
         elif self.nothing_compared:
@@ -125,7 +131,7 @@ def verify(
     """
     kernel, tiling = resolve(problem, chip, tiling)
     execution = Execution(kernel, tiling, inputs, cores)
-    region, specs, main = execution.region, problem.outputs, problem.main_output
+    region = execution.region
     if outputs is None or execution.partial:
         execution.require_runnable(strict=outputs is None)
     execution.require_memory(_REFERENCE_BYTES_PER_ELEMENT)
@@ -135,7 +141,24 @@ def verify(
             f"Cores {list(execution.cores)} write nothing under this tiling, so there is nothing to verify."
         )
     values = execution.compute() if outputs is None else _given_outputs(outputs, problem, region)
+    left_out = {name: each < 0 for name, each in owners.items()} if execution.partial else {}
+    errors = compare_with_reference(execution, region, values, owners, left_out)
+    nothing_compared = any(each.size for each in values.values()) and not any(each.checked for each in errors.values())
+    return Verification(
+        errors, tuple(execution.cores) if execution.partial else None, execution.faults, nothing_compared
+    )
 
+
+def compare_with_reference(
+    execution: Execution,
+    region: Region,
+    values: Mapping[str, Array],
+    owners: Mapping[str, Array],
+    left_out: Mapping[str, Array],
+) -> dict[str, OutputError]:
+    """Of the main output, the arrays hold `region`. `left_out` masks the elements that are not compared."""
+    kernel, problem = execution.kernel, execution.kernel.problem
+    specs, main = problem.outputs, problem.main_output
     with np.errstate(all="ignore"):  # overflow and NaN are values here, as on the device
         reference = problem.reference(execution.sources, region)
         errors = {}
@@ -146,14 +169,11 @@ def verify(
             allowance[np.isnan(allowance)] = 0  # where an input is NaN, the output must be NaN too
             if kernel.tolerance and name not in problem.inputs and not is_exact(spec.numpy_dtype):
                 np.maximum(allowance, allowance_for(expected, kernel.tolerance), out=allowance, where=allowance >= 0)
-            if execution.partial:
-                allowance[owners[name] < 0] = -1
+            if name in left_out:
+                allowance[left_out[name]] = -1
             box = region if name == main else spec.everything
             errors[name] = _compare(spec, box, actual.ravel(), expected, allowance.ravel(), owners.get(name))
-    nothing_compared = any(each.size for each in values.values()) and not any(each.checked for each in errors.values())
-    return Verification(
-        errors, tuple(execution.cores) if execution.partial else None, execution.faults, nothing_compared
-    )
+    return errors
 
 
 def _with_overflows(expected: Array, stepwise: Array | None, actual: Array) -> Array:
@@ -182,6 +202,8 @@ def _compare(
     worst = (0.0, 0, 0.0, 0.0)  # share of its tolerance, index, error, tolerance
     for start in range(0, values.size, _PIECE_ELEMENTS):
         piece = slice(start, start + _PIECE_ELEMENTS)
+        if (allowance[piece] < 0).all():
+            continue
         share, error, tolerance = _misses(spec, values[piece], wanted[piece], allowance[piece])
         checked, failed = checked + int((allowance[piece] >= 0).sum()), failed + int((share > 1).sum())
         # Among infinite shares, which exact outputs give, the largest error is the worst.

@@ -96,6 +96,14 @@ class Shares:
         chosen = np.isin(self.core, list(cores))
         return type(self)(self.axes, self.core[chosen], self.start[chosen], self.stop[chosen])
 
+    def within(self, box: Iterable[slice]) -> Self:
+        """The parts of the shares that lie in a box, which has a slice for each axis."""
+        low, high = np.array([(part.start, part.stop) for part in box]).T
+        kept = np.ones(len(self.core), bool)
+        for start, stop, first, end in zip(self.start.T, self.stop.T, low, high, strict=True):
+            kept &= np.maximum(start, first) < np.minimum(stop, end)
+        return type(self)(self.axes, self.core[kept], self.start[kept].clip(min=low), self.stop[kept].clip(max=high))
+
     def joined(self, axis: int) -> Self:
         """Sorted by core, with a core's shares made one wherever they adjoin along this axis."""
         rest = np.column_stack([self.core, np.delete(self.start, axis, 1), np.delete(self.stop, axis, 1)])

@@ -7,7 +7,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab.kernels.causal_conv1d.arguments.validation import NULL_BLOCK, VARLEN
 from ascend_lab.kernels.causal_conv1d.shape import CausalConv1dShape
-from ascend_lab.kernels.tensors.spec import Region, Source, region_shape
+from ascend_lab.kernels.tensors.spec import Region, Source, flat_span, region_shape
 
 _FLOAT32_EPSILON = 2.0**-24
 _PIECE_ELEMENTS = 2**18  # keeps the float64 temporaries in cache
@@ -20,8 +20,8 @@ def reference(
     weight, bias = small["weight"].astype(float), small.get("bias", np.zeros(1)).astype(float)
     before, history = small["state"], problem.width - 1
     state = before.astype(float)
-    rows_each = region_shape(region)[1] if problem.batched else 1
-    first_row, end_row = region[0].start * rows_each, region[0].stop * rows_each
+    span = flat_span(region[:-1], problem.outputs["y"].shape[:-1])
+    first_row, end_row = span.start, span.stop
     y = np.full((end_row - first_row, problem.dim), np.nan)
     allowed = np.full(y.shape, -1.0, np.float32)
     state_allowed, live = np.zeros(state.shape, np.float32), _live_sequences(problem)
@@ -32,6 +32,8 @@ def reference(
         live, state_allowed[NULL_BLOCK] = requests, -1
 
     for sequence, start, length, slot in live:
+        if start >= end_row or start + length <= first_row:  # it is outside the region, and so is its state
+            continue
         past = np.zeros((history, problem.dim))
         accepted = problem.num_accepted_tokens
         if not problem.prefill or (problem.has_initial_state and problem.has_initial_state[sequence]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ascend_lab._util.jit import Array
 from ascend_lab.hardware.instructions.table import instruction_set_of
-from ascend_lab.kernels.base.compute import Compute
+from ascend_lab.kernels.base.compute import Compute, TileLayout, ends
 from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.matmul.kernel import MatmulKernel
 from ascend_lab.kernels.matmul.tiling import MatmulTiling
@@ -15,11 +15,16 @@ from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
 from ascend_lab.runtime.instructions.cube.products import rounded_to_hf32
 
 _PIECE_ELEMENTS = 2**22  # of y in one product, so that an interrupt takes effect soon
+_EDGE = 16
 
 
 class MatmulCompute(Compute[MatmulKernel, MatmulTiling]):
     def region(self, shares: Shares) -> Region:
         return tuple(shares.bounds()[::-1])
+
+    def tile_layout(self, tiling: MatmulTiling) -> TileLayout:
+        edges = tuple(ends(extent, _EDGE, _EDGE) for extent in self.kernel.problem.outputs["y"].shape)
+        return TileLayout(((1,), (0,)), (tiling.base_n, tiling.base_m), edges)
 
     def input_regions(self, region: Region) -> dict[str, Region]:
         return self.kernel.problem.input_regions(region)
@@ -27,7 +32,7 @@ class MatmulCompute(Compute[MatmulKernel, MatmulTiling]):
     def outputs(
         self, tiling: MatmulTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
     ) -> dict[str, Array]:
-        problem, shares = self.kernel.problem, self.kernel.counts.shares(tiling).of_cores(cores)
+        problem, shares = self.kernel.problem, self._shares(tiling, cores, region)
         # Adjoining shares are joined, since larger products run faster. A gap between shares stays a gap.
         shares = dataclasses.replace(shares, core=np.zeros_like(shares.core)).joined(0).joined(1)
         y = unwritten(region_shape(region), problem.outputs["y"].numpy_dtype)
@@ -41,6 +46,9 @@ class MatmulCompute(Compute[MatmulKernel, MatmulTiling]):
                     y[piece, columns] = sums + inputs["bias"][columns] if problem.bias else sums
         return {"y": y}
 
+    def _shares(self, tiling: MatmulTiling, cores: Collection[int], region: Region) -> Shares:
+        return self.kernel.counts.shares(tiling).within(region[::-1]).of_cores(cores)
+
     def _widened(self, operand: Array) -> Array:
         values = operand.astype(np.float32, copy=False)
         return (
@@ -49,7 +57,7 @@ class MatmulCompute(Compute[MatmulKernel, MatmulTiling]):
 
     def owners(self, tiling: MatmulTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         y = np.full(region_shape(region), -1, np.int16)
-        for core, rows, columns in _within(self.kernel.counts.shares(tiling).of_cores(cores), region):
+        for core, rows, columns in _within(self._shares(tiling, cores, region), region):
             y[rows, columns] = core
         return {"y": y}
 

@@ -77,6 +77,12 @@ def region_shape(region: Region) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in region)
 
 
+def flat_span(region: Region, shape: tuple[int, ...]) -> slice:
+    """Where a contiguous region lies in the flattened tensor."""
+    first = sum(part.start * math.prod(shape[axis + 1 :]) for axis, part in enumerate(region))
+    return slice(first, first + math.prod(region_shape(region)))
+
+
 def labelled_tensor(array: Array, dims: tuple[str, ...]) -> xr.DataArray:
     """An array of the chip's as a user gets it. `as_array` is the way back."""
     return xr.DataArray(xr.Variable(dims, for_xarray(array), {DEVICE_DTYPE: array.dtype.name}, fastpath=True))
