@@ -1,6 +1,7 @@
 """`run` beside PyTorch. The two sides' values are compared before anything is timed."""
 
 import itertools
+import math
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -141,6 +142,52 @@ def conv3d_row(problem, dtype=torch.float32):
         ms / theirs,
         peak_bytes(lambda: al.run(problem, CHIP, inputs=inputs)) / (inputs.nbytes + ours.nbytes),
     )
+
+
+THIN_LAYERS = {
+    "depthwise": (al.Conv3d((2, 216, 16, 14, 14), 216, 3, padding=1, groups=216), 1.0),
+    "3 channels, stride 2": (al.Conv3d((2, 3, 12, 96, 96), 48, 3, stride=2, padding=1), 1.5),
+    "1×1×1": (al.Conv3d((1, 320, 4, 60, 60), 192, 1), 1.1),
+}
+
+
+def drawn_layer(rng):
+    """Of 0.1 to 20 billion products, and of the kinds that video and volume networks have."""
+    while True:
+        channels = rng.choice([1, 3, 4, 8 * rng.randint(2, 12), 16 * rng.randint(4, 40)])
+        groups = rng.choice([1, 1, 1, 1, channels, math.gcd(channels, 4)])
+        filters_each = 1 if groups == channels > 4 else rng.choice([3, 4 * rng.randint(2, 96 // groups)])
+        kernel = rng.choice([(1, 1, 1), (3, 3, 3), (3, 3, 3), (1, 3, 3), (3, 1, 1), (3, 7, 7), (5, 5, 5), (2, 4, 4)])
+        stride = rng.choice([(1, 1, 1), (1, 1, 1), (1, 2, 2), (2, 2, 2)])
+        dilation, side = rng.choice([1, 1, 1, 1, 2, 4]), round(2 ** rng.uniform(2.5, 7.5))
+        shape = (rng.choice([1, 1, 2, 8]), channels, rng.randint(1, 32), side, rng.randint(side, 2 * side))
+        padding = [dilation * (each // 2) for each in kernel]
+        dtype = rng.choice(["fp16", "bf16", "fp32"])
+        problem = al.Conv3d(shape, groups * filters_each, kernel, stride, padding, dilation, groups, dtype=dtype)
+        products = math.prod(problem.output_shape) * math.prod(problem.weight_shape[1:])
+        elements = math.prod(shape) + math.prod(problem.output_shape)
+        if 1e8 / min(groups, 10) < products < 2e10 and elements < 6e7:
+            return problem
+
+
+def thin_conv3d(rng, _):
+    table("Conv3d `run`", "ours, ms", "PyTorch float32, ms", "ours over PyTorch's", "memory over the tensors'")
+    for name, (problem, most) in THIN_LAYERS.items():
+        ratios = []
+        for dtype in ("fp16", "bf16", "fp32"):
+            figures = conv3d_row(problem.replace(dtype=dtype))
+            row(f"{name}, {dtype}", *figures)
+            ratios.append(figures[2])
+        job = f"Conv3d `run`, {name}, over PyTorch float32's time"
+        yield Score(job, f"{most}×", f"{span(ratios, 2)}×", max(ratios) <= most)
+    ratios = []
+    while len(ratios) < 40:
+        problem = drawn_layer(rng)
+        figures = conv3d_row(problem)
+        row(problem.describe(), *figures)
+        ratios += [figures[2]] * (figures[0] > 2)
+    measured = f"mean {statistics.geometric_mean(ratios):.2f}×, worst {max(ratios):.2f}×"
+    yield Score("The same, 40 drawn layers over 2 ms", "worst 1.5×", measured, max(ratios) <= 1.5)
 
 
 def conv3d(rng, _):

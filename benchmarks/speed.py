@@ -20,7 +20,8 @@ import random
 from timing import row, table
 
 PARTS = {
-    **dict.fromkeys(("prefill", "decode", "conv3d"), "executing"),
+    **dict.fromkeys(("prefill", "decode", "conv3d", "thin_conv3d"), "executing"),
+    "profiles": "reading",
     **dict.fromkeys(("sweep", "tune", "simulate", "analyze", "growth"), "counting"),
     "own_kernel": "own_kernels_at_size",
     **dict.fromkeys(("sliders", "leaks"), "explorer"),

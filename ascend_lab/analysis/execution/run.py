@@ -1,6 +1,7 @@
 """`run`: the values that a launch computes."""
 
 import math
+import operator
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -13,19 +14,23 @@ from ascend_lab._util.jit import Array
 from ascend_lab._util.units import format_bytes
 from ascend_lab.analysis.execution.inputs import Supplied, labelled, sources
 from ascend_lab.analysis.memory import require_memory, usable_bytes
-from ascend_lab.analysis.tilings import resolve
+from ascend_lab.analysis.tilings import require_problem, resolve
 from ascend_lab.analysis.variables import provenance
 from ascend_lab.errors import ArgumentError, TilingError
 from ascend_lab.findings import Finding
 from ascend_lab.hardware import Chip
+from ascend_lab.kernels import entries, registry
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.problem import Problem
 from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.simulated.compute import SimulatedCompute
+from ascend_lab.kernels.simulated.counts import SimulatedCounts
 from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
 from ascend_lab.kernels.tensors.wide import widened
 
 MAX_PADDED_OUTPUT_BYTES = 2**30
+
+_last_launch: list[tuple[tuple[object, ...], tuple[Kernel[Any, Any], Tiling]]] = []
 
 
 def run(
@@ -48,7 +53,7 @@ def run(
     bfloat16 outputs are rounded as on the chip, and then held as float32 so that xarray can work with them.
     `y.astype(y.device_dtype)` gives the chip's own bits.
     """
-    kernel, tiling = resolve(problem, chip, tiling)
+    kernel, tiling = _resolved(require_problem(problem), Chip.load(chip), tiling)
     execution = Execution(kernel, tiling, inputs, cores)
     execution.require_runnable(flag("strict", strict))
     region, spec = execution.region, problem.outputs[name := problem.main_output]
@@ -60,6 +65,22 @@ def run(
         arrays[name] = unwritten(spec.shape, part.dtype)
         arrays[name][region], region = part, spec.everything
     return labelled_outputs(kernel, arrays, region)
+
+
+def _resolved(problem: Problem, chip: Chip, tiling: Tiling | None) -> tuple[Kernel[Any, Any], Tiling]:
+    """The same objects as last time get the same built-in kernel, which has then checked and cut the launch already."""
+    given = problem, chip, tiling
+    for earlier, resolved in tuple(_last_launch):
+        if all(map(operator.is_, earlier, given)):
+            return resolved
+    kernel, _ = resolved = resolve(*given)
+    is_built_in = registry.registration_for(problem, chip) in entries.built_in(problem.kind)
+    _last_launch[:] = [(given, resolved)] if is_built_in and not _is_simulated(kernel) else []
+    return resolved
+
+
+def _is_simulated(kernel: Kernel[Any, Any]) -> bool:
+    return isinstance(kernel.counts, SimulatedCounts) or isinstance(kernel.compute, SimulatedCompute)
 
 
 def labelled_outputs(kernel: Kernel[Any, Any], arrays: Mapping[str, Array], region: Region) -> xr.Dataset:
@@ -78,7 +99,9 @@ class Execution:
         self, kernel: Kernel[Any, Any], tiling: Tiling, inputs: Mapping[str, Any] | None, cores: Iterable[int] | None
     ) -> None:
         self.sources, self.tiling = sources(kernel.problem, inputs), tiling
-        self.kernel = kernel = kernel if inputs is None else kernel.steered_by(self.sources)
+        if inputs is not None and _is_simulated(kernel):
+            kernel = kernel.steered_by(self.sources)
+        self.kernel = kernel
         self.partial = cores is not None
         self.cores = range(kernel.cores) if cores is None else core_numbers(cores, kernel)
         self.defined = kernel.counts.is_defined(tiling)
@@ -90,7 +113,7 @@ class Execution:
 
     @cached_property
     def faults(self) -> tuple[Finding, ...]:
-        return tuple(each for each in self.kernel.counts.checked_findings(self.tiling) if each.severity == "error")
+        return self.kernel.counts.checked_errors(self.tiling)
 
     def require_runnable(self, strict: bool) -> None:
         if self.defined and not strict:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ascend_lab._util.jit import Array
+from ascend_lab._util.last_result import keeps_last_result
 from ascend_lab._util.threads import in_parallel
 from ascend_lab.findings import Finding
 from ascend_lab.kernels.base.outline import Outline
@@ -76,6 +77,10 @@ class Counts(Part[KernelT, TilingT], ABC):
     def checked_findings(self, tiling: TilingT) -> Iterator[Finding]:
         """For `check`, `run` and `verify`: the same, but from every instruction if they come from simulation."""
         return self.findings(tiling)
+
+    @keeps_last_result
+    def checked_errors(self, tiling: TilingT) -> tuple[Finding, ...]:
+        return tuple(each for each in self.checked_findings(tiling) if each.severity == "error")
 
     def instructions_to_score(self, tiling: TilingT) -> int:
         """How many are simulated to score this tiling, which tells how long a search would take."""

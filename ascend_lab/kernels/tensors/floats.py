@@ -16,6 +16,16 @@ from numpy import float32, int32, uint16, uint32
 from ascend_lab._util.jit import Array, fused, jitable
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def use_widest_vectors(_: Any) -> Any:
+    """For the calling function. On Intel's processors, LLVM would fill only half of each AVX-512 register."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` knows no such name
+
+    return types.void(), generate
+
+
 @jitable
 def _float(bits: Any) -> Any:
     return uint32(bits).view(float32)

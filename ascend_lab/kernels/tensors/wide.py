@@ -67,7 +67,7 @@ def narrowed(name: str, array: Array, dtype: str) -> Array:
 
 def require_bfloat16_values(name: str, array: Array) -> None:
     """Of a contiguous float32 array. It is much quicker than `narrowed`, since it writes nothing."""
-    if _has_low_bits(FORMATS["float32"].view(array.reshape(-1)).view(np.uint32)):
+    if any(_in_pieces(_has_low_bits, FORMATS["float32"].view(array.reshape(-1)).view(np.uint32))):
         narrowed(name, array, "bfloat16")  # which refuses it, unless only a NaN has them
 
 
@@ -86,10 +86,11 @@ def would_change(name: str, array: Array, dtype: str) -> ArgumentError:
     )
 
 
-def _in_pieces(convert: Callable[[Array, Array], Any], source: Array, target: Array) -> list[Any]:
-    parts, results = min(THREADS, 1 + source.size // _ELEMENTS_PER_THREAD), []
-    pieces = [slice(part * source.size // parts, (part + 1) * source.size // parts) for part in range(parts)]
-    in_parallel(lambda piece: results.append(convert(source[piece], target[piece])), pieces)
+def _in_pieces(work: Callable[..., Any], *arrays: Array) -> list[Any]:
+    size, results = arrays[0].size, []
+    parts = min(THREADS, 1 + size // _ELEMENTS_PER_THREAD)
+    pieces = [slice(part * size // parts, (part + 1) * size // parts) for part in range(parts)]
+    in_parallel(lambda piece: results.append(work(*(array[piece] for array in arrays))), pieces)
     return results
 
 

@@ -11,7 +11,7 @@ from ascend_lab._util.jit import Array, compiled, fused, jitable
 from ascend_lab._util.threads import THREADS, in_parallel
 from ascend_lab.kernels.causal_conv1d.model.split import NONE
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
-from ascend_lab.kernels.tensors.floats import FORMATS, silu
+from ascend_lab.kernels.tensors.floats import FORMATS, silu, use_widest_vectors
 from ascend_lab.kernels.tensors.wide import held_dtype, widened
 
 _ELEMENTS_PER_THREAD = 2**18  # below this a second thread costs more than it saves
@@ -111,6 +111,7 @@ def _convolver(dtype: str, input_dtype: str, width: int, activation: bool) -> Ca
         state: Array,
         chunks: Array,
     ) -> None:
+        use_widest_vectors()
         zeros = np.zeros(x.shape[1], x.dtype)
         for chunk in chunks:
             sequence = sequences[chunk.sequence]

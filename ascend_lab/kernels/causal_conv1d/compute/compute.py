@@ -6,6 +6,7 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div
 from ascend_lab._util.jit import Array
+from ascend_lab._util.last_result import keeps_last_result
 from ascend_lab.kernels.base.compute import Compute, TileLayout, ends
 from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.base.tiling import Tiling
@@ -73,6 +74,7 @@ class CausalConv1dCompute(Compute[AnyCausalKernel[Tiling], Tiling]):
     def _rows(self, region: Region) -> slice:
         return flat_span(region[:-1], self.kernel.problem.outputs["y"].shape[:-1])
 
+    @keeps_last_result
     def _chunks_of(self, tiling: Tiling, cores: Collection[int], region: Region) -> Array:
         chunks = self.kernel.chunks(tiling)
         chunks = chunks if len(cores) == self.kernel.cores else chunks[np.isin(chunks["core"], list(cores))]

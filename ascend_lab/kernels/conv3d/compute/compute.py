@@ -6,8 +6,10 @@ import numpy as np
 
 from ascend_lab._util.integers import ceil_div, clamp
 from ascend_lab._util.jit import Array
+from ascend_lab._util.last_result import keeps_last_result
 from ascend_lab.kernels.base.compute import Compute, TileLayout, ends
 from ascend_lab.kernels.base.scores import Shares
+from ascend_lab.kernels.conv3d.compute.boxes import OutputPart, parts_of
 from ascend_lab.kernels.conv3d.compute.products import compute
 from ascend_lab.kernels.conv3d.kernel import Conv3dKernel
 from ascend_lab.kernels.conv3d.tiling import Conv3dTiling
@@ -17,6 +19,8 @@ _EDGE_CHANNELS = _EDGE_COLUMNS = 16
 
 
 class Conv3dCompute(Compute[Conv3dKernel, Conv3dTiling]):
+    takes_held_inputs = True
+
     def region(self, shares: Shares) -> Region:
         (depths, pixels, items, channels), wo = shares.bounds(), self.kernel.layer.wo
         return items, channels, depths, slice(pixels.start // wo, ceil_div(pixels.stop, wo)), slice(0, wo)
@@ -50,9 +54,8 @@ class Conv3dCompute(Compute[Conv3dKernel, Conv3dTiling]):
     def outputs(
         self, tiling: Conv3dTiling, inputs: Mapping[str, Array], cores: Collection[int], region: Region
     ) -> dict[str, Array]:
-        shares = self._shares(tiling, cores, region)
-        x_region = self.input_regions(region)["x"]
-        return {"y": compute(self.kernel.problem, self.kernel.layer, shares, inputs, x_region, region)}
+        parts, x_region = self._parts(tiling, cores, region), self.input_regions(region)["x"]
+        return {"y": compute(self.kernel.problem, parts, inputs, x_region, region)}
 
     def owners(self, tiling: Conv3dTiling, cores: Collection[int], region: Region) -> dict[str, Array]:
         y = np.full(region_shape(region), -1, np.int16)
@@ -61,6 +64,10 @@ class Conv3dCompute(Compute[Conv3dKernel, Conv3dTiling]):
         for core, start, stop in self._shares(tiling, cores, region):
             as_shares[tuple(map(slice, start - origin, stop - origin))] = core
         return {"y": y}
+
+    @keeps_last_result
+    def _parts(self, tiling: Conv3dTiling, cores: Collection[int], region: Region) -> list[OutputPart]:
+        return list(parts_of(self.kernel.problem, self._shares(tiling, cores, region)))
 
     def _shares(self, tiling: Conv3dTiling, cores: Collection[int], region: Region) -> Shares:
         pixels = flat_span(region[3:], self.kernel.problem.output_shape[3:])

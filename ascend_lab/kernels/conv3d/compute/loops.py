@@ -6,121 +6,83 @@ from typing import NamedTuple
 
 from numpy import uint64  # unsigned indices need no check for wrapping, which would stop vectorisation
 
-from ascend_lab._util.jit import Array, compiled, jitable
-from ascend_lab.kernels.conv3d.compute.registers import MOST_CHANNELS, add_products, strip_width
-from ascend_lab.kernels.conv3d.compute.staging import Staging
-from ascend_lab.kernels.tensors.floats import FORMATS
+from ascend_lab._util.jit import Array, compiled, jitable, outlined
+from ascend_lab.kernels.conv3d.compute.registers import MOST_CHANNELS, add_products, copy_box, strip_width
+from ascend_lab.kernels.conv3d.compute.staging import Staging, not_padding
+from ascend_lab.kernels.tensors.floats import FORMATS, use_widest_vectors
+from ascend_lab.kernels.tensors.wide import held_dtype
 
 
-class Corner(NamedTuple):
-    """A place or a size, in the order of x's and y's axes."""
+class Tensors(NamedTuple):
+    """x and y may be parts of the whole tensors. x has all channels and whole rows."""
 
-    item: int
-    channel: int
-    depth: int
-    row: int
-    column: int
+    x: Array
+    weight: Array  # (filter, input channel, tap)
+    bias: Array
+    y: Array
+    x_first_item: int
+    y_origin: tuple[int, ...]
 
 
 class Scratch(NamedTuple):
-    staged: Array  # its padding is zero
+    gathered: Array  # one channel of x, in the staged order
+    staged: Array
     weights: Array  # (output channel, staged channel and tap)
     sums: Array  # (output channel, position)
-
-
-class Loops(NamedTuple):
-    convolve: Callable[..., None]
-    are_finite: Callable[[Array], bool]
+    rounded: Array  # one channel of the sums
 
 
 @functools.cache
-def loops(operands: str) -> Loops:
-    """For one number format."""
-    _, widen, narrow = FORMATS[operands]
-
-    @jitable
-    def copy(flat: Array, source: int, step: int, staged: Array, target: int, count: int) -> None:
-        if step == 1:
-            for at in range(count):
-                staged[uint64(target + at)] = widen(flat[uint64(source + at)])
-        elif step == 2:
-            for at in range(count):
-                staged[uint64(target + at)] = widen(flat[uint64(source + 2 * at)])
-        else:
-            for at in range(count):
-                staged[uint64(target + at)] = widen(flat[uint64(source + step * at)])
+def convolver(dtype: str, operands: str) -> Callable[..., bool]:
+    """For the problem's dtype, and the format in which x and the weights come. y is held as `run` returns it."""
+    widen, (_, widen_result, narrow) = FORMATS[operands].widen, FORMATS[dtype]
+    holds_wide = held_dtype(dtype) != dtype
 
     @compiled
-    def convolve(
-        x: Array,
-        weight: Array,
-        bias: Array,
-        y: Array,
-        strides: tuple[int, ...],
-        staging: Staging,
-        scratch: Scratch,
-        in_x: Corner,
-        in_y: Corner,
-        size: Corner,
-        groups: int,
-        first_filter: int,
-    ) -> None:
-        """A box of y, for `size.channel` output channels of each of some groups. `in_x` has the first input channel.
+    def convolve(tensors: Tensors, staging: Staging, scratch: Scratch, boxes: Array) -> bool:
+        """Says whether all weights were finite. `boxes` is (box, axis, start or count).
 
-        `weight` is (filter, input channel, tap). With several groups, the box has all their filters.
+        The axes are group, item, channel within the group, depth, row and column.
         """
-        (staged, weights, sums), (_, in_channels, taps) = scratch, weight.shape
-        flat_x, flat_weight, flat_y, flat_weights = x.ravel(), weight.ravel(), y.ravel(), weights.ravel()
-        x_item, x_channel, x_depth, x_row = _pitches(x)
+        use_widest_vectors()
+        (x, weight, bias, y, x_first_item, y_origin), (gathered, staged, weights, sums, rounded) = tensors, scratch
+        in_channels, taps = weight.shape[1:]
+        out_channels, flat_weight, any_other = len(weight) * in_channels // x.shape[1], weight.ravel(), False
+        in_sums = 0, staging.item_pitch, staging.depth_pitch, staging.row_pitch, 1
         y_item, y_channel, y_depth, y_row = _pitches(y)
-        height_pitch = size.item * staging.width_pitch
-        for group in range(groups):
-            filters = first_filter + group * size.channel
-            for channel in range(size.channel):
-                for position in range(sums.shape[1]):
-                    sums[channel, uint64(position)] = bias[filters + channel]
-            for first in range(0, in_channels, staging.channels):
-                count, phase_start = min(staging.channels, in_channels - first), 0
-                for channel in range(count):
-                    origin = in_x.item * x_item + (in_x.channel + group * in_channels + first + channel) * x_channel
-                    for depths in staging.depth_phases:
-                        for rows in staging.height_phases:
-                            for columns in staging.width_phases:
-                                start = origin + columns.start + columns.first * strides[2]
-                                items, step, length = size.item, strides[2], columns.end - columns.first
-                                if staging.width_pitch == length == 1:  # then the items make one row
-                                    items, step, length = 1, x_item, size.item
-                                for depth in range(depths.first, depths.end):
-                                    for row in range(rows.first, rows.end):
-                                        source = start + (depths.start + depth * strides[0]) * x_depth
-                                        source += (rows.start + row * strides[1]) * x_row
-                                        target = phase_start + depth * staging.depth_pitch + row * height_pitch
-                                        for item in range(items):
-                                            at = target + item * staging.width_pitch + columns.first
-                                            copy(flat_x, source + item * x_item, step, staged, at, length)
-                                phase_start += staging.phase_pitch
-                for channel in range(size.channel):
-                    source = ((filters + channel) * in_channels + first) * taps
-                    copy(flat_weight, source, 1, flat_weights, channel * weights.shape[1], count * taps)
-                _multiply(staging, scratch, count, size.depth, size.row * height_pitch)
-            for channel in range(size.channel):
-                for item in range(size.item):
-                    origin = (in_y.item + item) * y_item + (in_y.channel + group * size.channel + channel) * y_channel
-                    for depth in range(size.depth):
-                        for row in range(size.row):
-                            target = origin + (in_y.depth + depth) * y_depth + (in_y.row + row) * y_row + in_y.column
-                            source = depth * staging.depth_pitch + row * height_pitch + item * staging.width_pitch
-                            for at in range(size.column):
-                                flat_y[uint64(target + at)] = narrow(sums[channel, uint64(source + at)])
-
-    @compiled
-    def are_finite(values: Array) -> bool:
-        any_other = False
-        for index in range(len(values)):
-            any_other |= widen(values[index]) - widen(values[index]) != 0
+        for box in boxes:
+            item, depth, row, column = box[1, 0], box[3, 0], box[4, 0], box[5, 0]
+            items, channels, depths, rows, columns = box[1, 1], box[2, 1], box[3, 1], box[4, 1], box[5, 1]
+            plane_length = rows * staging.row_pitch
+            for at in range(len(gathered)):
+                gathered[at] = 0
+            for group in range(box[0, 0], box[0, 0] + box[0, 1]):
+                first_filter = group * out_channels + box[2, 0]
+                for first in range(0, in_channels, staging.channels):
+                    count = min(staging.channels, in_channels - first)
+                    for channel in range(count):
+                        in_x = item - x_first_item, group * in_channels + first + channel, depth, row, column
+                        _gather(x, in_x, items, staging, gathered)
+                        for at in range(len(gathered)):
+                            staged[uint64(channel * len(gathered) + at)] = widen(gathered[at])
+                    for channel in range(channels):
+                        source = ((first_filter + channel) * in_channels + first) * taps
+                        for at in range(count * taps):
+                            weights[channel, uint64(at)] = value = widen(flat_weight[uint64(source + at)])
+                            any_other |= value - value != 0
+                    arrays = sums[:channels], bias[first_filter:], weights, staged, staging.terms
+                    _multiply(arrays, staging, count, depth, depths, plane_length, first == 0)
+                target = (item - y_origin[0]) * y_item + (first_filter - y_origin[1]) * y_channel
+                target += (depth - y_origin[2]) * y_depth + (row - y_origin[3]) * y_row + column - y_origin[4]
+                for channel in range(channels):
+                    for at in range((depths - 1) * staging.depth_pitch + plane_length):
+                        result = narrow(sums[channel, uint64(at)])
+                        rounded[uint64(at)] = widen_result(result) if holds_wide else result
+                    in_y = target + channel * y_channel, y_item, y_depth, y_row, 1
+                    copy_box(rounded, in_sums, y, in_y, (items, depths, rows, columns))
         return not any_other
 
-    return Loops(convolve, are_finite)
+    return convolve
 
 
 @jitable
@@ -129,29 +91,56 @@ def _pitches(tensor: Array) -> tuple[int, int, int, int]:
     return channels * depths * rows * columns, depths * rows * columns, rows * columns, columns
 
 
-@compiled
-def _multiply(staging: Staging, scratch: Scratch, in_channels: int, depths: int, plane_length: int) -> None:
+@outlined
+def _gather(x: Array, corner: tuple[int, ...], items: int, staging: Staging, gathered: Array) -> None:
+    """One channel's inputs but for the padding. `corner` is the item and channel in x, and the first output."""
+    (x_item, x_channel, x_depth, x_row), strides, lengths = _pitches(x), staging.strides, staging.lengths
+    for phase in range(len(staging.phase_starts)):
+        depth = staging.phase_starts[phase, 0] + corner[2] * strides[0]
+        row = staging.phase_starts[phase, 1] + corner[3] * strides[1]
+        column = staging.phase_starts[phase, 2] + corner[4] * strides[2]
+        first_depth, depths = not_padding(depth, lengths[0], strides[0], x.shape[2])
+        first_row, rows = not_padding(row, lengths[1], strides[1], x.shape[3])
+        first_column, columns = not_padding(column, lengths[2], strides[2], x.shape[4])
+        source = corner[0] * x_item + corner[1] * x_channel + (depth + first_depth * strides[0]) * x_depth
+        source += (row + first_row * strides[1]) * x_row + column + first_column * strides[2]
+        target = phase * staging.phase_pitch + first_depth * staging.depth_pitch + first_row * staging.row_pitch
+        in_x = source, x_item, x_depth * strides[0], x_row * strides[1], strides[2]
+        in_gathered = target + first_column, staging.item_pitch, staging.depth_pitch, staging.row_pitch, 1
+        copy_box(x, in_x, gathered, in_gathered, (items, depths, rows, columns))
+
+
+@outlined
+def _multiply(
+    arrays: tuple[Array, ...],
+    staging: Staging,
+    in_channels: int,
+    first_depth: int,
+    depths: int,
+    plane_length: int,
+    is_first: bool,
+) -> None:
     """Adds the products of so many staged channels. The first `plane_length` positions of each depth are outputs."""
-    staged, weights, sums = scratch
-    position, strip = 0, strip_width()
+    position, strip, out_channels = 0, strip_width(), len(arrays[0])
     while position < (depths - 1) * staging.depth_pitch + plane_length:
         depth, last_depth = position // staging.depth_pitch, (position + strip - 1) // staging.depth_pitch
-        first_tap, end_tap = staging.depth_taps[min(last_depth, depths - 1), 0], staging.depth_taps[depth, 1]
+        first_tap = staging.depth_taps[first_depth + min(last_depth, depths - 1), 0]
+        taps = staging.depth_taps[first_depth + depth, 1] - first_tap
         # The terms of the depth taps adjoin, unless fewer channels are staged than there is room for.
-        taps_at_once = end_tap - first_tap if in_channels == staging.channels else 1
-        for tap in range(first_tap, end_tap, max(taps_at_once, 1)):
+        calls, taps_at_once = (1, taps) if in_channels == staging.channels else (taps, 1)
+        for tap in range(first_tap, first_tap + calls):
             first = tap * staging.channels * staging.terms_each
             end, channel = first + taps_at_once * in_channels * staging.terms_each, 0
-            while channel < len(sums):
+            while channel < out_channels:
                 places = channel, position, first, end
-                if len(sums) - channel >= MOST_CHANNELS:
-                    add_products(MOST_CHANNELS, sums, weights, staged, staging.terms, places)
+                if out_channels - channel >= MOST_CHANNELS:
+                    add_products(MOST_CHANNELS, arrays, places, is_first)
                     channel += MOST_CHANNELS
-                elif len(sums) - channel >= 2:
-                    add_products(2, sums, weights, staged, staging.terms, places)
+                elif out_channels - channel >= 2:
+                    add_products(2, arrays, places, is_first)
                     channel += 2
                 else:
-                    add_products(1, sums, weights, staged, staging.terms, places)
+                    add_products(1, arrays, places, is_first)
                     channel += 1
         position += strip
         if position % staging.depth_pitch >= plane_length:

@@ -6,20 +6,19 @@ Outputs have the same order. The positions past the end of a row or a plane are 
 """
 
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ascend_lab._util.integers import ceil_div
-from ascend_lab._util.jit import Array, int_fields
+from ascend_lab._util.jit import Array, jitable
 from ascend_lab.kernels.conv3d.compute.registers import WIDEST_STRIP
 
-# The inputs of a phase are `start`, `start + stride` and so on. Those from `first` to `end` are not padding.
-PHASE = int_fields("start first end")
 CACHE_LINE_FLOATS = 16
-_WORTH_A_COPY = 24  # output channels whose wasted products take as long as another copy of the input
-_ROWS_IN_CACHE = 96  # of one strip, in a processor's first cache
+_WORTH_A_COPY = 12  # output channels whose wasted products take as long as another copy of the input
+_TERMS_IN_CACHE = 128  # of one strip, in a processor's first cache
 
 
 class InputAxis(NamedTuple):
@@ -31,18 +30,19 @@ class InputAxis(NamedTuple):
 
 
 class _Phases(NamedTuple):
-    phases: Array
+    starts: tuple[int, ...]  # a phase's inputs are `start`, `start + stride` and so on, for output 0
     length: int
     taps: tuple[tuple[int, int, int], ...]  # each with its phase, and its shift in that
 
 
 class Staging(NamedTuple):
-    """Sizes are in floats."""
+    """Sizes are in floats, and triples are depth, height and width."""
 
-    depth_phases: Array
-    height_phases: Array
-    width_phases: Array
-    width_pitch: int
+    phase_starts: Array  # (phase, axis)
+    lengths: tuple[int, ...]
+    strides: tuple[int, ...]
+    item_pitch: int
+    row_pitch: int
     depth_pitch: int
     phase_pitch: int
     channels: int  # of the input, staged at one time
@@ -51,41 +51,51 @@ class Staging(NamedTuple):
     terms_each: int  # for one depth tap and one channel
 
 
-@functools.lru_cache(1024)
+@functools.lru_cache(64)
 def staging_of(
-    axes: tuple[InputAxis, ...],
-    items: int,
-    outputs: tuple[range, ...],
-    in_channels: int,
-    out_channels: int,
-    skips: bool,
+    axes: tuple[InputAxis, ...], outputs: tuple[range, ...], box: tuple[int, ...], in_channels: int, skips: bool
 ) -> Staging:
-    """`axes` and `outputs` are depth, height and width. If it `skips`, taps that meet only padding are left out."""
+    """For any box of these outputs that is no larger than `box`: items, channels, depths, rows and columns.
+
+    If it `skips`, taps that meet only padding are left out.
+    """
+    items, out_channels, *extents = box
 
     def phases(axis: int, is_short: bool) -> _Phases:
-        shared = _phases(axes[axis], outputs[axis], skips, len(outputs[axis]))
-        wastes = is_short and out_channels * (shared.length / len(outputs[axis]) - 1) > _WORTH_A_COPY
-        return _phases(axes[axis], outputs[axis], skips, 1) if wastes else shared
+        lay_out = functools.partial(_phases, axes[axis], outputs[axis], extents[axis], skips)
+        shared = lay_out(extents[axis])
+        return lay_out(1) if is_short and out_channels * (shared.length / extents[axis] - 1) > _WORTH_A_COPY else shared
 
     width = phases(2, True)
+    row_pitch = items * width.length
     # Whole strips past the end of a plane are left out, so only a small plane wastes much.
-    height = phases(1, len(outputs[1]) * items * width.length < 4 * WIDEST_STRIP)
+    height = phases(1, extents[1] * row_pitch < 4 * WIDEST_STRIP)
     depth = phases(0, False)
-    depth_pitch = height.length * items * width.length
+    depth_pitch = height.length * row_pitch
     phase_pitch = spread(depth.length * depth_pitch)
-    rows = len(depth.taps) * len(height.taps) * len(width.phases)
-    channels = ceil_div(in_channels, ceil_div(in_channels, max(_ROWS_IN_CACHE // max(rows, 1), 1)))
-    sizes = tuple((axis.kernel, len(each.phases)) for axis, each in zip(axes, (depth, height, width), strict=True))
-    terms = _terms(
-        (depth.taps, height.taps, width.taps), sizes, (depth_pitch, items * width.length, 1), phase_pitch, channels
-    )
+    # It depends on the layer alone, so that all tilings and all cores sum in the same order.
+    most_channels = max(_TERMS_IN_CACHE // math.prod(axis.kernel for axis in axes), 1)
+    channels = ceil_div(in_channels, ceil_div(in_channels, most_channels))
 
-    inputs = np.add.outer(np.multiply(outputs[0], axes[0].stride), [tap * axes[0].dilation for tap, *_ in depth.taps])
-    bounds = axes[0].padding + np.array([0, axes[0].size]) if skips else (-math.inf, math.inf)
-    depth_taps = np.less.outer(inputs, bounds).sum(axis=1)
-    arrays = depth.phases, height.phases, width.phases
-    terms_each = len(height.taps) * len(width.taps)
-    return Staging(*arrays, width.length, depth_pitch, phase_pitch, channels, terms, depth_taps, terms_each)
+    weight = phase = np.arange(channels)
+    offset = np.zeros(channels, np.int64)
+    for axis, its_phases, pitch in zip(axes, (depth, height, width), (depth_pitch, row_pitch, 1), strict=True):
+        tap, its_phase, shift = np.array(its_phases.taps, np.int64).reshape(-1, 3).T
+        weight = np.add.outer(weight * axis.kernel, tap)
+        phase = np.add.outer(phase * len(its_phases.starts), its_phase)
+        offset = np.add.outer(offset, shift * pitch)
+    terms = np.stack([weight, phase * phase_pitch + offset], -1).swapaxes(0, 1).reshape(-1, 2).copy()
+
+    reaches = [tap * axes[0].dilation - axes[0].padding for tap, *_ in depth.taps]
+    inputs = np.add.outer(np.arange(outputs[0].stop) * axes[0].stride, reaches)
+    depth_taps = np.less.outer(inputs, (0, axes[0].size) if skips else (-math.inf, math.inf)).sum(axis=1)
+    return Staging(
+        np.array(list(itertools.product(depth.starts, height.starts, width.starts)), np.int64).reshape(-1, 3),
+        (depth.length, height.length, width.length),
+        tuple(axis.stride for axis in axes),
+        *(width.length, row_pitch, depth_pitch, phase_pitch),
+        *(channels, terms, depth_taps, len(height.taps) * len(width.taps)),
+    )
 
 
 def spread(floats: int) -> int:
@@ -93,18 +103,19 @@ def spread(floats: int) -> int:
     return (ceil_div(floats, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS
 
 
-@functools.lru_cache(1024)
-def _phases(axis: InputAxis, outputs: range, skips: bool, farthest_shift: int) -> _Phases:
-    """A tap joins a phase if it lies less than `farthest_shift` past that phase's last tap."""
+@jitable
+def not_padding(start: int, count: int, stride: int, size: int) -> tuple[int, int]:
+    """Of so many inputs from `start` on: the first that is not padding, and how many are not."""
+    first = max(ceil_div(-start, stride), 0)
+    return first, max(min(ceil_div(size - start, stride), count) - first, 0)
 
-    def inside(start: int, count: int) -> tuple[int, int]:
-        first = max(ceil_div(-start, axis.stride), 0)
-        return first, max(min(ceil_div(axis.size - start, axis.stride), count), first)
 
+def _phases(axis: InputAxis, outputs: range, extent: int, skips: bool, farthest_shift: int) -> _Phases:
+    """For a box of this extent. A tap joins a phase if it lies less than `farthest_shift` past its last tap."""
     starts, taps, latest = list[int](), list[tuple[int, int, int]](), dict[int, tuple[int, int]]()
     for tap in range(axis.kernel):
-        start = outputs.start * axis.stride + tap * axis.dilation - axis.padding
-        if skips and not range(*inside(start, len(outputs))):
+        start = tap * axis.dilation - axis.padding
+        if skips and not not_padding(start + outputs.start * axis.stride, len(outputs), axis.stride, axis.size)[1]:
             continue
         phase, before = latest.get(start % axis.stride, (None, 0))
         if phase is None or start - before >= farthest_shift * axis.stride:
@@ -112,23 +123,4 @@ def _phases(axis: InputAxis, outputs: range, skips: bool, farthest_shift: int) -
             starts.append(start)
         latest[start % axis.stride] = phase, start
         taps.append((tap, phase, (start - starts[phase]) // axis.stride))
-    length = len(outputs) + max((shift for *_, shift in taps), default=0)
-    return _Phases(np.array([(start, *inside(start, length)) for start in starts], PHASE), length, tuple(taps))
-
-
-@functools.lru_cache(64)
-def _terms(
-    taps: tuple[tuple[tuple[int, int, int], ...], ...],
-    sizes: tuple[tuple[int, int], ...],
-    pitches: tuple[int, ...],
-    phase_pitch: int,
-    channels: int,
-) -> Array:
-    """`sizes` are each axis's kernel and its count of phases."""
-    weight = phase = np.arange(channels)
-    offset = np.zeros(channels, np.int64)
-    for of_axis, (kernel, phases), pitch in zip(taps, sizes, pitches, strict=True):
-        tap, its_phase, shift = np.array(of_axis, np.int64).reshape(-1, 3).T
-        weight, phase = np.add.outer(weight * kernel, tap), np.add.outer(phase * phases, its_phase)
-        offset = np.add.outer(offset, shift * pitch)
-    return np.stack([weight, phase * phase_pitch + offset], -1).swapaxes(0, 1).reshape(-1, 2).copy()
+    return _Phases(tuple(starts), extent + max((shift for *_, shift in taps), default=0), tuple(taps))
