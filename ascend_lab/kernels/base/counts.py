@@ -65,6 +65,7 @@ class Counts(Part[KernelT, TilingT], ABC):
         self.score(tilings, scores := np.empty(len(tilings), score_type(len(self.kernel.memories))))
         return np.asarray(scores["reason"] == 0)
 
+    @keeps_last_result
     def is_defined(self, tiling: TilingT) -> bool:
         """Whether the launch runs to its end, legal or not."""
         return bool(self.kernel.is_defined(tiling))

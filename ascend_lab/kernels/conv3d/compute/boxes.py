@@ -19,10 +19,10 @@ from ascend_lab.kernels.tensors.spec import region_shape
 
 # These sizes are chosen for speed on the host. They say nothing about the device.
 _CACHED_FLOATS = 2**17  # of a box's sums and staged input
-_LEAST_POSITIONS = 512  # of a box, so that reading the weights costs little
+_LEAST_POSITIONS = 1024  # of a box, so that reading the weights costs little
 _LEAST_CHANNELS = 8 * MOST_CHANNELS  # of a box, so that staging the input costs little
 _TASKS_PER_THREAD = 2
-_LEAST_TASK_PRODUCTS = 2**22
+_LEAST_TASK_PRODUCTS = 2**26  # for a second task in each thread
 _MOST_TASK_PRODUCTS = 2**30  # so that progress shows, and an interrupt is heard
 
 
