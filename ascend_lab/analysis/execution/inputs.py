@@ -108,11 +108,13 @@ class Supplied:
         ready = self.array.dtype == self.spec.numpy_dtype and self.array[region].flags.c_contiguous
         return 0 if ready else self.spec.bytes_in(region)
 
-    def held(self, region: Region) -> Array:
+    def held(self, region: Region, is_checked_later: bool) -> Array:
         """As `self[region]`, except that bfloat16 values which came as float32 stay so."""
         if not (self.spec.is_widened and self.array.dtype == np.float32):
             return self[region]
-        require_bfloat16_values(self.name, values := np.ascontiguousarray(self.array[region]))
+        values = np.ascontiguousarray(self.array[region])
+        if not is_checked_later:
+            require_bfloat16_values(self.name, values)
         return values
 
     def __getitem__(self, region: Region) -> Array:

@@ -161,7 +161,7 @@ class Execution:
         def values(name: str, part: Region) -> Array:
             source = self.sources[name]
             return (
-                source.held(part)
+                source.held(part, self.kernel.compute.checks_held_inputs)
                 if self.kernel.compute.takes_held_inputs and isinstance(source, Supplied)
                 else source[part]
             )

@@ -30,6 +30,7 @@ class Compute(Part[KernelT, TilingT], ABC):
     """Serves `run` and `verify`."""
 
     takes_held_inputs: ClassVar[bool] = False  # if so, `outputs` also takes bfloat16 values that are held as float32
+    checks_held_inputs: ClassVar[bool] = False  # if so, `outputs` itself refuses those that would need rounding
 
     @abstractmethod
     def outputs(

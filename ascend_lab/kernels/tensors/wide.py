@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ascend_lab._util.arguments import dtype_name, numpy_dtype
-from ascend_lab._util.jit import Array, compiled
+from ascend_lab._util.jit import Array, compiled, jitable
 from ascend_lab._util.threads import THREADS, in_parallel
 from ascend_lab.errors import ArgumentError
 from ascend_lab.kernels.tensors.floats import FORMATS
@@ -67,16 +67,22 @@ def narrowed(name: str, array: Array, dtype: str) -> Array:
 
 def require_bfloat16_values(name: str, array: Array) -> None:
     """Of a contiguous float32 array. It is much quicker than `narrowed`, since it writes nothing."""
-    if any(_in_pieces(_has_low_bits, FORMATS["float32"].view(array.reshape(-1)).view(np.uint32))):
+    if any(_in_pieces(_has_low_bits, FORMATS["float32"].view(array.reshape(-1)))):
         narrowed(name, array, "bfloat16")  # which refuses it, unless only a NaN has them
 
 
+@jitable
+def with_low_bits(bits: Any, value: Any) -> Any:
+    """Gathers the bits of float32 values that bfloat16 lacks. A loop that reads a tensor anyway saves a pass so."""
+    return np.uint32(bits | np.float32(value).view(np.uint32) & 0xFFFF)
+
+
 @compiled
-def _has_low_bits(words: Array) -> bool:
+def _has_low_bits(values: Array) -> bool:
     bits = np.uint32(0)
-    for index in range(len(words)):
-        bits = np.uint32(bits | words[index])
-    return bool(bits & 0xFFFF)
+    for index in range(len(values)):
+        bits = with_low_bits(bits, values[index])
+    return bool(bits)
 
 
 def would_change(name: str, array: Array, dtype: str) -> ArgumentError:

@@ -49,6 +49,15 @@ def test_wrong_inputs_are_refused(change, hint):
         al.run(CONV, CHIP, inputs=change(dict(al.example_inputs(CONV))))
 
 
+@BOTH
+def test_a_launch_that_is_run_again_takes_the_new_inputs_and_cores(problem):
+    first, second = (al.example_inputs(problem, seed) for seed in (1, 2))
+    al.run(problem, CHIP, inputs=first)
+    assert al.verify(problem, CHIP, inputs=second, outputs=al.run(problem, CHIP, inputs=second)).passed
+    assert al.run(problem, CHIP, inputs=second, cores=[0]).y.isnull().any()
+    assert al.run(problem, CHIP, inputs=second).y.notnull().all()
+
+
 @pytest.mark.parametrize("cores", [[], [48], [-1], 3])
 def test_wrong_cores_are_refused(cores):
     with pytest.raises(al.ArgumentError, match="cores"):

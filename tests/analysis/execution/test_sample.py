@@ -77,8 +77,8 @@ def test_the_words_say_what_was_checked(tiling):
 def test_one_wrong_element_is_found(monkeypatch, tiling, place):
     right = conv3d_compute.compute
 
-    def broken(problem, layer, shares, inputs, x_region, y_region):
-        y = right(problem, layer, shares, inputs, x_region, y_region)
+    def broken(problem, parts, inputs, x_region, y_region):
+        y = right(problem, parts, inputs, x_region, y_region)
         if all(part.start <= at < part.stop for part, at in zip(y_region, place, strict=True)):
             y[tuple(at - part.start for part, at in zip(y_region, place, strict=True))] += 1
         return y

@@ -40,7 +40,30 @@ def test_run_agrees_with_the_reference_and_each_element_has_one_owner(seed):
 
     parts = np.array([al.run(problem, CHIP, tiling, cores=[core]).y.values for core in range(24)], float)
     assert (np.isfinite(parts).sum(axis=0) == 1).all()
-    np.testing.assert_allclose(np.nansum(parts, axis=0), whole, atol=tolerance, rtol=tolerance)
+    np.testing.assert_array_equal(np.nansum(parts, axis=0), whole)
+
+
+def awkward_layer(rng):
+    """Rows of every length that is copied in its own way, and padding that may be wider than the kernel."""
+    groups, sizes = rng.choice([1, 1, 2, 5]), [rng.randint(1, 7), rng.randint(1, 40), rng.choice([1, 3, 7, 15, 33, 70])]
+    kernel, stride, dilation = (
+        [rng.choice(values) for _ in sizes] for values in ([1, 2, 3, 5], [1, 1, 2, 3], [1, 2, 4])
+    )
+    padding = [(before := rng.randint(0, 5), max(rng.randint(0, 5), (k - 1) * d + 1 - size - before))
+               for k, d, size in zip(kernel, dilation, sizes, strict=True)]  # fmt: skip
+    shape = (rng.randint(1, 3), groups * rng.choice([1, 3, 11]), *sizes)
+    return al.Conv3d(shape, groups * rng.choice([1, 3, 9, 55]), kernel, stride, padding, dilation, groups, dtype="fp32")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_whole_numbers_come_out_exactly_and_an_infinite_weight_meets_the_padding(seed):
+    problem, numbers = awkward_layer(random.Random(seed)), np.random.default_rng(seed)
+    inputs = {name: numbers.integers(-4, 5, spec.shape).astype(np.float32) for name, spec in problem.inputs.items()}
+    if seed % 3 == 0:
+        inputs["weight"].flat[numbers.integers(inputs["weight"].size)] = np.inf
+    with np.errstate(invalid="ignore"):
+        expected = by_definition(problem, **inputs)
+    np.testing.assert_array_equal(al.run(problem, CHIP, inputs=inputs, strict=False).y, expected)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +88,15 @@ def test_hf32_rounds_operands_to_even_and_leaves_the_result():
     expected = np.array([1, 1 + 2 * unit, 1 + unit]) * (1 + unit)
     assert al.run(problem, CHIP, inputs=inputs).y.values.ravel().tolist() == expected.tolist()
     assert al.verify(problem, CHIP, inputs=inputs).errors["y"].error == 0
+
+
+@pytest.mark.parametrize("name", ["x", "weight"])
+def test_one_float32_value_that_bfloat16_lacks_is_refused(name):
+    problem = al.Conv3d((1, 20, 3, 9, 40), 8, 3, padding=1, dtype="bfloat16")
+    inputs = al.example_inputs(problem)
+    inputs[name].values.flat[-1] = 1.001
+    with pytest.raises(al.ArgumentError, match=f"{name} is float32.*would change"):
+        al.run(problem, CHIP, inputs=inputs)
 
 
 def test_the_sum_is_narrowed_once():

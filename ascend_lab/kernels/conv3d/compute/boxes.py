@@ -61,7 +61,9 @@ def cut(problem: Conv3d, part: OutputPart) -> tuple[tuple[int, ...], list[Array]
     products = positions * groups * channels * math.prod(problem.weight_shape[1:])
     wanted = THREADS * clamp(products // (THREADS * _LEAST_TASK_PRODUCTS), 1, _TASKS_PER_THREAD)
     room = _CACHED_FLOATS // (channels + 2 * min(in_channels, 16) * math.prod(problem.stride))
-    room = max(min(room, ceil_div(positions, ceil_div(wanted, groups))), _LEAST_POSITIONS)
+    # Threads that share positions each stage the input, and threads that share channels each read the weights.
+    for_threads = max(ceil_div(positions, ceil_div(wanted, groups)), min(4 * channels, _LEAST_POSITIONS))
+    room = min(max(room, _LEAST_POSITIONS), for_threads)
     counts = []
     for extent in (*outputs[::-1], items):
         counts.append(ceil_div(extent, room))

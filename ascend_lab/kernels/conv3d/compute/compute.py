@@ -19,7 +19,7 @@ _EDGE_CHANNELS = _EDGE_COLUMNS = 16
 
 
 class Conv3dCompute(Compute[Conv3dKernel, Conv3dTiling]):
-    takes_held_inputs = True
+    takes_held_inputs = checks_held_inputs = True
 
     def region(self, shares: Shares) -> Region:
         (depths, pixels, items, channels), wo = shares.bounds(), self.kernel.layer.wo

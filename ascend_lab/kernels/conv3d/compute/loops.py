@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numpy import uint64  # unsigned indices need no check for wrapping, which would stop vectorisation
+from numpy import uint32, uint64  # unsigned indices need no check for wrapping, which would stop vectorisation
 
 from ascend_lab._util.jit import Array, compiled, jitable, outlined
 from ascend_lab.kernels.conv3d.compute.registers import MOST_CHANNELS, add_products, copy_box, strip_width
 from ascend_lab.kernels.conv3d.compute.staging import Staging, not_padding
 from ascend_lab.kernels.tensors.floats import FORMATS, use_widest_vectors
-from ascend_lab.kernels.tensors.wide import held_dtype
+from ascend_lab.kernels.tensors.wide import held_dtype, with_low_bits
 
 
 class Tensors(NamedTuple):
@@ -33,16 +33,16 @@ class Scratch(NamedTuple):
 
 
 @functools.cache
-def convolver(dtype: str, operands: str) -> Callable[..., bool]:
+def convolver(dtype: str, operands: str) -> Callable[..., tuple[bool, bool]]:
     """For the problem's dtype, and the format in which x and the weights come. y is held as `run` returns it."""
     widen, (_, widen_result, narrow) = FORMATS[operands].widen, FORMATS[dtype]
     holds_wide = held_dtype(dtype) != dtype
 
     @compiled
-    def convolve(tensors: Tensors, staging: Staging, scratch: Scratch, boxes: Array) -> bool:
-        """Says whether all weights were finite. `boxes` is (box, axis, start or count).
+    def convolve(tensors: Tensors, staging: Staging, scratch: Scratch, boxes: Array) -> tuple[bool, bool]:
+        """Says whether a weight was not finite, and whether a value may not be bfloat16 though it should be.
 
-        The axes are group, item, channel within the group, depth, row and column.
+        `boxes` is (box, axis, start or count). The axes are those of `OutputPart`.
         """
         use_widest_vectors()
         (x, weight, bias, y, x_first_item, y_origin), (gathered, staged, weights, sums, rounded) = tensors, scratch
@@ -50,6 +50,7 @@ def convolver(dtype: str, operands: str) -> Callable[..., bool]:
         out_channels, flat_weight, any_other = len(weight) * in_channels // x.shape[1], weight.ravel(), False
         in_sums = 0, staging.item_pitch, staging.depth_pitch, staging.row_pitch, 1
         y_item, y_channel, y_depth, y_row = _pitches(y)
+        low_bits = uint32(0)
         for box in boxes:
             item, depth, row, column = box[1, 0], box[3, 0], box[4, 0], box[5, 0]
             items, channels, depths, rows, columns = box[1, 1], box[2, 1], box[3, 1], box[4, 1], box[5, 1]
@@ -64,12 +65,14 @@ def convolver(dtype: str, operands: str) -> Callable[..., bool]:
                         in_x = item - x_first_item, group * in_channels + first + channel, depth, row, column
                         _gather(x, in_x, items, staging, gathered)
                         for at in range(len(gathered)):
-                            staged[uint64(channel * len(gathered) + at)] = widen(gathered[at])
+                            staged[uint64(channel * len(gathered) + at)] = value = widen(gathered[at])
+                            low_bits = with_low_bits(low_bits, value)
                     for channel in range(channels):
                         source = ((first_filter + channel) * in_channels + first) * taps
                         for at in range(count * taps):
                             weights[channel, uint64(at)] = value = widen(flat_weight[uint64(source + at)])
                             any_other |= value - value != 0
+                            low_bits = with_low_bits(low_bits, value)
                     arrays = sums[:channels], bias[first_filter:], weights, staged, staging.terms
                     _multiply(arrays, staging, count, depth, depths, plane_length, first == 0)
                 target = (item - y_origin[0]) * y_item + (first_filter - y_origin[1]) * y_channel
@@ -80,7 +83,7 @@ def convolver(dtype: str, operands: str) -> Callable[..., bool]:
                         rounded[uint64(at)] = widen_result(result) if holds_wide else result
                     in_y = target + channel * y_channel, y_item, y_depth, y_row, 1
                     copy_box(rounded, in_sums, y, in_y, (items, depths, rows, columns))
-        return not any_other
+        return any_other, holds_wide and low_bits != 0
 
     return convolve
 

@@ -14,7 +14,7 @@ from ascend_lab.kernels.conv3d.compute.staging import CACHE_LINE_FLOATS, InputAx
 from ascend_lab.kernels.conv3d.problem import Conv3d
 from ascend_lab.kernels.tensors.floats import FORMATS
 from ascend_lab.kernels.tensors.spec import Region, region_shape
-from ascend_lab.kernels.tensors.wide import held_dtype, widened
+from ascend_lab.kernels.tensors.wide import held_dtype, require_bfloat16_values, widened
 
 
 def compute(
@@ -25,6 +25,8 @@ def compute(
     if x.dtype != weight.dtype:  # one of them is held as float32
         x, weight = widened(x), widened(weight)
     operands = "hf32" if problem.hf32 else x.dtype.type.__name__
+    if problem.bias and problem.inputs["bias"].is_widened:
+        require_bfloat16_values("bias", widened(inputs["bias"]))
     bias = inputs["bias"].astype(np.float32) if problem.bias else np.zeros(problem.out_channels, np.float32)
     y = np.empty(region_shape(y_region), held := held_dtype(problem.dtype))
     view, y_origin = FORMATS[operands].view, tuple(part.start for part in y_region)
@@ -36,7 +38,7 @@ def compute(
         InputAxis(part.stop - part.start, kernel, stride, dilation, before + part.start)
         for part, kernel, stride, dilation, (before, _) in zip(*settings, strict=True)
     )
-    convolve, finite = convolver(problem.dtype, operands), list[bool]()
+    convolve, remarks = convolver(problem.dtype, operands), list[tuple[bool, bool]]()
 
     def tasks(skips: bool) -> Iterator[tuple[Staging, Array]]:
         for part in parts:
@@ -45,10 +47,13 @@ def compute(
             yield from ((staging, boxes) for boxes in batches)
 
     def work(task: tuple[Staging, Array]) -> None:
-        finite.append(convolve(tensors, task[0], _scratch(tensors, *task), task[1]))
+        remarks.append(convolve(tensors, task[0], _scratch(tensors, *task), task[1]))
 
     in_parallel(work, tasks(skips=True))
-    if not all(finite):  # infinity times the padding's zero is NaN
+    if any(has_low_bits for _, has_low_bits in remarks):
+        require_bfloat16_values("x", x)
+        require_bfloat16_values("weight", weight)
+    if any(is_not_finite for is_not_finite, _ in remarks):  # infinity times the padding's zero is NaN
         in_parallel(work, tasks(skips=False))
     return y
 
