@@ -54,6 +54,17 @@ def startup(_, given):
     yield Score("`ascend-lab --help`", "0.3 s", f"{seconds:.2f} s", seconds <= 0.3)
 
 
+def compiling(*_):
+    table("With no compile cache", "s", "peak MiB")
+    for line, target in {"report hunyuan_enc_down --chip 910B2 -o review.html": 50 / 3, "compile": None}.items():
+        times = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as empty:
+                times.append(timed(f"`{line}`", ["-m", "ascend_lab", *line.split()], empty, 1, NUMBA_CACHE_DIR=empty))
+        job, seconds = f"`ascend-lab {line.split()[0]}`, with no compile cache", statistics.median(times)
+        yield Score(job, f"{target:.0f} s" if target else "", f"{seconds:.0f} s", target and seconds <= target)
+
+
 def commands(rng, _):
     def command(line, repeats=1):
         return timed(f"`{line}`", ["-m", "ascend_lab", *line.split()], folder, repeats)

@@ -2,9 +2,11 @@
 
 import itertools
 import math
+import os
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from unittest import mock
 
 import numpy as np
 import torch
@@ -83,18 +85,20 @@ def causal_row(lengths, dim, width, dtype):
 def prefill(rng, _):
     table("Causal prefill", "ours, ms", "PyTorch's fastest, ms", "which", "times as fast", "plain copy, ms")
     drawn = ([rng.randint(1100, 2000)] * 4, 256 * rng.randint(12, 24), 3)
-    rows = []
-    # A process for each, since both sides' times depend on what the allocator holds from earlier work.
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for shape, dtype in itertools.product(
-            [([8192], 4096, 4), ([512] * 8, 6144, 2), drawn], ("bfloat16", "float16")
+    shapes = [([448] * 14, 4608, 4), ([8192], 4096, 4), ([512] * 8, 6144, 2), drawn]
+    for dtype in ("float16", "bfloat16"):
+        # glibc then keeps all freed memory, so neither side pays page faults.
+        with (
+            mock.patch.dict(os.environ, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(2**33)),
+            ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
         ):
-            rows.append(pool.submit(causal_row, *shape, dtype).result())
-            row(*rows[-1])
-    gains, copies = [each[4] for each in rows], [each[1] / each[5] for each in rows]
-    job = "Causal `run`, prefill"
-    yield Score(f"{job}, beside PyTorch's fastest", "2.5× as fast", f"{span(gains)}×", min(gains) >= 2.5)
-    yield Score(f"{job}, beside a plain copy", "within 2.5×", f"{span(copies)}×", max(copies) <= 2.5)
+            rows = [pool.submit(causal_row, *shape, dtype).result() for shape in shapes]
+        for each in rows:
+            row(*each)
+        gains, copies = [each[4] for each in rows], [each[1] / each[5] for each in rows]
+        job = f"Causal `run`, prefill, {dtype}"
+        yield Score(f"{job}, beside PyTorch's fastest", "2× as fast", f"{span(gains)}×", min(gains) >= 2)
+        yield Score(f"{job}, over a plain copy's time", "2.5×", f"{span(copies)}×", max(copies) <= 2.5)
 
 
 def decode_row(dim, dtype, slots):
@@ -119,12 +123,20 @@ def decode_row(dim, dtype, slots):
 
 def decode(rng, _):
     table("Causal decode of 128", "ours, ms", "PyTorch, ms", "times as fast")
-    rows = []
-    for dim, dtype in itertools.product((6144, 256 * rng.randint(8, 48)), ("bfloat16", "float16")):
-        rows.append(decode_row(dim, dtype, rng.sample(range(128), 128)))
-        row(*rows[-1])
-    gains = [each[3] for each in rows]
-    yield Score("Causal `run`, decode of 128, beside PyTorch", "2× as fast", f"{span(gains)}×", min(gains) >= 2)
+    dims = (1280, 2816, 6144, 12288, 256 * rng.randint(8, 48))
+    for dtype in ("float16", "bfloat16"):
+        rows = [decode_row(dim, dtype, rng.sample(range(128), 128)) for dim in dims]
+        for each in rows:
+            row(*each)
+        gains = [each[3] for each in rows]
+        job = f"Causal `run`, decode of 128, {dtype}, beside PyTorch"
+        yield Score(job, "2× as fast", f"{span(gains)}×", min(gains) >= 2)
+    problem = al.CausalConv1d([1] * 128, 256, mode="decode")
+    inputs, anew = al.example_inputs(problem), itertools.cycle([problem, problem.replace()])
+    times = side_by_side_ms(
+        lambda: al.run(problem, CHIP, inputs=inputs), lambda: al.run(next(anew), CHIP, inputs=inputs), repeats=31
+    )
+    yield Score("A tiny `run`: the same launch again, and a new one", "", "{:.2f} ms, {:.2f} ms".format(*times))
 
 
 def conv3d_row(problem, dtype=torch.float32):

@@ -4,12 +4,15 @@ The peer is the usual way to do it: ipywidgets' `interact`, building the same th
 """
 
 import gc
+import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 
@@ -103,6 +106,36 @@ def sliders(*_):
     ours, gains = zip(*times, strict=True)
     measured = f"{span(gains)}× ({span(ours, 0)} ms)"
     yield Score("Slider to pixels, beside rebuilding the figure", "4× as fast", measured, min(gains) >= 4)
+
+
+def first_picture_seconds(cache, reading_seconds):
+    """From Run All to the explorer's first picture, for a user who reads so long after the notebook has opened."""
+    with (
+        mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
+        tempfile.TemporaryDirectory() as folder,
+        jupyter_lab.chromium() as web,
+        jupyter_lab.lab(Path(folder)) as server,
+    ):
+        page = jupyter_lab.open_notebook(web, server, "01_tour")
+        time.sleep(reading_seconds)
+        jupyter_lab.run_all(page)
+        start = time.perf_counter()
+        page.locator(".al-picture svg").first.wait_for()
+        return time.perf_counter() - start
+
+
+def tour(*_):
+    cases = {"after `make lab`": (True, 0), "no compile cache, Run All at once": (False, 0)}
+    for case, (is_compiled, reading_seconds) in (cases | {"no compile cache, Run All after 10 s": (False, 10)}).items():
+        times = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as cache:
+                if is_compiled:
+                    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+                    subprocess.run([sys.executable, "-m", "ascend_lab", "compile"], env=environment, check=True)
+                times.append(first_picture_seconds(cache, reading_seconds))
+        seconds = statistics.median(times)
+        yield Score(f"The tour's first picture, {case}", "3 s", f"{seconds:.1f} s", seconds <= 3)
 
 
 def leaks(rng, _):

@@ -24,8 +24,9 @@ PARTS = {
     "profiles": "reading",
     **dict.fromkeys(("sweep", "tune", "simulate", "analyze", "growth"), "counting"),
     "own_kernel": "own_kernels_at_size",
-    **dict.fromkeys(("sliders", "leaks"), "explorer"),
-    **dict.fromkeys(("startup", "commands"), "commands"),
+    **dict.fromkeys(("sliders", "leaks", "tour"), "explorer"),
+    **dict.fromkeys(("features", "sample"), "features"),
+    **dict.fromkeys(("startup", "compiling", "commands"), "commands"),
 }
 
 if __name__ == "__main__":

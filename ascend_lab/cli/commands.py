@@ -281,7 +281,7 @@ def report(
     pins: Pins = None, using: Using = None, kernels: Kernels = None, json: Json = False, overwrite: Overwrite = False,
     title: Annotated[str | None, typer.Option(help="The heading.")] = None,
     csv: Annotated[Path | None, typer.Option("--csv", help="A folder for the tables.")] = None,
-    thorough: Annotated[bool, typer.Option("--thorough", help="Verify and simulate large launches too.")] = False,
+    thorough: Annotated[bool, typer.Option("--thorough", help="Verify and simulate more of a large launch.")] = False,
 ) -> None:  # fmt: skip
     """Write a design review. Without a tiling or --set, of the tuner's against the vendor's.
 

@@ -45,6 +45,18 @@ def test_an_emptied_or_cut_cache_is_made_again(tmp_path):
     assert run() == ["42", "1"]
 
 
+def test_of_two_processes_that_need_a_function_at_once_only_one_compiles_it(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT.replace("print(", "print(flush=True)\ninput()\nprint("))
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    processes = [subprocess.Popen([sys.executable, script], env=environment, **options) for _ in range(2)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    assert sorted(process.communicate()[0].split() for process in processes) == [["42", "0"], ["42", "1"]]
+
+
 def test_closures_are_found_again_and_kept_apart(tmp_path):
     """The conversion of float16 is an intrinsic, which Numba pickles with a new id in each process."""
 

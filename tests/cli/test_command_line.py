@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -38,6 +39,15 @@ def test_help_loads_no_numerical_library():
     )
     assert "ascend-lab report hunyuan_enc_down" in trace.stdout
     assert "numpy" not in trace.stderr
+
+
+def test_after_compile_a_report_compiles_nothing(command, tmp_path):
+    command("compile")
+    line = [sys.executable, "-m", "ascend_lab", "report", "r3d18_last", "-o", "review.html"]
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    cache_log = subprocess.check_output(line, cwd=tmp_path, env=environment, text=True)
+    assert "data loaded" in cache_log
+    assert "data saved" not in cache_log
 
 
 def test_lists(command):

@@ -64,6 +64,11 @@ def run_notebook(browser, server, *cells, **options):
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells], metadata=kernel)
     nbformat.write(notebook, Path(server["root_dir"]) / f"{name}.ipynb")
+    run_all(page := open_notebook(browser, server, name, **options))
+    return page
+
+
+def open_notebook(browser, server, name, **options):
     page = browser.new_page(**{"viewport": {"width": 1366, "height": 768}} | options)
     page.set_default_timeout(90_000)
     page.goto(f"{server['url']}lab/workspaces/{name}/tree/{name}.ipynb?token={server['token']}")
@@ -72,9 +77,12 @@ def run_notebook(browser, server, *cells, **options):
     except PlaywrightTimeout:  # JupyterLab's own start stalls now and then
         page.reload()
         page.get_by_text("| Idle").wait_for()
+    return page
+
+
+def run_all(page):
     page.get_by_role("menuitem", name="Run").click()
     page.locator("#jp-mainmenu-run").get_by_text("Run All Cells", exact=True).click()
-    return page
 
 
 class Kernel:
