@@ -13,7 +13,7 @@ from ascend_lab.kernels.tensors.floats import FORMATS, use_widest_vectors
 from ascend_lab.kernels.tensors.wide import held_dtype, with_low_bits
 
 
-class Tensors(NamedTuple):
+class StoredTensors(NamedTuple):
     """x and y may be parts of the whole tensors. x has all channels and whole rows."""
 
     x: Array
@@ -39,7 +39,7 @@ def convolver(dtype: str, operands: str) -> Callable[..., tuple[bool, bool]]:
     holds_wide = held_dtype(dtype) != dtype
 
     @compiled
-    def convolve(tensors: Tensors, staging: Staging, scratch: Scratch, boxes: Array) -> tuple[bool, bool]:
+    def convolve(tensors: StoredTensors, staging: Staging, scratch: Scratch, boxes: Array) -> tuple[bool, bool]:
         """Says whether a weight was not finite, and whether a value may not be bfloat16 though it should be.
 
         `boxes` is (box, axis, start or count). The axes are those of `OutputPart`.

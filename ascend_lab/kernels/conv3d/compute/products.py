@@ -8,7 +8,7 @@ import numpy as np
 from ascend_lab._util.jit import Array
 from ascend_lab._util.threads import in_parallel
 from ascend_lab.kernels.conv3d.compute.boxes import OutputPart, cut
-from ascend_lab.kernels.conv3d.compute.loops import Scratch, Tensors, convolver
+from ascend_lab.kernels.conv3d.compute.loops import Scratch, StoredTensors, convolver
 from ascend_lab.kernels.conv3d.compute.registers import WIDEST_STRIP
 from ascend_lab.kernels.conv3d.compute.staging import CACHE_LINE_FLOATS, InputAxis, Staging, spread, staging_of
 from ascend_lab.kernels.conv3d.problem import Conv3d
@@ -30,7 +30,9 @@ def compute(
     bias = inputs["bias"].astype(np.float32) if problem.bias else np.zeros(problem.out_channels, np.float32)
     y = np.empty(region_shape(y_region), held := held_dtype(problem.dtype))
     view, y_origin = FORMATS[operands].view, tuple(part.start for part in y_region)
-    tensors = Tensors(view(x), view(weight), bias, FORMATS[held].view(y, writable=True), x_region[0].start, y_origin)
+    tensors = StoredTensors(
+        view(x), view(weight), bias, FORMATS[held].view(y, writable=True), x_region[0].start, y_origin
+    )
     if sum(math.prod(map(len, part)) for part in parts) != y.size:  # otherwise they cover y, as they never overlap
         y.fill(np.nan)
     settings = x_region[2:], problem.kernel_size, problem.stride, problem.dilation, problem.padding
@@ -58,7 +60,7 @@ def compute(
     return y
 
 
-def _scratch(tensors: Tensors, staging: Staging, boxes: Array) -> Scratch:
+def _scratch(tensors: StoredTensors, staging: Staging, boxes: Array) -> Scratch:
     (_, _, channels, depths, _, _), taps = boxes[:, :, 1].max(axis=0).tolist(), tensors.weight.shape[2]
     gathered = len(staging.phase_starts) * staging.phase_pitch
     positions = spread(depths * staging.depth_pitch + WIDEST_STRIP)
