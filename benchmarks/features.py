@@ -85,6 +85,6 @@ def sample(rng, _):
     times = []
     for channels in (96, 128, 16 * rng.randint(8, 16)):
         layer = al.Conv3d((1, channels, rng.randint(4, 10), 1082, 1922), channels, 3, dtype="bfloat16")
-        times.append(seconds(spot_check, *resolve(layer, CHIP, None)))
+        times.append(seconds(spot_check, *resolve(layer, CHIP, None), 0))
         row(layer.describe(), seconds(al.report, layer, CHIP), times[-1])
     yield Score("Verifying a sample of a 1080p VAE layer", "seconds", f"{span(times)} s", max(times) < 5)

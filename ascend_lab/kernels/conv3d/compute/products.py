@@ -29,10 +29,9 @@ def compute(
         require_bfloat16_values("bias", widened(inputs["bias"]))
     bias = inputs["bias"].astype(np.float32) if problem.bias else np.zeros(problem.out_channels, np.float32)
     y = np.empty(region_shape(y_region), held := held_dtype(problem.dtype))
-    view, y_origin = FORMATS[operands].view, tuple(part.start for part in y_region)
-    tensors = StoredTensors(
-        view(x), view(weight), bias, FORMATS[held].view(y, writable=True), x_region[0].start, y_origin
-    )
+    view, y_stored = FORMATS[operands].view, FORMATS[held].view(y, writable=True)
+    y_origin = tuple(part.start for part in y_region)
+    tensors = StoredTensors(view(x), view(weight), bias, y_stored, x_region[0].start, y_origin)
     if sum(math.prod(map(len, part)) for part in parts) != y.size:  # otherwise they cover y, as they never overlap
         y.fill(np.nan)
     settings = x_region[2:], problem.kernel_size, problem.stride, problem.dilation, problem.padding
