@@ -125,17 +125,18 @@ def first_picture_seconds(cache, reading_seconds):
 
 
 def tour(*_):
-    cases = {"after `make lab`": (True, 0), "no compile cache, Run All at once": (False, 0)}
-    for case, (is_compiled, reading_seconds) in (cases | {"no compile cache, Run All after 10 s": (False, 10)}).items():
-        times = []
-        for _ in range(3):
-            with tempfile.TemporaryDirectory() as cache:
-                if is_compiled:
-                    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-                    subprocess.run([sys.executable, "-m", "ascend_lab", "compile"], env=environment, check=True)
-                times.append(first_picture_seconds(cache, reading_seconds))
-        seconds = statistics.median(times)
-        yield Score(f"The tour's first picture, {case}", "3 s", f"{seconds:.1f} s", seconds <= 3)
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = f"{folder}/compiled"
+        environment = os.environ | {"NUMBA_CACHE_DIR": compiled}
+        subprocess.run([sys.executable, "-m", "ascend_lab", "compile"], env=environment, check=True)
+        cases = {
+            "after `make lab`": ([compiled] * 3, 0),
+            "no compile cache, Run All at once": ([f"{folder}/at_once_{turn}" for turn in range(3)], 0),
+            "no compile cache, Run All after 10 s": ([f"{folder}/later_{turn}" for turn in range(3)], 10),
+        }
+        for case, (caches, reading_seconds) in cases.items():
+            seconds = statistics.median(first_picture_seconds(cache, reading_seconds) for cache in caches)
+            yield Score(f"The tour's first picture, {case}", "3 s", f"{seconds:.1f} s", seconds <= 3)
 
 
 def leaks(rng, _):

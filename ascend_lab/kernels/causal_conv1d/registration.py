@@ -9,6 +9,7 @@ from ascend_lab.kernels.causal_conv1d.compute.compute import CausalConv1dCompute
 from ascend_lab.kernels.causal_conv1d.counts.counts import CausalConv1dCounts
 from ascend_lab.kernels.causal_conv1d.diagonal.kernel import DiagonalKernel
 from ascend_lab.kernels.causal_conv1d.diagonal.planner import DiagonalPlanner
+from ascend_lab.kernels.causal_conv1d.diagonal.tuner import DiagonalTuner
 from ascend_lab.kernels.causal_conv1d.kernel import CausalConv1dKernel
 from ascend_lab.kernels.causal_conv1d.problem import CausalConv1d
 from ascend_lab.kernels.causal_conv1d.readers.log import CausalLogReader
@@ -45,5 +46,13 @@ REGISTRATIONS = [
         planner=BlockedPlanner,
         tuner=BlockedTuner,
     ),
-    Registration(CausalConv1d, DiagonalKernel, "diagonal", (2201,), source="ascend_lab", planner=DiagonalPlanner),
+    Registration(
+        CausalConv1d,
+        DiagonalKernel,
+        "diagonal",
+        (2201,),
+        source="ascend_lab",
+        planner=DiagonalPlanner,
+        tuner=DiagonalTuner,
+    ),
 ]

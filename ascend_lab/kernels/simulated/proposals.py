@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -56,6 +56,25 @@ def proposals(
         point = tuple(values[min(max(at, 0), len(values) - 1)] for values, at in zip(space, moved, strict=True))
         if point not in times:
             yield point
+
+
+def nearest(space: Iterable[Sequence[int]], wanted: Iterable[int]) -> Point:
+    return tuple(min(values, key=lambda value: abs(value - aim)) for values, aim in zip(space, wanted, strict=True))
+
+
+def descent(space: Sequence[Sequence[int]], starts: Iterable[Point], times: Mapping[Point, float]) -> Iterator[Point]:
+    """As `proposals`, from good starts: then the neighbours of the best so far, until none of them is better."""
+    yield from dict.fromkeys(starts)
+    while True:
+        best = min(times, key=times.__getitem__)
+        neighbours = (
+            (*best[:field], value, *best[field + 1 :])
+            for field, values in enumerate(space)
+            for value in _around(values, int(np.searchsorted(values, best[field])), 0)
+        )
+        if (untried := next((point for point in neighbours if point not in times), None)) is None:
+            return
+        yield untried
 
 
 def _around(values: Sequence[int], at: int, share: float) -> list[int]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ascend_lab._util.progress import with_progress
@@ -16,7 +16,7 @@ from ascend_lab.kernels.base.tolerated import identity_of
 from ascend_lab.kernels.base.tuner import Tuner
 from ascend_lab.kernels.simulated.counts import SimulatedCounts
 from ascend_lab.kernels.simulated.planner import SimulatedPlanner
-from ascend_lab.kernels.simulated.proposals import proposals
+from ascend_lab.kernels.simulated.proposals import Point, nearest, proposals
 from ascend_lab.runtime import launch_log
 
 _MOST_CHECKED = 100_000  # instructions. Our choice: they take about a second
@@ -31,10 +31,10 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         if not all(space.values()):
             return self.quest(limits).found(kernel.tiling_type)
         usual = default.codes()
-        start = tuple(min(codes, key=lambda code: abs(code - usual[name])) for name, codes in space.items())
+        start = nearest(space.values(), (usual[name] for name in space))
         usual_warnings = {identity_of(each) for each in kernel.counts.findings(default) if each.severity == "warning"}
-        times_us: dict[tuple[int, ...], float] = {}
-        points = proposals(list(space.values()), start, times_us, limits.simulations)
+        times_us: dict[Point, float] = {}
+        points = self.points(list(space.values()), start, times_us, limits.simulations)
         for point in with_progress(
             itertools.islice(points, limits.simulations), limits.simulations, "Simulating tilings"
         ):
@@ -53,6 +53,12 @@ class SimulatedTuner(Tuner[Kernel[Any, Any], Tiling]):
         )
         lower_bound_us = best_us if tried_all else launch_ns(kernel.machine, 1) / 1000
         return Found(tilings[0] if tilings else None, best_us, lower_bound_us, len(times_us), tilings)
+
+    def points(
+        self, space: Sequence[Sequence[int]], start: Point, times_us: Mapping[Point, float], budget: int
+    ) -> Iterator[Point]:
+        """The tilings to simulate. Each one's time is in `times_us` before the next is asked for."""
+        return proposals(space, start, times_us, budget)
 
     def _checked(self, tiling: Tiling) -> Iterator[Finding]:
         """What `check` finds, if that is quick."""

@@ -1,6 +1,7 @@
 """The diagonal kernel: the vendor's values, also beside Inf and NaN, and where its host rule uses the cube cores."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -127,3 +128,15 @@ def test_other_problems_are_refused(problem):
 def test_a_field_out_of_range_is_named(field, value):
     findings = al.check(al.CausalConv1d([8], 32).using("diagonal"), CHIP, ON_THE_CUBE.replace(**{field: value}))
     assert [finding.rule for finding in findings] == [f"{field}_range"]
+
+
+def test_tune_tries_few_tilings_keeps_a_pin_and_ends_where_no_neighbour_is_faster():
+    problem = al.CausalConv1d([300, 40], dim=512).using("diagonal")
+    tuning = al.tune(problem, CHIP, slots=3)
+    assert tuning.tiling.slots == 3
+    assert int(re.search(r"the best of (\d+) tilings", str(tuning))[1]) < 20
+    best = tuning.tiling
+    around = {name: [getattr(best, name) + step for step in (-1, 1)] for name in ("cube_blocks", "cube_shares")}
+    others = [best.replace(**{name: value}) for name, values in around.items() for value in values]
+    legal = [other for other in others if 0 <= other.cube_blocks <= other.block_dim and other.cube_shares >= 2]
+    assert al.analyze(problem, CHIP, best).time_us <= min(al.analyze(problem, CHIP, each).time_us for each in legal)
