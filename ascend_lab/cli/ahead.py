@@ -63,7 +63,7 @@ def compile_all() -> None:
 
 
 @contextlib.contextmanager
-def with_help() -> Iterator[None]:
+def with_second_compiler() -> Iterator[None]:
     """Once this process must compile a kernel's scoring and its search, another compiles what a report needs next."""
     from ascend_lab._util.compiler.watch import ON_FIRST_COMPILATION
 

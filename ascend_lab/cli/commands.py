@@ -203,7 +203,7 @@ def tune(
 
     if output:
         _require_free(output, overwrite, ".toml")
-    with ahead.with_help():
+    with ahead.with_second_compiler():
         study = tables.show_tuning(_subject(context), target, json)
     if output:
         study.save(output, overwrite)
@@ -293,7 +293,7 @@ def report(
     from ascend_lab.reports.review import SUFFIXES
 
     _require_free(output, overwrite, *SUFFIXES)
-    with ahead.with_help():
+    with ahead.with_second_compiler():
         review = al.report(_subject(context).with_choice(), title=title, thorough=thorough)
     paths = [*(review.save_tables(csv, overwrite) if csv else []), review.save(output, overwrite)]
     tables.say({"paths": paths, "verdict": review.verdict}, f"{review!r}\nWrote {output}.", json)

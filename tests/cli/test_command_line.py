@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -41,13 +42,15 @@ def test_help_loads_no_numerical_library():
     assert "numpy" not in trace.stderr
 
 
-def test_after_compile_a_report_compiles_nothing(command, tmp_path):
-    command("compile")
-    line = [sys.executable, "-m", "ascend_lab", "report", "r3d18_last", "-o", "review.html"]
-    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
-    cache_log = subprocess.check_output(line, cwd=tmp_path, env=environment, text=True)
-    assert "data loaded" in cache_log
-    assert "data saved" not in cache_log
+def test_compile_reaches_all_the_code_that_a_report_needs(tmp_path):
+    def cache_files_used(line):
+        arguments, environment = [sys.executable, "-m", "ascend_lab", *line.split()], {"NUMBA_DEBUG_CACHE": "1"}
+        log = subprocess.check_output(arguments, cwd=tmp_path, env=os.environ | environment, text=True)
+        return set(re.findall(r"data (?:loaded from|saved to) (.*)", log))
+
+    compiled, needed = cache_files_used("compile"), cache_files_used("report r3d18_last -o review.html")
+    assert needed
+    assert needed <= compiled
 
 
 def test_lists(command):

@@ -39,10 +39,10 @@ class _Watch(event.Listener):  # type: ignore[misc]
     def _show(self, function: Callable[..., Any]) -> None:
         what = " ".join(function.__module__.removeprefix("ascend_lab.").removeprefix("kernels.").split(".")[:2])
         steps = 1 + int(len(_callees_of(function)) * (1 + _MACHINE_CODE_SHARE))
-        self.bar = new_bar(None, steps, f"Compiling {what}, only this once", bar_format="{l_bar}{bar}| {elapsed}")
+        self.bar = new_bar(None, steps, f"Compiling {what} for its first use", bar_format="{l_bar}{bar}| {elapsed}")
         if self.bar.disable and not self.has_spoken:
             self.has_spoken = True
-            print("ascend_lab is compiling for its first use. This can take half a minute, only once.", file=sys.stderr)
+            print("ascend_lab is compiling. This can take half a minute. The result is kept.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         dispatcher = ended.data["dispatcher"]

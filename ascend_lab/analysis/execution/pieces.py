@@ -13,7 +13,7 @@ from ascend_lab.kernels.base.compute import TileLayout
 from ascend_lab.kernels.base.kernel import Kernel
 from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.base.tiling import Tiling
-from ascend_lab.kernels.tensors.spec import Region, region_shape
+from ascend_lab.kernels.tensors.spec import Region, region_shape, unflattened
 
 _SEAM_REACH = 8  # to either side
 _MOST_SEAMS, _LEAST_SEAMS = 64, 4  # along one axis
@@ -83,7 +83,7 @@ class SamplePieces:
         """A box along the shares' axes, as regions of y."""
         dims = self._layout.dims
         axes = zip(dims, start, stop, strict=True)
-        each = [_unflattened(int(low), int(high), [self._shape[dim] for dim in own]) for own, low, high in axes]
+        each = [unflattened(int(low), int(high), [self._shape[dim] for dim in own]) for own, low, high in axes]
         for parts in itertools.product(*each):
             by_dim = dict(zip(itertools.chain(*dims), itertools.chain(*parts), strict=True))
             yield tuple(by_dim[dim] for dim in range(len(self._shape)))
@@ -163,20 +163,3 @@ def _flaws(shares: Shares) -> tuple[list[Array], list[Array]]:
 def _spread(items: Array, most: int) -> Array:
     """Evenly spaced, with the first and the last."""
     return np.asarray(items[np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)])
-
-
-def _unflattened(start: int, stop: int, shape: Sequence[int]) -> list[Region]:
-    """Flat elements as contiguous regions: the rest of a first row, whole rows, and the start of a last one."""
-    if len(shape) == 1:
-        return [(slice(start, stop),)]
-    row, regions = math.prod(shape[1:]), list[Region]()
-    while start < stop:
-        index, offset = divmod(start, row)
-        if not offset and (rows := (stop - start) // row):
-            regions.append((slice(index, index + rows), *(slice(0, extent) for extent in shape[1:])))
-            start += rows * row
-        else:
-            end = min(stop - index * row, row)
-            regions += [(slice(index, index + 1), *inner) for inner in _unflattened(offset, end, shape[1:])]
-            start = index * row + end
-    return regions

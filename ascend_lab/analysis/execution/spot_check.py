@@ -36,11 +36,11 @@ def spot_check(kernel: Kernel[Any, Any], tiling: Tiling, whole_within_seconds: f
     A kernel that runs only whole shares gives no sample. The slowest core's share takes its place.
     """
     layout = kernel.compute.tile_layout(tiling)
-    if layout is not None and estimated_seconds(kernel, tiling)[0] > whole_within_seconds:
+    is_quick = estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
+    if layout is not None and not is_quick:
         return SpotCheck(*verify_sample(kernel, tiling, layout))
     launch = kernel.problem, kernel.chip, tiling
-    quick = kernel.counts.load(tiling).score["reason"] or estimated_seconds(kernel, tiling)[0] <= whole_within_seconds
-    cores = None if quick else [kernel.counts.slowest_core(tiling)]
+    cores = None if is_quick or kernel.counts.load(tiling).score["reason"] else [kernel.counts.slowest_core(tiling)]
     partners = ", the slowest" + (", and of its block's other cores" if kernel.core_kind == "mix" else "")
     scope = f"only the share of core {cores[0]}{partners}, as the launch is large," if cores else "the whole launch"
     outputs = run(*launch, cores=cores)

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -80,7 +80,27 @@ def region_shape(region: Region) -> tuple[int, ...]:
 def flat_span(region: Region, shape: tuple[int, ...]) -> slice:
     """Where a contiguous region lies in the flattened tensor."""
     first = sum(part.start * math.prod(shape[axis + 1 :]) for axis, part in enumerate(region))
-    return slice(first, first + math.prod(region_shape(region)))
+    last = sum((part.stop - 1) * math.prod(shape[axis + 1 :]) for axis, part in enumerate(region))
+    size = math.prod(region_shape(region))
+    assert size in (0, last - first + 1), f"{region} has gaps in {shape}"
+    return slice(first, first + size)
+
+
+def unflattened(start: int, stop: int, shape: Sequence[int]) -> list[Region]:
+    """Flat elements as contiguous regions: the rest of a first row, whole rows, and the start of a last one."""
+    if len(shape) == 1:
+        return [(slice(start, stop),)]
+    row, regions = math.prod(shape[1:]), list[Region]()
+    while start < stop:
+        index, offset = divmod(start, row)
+        if not offset and (rows := (stop - start) // row):
+            regions.append((slice(index, index + rows), *(slice(0, extent) for extent in shape[1:])))
+            start += rows * row
+        else:
+            end = min(stop - index * row, row)
+            regions += [(slice(index, index + 1), *inner) for inner in unflattened(offset, end, shape[1:])]
+            start = index * row + end
+    return regions
 
 
 def labelled_tensor(array: Array, dims: tuple[str, ...]) -> xr.DataArray:

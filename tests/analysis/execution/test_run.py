@@ -58,6 +58,13 @@ def test_a_launch_that_is_run_again_takes_the_new_inputs_and_cores(problem):
     assert al.run(problem, CHIP, inputs=second).y.notnull().all()
 
 
+def test_a_launch_that_is_run_again_takes_the_new_tiling():
+    legal = al.vendor_tiling(LAYER, CHIP)
+    al.run(LAYER, CHIP, legal)
+    with pytest.raises(al.TilingError):
+        al.run(LAYER, CHIP, legal.replace(m_l0=4096, m_al1=4096))
+
+
 @pytest.mark.parametrize("cores", [[], [48], [-1], 3])
 def test_wrong_cores_are_refused(cores):
     with pytest.raises(al.ArgumentError, match="cores"):

@@ -32,6 +32,7 @@ SMALL = [
     al.Matmul(700, 530, 70, bias=True),
     al.Fill((5, 70001), value=3),
     al.Elementwise("add", (3, 5, 7001)),
+    al.CausalConv1d([300] * 2, 64, batched=True),
     al.CausalConv1d([300] * 3, 64, batched=True, has_initial_state=True),
     al.CausalConv1d([300, 2, 170], 64, has_initial_state=True).using("blocked"),
     al.CausalConv1d([4, 2, 3] * 20, 64, mode="decode", num_accepted_tokens=[2] * 60),
@@ -48,9 +49,8 @@ def assert_sample_is_part_of_run(problem, tiling):
     whole, covered = al.run(problem, CHIP, tiling), np.zeros(problem.outputs["y"].shape, bool)
     pieces = sample.SamplePieces(kernel, tiling, kernel.compute.tile_layout(tiling))
     for region, values, _, left_out in sample._executed(sample.Execution(kernel, tiling, None, None), pieces):
-        # Products of other sizes may sum in another order.
-        is_summed = isinstance(problem, al.Conv3d | al.Matmul)
-        slack = {"rtol": 2**-7, "atol": 1e-4} if is_summed else {"rtol": 0}
+        # BLAS may sum a product of another size in another order.
+        slack = {"rtol": 2**-7, "atol": 1e-4} if isinstance(problem, al.Matmul) else {"rtol": 0}
         np.testing.assert_allclose(values["y"].astype(float), whole.y.values[region].astype(float), **slack)
         if "state" in values:
             written = ~left_out["state"]

@@ -140,3 +140,8 @@ def test_tune_tries_few_tilings_keeps_a_pin_and_ends_where_no_neighbour_is_faste
     others = [best.replace(**{name: value}) for name, values in around.items() for value in values]
     legal = [other for other in others if 0 <= other.cube_blocks <= other.block_dim and other.cube_shares >= 2]
     assert al.analyze(problem, CHIP, best).time_us <= min(al.analyze(problem, CHIP, each).time_us for each in legal)
+
+
+def test_tune_adds_blocks_for_the_cube_blocks_that_are_pinned():
+    tiling = al.tune(al.CausalConv1d([30], dim=256).using("diagonal"), "910B2", cube_blocks=20).tiling
+    assert tiling.block_dim >= tiling.cube_blocks == 20

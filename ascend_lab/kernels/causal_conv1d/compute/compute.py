@@ -34,7 +34,9 @@ class CausalConv1dCompute(Compute[AnyCausalKernel[Tiling], Tiling]):
 
     def tile_layout(self, tiling: Tiling) -> TileLayout:
         *items, tokens, dim = self.kernel.problem.outputs["y"].shape
-        edges = *(ends(count, 1, 1) for count in items), ends(tokens, _TILE_TOKENS, _TILE_TOKENS), [slice(0, dim)]
+        # One item at a time, since a region's rows must follow each other.
+        outer_items = ([slice(item, item + 1) for item in sorted({0, count - 1})] for count in items)
+        edges = *outer_items, ends(tokens, _TILE_TOKENS, _TILE_TOKENS), [slice(0, dim)]
         channel = (len(items) + 1,)
         return TileLayout((tuple(range(len(items) + 1)), channel), (_TILE_TOKENS, dim), edges, channel, channel)
 

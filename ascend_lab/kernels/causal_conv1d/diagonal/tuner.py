@@ -13,6 +13,7 @@ class DiagonalTuner(SimulatedTuner):
     def points(
         self, space: Sequence[Sequence[int]], start: Point, times_us: Mapping[Point, float], budget: int
     ) -> Iterator[Point]:
-        blocks, _, _, slots = start
+        blocks, cube_blocks, _, slots = start
+        blocks = max(blocks, cube_blocks)  # a pin may ask for more cube blocks than there are blocks
         others = (nearest(space, (blocks, round(_CUBE_BLOCK_SHARE * blocks), shares, slots)) for shares in _CUBE_SHARES)
         return descent(space, (start, *others), times_us)

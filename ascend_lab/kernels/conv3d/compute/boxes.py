@@ -15,7 +15,7 @@ from ascend_lab._util.threads import THREADS
 from ascend_lab.kernels.base.scores import Shares
 from ascend_lab.kernels.conv3d.compute.registers import MOST_CHANNELS
 from ascend_lab.kernels.conv3d.problem import Conv3d
-from ascend_lab.kernels.tensors.spec import region_shape
+from ascend_lab.kernels.tensors.spec import region_shape, unflattened
 
 # These sizes are chosen for speed on the host. They say nothing about the device.
 _CACHED_FLOATS = 2**17  # of a box's sums and staged input
@@ -79,13 +79,10 @@ def cut(problem: Conv3d, part: OutputPart) -> tuple[tuple[int, ...], list[Array]
     return tuple(pieces[0][1] for pieces in axes[1:]), np.array_split(boxes, tasks)
 
 
-def _by_row(flat: range, each: int) -> Iterator[tuple[range, range]]:
-    """As (rows, places within each): a part of a row at either end, and whole ones between."""
-    inner_start = min(ceil_div(flat.start, each) * each, flat.stop)
-    inner_stop = max(flat.stop // each * each, inner_start)
-    for start, stop in itertools.pairwise((flat.start, inner_start, inner_stop, flat.stop)):
-        if start < stop:
-            yield range(start // each, ceil_div(stop, each)), range(start % each, (stop - 1) % each + 1)
+def _by_row(flat: range, each: int) -> Iterator[tuple[range, ...]]:
+    """As (rows, places within each)."""
+    for region in unflattened(flat.start, flat.stop, (ceil_div(flat.stop, each), each)):
+        yield tuple(range(part.start, part.stop) for part in region)
 
 
 def _even_pieces(whole: range, count: int, multiple: int) -> list[tuple[int, int]]:
