@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import ascend_lab as al
-from ascend_lab._util.progress import with_progress
+from ascend_lab._util.progress import new_bar
 from ascend_lab._util.threads import THREADS
 
 _CHIP = "910B2"
@@ -39,7 +39,8 @@ JOBS = [
 
 
 def do(jobs: Sequence[str]) -> None:
-    for job in with_progress(jobs, len(jobs), "Compiling"):
+    # The jobs differ too much in length for an estimate of the time that is left.
+    for job in new_bar(jobs, len(jobs), "All kernels", bar_format="{desc}: |{bar}| step {n} of {total}"):
         verb, name = job.split(":")
         _VERBS[verb](_SMALL_PROBLEMS[name]())
 

@@ -91,9 +91,11 @@ def compile_ahead() -> None:
     \b
     ascend-lab compile
     """
+    typer.echo("Compiling the built-in kernels. This takes up to a minute.")
     from ascend_lab.cli import ahead
 
     ahead.compile_all()
+    typer.echo("Done. The compiled code is kept.")
 
 
 @app.command()

@@ -321,8 +321,9 @@ def _checked(cases: Sequence[Case], total: int) -> str:
     if not done:
         return "The values were not verified."
     scope = f" for {len(done)} of the {total} problems" if total > 1 else ""
+    sentences = [f"The computed outputs agree with a reference{scope}."]
     if any(verification.is_partial for verification in done):
-        scope += ", in the part that was checked"
-    return f"The computed outputs agree with a reference{scope}." + " The others were not checked." * (
-        len(done) < total
-    )
+        sentences.append("Only a sample of the elements was compared.")
+    if len(done) < total:
+        sentences.append("The other problems were not checked.")
+    return " ".join(sentences)

@@ -1,11 +1,13 @@
 """The compile cache never gives old code, and a damaged one costs only time."""
 
+import ctypes
 import os
 import subprocess
 import sys
 
 import pytest
 
+from ascend_lab._util.compiler import cache
 from ascend_lab._util.jit import compiled, jitable
 
 SCRIPT = """
@@ -118,3 +120,24 @@ def test_an_edit_under_a_running_process_does_not_put_old_code_into_the_cache(tm
     (tmp_path / "sizes/entry.py").write_text("\n".join([*entry, "def entry(n): return n + STEP"]))
     assert run("import ascend_lab._util.jit, sizes.steps as s; open(s.__file__, 'w').write('STEP = 100')") == "2"
     assert run("pass") == "101"
+
+
+def test_an_interrupt_inside_a_callback_of_the_compiler_is_not_lost():
+    def interrupted():
+        raise KeyboardInterrupt
+
+    def compile_and_save(_):
+        ctypes.CFUNCTYPE(None)(interrupted)()
+        raise RuntimeError("no compiled object yet")
+
+    with pytest.raises(KeyboardInterrupt):
+        cache._Cache(interrupted).in_turn(compile_and_save, ())
+
+
+def test_with_no_folder_to_write_to_it_still_runs_and_says_what_to_set(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    (blocked := tmp_path / "__pycache__").touch()  # a file, so no folder can be made here or below
+    folders = dict.fromkeys(("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"), str(blocked))
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=os.environ | folders, capture_output=True)
+    assert done.stdout.split() == [b"42", b"0"]
+    assert done.stderr.count(b"each run compiles again. Set NUMBA_CACHE_DIR") == 1

@@ -271,3 +271,10 @@ def test_a_profile_may_be_a_dataframe():
         ["Add1", 3.5, 48],
         ["Relu2", 12, 8],
     ]
+
+
+def test_start_times_that_a_spreadsheet_rounded_are_missing(tmp_path):
+    (path := tmp_path / "p.csv").write_text("Name,Start Time(us),Duration(us)\nAdd,1.70001E+15,2\nMul,1.70001E+15,3\n")
+    profile = al.read_profile(path)
+    assert profile.time_us.tolist() == [2, 3]
+    assert profile.start_us.isna().all()

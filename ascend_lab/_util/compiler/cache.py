@@ -8,7 +8,8 @@ import pickle
 import re
 import sys
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,9 +28,34 @@ _LONGEST_WAIT_SECONDS = 60  # the other process may have been suspended
 def keep_on_disk(entry: Any) -> None:
     """`entry` is Numba's dispatcher of a function that is named by its content."""
     if not any(map(_was_edited_meanwhile, _reached_from(entry.py_func.__module__))):
-        with contextlib.suppress(RuntimeError):  # with no folder to write to, each process compiles anew
+        try:
             entry._cache = _Cache(entry.py_func)
+        except RuntimeError:
+            _warn_of_no_folder()
+        else:
             entry.compile = functools.partial(entry._cache.in_turn, entry.compile)
+
+
+@functools.cache  # once in a process
+def _warn_of_no_folder() -> None:
+    warnings.warn(
+        "ascend_lab has no folder for its compiled code, so each run compiles again. "
+        "Set NUMBA_CACHE_DIR to a folder that you can write to.",
+        stacklevel=1,
+    )
+
+
+@contextlib.contextmanager
+def _hearing_interrupts() -> Iterator[None]:
+    """Ctrl-C while LLVM makes machine code is raised in one of its callbacks, where Python would drop it."""
+    usual, interrupts = sys.unraisablehook, list[object]()
+    sys.unraisablehook = lambda each: (interrupts.append if each.exc_type is KeyboardInterrupt else usual)(each)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        if interrupts:
+            raise KeyboardInterrupt from None
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -38,7 +64,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     _lock: Any = None
 
     def in_turn(self, compile_or_load: Callable[[Any], Any], signature: Any) -> Any:
-        with global_compiler_lock:  # before the file's lock, or two threads could wait for each other
+        # The compiler's lock comes before the file's, or two threads could wait for each other.
+        with global_compiler_lock, _hearing_interrupts():
             try:
                 return compile_or_load(signature)
             finally:

@@ -2,8 +2,11 @@
 
 import gc
 import inspect
+import itertools
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +18,7 @@ CALLEES: set[Callable[..., Any]] = set()  # those that are not yet compiled
 ON_FIRST_COMPILATION: list[Callable[[str], None]] = []  # each is called once, with the name of the function's module
 
 _MACHINE_CODE_SHARE = 0.6  # of the time that the callees take: making the machine code comes last, in one step
+_TICK_SECONDS = 0.5
 
 
 class _Watch(event.Listener):  # type: ignore[misc]
@@ -39,10 +43,23 @@ class _Watch(event.Listener):  # type: ignore[misc]
     def _show(self, function: Callable[..., Any]) -> None:
         what = " ".join(function.__module__.removeprefix("ascend_lab.").removeprefix("kernels.").split(".")[:2])
         steps = 1 + int(len(_callees_of(function)) * (1 + _MACHINE_CODE_SHARE))
-        self.bar = new_bar(None, steps, f"Compiling {what} for its first use", bar_format="{l_bar}{bar}| {elapsed}")
-        if self.bar.disable and not self.has_spoken:
+        look = {"bar_format": "{l_bar}{bar}| {elapsed}", "miniters": 0}
+        self.bar = new_bar(None, steps, f"Compiling {what} for its first use", **look)
+        if not self.bar.disable:
+            threading.Thread(target=self._keep_moving, args=(self.bar,), daemon=True).start()
+        elif not self.has_spoken:
             self.has_spoken = True
             print("ascend_lab is compiling. This can take half a minute. The result is kept.", file=sys.stderr)
+
+    def _keep_moving(self, bar: Any) -> None:
+        """The last step reports nothing, so there the bar goes on at its pace so far."""
+        for ticks in itertools.count(1):
+            time.sleep(_TICK_SECONDS)
+            with bar.get_lock():
+                if self.bar is not bar:
+                    return
+                is_last_step = bar.n * (1 + _MACHINE_CODE_SHARE) > 0.95 * bar.total
+                bar.update(min(bar.n / ticks, (bar.total - bar.n) / 4) if is_last_step else 0)
 
     def on_end(self, ended: Any) -> None:
         dispatcher = ended.data["dispatcher"]
@@ -53,9 +70,10 @@ class _Watch(event.Listener):  # type: ignore[misc]
         if dispatcher is self.entry:
             if self.was_collecting:
                 gc.enable()
-            if self.bar is not None:
-                self.bar.close()
-            self.entry = self.bar = None
+            bar, self.entry, self.bar = self.bar, None, None
+            if bar is not None:
+                with bar.get_lock():
+                    bar.close()
 
 
 def _callees_of(entry: Callable[..., Any]) -> set[Callable[..., Any]]:

@@ -21,6 +21,7 @@ from ascend_lab.kernels.base.tiling import Tiling
 from ascend_lab.kernels.tensors.spec import Region, region_shape, unwritten
 
 _OPENING = "The launch is large, so only a sample was executed, on example inputs"
+_HOW_TO_CHECK_ALL = "To check every element, use al.verify or ascend-lab verify --whole."
 
 
 def verify_sample(
@@ -51,17 +52,15 @@ def _verified(execution: Execution, pieces: SamplePieces) -> tuple[xr.Dataset, V
         return outputs, None, f"{_OPENING}. Not verified: the operator defines no element of the sample."
     verification = Verification(errors, None, execution.faults, sampled=True)
     size = f"{errors[main].checked:,} of the {kernel.problem.outputs[main].size:,} elements of {main}"
-    return outputs, verification, f"{_OPENING}: {_described(pieces, size)} {verification!r}"
+    return outputs, verification, f"{_OPENING}. {_described(pieces, size)} {_HOW_TO_CHECK_ALL} {verification!r}"
 
 
 def _described(pieces: SamplePieces, size: str) -> str:
     tiles = f"{'' if pieces.has_whole_tiles else 'parts of '}{pieces.tiles} tile{'s' * (pieces.tiles != 1)}"
-    kinds = {1: "the only kind", 2: "both kinds"}.get(pieces.kinds, f"all {pieces.kinds} kinds")
+    kinds = f" from {pieces.kinds} kinds of core share" if pieces.kinds > 1 else ""
     doubled = " Some elements are written twice, so they count as WRONG."
-    return (
-        f"{tiles} from {kinds} of core share, and pieces at the edges and where shares meet. That is {size}."
-        + doubled * bool(pieces.doubled)
-    )
+    contents = f"It has {tiles}{kinds}, the edges of the output, and the borders between cores. That is {size}."
+    return contents + doubled * bool(pieces.doubled)
 
 
 def _executed(

@@ -123,7 +123,7 @@ def simulate_core(
 
 def time_beside_stated(trace: "Trace", stated_us: float, source: str = "a quicker estimate") -> str:
     """A timeline's own end is not the stated time of the launch, so a reader needs to be told how they relate."""
-    summary, how = trace.summary, "A sample of its tiles" if trace.window_us else "Simulating each instruction"
+    summary, how = trace.summary, "Simulating some of its tiles" if trace.window_us else "Simulating each instruction"
     if math.isnan(time_us := summary["time_us"].item()):
         return ""
     core_us = float(summary["core_time_us"].max())

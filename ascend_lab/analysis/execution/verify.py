@@ -63,7 +63,7 @@ class OutputError:
         where = ", ".join(f"{dim} {index}" for dim, index in self.position.items())
         owner = "which no core writes" if self.core is None else f"on core {self.core}"
         return (
-            f"{verdict}; the worst is {self.value:.6g} for {self.expected:.6g} (error {self.error:.2g}, "
+            f"{verdict}; the worst is {self.value:.6g} (expected {self.expected:.6g}, error {self.error:.2g}, "
             f"allowed {self.tolerance:.2g}) at {where}, {owner}"
         )
 

@@ -55,7 +55,7 @@ def _launches(path: Path | pd.DataFrame) -> pd.DataFrame:
     if (wrong := names == "").any():
         table.refuse(wrong.idxmax(), _NAME, "is no kernel's name. Remove any row of totals")
     if (wrong := ~(time_us >= 0)).any():
-        table.refuse(wrong.idxmax(), _TIME, "is no duration")
+        table.refuse(wrong.idxmax(), _TIME, "is no duration. Remove the row, or fill in its time")
     if (wrong := blocks.notna() & ~(blocks.between(0, 2**31) & (blocks % 1 == 0))).any():
         table.refuse(wrong.idxmax(), _BLOCKS, "is no count of blocks")
     types, core_kinds = table.text("type", "op_type"), table.text("accelerator_core", "task_type")
@@ -102,6 +102,8 @@ def _start_ns(table: CellTable) -> "pd.Series[Any]":
     decimals = table.decimals(*_START).tolist()
     if (wrong := table.numbers_in(decimals, _START).abs() > 9e15).any():
         table.refuse(wrong.idxmax(), _START, "is past any clock")
+    # A spreadsheet saves them as 1.70001E+15, which no longer tells the launches apart.
+    decimals = ["" if "E+" in text and int(Decimal(text).as_tuple().exponent) > 0 else text for text in decimals]
     starts = np.fromiter((int(Decimal(text) * 1000) if text else 0 for text in decimals), np.int64)
     return pd.Series(starts, table.lines, "Int64").where(np.fromiter(map(bool, decimals), bool))
 

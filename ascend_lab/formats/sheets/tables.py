@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from ascend_lab._util.units import counted
 from ascend_lab.errors import FormatError
 from ascend_lab.formats.sheets.sources import Sheet, TableSource, sheets_of
 from ascend_lab.kernels.readers.sheets import whole_in
@@ -22,7 +23,7 @@ _SPARE_COLUMNS = 16  # for delimiters after a row's last cell
 _TOTALS = re.compile(r"((grand|sub)_?)?totals?|sum|average|avg|[合总小]计|汇总|平均值?")
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t]))(?=\s*[-=+@])")  # some locales cut a line at semicolons
 _MAY_BE_THOUSANDS = re.compile(r"|\d{1,3}|[1-9]\d{0,2}\.\d{3}")
-_MISSING = dict.fromkeys(("", "N/A", "NA", "n/a", "na"), "")
+_MISSING = dict.fromkeys(("", "N/A", "#N/A", "NA", "n/a", "na"), "")
 _UNPADDED = b"0123456789.+-eEN/A\r"
 _JOINT = "\r"  # no sheet has one in a cell
 _BATCH_CELLS = 2**13  # few enough to stay in the processor's cache
@@ -142,7 +143,7 @@ def table_in(sheets: Sequence[Sheet], kind: str, *required: Collection[str]) -> 
     """The header has one key from each of the `required` groups."""
     found = [(sheet, *header) for sheet in sheets if (header := find_header(sheet, *required))]
     if not found:
-        wanted = " and ".join(" or ".join(list(group)[:4]) for group in required)
+        wanted = ", and also ".join(" or ".join(list(group)[:4]) for group in required)
         cause = f"no header has {wanted}" if sheets[0].text.strip() else "it is empty"
         raise FormatError(f"{sheets[0].name} is not {kind}: {cause}.")
     if len(found) > 1:
@@ -200,10 +201,9 @@ def _parse(sheet: Sheet, skipped: int, delimiter: str, header: list[str]) -> Cel
         if sheet.may_have_summaries and _TOTALS.fullmatch(column_key(cell)):
             raise FormatError(f"{table.place(line)}: it is a row of totals, marked {cell!r}. Remove it.")
     if uneven:
-        raise FormatError(
-            f"{table.place(uneven[0])}: {uneven[1]} cells, where the header has {width}. "
-            "Was the file cut short or edited? Does a number have a thousands mark?"
-        )
+        line, count = uneven
+        cause = "Does a number have a thousands mark?" if count > width else "Was the file cut short? Remove the line."
+        raise FormatError(f"{table.place(line)}: {counted(count, 'cell')}, where the header has {width}. {cause}")
     return table
 
 

@@ -63,7 +63,7 @@ def assert_sample_is_part_of_run(problem, tiling):
 
 def test_the_words_say_what_was_checked(tiling):
     check = sampled(LAYER, tiling)
-    assert "16 tiles from all 8 kinds of core share" in check.words
+    assert "16 tiles from 8 kinds of core share" in check.words
     assert f"{check.verification.errors['y'].checked:,} of the {90 * 7 * 37 * 61:,} elements" in check.words
     assert "Passed against the float64 reference, for this sample only" in check.words
     assert check.words == sampled(LAYER, tiling).words
@@ -104,7 +104,7 @@ def test_a_gap_or_an_overlap_at_any_seam_is_found(monkeypatch, tiling, shift, wo
 
 def test_a_1080p_layer_takes_little_memory_and_its_verdict_names_the_part():
     layer = al.Conv3d((1, 128, 19, 1082, 1922), 128, 3)
-    assert "in the part that was checked" in al.report(layer, CHIP).verdict[2]
+    assert "Only a sample of the elements was compared" in al.report(layer, CHIP).verdict[2]
     tracemalloc.start()
     try:
         assert sampled(layer).verification.passed
