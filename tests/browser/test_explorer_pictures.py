@@ -46,7 +46,7 @@ def test_pointing_gives_the_numbers_and_a_click_opens_the_core(explorer):
     assert_labels_are_clear(explorer)
     silu = al.simulate(problem, "910B2", tiling, cores=[7]).events.query("name == 'Silu'").iloc[0]
     assert f"from {silu.start_us:.3f} to {silu.end_us:.3f} µs" in point_at(explorer, "Silu")[1]
-    assert "It needs Mul to end." in point_at(explorer, "MTE3 waits for V")[1]  # the last before the flag
+    assert "It goes on when Mul ends." in point_at(explorer, "MTE3 waits for V")[1]  # the last before the flag
     explorer.choose("decode_32")
     assert explorer.chosen("core") == "slowest"
     explorer.turn_to("Sweep")

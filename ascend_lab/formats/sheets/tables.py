@@ -23,7 +23,7 @@ _SPARE_COLUMNS = 16  # for delimiters after a row's last cell
 _TOTALS = re.compile(r"((grand|sub)_?)?totals?|sum|average|avg|[合总小]计|汇总|平均值?")
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t]))(?=\s*[-=+@])")  # some locales cut a line at semicolons
 _MAY_BE_THOUSANDS = re.compile(r"|\d{1,3}|[1-9]\d{0,2}\.\d{3}")
-_MISSING = dict.fromkeys(("", "N/A", "#N/A", "NA", "n/a", "na"), "")
+_MISSING = dict.fromkeys(("", "N/A", "NA", "n/a", "na"), "")
 _UNPADDED = b"0123456789.+-eEN/A\r"
 _JOINT = "\r"  # no sheet has one in a cell
 _BATCH_CELLS = 2**13  # few enough to stay in the processor's cache
