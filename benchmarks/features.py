@@ -33,7 +33,9 @@ def draw_a_trace(problem):
 
 
 def in_python(problem):
-    calls = {"`analyze`": al.analyze, "`tune`": al.tune, "`switch_worth`": al.switch_worth, "`report`": al.report}
+    calls = {"`analyze`": al.analyze, "`tune`": al.tune, "`report`": al.report}
+    if bool in map(type, al.vendor_tiling(problem, CHIP).as_dict().values()):
+        calls["`switch_worth`"] = al.switch_worth
     yield from ((name, seconds(call, problem, CHIP)) for name, call in calls.items())
     yield "`simulate` and three plots", seconds(draw_a_trace, problem)
 
