@@ -59,7 +59,7 @@ def on_the_command_line(problem):
 
 def features(rng, _):
     def steps(times):
-        return al.CausalConv1d([rng.randint(1, 900) for _ in range(4 * times)], 256 * rng.randint(16, 24))
+        return al.CausalConv1d([rng.randint(1, 900) for _ in range(2 * times)], 256 * rng.randint(16, 24))
 
     makers = {
         "blocked causal conv": lambda times: steps(times).using("blocked"),
