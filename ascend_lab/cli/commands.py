@@ -91,7 +91,7 @@ def compile_ahead() -> None:
     \b
     ascend-lab compile
     """
-    typer.echo("Compiling the built-in kernels. This takes up to a minute.")
+    typer.echo("Compiling the built-in kernels. This takes about a minute.")
     from ascend_lab.cli import ahead
 
     ahead.compile_all()
