@@ -75,7 +75,8 @@ def _resolved(problem: Problem, chip: Chip, tiling: Tiling | None) -> tuple[Kern
             return resolved
     kernel, _ = resolved = resolve(*given)
     is_built_in = registry.registration_for(problem, chip) in entries.built_in(problem.kind)
-    _last_launch[:] = [(given, resolved)] if is_built_in and not _is_simulated(kernel) else []
+    has_users_code = any(map(callable, vars(problem).values()))  # which may behave differently next time
+    _last_launch[:] = [(given, resolved)] if is_built_in and not (has_users_code or _is_simulated(kernel)) else []
     return resolved
 
 

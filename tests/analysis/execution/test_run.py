@@ -65,6 +65,17 @@ def test_a_launch_that_is_run_again_takes_the_new_tiling():
         al.run(LAYER, CHIP, legal.replace(m_l0=4096, m_al1=4096))
 
 
+def test_a_callback_that_has_become_faulty_is_refused_when_it_is_run_again():
+    def double(y, inputs, scratch, count):
+        al.runtime.add(y, inputs[0], scratch[0] if reads_unwritten_scratch else inputs[0], count)
+
+    problem, reads_unwritten_scratch = al.Elementwise(double, 64, "float32", num_inputs=1, scratch_rows=1), False
+    assert (al.run(problem, CHIP, inputs={"x": np.ones(64, np.float32)}).y == 2).all()
+    reads_unwritten_scratch = True
+    with pytest.raises(al.ProblemError, match="cannot be an element-wise callback"):
+        al.run(problem, CHIP)
+
+
 @pytest.mark.parametrize("cores", [[], [48], [-1], 3])
 def test_wrong_cores_are_refused(cores):
     with pytest.raises(al.ArgumentError, match="cores"):
