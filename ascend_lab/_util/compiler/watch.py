@@ -73,6 +73,7 @@ class _Watch(event.Listener):  # type: ignore[misc]
             bar, self.entry, self.bar = self.bar, None, None
             if bar is not None:
                 with bar.get_lock():
+                    bar.n = bar.total  # a notebook would keep an unfinished bar, in red
                     bar.close()
 
 
