@@ -10,6 +10,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from ascend_lab._util.jit import Array
+from ascend_lab._util.units import counted
 from ascend_lab.analysis.execution.inputs import Supplied
 from ascend_lab.analysis.execution.pieces import SamplePieces
 from ascend_lab.analysis.execution.run import Execution, labelled_outputs
@@ -56,11 +57,11 @@ def _verified(execution: Execution, pieces: SamplePieces) -> tuple[xr.Dataset, V
 
 
 def _described(pieces: SamplePieces, size: str) -> str:
-    tiles = f"{'' if pieces.has_whole_tiles else 'parts of '}{pieces.tiles} tile{'s' * (pieces.tiles != 1)}"
+    tiles = f"{'' if pieces.has_whole_tiles else 'parts of '}{counted(pieces.tiles, 'tile')}"
     kinds = f" from {pieces.kinds} kinds of core share" if pieces.kinds > 1 else ""
     doubled = " Some elements are written twice, so they count as WRONG."
     contents = f"It has {tiles}{kinds}, the edges of the output, and the borders between cores. That is {size}."
-    return contents + doubled * bool(pieces.doubled)
+    return contents + doubled if pieces.doubled else contents
 
 
 def _executed(

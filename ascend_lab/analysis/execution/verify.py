@@ -99,7 +99,8 @@ class Verification:
 
     def __repr__(self) -> str:
         scope = "" if self.cores is None else f", for the shares of cores {list(self.cores)} only"
-        scope += ", for this sample only" * self.sampled
+        if self.sampled:
+            scope += ", for this sample only"
         if self.faults:
             verdict = f"FAILED: the launch has an error. Its values were compared with the float64 reference{scope}."
         elif self.nothing_compared:
